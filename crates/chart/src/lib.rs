@@ -1,0 +1,1 @@
+//! Loads a Helm chart, merges values and renders it.

@@ -1,0 +1,1 @@
+//! Runs Operator SDK Helm projects.

@@ -1,0 +1,1 @@
+//! Go templates and Sprig, compiled once and run under a budget.

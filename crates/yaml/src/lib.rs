@@ -1,0 +1,1 @@
+//! Reads YAML as Helm does, with spans, and writes it as toYaml does.
