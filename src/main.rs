@@ -1,1 +1,32 @@
-fn main() {}
+//! The `opwright` program: the command line and nothing else.
+
+mod cli;
+mod commands;
+mod output;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = cli::parse(std::env::args_os().collect()).unwrap_or_else(|wrong_call| wrong_call.exit());
+    match cli.command.run() {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => match error.downcast::<clap::Error>() {
+            Ok(wrong_call) => wrong_call.exit(),
+            Err(error) => {
+                // With stderr gone there is nobody left to tell.
+                let _ = writeln!(io::stderr(), "{}", output::describe(&error));
+                ExitCode::FAILURE
+            }
+        },
+    }
+}
+
+/// Causes inside a library's error are not searched: a broken connection to a server is a real failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

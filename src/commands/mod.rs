@@ -1,0 +1,25 @@
+//! One module for each command, holding its `Args` and its `run`.
+//!
+//! An `Err` ends the program with code 1, or with code 2 if it is a `clap::Error`.
+
+mod completions;
+mod version;
+
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print the version
+    Version(version::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+            Self::Version(args) => version::run(args),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! What the commands share in writing to a terminal or a pipe.
+
+use std::io::{self, Write};
+
+/// Writes data to stdout. A reader that has left is no failure, so the command keeps its own exit code.
+pub fn print(data: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(data.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// An error and its causes, each said once. A drawn diagnostic brings its own heading.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut text = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    if text.starts_with("error") { text } else { format!("error: {text}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cause_already_quoted_is_not_repeated() {
+        let error = anyhow::anyhow!("no such file").context("cannot read a: no such file").context("cannot start");
+        assert_eq!(describe(&error), "error: cannot start: cannot read a: no such file");
+    }
+}
