@@ -113,6 +113,12 @@ impl Api {
         }))
     }
 
+    /// Gives up soon: the port may belong to another process, which need not ever answer.
+    pub(crate) fn is_ready(&self) -> bool {
+        let request = self.client.get(format!("{}/readyz", self.url)).bearer_auth(&self.token);
+        request.timeout(Duration::from_secs(2)).send().is_ok_and(|response| response.status().is_success())
+    }
+
     fn send(&self, method: &Method, path: &str, body: Option<(&str, &Json)>) -> Result<Response, Error> {
         let mut request = self.client.request(method.clone(), format!("{}{path}", self.url)).bearer_auth(&self.token);
         if let Some((content_type, document)) = body {

@@ -80,9 +80,16 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Returns once the API server is ready and pods can be created in the namespace `default`.
     pub fn start(options: Options) -> Result<Self, Error> {
+        Self::start_on_first_free(free_port, &options)
+    }
+
+    fn start_on_first_free(
+        mut next_port: impl FnMut() -> Result<u16, Error>,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let mut attempts = 1;
         loop {
-            match Self::start_on(free_port()?, &options) {
+            match Self::start_on(next_port()?, options) {
                 // Another process took the port between our choosing it and the API server binding it.
                 Err(Error::Stopped { log, .. })
                     if log.contains("address already in use") && attempts < PORT_ATTEMPTS =>
@@ -114,7 +121,7 @@ impl ControlPlane {
         processes.spawn(Program::Etcd, &components::etcd())?;
         processes.wait_until(Program::Etcd, || folder.join(ETCD_SOCKET).exists())?;
         processes.spawn(Program::ApiServer, &components::api_server(port, options))?;
-        processes.wait_until(Program::ApiServer, || exists("/readyz") && exists("/api/v1/namespaces/default"))?;
+        processes.wait_until(Program::ApiServer, || api.is_ready() && exists("/api/v1/namespaces/default"))?;
 
         let mut simulator = None;
         if options.simulated_node {
@@ -252,4 +259,20 @@ fn write(folder: &Path, name: &str, text: &str) -> Result<PathBuf, Error> {
     let path = folder.join(name);
     fs::write(&path, text).map_err(Error::io(format!("write {}", path.display())))?;
     Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn start_moves_on_from_a_port_that_another_process_took() {
+        let rival = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let mut taken = Some(rival.local_addr().unwrap().port());
+        let options = Options { simulated_node: false, controllers: Controllers::None, ..Options::default() };
+
+        let plane = ControlPlane::start_on_first_free(|| taken.take().map_or_else(free_port, Ok), &options).unwrap();
+
+        assert_eq!(plane.api().get("/readyz").unwrap(), "ok");
+    }
 }

@@ -3,6 +3,8 @@
 mod conda;
 mod progress;
 mod releases;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
