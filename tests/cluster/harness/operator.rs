@@ -1,0 +1,204 @@
+//! The real `opwright run` program as a child process.
+
+use std::fs;
+use std::net::TcpListener;
+use std::process::{Child, Command};
+use std::sync::LazyLock;
+use std::thread;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use reqwest::blocking::Client;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::proxy::Proxy;
+use super::{Case, Request, control_plane, eventually, wait_until};
+
+/// How many lines of the log, and how many requests, a failing test shows.
+const SHOWN_ON_FAILURE: usize = 40;
+
+static CLIENT: LazyLock<Client> = LazyLock::new(|| Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
+
+pub struct Launch<'a> {
+    case: &'a Case,
+    command: Command,
+    token: String,
+    direct: bool,
+}
+
+impl<'a> Launch<'a> {
+    pub(super) fn new(case: &'a Case) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_opwright"));
+        command.arg("run").current_dir(case.folder()).env_clear();
+        Self { case, command, token: control_plane().token().into(), direct: false }
+    }
+
+    pub fn args(mut self, arguments: &[&str]) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Sets a short period, for [`Operator::wait_passes`].
+    pub fn ticking(self) -> Self {
+        self.args(&["--reconcile-period=100ms"])
+    }
+
+    /// Runs as the owner of this token instead of the administrator.
+    pub fn token(mut self, token: &str) -> Self {
+        self.token = token.into();
+        self
+    }
+
+    /// Talks TLS to the API server itself instead of going through the proxy.
+    pub fn direct(mut self) -> Self {
+        self.direct = true;
+        self
+    }
+
+    /// Starts the process and waits until it says that it is ready.
+    #[track_caller]
+    pub fn start(self) -> Operator {
+        let mut operator = self.spawn();
+        wait_until("the operator to be ready", || {
+            assert_eq!(operator.process.try_wait().unwrap(), None, "the operator stopped");
+            operator.probe("/readyz") == Some(200)
+        });
+        operator
+    }
+
+    /// Starts the process, expects it to stop with exit code 1, and returns what it printed.
+    #[track_caller]
+    pub fn refusal(self) -> String {
+        let mut operator = self.spawn();
+        assert_eq!(operator.wait_exit(), Some(1));
+        operator.log()
+    }
+
+    pub fn spawn(mut self) -> Operator {
+        let proxy = Proxy::start();
+        let cluster = if self.direct {
+            let authority = self.case.write("ca.pem", control_plane().ca_pem());
+            json!({"server": control_plane().url(), "certificate-authority": authority})
+        } else {
+            json!({"server": proxy.url()})
+        };
+        let kubeconfig = NamedTempFile::new_in(self.case.folder()).unwrap();
+        let settings = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": self.token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": self.case.namespace}}],
+        });
+        fs::write(&kubeconfig, settings.to_string()).unwrap();
+
+        let [probes, metrics] = free_addresses();
+        let log = NamedTempFile::new_in(self.case.folder()).unwrap();
+        self.command
+            .args(["--health-probe-bind-address", &probes, "--metrics-bind-address", &metrics])
+            .env("KUBECONFIG", kubeconfig.path())
+            .stdout(log.as_file().try_clone().unwrap())
+            .stderr(log.as_file().try_clone().unwrap());
+        let process = control_plane().process_group().spawn(&mut self.command).unwrap();
+        Operator { process, proxy, probes, metrics, log, _kubeconfig: kubeconfig }
+    }
+}
+
+fn free_addresses() -> [String; 2] {
+    let held = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    held.map(|listener| listener.local_addr().unwrap().to_string())
+}
+
+/// Killed when dropped. If the test is failing by then, its log and requests are shown.
+pub struct Operator {
+    process: Child,
+    pub proxy: Proxy,
+    probes: String,
+    metrics: String,
+    log: NamedTempFile,
+    _kubeconfig: NamedTempFile,
+}
+
+impl Operator {
+    /// Standard output and standard error together.
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_log(&self, part: &str) {
+        wait_until(&format!("the log to say {part:?}"), || self.log().contains(part));
+    }
+
+    pub fn probe(&self, path: &str) -> Option<u16> {
+        CLIENT.get(format!("http://{}{path}", self.probes)).send().ok().map(|answer| answer.status().as_u16())
+    }
+
+    pub fn metrics(&self) -> String {
+        CLIENT.get(format!("http://{}/metrics", self.metrics)).send().unwrap().text().unwrap()
+    }
+
+    /// The sum of the samples whose line starts with `name`.
+    pub fn metric(&self, name: &str) -> f64 {
+        let metrics = self.metrics();
+        let samples = metrics.lines().filter(|line| line.starts_with(name));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    /// Waits until this many more passes have ended: the way to show that something does not happen.
+    #[track_caller]
+    pub fn wait_passes(&self, count: u32) {
+        let passes = || self.metric("controller_runtime_reconcile_total");
+        let target = passes() + f64::from(count);
+        wait_until(&format!("{count} more passes"), || passes() >= target);
+    }
+
+    /// Lets a ticking operator finish what it is doing, then expects its passes to send no request.
+    #[track_caller]
+    pub fn assert_idle(&self) {
+        self.wait_passes(5);
+        let before = self.proxy.requests().len();
+        self.wait_passes(5);
+        let mut sent = self.proxy.requests().split_off(before);
+        // Other tests add kinds at any time, which the operator may discover.
+        sent.retain(|request| !request.is_watch() && !request.is_lease() && !request.is_discovery());
+        assert_eq!(sent, [], "an idle operator sent requests");
+    }
+
+    /// Expects a ticking operator to get through some passes without having written anything since its start.
+    #[track_caller]
+    pub fn assert_never_wrote(&self) {
+        self.wait_passes(5);
+        assert_eq!(self.proxy.writes(), []);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id().try_into().unwrap()), signal).unwrap();
+    }
+
+    /// The exit code, or `None` if a signal ended it.
+    #[track_caller]
+    pub fn wait_exit(&mut self) -> Option<i32> {
+        eventually("the operator to stop", || self.process.try_wait().unwrap().ok_or("it runs".into())).code()
+    }
+}
+
+impl Drop for Operator {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+        if thread::panicking() {
+            show_last("the operator's log", self.log().lines().map(String::from).collect());
+            show_last("its requests", self.proxy.requests().iter().map(Request::to_string).collect());
+        }
+    }
+}
+
+fn show_last(title: &str, lines: Vec<String>) {
+    eprintln!("--- the end of {title}\n{}", lines[lines.len().saturating_sub(SHOWN_ON_FAILURE)..].join("\n"));
+}

@@ -1,0 +1,267 @@
+//! A loopback proxy between one operator process and the real API server. It records every request, and can
+//! make a chosen write go wrong or expire the open watches.
+
+use std::error::Error;
+use std::fmt;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+
+use bytes::Bytes;
+use futures_util::stream;
+use http::{Method, Response, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value as Json, json};
+use tokio::sync::{oneshot, watch};
+
+use super::control_plane;
+
+type Failure = Box<dyn Error + Send + Sync>;
+type Body = UnsyncBoxBody<Bytes, Failure>;
+
+/// What happens to a write.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// The server never gets it, nor any later request.
+    CutBefore,
+    /// The server carries it out, but neither its answer nor any later request gets through.
+    CutAfter,
+    /// The server never gets it, and the operator is given this status code.
+    Refuse(u16),
+    /// The server carries it out, but the operator is given this status code.
+    Misreport(u16),
+    /// It goes through, just after every open watch was told that it is too old.
+    ExpireWatches,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub method: Method,
+    /// With the query.
+    pub path: String,
+    /// The real server's answer, once it has given one.
+    pub code: Option<u16>,
+}
+
+impl Request {
+    pub fn is_watch(&self) -> bool {
+        self.path.contains("watch=true") || self.path.contains("watch=1")
+    }
+
+    pub fn is_lease(&self) -> bool {
+        self.path.starts_with("/apis/coordination.k8s.io/")
+    }
+
+    pub fn is_discovery(&self) -> bool {
+        let depth = self.path.trim_end_matches('/').matches('/').count();
+        depth <= if self.path.starts_with("/apis") { 3 } else { 2 }
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.method != Method::GET && !self.is_lease() && !self.path.contains("dryRun=")
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} {} -> {:?}", self.method, self.path, self.code)
+    }
+}
+
+#[derive(Default)]
+struct State {
+    requests: Vec<Request>,
+    /// A fault, and how many writes go through before it.
+    planned: Option<(Fault, usize)>,
+    struck: bool,
+    cut_off: bool,
+}
+
+impl State {
+    fn due_fault(&mut self) -> Option<Fault> {
+        let (fault, writes_left) = self.planned.take()?;
+        if writes_left > 0 {
+            self.planned = Some((fault, writes_left - 1));
+            return None;
+        }
+        self.cut_off = matches!(fault, Fault::CutBefore | Fault::CutAfter);
+        Some(fault)
+    }
+}
+
+struct Shared {
+    upstream: reqwest::Client,
+    state: Mutex<State>,
+    expiry: watch::Sender<()>,
+}
+
+pub struct Proxy {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Proxy {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let authority = reqwest::Certificate::from_pem_bundle(control_plane().ca_pem().as_bytes()).unwrap();
+        let upstream = reqwest::Client::builder().no_proxy().tls_certs_only(authority).build().unwrap();
+        let shared = Arc::new(Shared { upstream, state: Mutex::default(), expiry: watch::Sender::new(()) });
+        let (stop, stopped) = oneshot::channel();
+        let serving = Arc::clone(&shared).serve(listener);
+        thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.spawn(serving);
+            runtime.block_on(stopped).ok();
+        });
+        Self { address, shared, _stop: stop }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.state().requests.clone()
+    }
+
+    pub fn writes(&self) -> Vec<Request> {
+        self.requests().into_iter().filter(Request::is_write).collect()
+    }
+
+    /// Lets `skip` more writes through, and has the next one meet `fault`.
+    pub fn plan(&self, fault: Fault, skip: usize) {
+        let mut state = self.shared.state();
+        state.planned = Some((fault, skip));
+        state.struck = false;
+    }
+
+    /// Withdraws the planned fault, and tells whether it is too late for that.
+    pub fn cancel_plan(&self) -> bool {
+        self.shared.state().planned.take().is_none()
+    }
+
+    pub fn has_struck(&self) -> bool {
+        self.shared.state().struck
+    }
+
+    pub fn expire_watches(&self) {
+        self.shared.expiry.send_replace(());
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        while let Ok((connection, _)) = listener.accept().await {
+            connection.set_nodelay(true).ok();
+            let shared = Arc::clone(&self);
+            let service = service_fn(move |request| Arc::clone(&shared).answer(request));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(connection), service));
+        }
+    }
+
+    /// An error drops the connection with no answer.
+    async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
+        let record = Request { method: request.method().clone(), path: request.uri().to_string(), code: None };
+        let (index, fault) = {
+            let mut state = self.state();
+            if state.cut_off {
+                return Err("cut off".into());
+            }
+            let fault = if record.is_write() { state.due_fault() } else { None };
+            state.requests.push(record);
+            (state.requests.len() - 1, fault)
+        };
+        let Some(fault) = fault else { return self.forward(request, index).await };
+        let answer = match fault {
+            Fault::CutBefore => Err("cut off".into()),
+            Fault::CutAfter => self.forward(request, index).await.and(Err("cut off".into())),
+            Fault::Refuse(code) => request.collect().await.map(|_| refusal(code)).map_err(Failure::from),
+            Fault::Misreport(code) => self.forward(request, index).await.map(|_| refusal(code)),
+            Fault::ExpireWatches => {
+                self.expiry.send_replace(());
+                self.forward(request, index).await
+            }
+        };
+        self.state().struck = true;
+        answer
+    }
+
+    async fn forward(&self, request: http::Request<Incoming>, index: usize) -> Result<Response<Body>, Failure> {
+        let expiry = self.expiry.subscribe();
+        let (mut head, body) = request.into_parts();
+        head.headers.remove(header::HOST);
+        head.headers.remove(header::ACCEPT_ENCODING);
+        let url = format!("{}{}", control_plane().url(), head.uri);
+        let body = body.collect().await?.to_bytes();
+        let answer = self.upstream.request(head.method, url).headers(head.headers).body(body).send().await?;
+
+        let is_watch = {
+            let record = &mut self.state().requests[index];
+            record.code = Some(answer.status().as_u16());
+            record.is_watch()
+        };
+        let mut response = Response::builder().status(answer.status());
+        for (name, value) in answer.headers().iter().filter(|(name, _)| *name != header::TRANSFER_ENCODING) {
+            response = response.header(name, value);
+        }
+        let streams = is_watch && answer.status().is_success();
+        Ok(response.body(if streams { events(answer, expiry) } else { whole(answer.bytes().await?) })?)
+    }
+}
+
+/// Relays a watch in whole lines, so that an expiry can follow any of them.
+fn events(answer: reqwest::Response, expiry: watch::Receiver<()>) -> Body {
+    let frames = stream::unfold(Some((answer, expiry, Vec::new())), |open| async move {
+        let (mut answer, mut expiry, mut pending) = open?;
+        loop {
+            tokio::select! {
+                biased;
+                _ = expiry.changed() => {
+                    let event = format!("{}\n", json!({"type": "ERROR", "object": status(410)}));
+                    return Some((Ok(Frame::data(event.into())), None));
+                }
+                chunk = answer.chunk() => pending.extend_from_slice(&chunk.ok()??),
+            }
+            if let Some(end) = pending.iter().rposition(|&byte| byte == b'\n') {
+                let rest = pending.split_off(end + 1);
+                return Some((Ok(Frame::data(pending.into())), Some((answer, expiry, rest))));
+            }
+        }
+    });
+    StreamBody::new(frames).boxed_unsync()
+}
+
+fn whole(bytes: Bytes) -> Body {
+    Full::new(bytes).map_err(Failure::from).boxed_unsync()
+}
+
+fn refusal(code: u16) -> Response<Body> {
+    let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    response.body(whole(status(code).to_string().into())).unwrap()
+}
+
+fn status(code: u16) -> Json {
+    let reason = match code {
+        409 => "Conflict",
+        410 => "Expired",
+        429 => "TooManyRequests",
+        _ => "InternalError",
+    };
+    json!({
+        "apiVersion": "v1", "kind": "Status", "metadata": {},
+        "status": "Failure", "code": code, "reason": reason, "message": "injected by the test",
+    })
+}

@@ -1,0 +1,19 @@
+//! The `opwright` program, tested from outside on a real API server.
+
+mod harness;
+mod templates;
+
+mod apply;
+mod crashes;
+mod drift;
+mod failures;
+mod helm;
+mod hooks;
+mod leader;
+mod lifecycle;
+mod ownership;
+mod process;
+mod rights;
+mod scope;
+mod settling;
+mod values;
