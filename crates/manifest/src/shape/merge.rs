@@ -1,0 +1,72 @@
+//! The merge rule of each field that an override may set.
+
+use serde_json::{Map, Value as Json};
+
+use super::overrides::Layer;
+use super::pods::Pod;
+use crate::json::{items, text};
+
+/// Merges the layer's fields into the pod, and returns those that the pod has no place for.
+pub fn merge<'a>(layer: &'a Layer, pod: &mut Pod) -> Vec<&'a str> {
+    let mut unplaced = Vec::new();
+    for (field, value) in layer.fields.as_object().into_iter().flatten() {
+        match field.as_str() {
+            "labels" | "annotations" => match pod.metadata() {
+                Some(metadata) => by_key(metadata, field, value),
+                None => unplaced.push(field.as_str()),
+            },
+            "resources" if pod.containers().next().is_none() => unplaced.push(field),
+            "resources" => size_containers(layer, pod),
+            "nodeSelector" | "affinity" => by_key(pod.spec(), field, value),
+            "tolerations" => by_identity(pod.spec(), field, value, &["key", "operator", "value", "effect"]),
+            "imagePullSecrets" => by_identity(pod.spec(), field, value, &["name"]),
+            "topologySpreadConstraints" => by_identity(pod.spec(), field, value, &["topologyKey", "whenUnsatisfiable"]),
+            _ => {
+                pod.spec().insert(field.clone(), value.clone());
+            }
+        }
+    }
+    unplaced
+}
+
+fn size_containers(layer: &Layer, pod: &mut Pod) {
+    for container in pod.containers_mut() {
+        if layer.selects_container(container.get("name").map_or("", text)) {
+            for (side, amounts) in layer.fields["resources"].as_object().into_iter().flatten() {
+                by_key(map_at(container, "resources"), side, amounts);
+            }
+        }
+    }
+}
+
+/// Each key replaces the chart's, and a null removes it.
+fn by_key(parent: &mut Map<String, Json>, field: &str, changes: &Json) {
+    for (key, value) in changes.as_object().into_iter().flatten() {
+        if value.is_null() {
+            parent.get_mut(field).and_then(Json::as_object_mut).and_then(|map| map.remove(key));
+        } else {
+            map_at(parent, field).insert(key.clone(), value.clone());
+        }
+    }
+}
+
+/// Each item joins the chart's list, in place of one that agrees with it on all of `identity`.
+fn by_identity(parent: &mut Map<String, Json>, field: &str, additions: &Json, identity: &[&str]) {
+    let mut list = parent.get(field).map_or(&[][..], items).to_vec();
+    for addition in items(additions) {
+        match list.iter_mut().find(|item| identity.iter().all(|key| text(&item[key]) == text(&addition[key]))) {
+            Some(item) => *item = addition.clone(),
+            None => list.push(addition.clone()),
+        }
+    }
+    parent.insert(field.to_owned(), list.into());
+}
+
+/// The map under `key`, made if need be: charts write `null` or `[]` for an empty one.
+pub fn map_at<'a>(parent: &'a mut Map<String, Json>, key: &str) -> &'a mut Map<String, Json> {
+    let value = parent.entry(key).or_insert(Json::Null);
+    if !value.is_object() {
+        *value = Map::new().into();
+    }
+    value.as_object_mut().expect("the value was just made a map")
+}

@@ -1,0 +1,162 @@
+//! `WorkloadPolicy`: what an administrator sets, requires and denies for the pods of some namespaces.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::ShapeError;
+use super::autoscalers::effective_request;
+use super::fields::{NAMESPACES, POLICY_SPEC};
+use super::glob;
+use super::overrides::{Layer, PodOverrides};
+use super::pods::Workload;
+use super::quantity::Quantity;
+use super::schema::{FieldError, FieldPath, Schema};
+use crate::Selector;
+use crate::json::{items, text};
+use crate::names::is_subdomain;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    name: String,
+    scope: Scope,
+    /// Why they cannot be read, for a policy that is broken.
+    rules: Result<Rules, String>,
+}
+
+/// A namespace is governed if a pattern or the selector takes it.
+#[derive(Clone, Debug, PartialEq)]
+struct Scope {
+    patterns: Vec<String>,
+    selector: Option<Selector>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Rules {
+    set: PodOverrides,
+    required_limits: Vec<String>,
+    required_requests: Vec<String>,
+    denied: Vec<String>,
+}
+
+const DOCUMENT: Schema = Schema::Object(
+    &[
+        ("apiVersion", Schema::OneOf(&[Policy::API_VERSION])),
+        ("kind", Schema::OneOf(&[Policy::KIND])),
+        ("metadata", Schema::Any),
+        ("spec", POLICY_SPEC),
+        ("status", Schema::Any),
+    ],
+    &["apiVersion", "kind", "metadata", "spec"],
+);
+
+impl Policy {
+    pub const API_VERSION: &str = "opwright.dev/v1alpha1";
+    pub const KIND: &str = "WorkloadPolicy";
+
+    pub fn from_json(document: &Json) -> Result<Self, FieldError> {
+        let name = text(&document["metadata"]["name"]);
+        let root = FieldPath::in_document(format!("{} {name}", Self::KIND).trim_end().to_owned());
+        let spec = &DOCUMENT.read(document, &root)?["spec"];
+        if !is_subdomain(name) {
+            return Err(root.key("metadata").key("name").error("expected a valid object name"));
+        }
+        let path = root.key("spec");
+        let rules = Rules {
+            set: PodOverrides::read(&spec["set"], &path.key("set"))?,
+            required_limits: texts(&spec["require"]["limits"]),
+            required_requests: texts(&spec["require"]["requests"]),
+            denied: texts(&spec["denyOverrides"]),
+        };
+        Ok(Self { name: name.to_owned(), scope: Scope::read(spec, &path)?, rules: Ok(rules) })
+    }
+
+    /// Stands in for a policy that `from_json` refused, so that enforcement does not lapse: no pod may change
+    /// in the namespaces that it names, or in any if those cannot be read either.
+    pub fn broken(document: &Json, error: &FieldError) -> Self {
+        let everywhere = || Scope { patterns: vec!["*".to_owned()], selector: None };
+        Self {
+            name: text(&document["metadata"]["name"]).to_owned(),
+            scope: Scope::read(&document["spec"], &FieldPath::default()).unwrap_or_else(|_| everywhere()),
+            rules: Err(error.to_string()),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn needs_namespace_labels(&self) -> bool {
+        self.scope.selector.as_ref().is_some_and(|selector| !selector.is_empty())
+    }
+
+    pub fn governs(&self, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
+        self.scope.patterns.iter().any(|pattern| glob::matches(pattern, namespace))
+            || self.scope.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    pub(super) fn effect(&self) -> Json {
+        match &self.rules {
+            Ok(rules) => json!([rules.set.digest(), rules.required_limits, rules.required_requests, rules.denied]),
+            Err(cause) => json!(cause),
+        }
+    }
+
+    pub(super) fn layers(&self) -> Result<&[Layer], ShapeError> {
+        Ok(self.rules()?.set.layers())
+    }
+
+    /// Refuses a layer of a resource's own overrides if it sets what this policy denies.
+    pub(super) fn permit(&self, layer: &Layer) -> Result<(), ShapeError> {
+        let is_set = |field: &&String| field.split('.').try_fold(&layer.fields, |value, key| value.get(key)).is_some();
+        let Some(field) = self.rules()?.denied.iter().find(is_set) else { return Ok(()) };
+        let path = field.split('.').fold(layer.path.clone(), |path, key| path.key(key));
+        Err(path.error(format!("{} {} denies this override", Self::KIND, self.name)).into())
+    }
+
+    pub(super) fn check_required(&self, workload: &Workload, container: &Json) -> Result<(), ShapeError> {
+        let rules = self.rules()?;
+        // A limit of zero is no limit.
+        let has_limit =
+            |name: &str| Quantity::of(&container["resources"]["limits"][name]).is_some_and(|q| !q.is_zero());
+        let no_limit = rules.required_limits.iter().find(|name| !has_limit(name));
+        let no_request = rules.required_requests.iter().find(|name| effective_request(container, name).is_none());
+        match no_limit.map(|name| ("a limit", name)).or(no_request.map(|name| ("a request", name))) {
+            None => Ok(()),
+            Some((what, resource)) => Err(ShapeError::Missing {
+                policy: self.name.clone(),
+                what,
+                resource: resource.clone(),
+                container: text(&container["name"]).to_owned(),
+                workload: workload.to_string(),
+            }),
+        }
+    }
+
+    fn rules(&self) -> Result<&Rules, ShapeError> {
+        self.rules.as_ref().map_err(|cause| ShapeError::BrokenPolicy(cause.clone()))
+    }
+}
+
+impl Scope {
+    fn read(spec: &Json, path: &FieldPath) -> Result<Self, FieldError> {
+        let patterns = match &spec["namespaces"] {
+            Json::Null => Vec::new(),
+            patterns => texts(&NAMESPACES.read(patterns, &path.key("namespaces"))?),
+        };
+        let selector = Option::deserialize(&spec["namespaceSelector"])
+            .map_err(|cause| path.key("namespaceSelector").error(cause.to_string()))?;
+        if patterns.is_empty() && selector.is_none() {
+            return Err(path.error("expected `namespaces` or `namespaceSelector`; `namespaces: [\"*\"]` governs all"));
+        }
+        Ok(Self { patterns, selector })
+    }
+}
+
+/// Sorted, since their order has no effect.
+fn texts(list: &Json) -> Vec<String> {
+    let mut texts: Vec<_> = items(list).iter().map(|item| text(item).to_owned()).collect();
+    texts.sort();
+    texts
+}
