@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::Case;
-use crate::templates::{JOB, SERVER, SETTINGS, instant_hook};
+use crate::templates::{JOB, SERVER, SERVICE, SETTINGS, instant_hook};
 
 const ENV: &str = "/spec/template/spec/containers/0/env";
 
@@ -194,4 +194,21 @@ fn override_that_puts_a_limit_below_its_request_is_never_sent() {
 
     app.wait_condition("Ready", false, &["web-server", "main", "memory"]);
     assert!(operator.proxy.writes().iter().all(|write| write.code != Some(422)));
+}
+
+#[test]
+fn forced_upgrade_replaces_changed_objects_whole() {
+    let case = Case::new(&[SETTINGS, SERVICE]);
+    let operator = case.start_ticking();
+    let app = case.install("web", json!({}));
+    let (settings, service) = (case.object("ConfigMap", "web-settings"), case.object("Service", "web-service"));
+    let address = service.at("/spec/clusterIP");
+    settings.patch(json!({"data": {"added": "mine"}}));
+    app.annotate("helm.sdk.operatorframework.io/upgrade-force", "true");
+
+    app.upgrade(json!({"greeting": "bye", "port": 8080}));
+
+    assert_eq!(settings.at("/data"), json!({"greeting": "bye"}));
+    assert_eq!(service.at("/spec/clusterIP"), address);
+    operator.assert_idle();
 }

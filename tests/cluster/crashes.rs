@@ -199,7 +199,7 @@ fn upgrade_killed_halfway_and_then_reverted_leaks_nothing() {
 
     wait_until("the revert to be ready", || {
         if verify.get().is_some_and(|pod| pod["status"]["phase"] == "Pending") {
-            verify.finish("Succeeded");
+            verify.enter_phase("Succeeded");
         }
         is_ready(&app, 3)
     });

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::harness::{Case, assert_mentions};
+use crate::harness::{Case, assert_mentions, text};
 use crate::templates::{CLUSTER_ROLE, EXTRA, KEPT_PASSWORD, PASSWORD, SERVER, SETTINGS, instant_hook};
 
 const ENV: &str = "/spec/template/spec/containers/0/env";
@@ -179,4 +179,46 @@ fn helm_can_take_our_release_back() {
 
     case.helm(&["uninstall", "web"]);
     assert!(!case.object("ClusterRole", &case.namespace).exists());
+}
+
+#[test]
+fn other_value_on_a_line_with_random_text_is_not_mistaken_for_chance() {
+    let case = Case::new(&[&SETTINGS.replace(".Values.greeting", r#"print .Values.greeting "-" (randAlpha 8)"#)]);
+    helm_install(&case, &json!({"greeting": "helms"}));
+    let _operator = case.start();
+
+    case.install("web", json!({"greeting": "ours"}));
+
+    assert_mentions(text(&case.object("ConfigMap", "web-settings").at("/data/greeting")), &["ours-"]);
+}
+
+#[test]
+fn release_made_by_helm_from_an_older_subchart_is_upgraded() {
+    let case = Case::new(&[]);
+    case.write("chart/charts/part/Chart.yaml", "apiVersion: v2\nname: part\nversion: 1.0.0\n");
+    let part =
+        |greeting| case.write("chart/charts/part/templates/0.yaml", &SETTINGS.replace(".Values.greeting", greeting));
+    part("`old`");
+    helm_install(&case, &json!({}));
+    part("`new`");
+    let _operator = case.start();
+
+    case.install("web", json!({}));
+
+    assert_eq!(case.object("ConfigMap", "web-settings").at("/data/greeting"), "new");
+}
+
+#[test]
+fn release_that_helm_uninstalls_is_installed_again() {
+    let case = Case::new(&[SETTINGS, CLUSTER_ROLE]);
+    let operator = case.start_ticking();
+    let app = case.install("web", json!({}));
+    let record = app.record(1).uid();
+
+    case.helm(&["uninstall", "web"]);
+
+    app.record(1).wait_replaced(&record);
+    app.wait_history(&["1 deployed"]);
+    case.object("ClusterRole", &case.namespace).wait_exists();
+    operator.assert_idle();
 }

@@ -1,9 +1,20 @@
 //! Helm hooks: their order, their delete policies, and hooks that fail or never end.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::harness::Case;
 use crate::templates::{CLAIM, SETTINGS, held_hook, instant_hook};
+
+const SUSPENDED_JOB: &str = r#"
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate, annotations: {helm.sh/hook: pre-install}}
+spec:
+  suspend: true
+  ttlSecondsAfterFinished: 600
+  template: {spec: {restartPolicy: Never, containers: [{name: main, image: example.com/migrate}]}}
+"#;
 
 #[test]
 fn hooks_run_one_at_a_time_by_weight_around_the_install() {
@@ -22,12 +33,12 @@ fn hooks_run_one_at_a_time_by_weight_around_the_install() {
         app.wait_condition("Ready", false, &[&running.name]);
         operator.wait_passes(2);
         assert!(!waiting.exists(), "{} did not wait for {}", waiting.name, running.name);
-        running.finish("Succeeded");
+        running.enter_phase("Succeeded");
     }
     app.wait_condition("Ready", false, &["web-after"]);
     assert!(settings.exists());
     assert_eq!(app.history(), ["1 pending-install"]);
-    after.finish("Succeeded");
+    after.enter_phase("Succeeded");
 
     app.wait_ready();
     assert_eq!(app.history(), ["1 deployed"]);
@@ -49,15 +60,7 @@ fn each_hook_runs_at_its_own_event() {
 
 #[test]
 fn job_hook_is_waited_for() {
-    let job = r#"
-apiVersion: batch/v1
-kind: Job
-metadata: {name: migrate, annotations: {helm.sh/hook: pre-install}}
-spec:
-  suspend: true
-  template: {spec: {restartPolicy: Never, containers: [{name: main, image: example.com/migrate}]}}
-"#;
-    let case = Case::new(&[SETTINGS, job]);
+    let case = Case::new(&[SETTINGS, SUSPENDED_JOB]);
     let _operator = case.start();
     let app = case.create("web", json!({}));
     app.wait_condition("Ready", false, &["Job", "migrate"]);
@@ -94,7 +97,7 @@ fn succeeded_hook_stays_until_the_later_hooks_of_its_event_are_done() {
     step.wait_exists();
     assert!(input.exists());
 
-    step.finish("Succeeded");
+    step.enter_phase("Succeeded");
 
     app.wait_ready();
     input.wait_gone();
@@ -107,7 +110,7 @@ fn failed_hook_is_deleted_if_its_policy_says_so() {
     let _operator = case.start();
     let app = case.create("web", json!({}));
 
-    case.object("Pod", "web-check").finish("Failed");
+    case.object("Pod", "web-check").enter_phase("Failed");
 
     app.wait_condition("ReleaseFailed", true, &["InstallError", "web-check"]);
     case.object("Pod", "web-check").wait_gone();
@@ -123,10 +126,10 @@ fn failed_post_install_hook_removes_nothing_and_is_run_again() {
     setup.wait_exists();
     let (claim_uid, first_run) = (claim.uid(), setup.uid());
 
-    setup.finish("Failed");
+    setup.enter_phase("Failed");
     app.wait_condition("ReleaseFailed", true, &["InstallError", "web-setup"]);
     setup.wait_replaced(&first_run);
-    setup.finish("Succeeded");
+    setup.enter_phase("Succeeded");
 
     app.wait_ready();
     app.wait_cleared("ReleaseFailed");
@@ -157,7 +160,7 @@ fn overdue_hook_is_reported_but_may_still_succeed() {
     let uid = slow.wait_exists()["metadata"]["uid"].clone();
 
     app.wait_condition("ReleaseFailed", true, &["web-slow"]);
-    slow.finish("Succeeded");
+    slow.enter_phase("Succeeded");
 
     app.wait_ready();
     assert_eq!(slow.uid(), uid);
@@ -174,7 +177,7 @@ fn running_hook_is_not_started_again_by_a_restart() {
 
     let operator = case.start_ticking();
     operator.wait_passes(3);
-    migrate.finish("Succeeded");
+    migrate.enter_phase("Succeeded");
 
     app.wait_ready();
     assert_eq!(migrate.uid(), uid);
@@ -204,10 +207,10 @@ fn delete_hooks_run_around_the_uninstall() {
 
     app.wait_condition("Ready", false, &["web-backup"]);
     assert!(settings.exists());
-    case.object("Pod", "web-backup").finish("Succeeded");
+    case.object("Pod", "web-backup").enter_phase("Succeeded");
     app.wait_condition("Ready", false, &["web-sweep"]);
     assert!(!settings.exists());
-    case.object("Pod", "web-sweep").finish("Succeeded");
+    case.object("Pod", "web-sweep").enter_phase("Succeeded");
     app.wait_gone();
 }
 
@@ -218,11 +221,110 @@ fn failed_delete_hook_holds_the_uninstall_until_it_is_skipped() {
     let app = case.install("web", json!({}));
     app.delete();
 
-    case.object("Pod", "web-backup").finish("Failed");
+    case.object("Pod", "web-backup").enter_phase("Failed");
     app.wait_condition("ReleaseFailed", true, &["UninstallError", "web-backup"]);
     assert!(case.object("ConfigMap", "web-settings").exists());
 
     app.annotate("opwright.dev/skip-delete-hooks", "true");
     app.wait_gone();
     assert!(!case.object("ConfigMap", "web-settings").exists());
+}
+
+#[test]
+fn deleting_a_stuck_hook_runs_it_again_instead_of_passing_it() {
+    let case = Case::new(&[SETTINGS, SUSPENDED_JOB]);
+    let _operator = case.start();
+    let migrate = case.object("Job", "migrate");
+    case.create("web", json!({})).wait_condition("Ready", false, &["migrate"]);
+    let uid = migrate.uid();
+
+    migrate.delete();
+
+    migrate.wait_replaced(&uid);
+    assert!(!case.object("ConfigMap", "web-settings").exists());
+}
+
+#[test]
+fn failed_job_that_deletes_itself_at_once_is_still_a_failed_hook() {
+    let failing = SUSPENDED_JOB
+        .replace("suspend: true", "backoffLimit: 0")
+        .replace("600", "0")
+        .replace("template: {", "template: {metadata: {annotations: {opwright.dev/simulate: hang}}, ");
+    let case = Case::new(&[SETTINGS, &failing]);
+    let operator = case.start();
+    let app = case.create("web", json!({}));
+    app.wait_condition("Ready", false, &["migrate"]);
+    let migrate = case.object("Job", "migrate");
+
+    operator.signal(Signal::SIGSTOP);
+    migrate.patch(json!({"spec": {"activeDeadlineSeconds": 1}}));
+    migrate.wait_gone();
+    operator.signal(Signal::SIGCONT);
+
+    app.wait_condition("ReleaseFailed", true, &["migrate"]);
+    assert!(!case.object("ConfigMap", "web-settings").exists());
+}
+
+#[test]
+fn corrected_spec_reaches_the_inputs_of_a_hook_that_failed() {
+    let input = instant_hook("a-input", "pre-install", "helm.sh/hook-delete-policy: hook-succeeded");
+    let case = Case::new(&[&input, &held_hook("b-step", "pre-install", "")]);
+    let _operator = case.start();
+    let step = case.object("Pod", "web-b-step");
+    let app = case.create("web", json!({"greeting": "wrong"}));
+    step.enter_phase("Failed");
+    app.wait_condition("ReleaseFailed", true, &["web-b-step"]);
+    let failed_run = step.uid();
+
+    app.set(json!({"greeting": "right"}));
+
+    step.wait_replaced(&failed_run);
+    assert_eq!(case.object("ConfigMap", "web-a-input").at("/data/greeting"), "right");
+}
+
+#[test]
+fn edit_of_the_spec_does_not_kill_a_hook_at_work() {
+    let case = Case::new(&[SETTINGS, &held_hook("migrate", "pre-upgrade", "")]);
+    let operator = case.start_ticking();
+    let migrate = case.object("Pod", "web-migrate");
+    let app = case.install("web", json!({}));
+    app.set(json!({"greeting": "one"}));
+    migrate.enter_phase("Running");
+    operator.wait_passes(3);
+    let first_run = migrate.uid();
+
+    app.set(json!({"greeting": "two"}));
+    operator.wait_passes(5);
+    assert_eq!(migrate.uid(), first_run);
+
+    migrate.patch_subresource("status", json!({"status": {"phase": "Succeeded"}}));
+    migrate.wait_replaced(&first_run);
+    migrate.enter_phase("Succeeded");
+    app.wait_ready();
+    assert_eq!(case.object("ConfigMap", "web-settings").at("/data/greeting"), "two");
+}
+
+#[test]
+fn edit_of_the_spec_replaces_a_hook_that_never_started() {
+    let case = Case::new(&[&held_hook("stuck", "pre-install", "")]);
+    let _operator = case.start();
+    let stuck = case.object("Pod", "web-stuck");
+    let app = case.create("web", json!({}));
+    let uid = stuck.wait_exists()["metadata"]["uid"].clone();
+
+    app.set(json!({"greeting": "corrected"}));
+
+    stuck.wait_replaced(&uid);
+}
+
+#[test]
+fn kept_hook_does_not_block_a_new_resource_of_the_same_name() {
+    let case = Case::new(&[SETTINGS, &instant_hook("seed", "pre-install", "helm.sh/resource-policy: keep")]);
+    let _operator = case.start();
+    case.install("web", json!({})).uninstall();
+    assert!(case.object("ConfigMap", "web-seed").exists());
+
+    let app = case.install("web", json!({}));
+
+    assert_eq!(app.history(), ["1 deployed"]);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{Case, assert_mentions, text, wait_until};
-use crate::templates::{CLUSTER_ROLE, EXTRA, SERVER, SETTINGS, held_hook};
+use crate::templates::{CLUSTER_ROLE, EXTRA, PASSWORD, SERVER, SETTINGS, held_hook, instant_hook};
 
 const KEPT: &str = r#"
 {{- if not .Values.dropped }}
@@ -331,4 +331,46 @@ fn cluster_scoped_resource_installs_into_the_operators_namespace() {
 
     site.uninstall();
     assert!(!home.object("ConfigMap", "web-settings").exists());
+}
+
+#[test]
+fn uninstall_needs_no_record_of_the_latest_revision() {
+    let case = Case::new(&[SETTINGS, &format!("{{{{ if .Values.role }}}}{CLUSTER_ROLE}{{{{ end }}}}")]);
+    let operator = case.start();
+    let app = case.install("web", json!({}));
+    app.upgrade(json!({"role": true}));
+    drop(operator);
+
+    app.record(2).delete();
+    app.delete();
+    let _operator = case.start();
+
+    app.wait_gone();
+    assert!(!case.object("ClusterRole", &case.namespace).exists());
+}
+
+#[test]
+fn resource_restored_from_a_backup_keeps_its_release() {
+    let case = Case::new(&[SETTINGS, PASSWORD, &instant_hook("step", "pre-install,pre-upgrade", "")]);
+    let operator = case.start();
+    let app = case.install("web", json!({}));
+    let secret = case.object("Secret", "web-password");
+    let password = secret.secret("password");
+    drop(operator);
+    // A restore gives the resource a new UID, and its objects no owner.
+    for object in
+        [&secret, &app.record(1), &case.object("ConfigMap", "web-settings"), &case.object("ConfigMap", "web-step")]
+    {
+        object.patch(json!({"metadata": {"ownerReferences": null}}));
+    }
+    app.patch(json!({"metadata": {"finalizers": null}}));
+    app.uninstall();
+    let _operator = case.start();
+
+    let app = case.install("web", json!({}));
+
+    assert_eq!(app.history(), ["1 deployed"]);
+    assert_eq!(secret.secret("password"), password);
+    assert_eq!(secret.at("/metadata/ownerReferences/0/uid"), app.uid());
+    app.upgrade(json!({"greeting": "bye"}));
 }

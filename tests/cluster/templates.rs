@@ -97,7 +97,7 @@ pub fn instant_hook(name: &str, events: &str, annotations: &str) -> String {
     hook("ConfigMap", name, events, annotations) + "data: {greeting: {{ .Values.greeting | quote }}}\n"
 }
 
-/// A hook that runs until the test calls `finish` on it: a Pod that no scheduler takes.
+/// A hook that runs until the test calls `enter_phase` on it: a Pod that no scheduler takes.
 pub fn held_hook(name: &str, events: &str, annotations: &str) -> String {
     hook("Pod", name, events, annotations)
         + "spec: {schedulerName: nobody, restartPolicy: Never, containers: [{name: main, image: example.com/hook}]}\n"

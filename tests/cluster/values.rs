@@ -203,3 +203,29 @@ fn broken_yaml_in_a_referenced_secret_is_not_quoted() {
     app.wait_condition("ReleaseFailed", true, &["login", "line"]);
     assert_secret_is_hidden(&case, &operator, &app);
 }
+
+#[test]
+fn refusal_of_a_secret_does_not_quote_what_others_stored_in_it() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: keys, labels: {version: {{ .Values.greeting }}}}}";
+    let case = Case::new(&[secret]);
+    let operator = case.start();
+    let app = case.install("web", json!({}));
+    case.object("Secret", "keys").patch(json!({"stringData": {"issued": SECRET}}));
+
+    app.set(json!({"greeting": 2}));
+
+    app.wait_condition("ReleaseFailed", true, &["keys", "string"]);
+    assert_secret_is_hidden(&case, &operator, &app);
+}
+
+#[test]
+fn password_in_the_spec_reaches_no_log_or_event() {
+    let case = Case::new(&[r#"{{ fail (print "too weak: " .Values.adminPassword) }}"#]);
+    let operator = case.start();
+
+    let app = case.create("web", json!({"adminPassword": SECRET}));
+
+    app.wait_condition("ReleaseFailed", true, &["too weak"]);
+    operator.wait_log("too weak");
+    assert_secret_is_hidden(&case, &operator, &app);
+}

@@ -160,9 +160,9 @@ impl Object {
         eventually(&expected, || self.get().map_or(Ok(()), |object| Err(object.to_string())));
     }
 
-    /// Ends a Pod that no node runs, in the phase `Succeeded` or `Failed`.
+    /// Moves a pending Pod that no node runs to the phase `Running`, `Succeeded` or `Failed`.
     #[track_caller]
-    pub fn finish(&self, phase: &str) {
+    pub fn enter_phase(&self, phase: &str) {
         self.wait_for("/status/phase", "Pending");
         self.patch_subresource("status", json!({"status": {"phase": phase}}));
     }
