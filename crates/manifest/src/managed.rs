@@ -1,0 +1,171 @@
+//! Reads `metadata.managedFields`: who wrote which field of a live object.
+
+use serde_json::{Map, Value as Json, json};
+
+use crate::{Fingerprint, items, text};
+
+/// The field manager of every write we make.
+pub const MANAGER: &str = "opwright";
+
+/// Managers whose fields become ours.
+const PREDECESSORS: [&str; 3] = ["helm", "helm-operator", "helm-controller"];
+
+fn entries(object: &Json) -> impl Iterator<Item = &Json> {
+    items(&object["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"] != "status")
+}
+
+fn ours(object: &Json) -> impl Iterator<Item = &Json> {
+    entries(object).filter(|entry| entry["manager"] == MANAGER)
+}
+
+fn is_predecessor(entry: &Json) -> bool {
+    entry["subresource"].is_null() && PREDECESSORS.contains(&text(&entry["manager"]))
+}
+
+/// A digest of which fields we own; unknown if we own none.
+///
+/// The API server takes a field from its manager when anybody else changes or removes it, so this changes exactly
+/// when one of our fields has drifted. `spec.replicas` is left out, since an autoscaler may take it.
+pub fn owned_fields(object: &Json) -> Fingerprint {
+    fn extend(path: u64, key: &str) -> u64 {
+        key.bytes().chain([0]).fold(path, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    }
+    fn sum_of_leaves(set: &Json, path: u64, skipped: u64) -> u64 {
+        match set.as_object() {
+            _ if path == skipped => 0,
+            Some(members) if !members.is_empty() => members
+                .iter()
+                .fold(0, |sum, (key, member)| sum.wrapping_add(sum_of_leaves(member, extend(path, key), skipped))),
+            _ => (path ^ path >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+        }
+    }
+    const ROOT: u64 = 0xcbf2_9ce4_8422_2325;
+    let replicas = extend(extend(ROOT, "f:spec"), "f:replicas");
+    Fingerprint(ours(object).fold(0, |sum, entry| sum.wrapping_add(sum_of_leaves(&entry["fieldsV1"], ROOT, replicas))))
+}
+
+/// A manager of `spec.replicas` other than us and Helm.
+pub fn scaled_by(object: &Json) -> Option<&str> {
+    entries(object)
+        .filter(|entry| entry["manager"] != MANAGER && !is_predecessor(entry))
+        .find(|entry| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object())
+        .map(|entry| text(&entry["manager"]))
+}
+
+/// The manager other than us that wrote most recently.
+pub fn latest_rival(object: &Json) -> Option<&str> {
+    entries(object)
+        .filter(|entry| entry["manager"] != MANAGER)
+        .max_by_key(|entry| text(&entry["time"]))
+        .map(|entry| text(&entry["manager"]))
+}
+
+/// Whether Helm owns fields, or we own some by a plain write, which a later apply would not remove.
+pub fn needs_folding(object: &Json) -> bool {
+    entries(object).any(is_predecessor) || ours(object).any(|entry| entry["operation"] != "Apply")
+}
+
+/// The object's `managedFields` with Helm's entries and ours joined into one apply of ours.
+pub fn folded(object: &Json) -> Vec<Json> {
+    let (mut joined, mut kept): (Vec<&Json>, Vec<&Json>) = items(&object["metadata"]["managedFields"])
+        .iter()
+        .partition(|entry| is_predecessor(entry) || (entry["manager"] == MANAGER && entry["subresource"].is_null()));
+    joined.sort_by_key(|entry| text(&entry["time"]));
+    let Some(newest) = joined.last() else { return kept.into_iter().cloned().collect() };
+    let mut fields = Map::new();
+    joined.iter().for_each(|entry| join(&mut fields, &entry["fieldsV1"]));
+    let entry = json!({
+        "manager": MANAGER, "operation": "Apply", "apiVersion": newest["apiVersion"], "time": newest["time"],
+        "fieldsType": "FieldsV1", "fieldsV1": fields,
+    });
+    kept.push(&entry);
+    kept.into_iter().cloned().collect()
+}
+
+fn join(set: &mut Map<String, Json>, other: &Json) {
+    for (key, member) in other.as_object().into_iter().flatten() {
+        match set.get_mut(key).and_then(Json::as_object_mut) {
+            Some(existing) => {
+                // `{}` is the field itself, which is spelt "." once it has members.
+                if existing.is_empty() != member.as_object().is_none_or(Map::is_empty) {
+                    existing.insert(".".into(), json!({}));
+                }
+                join(existing, member);
+            }
+            None => drop(set.insert(key.clone(), member.clone())),
+        }
+    }
+}
+
+/// A JSON merge patch that sets `wanted` and removes what we or Helm wrote before and is no longer wanted.
+pub fn merge_patch(live: &Json, wanted: &Json) -> Json {
+    let mut owned = Map::new();
+    for entry in entries(live).filter(|entry| entry["manager"] == MANAGER || is_predecessor(entry)) {
+        join(&mut owned, &entry["fieldsV1"]);
+    }
+    let mut patch = wanted.clone();
+    remove_unwanted(&mut patch, &owned);
+    // The API server filled these in for the rolling strategy, and refuses them beside any other.
+    for field in ["strategy", "updateStrategy"] {
+        if let Some(strategy) = patch.pointer_mut(&format!("/spec/{field}")).and_then(Json::as_object_mut)
+            && strategy.get("type").is_some_and(|kind| kind == "Recreate" || kind == "OnDelete")
+        {
+            strategy.entry("rollingUpdate").or_insert(Json::Null);
+        }
+    }
+    patch
+}
+
+fn remove_unwanted(patch: &mut Json, owned: &Map<String, Json>) {
+    let Some(patch) = patch.as_object_mut() else { return };
+    for (key, members) in owned {
+        let (Some(field), Some(members)) = (key.strip_prefix("f:"), members.as_object()) else { continue };
+        let is_map = members.keys().any(|member| member.starts_with("f:"));
+        // In a map only our own keys go: others may have added theirs.
+        remove_unwanted(patch.entry(field).or_insert(if is_map { json!({}) } else { Json::Null }), members);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn managed(entries: &[(&str, &str, Json)]) -> Json {
+        let entries: Vec<Json> = entries
+            .iter()
+            .map(|(manager, operation, fields)| json!({"manager": manager, "operation": operation, "fieldsV1": fields}))
+            .collect();
+        json!({"metadata": {"managedFields": entries}})
+    }
+
+    #[test]
+    fn losing_a_field_is_drift_but_losing_replicas_is_not() {
+        let digest = |spec| owned_fields(&managed(&[(MANAGER, "Apply", json!({"f:spec": spec}))]));
+        let all = digest(json!({"f:replicas": {}, "f:paused": {}, "f:selector": {}}));
+        assert_eq!(all, digest(json!({"f:paused": {}, "f:selector": {}})));
+        assert_ne!(all, digest(json!({"f:replicas": {}, "f:selector": {}})));
+    }
+
+    #[test]
+    fn folding_joins_helms_fields_and_leaves_other_managers() {
+        let live = managed(&[
+            ("helm", "Update", json!({"f:data": {"f:a": {}}})),
+            ("kubectl", "Update", json!({"f:data": {"f:b": {}}})),
+            (MANAGER, "Apply", json!({"f:data": {"f:c": {}}})),
+        ]);
+        assert!(needs_folding(&live));
+        let entries = folded(&live);
+        assert_eq!(entries[0]["manager"], "kubectl");
+        assert_eq!(entries[1]["fieldsV1"], json!({"f:data": {"f:a": {}, "f:c": {}}}));
+        assert!(!needs_folding(&json!({"metadata": {"managedFields": entries}})));
+    }
+
+    #[test]
+    fn a_merge_patch_removes_only_our_own_keys() {
+        let live = managed(&[
+            (MANAGER, "Update", json!({"f:data": {".": {}, "f:old": {}}})),
+            ("kubectl", "Update", json!({"f:data": {"f:theirs": {}}})),
+        ]);
+        assert_eq!(merge_patch(&live, &json!({})), json!({"data": {"old": null}}));
+    }
+}
