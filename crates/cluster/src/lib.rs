@@ -1,1 +1,23 @@
-//! Talks to the Kubernetes API server.
+//! The only talker to the Kubernetes API server: discovery, shared watches, apply and the lease.
+
+mod apply;
+mod cache;
+mod changes;
+mod client;
+mod discovery;
+mod error;
+mod follow;
+mod lease;
+mod resource;
+mod shared;
+
+pub use apply::{Applied, ApplyOptions};
+pub use cache::{Cache, Summarizer};
+pub use changes::{Changes, Subscription, Waker};
+pub use client::{Client, Connection, Detail, RequestObserver};
+pub use discovery::{Catalog, Discovery, ServerVersion};
+pub use error::Error;
+pub use follow::Query;
+pub use lease::{Lease, LeaseSettings};
+pub use resource::{Name, Resource};
+pub use shared::{Caches, Scope, lock};

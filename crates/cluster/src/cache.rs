@@ -1,0 +1,148 @@
+//! A watched set of objects, held as small summaries.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value as Json;
+
+use crate::follow::{Follower, Update, version_of};
+use crate::{Client, Error, Name, Query, lock};
+
+/// Reduces objects to what matters about them, and hears when that changes.
+pub trait Summarizer: Send + Sync + 'static {
+    type Summary: PartialEq + Send + Sync + 'static;
+
+    fn summarize(&self, object: &Json) -> Self::Summary;
+
+    /// Called with the summary before and the one after, as far as they exist. It must not use the cache.
+    fn changed(&self, name: &Name, summary: &Self::Summary);
+}
+
+pub struct Cache<S: Summarizer> {
+    store: Arc<Store<S>>,
+    follower: Follower,
+}
+
+impl<S: Summarizer> Cache<S> {
+    pub fn start(client: Client, query: Query, summarizer: Arc<S>) -> Self {
+        let contents = Mutex::new(Contents { entries: BTreeMap::new(), heard: 0, list: 0 });
+        let store = Arc::new(Store { summarizer, contents });
+        let consumer = store.clone();
+        Self { store, follower: Follower::start(client, query, usize::MAX, move |update| consumer.update(update)) }
+    }
+
+    /// Waits until the cache is filled. While this fails, the cache says nothing about the cluster.
+    pub async fn filled(&self) -> Result<(), Error> {
+        self.follower.running().await
+    }
+
+    pub fn get(&self, name: &Name) -> Option<Arc<S::Summary>> {
+        lock(&self.store.contents).entries.get(name).map(|entry| entry.summary.clone())
+    }
+
+    /// The objects of a namespace whose names start with `prefix.name`.
+    pub fn starting_with(&self, prefix: &Name) -> Vec<Arc<S::Summary>> {
+        let contents = lock(&self.store.contents);
+        let matches = |name: &Name| name.namespace == prefix.namespace && name.name.starts_with(&prefix.name);
+        let range = contents.entries.range(prefix..).take_while(|(name, _)| matches(name));
+        range.map(|(_, entry)| entry.summary.clone()).collect()
+    }
+
+    pub fn all(&self) -> Vec<(Name, Arc<S::Summary>)> {
+        lock(&self.store.contents).entries.iter().map(|(name, entry)| (name.clone(), entry.summary.clone())).collect()
+    }
+
+    /// Takes in the answer to a write of ours, so that the next read sees it without waiting for the watch.
+    pub fn wrote(&self, object: &Json) -> Arc<S::Summary> {
+        let summary = Arc::new(self.store.summarizer.summarize(object));
+        let (name, version) = (Name::of(object), version_of(object));
+        let mut contents = lock(&self.store.contents);
+        // Once the watch is past this write it knows better: the object may be gone again.
+        if version > contents.heard && contents.entries.get(&name).is_none_or(|entry| entry.version < version) {
+            let list = contents.list;
+            contents.entries.insert(name, Entry { summary: summary.clone(), version, list, is_heard: false });
+        }
+        summary
+    }
+}
+
+struct Store<S: Summarizer> {
+    summarizer: Arc<S>,
+    contents: Mutex<Contents<S::Summary>>,
+}
+
+struct Contents<T> {
+    entries: BTreeMap<Name, Entry<T>>,
+    /// The resource version that the watch has reached.
+    heard: u64,
+    /// Counts lists, so that entries which the latest one lacked can be told apart.
+    list: u32,
+}
+
+struct Entry<T> {
+    summary: Arc<T>,
+    version: u64,
+    list: u32,
+    /// False while only the answer to our write vouches for it.
+    is_heard: bool,
+}
+
+impl<S: Summarizer> Store<S> {
+    fn update(&self, update: Update) {
+        let mut contents = lock(&self.contents);
+        match update {
+            Update::Relisting => contents.list += 1,
+            Update::Listed(object) => self.put(&mut contents, &object, true),
+            Update::Relisted(version) => {
+                contents.heard = version;
+                let list = contents.list;
+                contents.entries.retain(|name, entry| {
+                    let exists = entry.list == list && (entry.is_heard || entry.version > version);
+                    if !exists {
+                        self.summarizer.changed(name, &entry.summary);
+                    }
+                    exists
+                });
+            }
+            Update::Changed(object) => {
+                contents.heard = version_of(&object);
+                self.put(&mut contents, &object, false);
+            }
+            Update::Deleted(object) => {
+                let (name, version) = (Name::of(&object), version_of(&object));
+                contents.heard = version;
+                if contents.entries.get(&name).is_some_and(|entry| entry.version <= version)
+                    && let Some(entry) = contents.entries.remove(&name)
+                {
+                    self.summarizer.changed(&name, &entry.summary);
+                }
+            }
+            Update::Refused => {
+                for (name, entry) in std::mem::take(&mut contents.entries) {
+                    self.summarizer.changed(&name, &entry.summary);
+                }
+            }
+        }
+    }
+
+    fn put(&self, contents: &mut Contents<S::Summary>, object: &Json, listed: bool) {
+        let (name, version, list) = (Name::of(object), version_of(object), contents.list);
+        // A write of ours may be ahead of the watch. A list, though, overrules what was known before it began.
+        if let Some(entry) = contents.entries.get_mut(&name)
+            && (version != 0 && entry.version >= version)
+            && (!listed || entry.list == list)
+        {
+            entry.is_heard = true;
+            return;
+        }
+        let summary = Arc::new(self.summarizer.summarize(object));
+        let before =
+            contents.entries.insert(name.clone(), Entry { summary: summary.clone(), version, list, is_heard: true });
+        if before.as_ref().is_none_or(|before| before.summary != summary) {
+            if let Some(before) = before {
+                self.summarizer.changed(&name, &before.summary);
+            }
+            self.summarizer.changed(&name, &summary);
+        }
+    }
+}

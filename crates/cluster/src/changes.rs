@@ -1,0 +1,102 @@
+//! Tells when objects that are not ours change, while holding nothing of them.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::follow::{Follower, Update};
+use crate::shared::Registry;
+use crate::{Client, Detail, Name, Query, Resource, Scope, lock};
+
+/// Asks for another look at a resource.
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+pub struct Changes {
+    client: Client,
+    registry: Registry<Feed>,
+}
+
+impl Changes {
+    pub fn new(client: Client, scope: Scope) -> Self {
+        Self { client, registry: Registry::new(scope) }
+    }
+
+    /// Reports changes made after this returns, so read the object afterwards. An empty name or namespace means any.
+    pub async fn subscribe(&self, resource: &Arc<Resource>, name: Name, waker: Waker) -> Subscription {
+        let feed = self.registry.share(resource, &name.namespace, |namespace| {
+            let query =
+                Query { resource: resource.clone(), namespace, labels: String::new(), detail: Detail::Metadata };
+            let listeners = Arc::<Listeners>::default();
+            let consumer = listeners.clone();
+            Feed { listeners, follower: Follower::start(self.client.clone(), query, 1, move |u| consumer.update(u)) }
+        });
+        if let Err(error) = feed.follower.running().await {
+            tracing::debug!(kind = resource.kind, %error, "changes are polled for instead of watched");
+        }
+        let signal = Arc::new(Signal { changed: AtomicBool::new(false), waker });
+        lock(&feed.listeners.0).entry(name.clone()).or_default().push(Arc::downgrade(&signal));
+        Subscription { feed, name, signal }
+    }
+}
+
+pub struct Subscription {
+    feed: Arc<Feed>,
+    name: Name,
+    signal: Arc<Signal>,
+}
+
+impl Subscription {
+    pub fn has_changed(&self) -> bool {
+        self.signal.changed.load(Ordering::Relaxed)
+    }
+
+    /// Whether changes go unreported, for want of the right to watch.
+    pub fn is_blind(&self) -> bool {
+        !self.feed.follower.is_running()
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut listeners = lock(&self.feed.listeners.0);
+        if let Some(signals) = listeners.get_mut(&self.name) {
+            signals.retain(|signal| signal.as_ptr() != Arc::as_ptr(&self.signal));
+            if signals.is_empty() {
+                listeners.remove(&self.name);
+            }
+        }
+    }
+}
+
+struct Feed {
+    listeners: Arc<Listeners>,
+    follower: Follower,
+}
+
+struct Signal {
+    changed: AtomicBool,
+    waker: Waker,
+}
+
+#[derive(Default)]
+struct Listeners(Mutex<HashMap<Name, Vec<Weak<Signal>>>>);
+
+impl Listeners {
+    fn update(&self, update: Update) {
+        let listeners = lock(&self.0);
+        let concerned: Vec<_> = match update {
+            Update::Relisting | Update::Listed(_) | Update::Refused => return,
+            // Anything may have happened while the watch had lost its place.
+            Update::Relisted(_) => listeners.values().collect(),
+            Update::Changed(object) | Update::Deleted(object) => {
+                let name = Name::of(&object);
+                let scopes = [Name::new("", ""), Name::new(&name.namespace, ""), name];
+                scopes.iter().filter_map(|scope| listeners.get(scope)).collect()
+            }
+        };
+        for signal in concerned.into_iter().flatten().filter_map(Weak::upgrade) {
+            signal.changed.store(true, Ordering::Relaxed);
+            (signal.waker)();
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Requests to the API server, as JSON.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, header};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use opwright_manifest::{managed::MANAGER, text};
+use serde::Deserialize;
+use serde_json::{Value as Json, json, value::RawValue};
+
+use crate::{Error, Name, Query, Resource, lock};
+
+/// The API server gives up on a request after a minute itself.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+const ATTEMPTS_WHEN_THROTTLED: u32 = 5;
+pub(crate) const JSON: &str = "application/json";
+
+/// Which cluster to talk to. By default: `KUBECONFIG`, `~/.kube/config`, then the pod's service account.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+/// Hears of each request: its method, and its status if it got an answer.
+pub type RequestObserver = Arc<dyn Fn(&str, Option<u16>) + Send + Sync>;
+
+/// How much of an object an answer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Metadata,
+    Full,
+}
+
+impl Detail {
+    pub(crate) fn accept(self) -> &'static str {
+        match self {
+            Self::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            Self::Full => JSON,
+        }
+    }
+
+    fn accept_list(self) -> &'static str {
+        match self {
+            Self::Metadata => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+            Self::Full => JSON,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    inner: kube::Client,
+    observer: Option<RequestObserver>,
+    /// Until when we may write; no limit without leader election.
+    write_deadline: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Client {
+    pub async fn connect(connection: &Connection, observer: Option<RequestObserver>) -> Result<Self, Error> {
+        let unusable = |error: &dyn std::error::Error| Error::Config(error.to_string());
+        let options = KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
+        let named = connection.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+        let mut config = match &connection.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).map_err(|error| unusable(&error))?;
+                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?
+            }
+            // A kubeconfig that was asked for and is broken must not fall back to another cluster.
+            None if named => kube::Config::from_kubeconfig(&options).await.map_err(|error| unusable(&error))?,
+            None => kube::Config::infer().await.map_err(|error| unusable(&error))?,
+        };
+        // Hidden retries would bypass the lease check, and a quiet watch is not a dead one.
+        config.default_retry = false;
+        config.read_timeout = None;
+        let agent = header::HeaderValue::from_static(concat!("opwright/", env!("CARGO_PKG_VERSION")));
+        config.headers.push((header::USER_AGENT, agent));
+        let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
+        Ok(Self { inner, observer, write_deadline: Arc::default() })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.inner.default_namespace()
+    }
+
+    /// A client for the same cluster whose writes do not depend on the lease.
+    pub fn unfenced(&self) -> Self {
+        Self { write_deadline: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn allow_writes_until(&self, deadline: Instant) {
+        *lock(&self.write_deadline) = Some(deadline);
+    }
+
+    pub async fn get(&self, resource: &Resource, name: &Name, detail: Detail) -> Result<Option<Json>, Error> {
+        match self.read(&resource.path(name), detail.accept()).await {
+            Ok(answer) => Ok(Some(serde_json::from_slice(&answer)?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn list(&self, query: &Query) -> Result<Vec<Json>, Error> {
+        let mut objects = Vec::new();
+        self.list_each(query, usize::MAX, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
+    /// Visits about `most` objects, a page at a time, and returns the list's resource version.
+    pub async fn list_each(&self, query: &Query, most: usize, mut visit: impl FnMut(Json)) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Json,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let page_size = most.min(if query.detail == Detail::Full { 100 } else { 250 }).to_string();
+        let (mut next, mut count) = (String::new(), 0);
+        loop {
+            let path = query.path(&[("limit", &page_size), ("continue", &next)]);
+            let answer = self.read(&path, query.detail.accept_list()).await?;
+            let page: Page = serde_json::from_slice(&answer)?;
+            for item in page.items.unwrap_or_default() {
+                visit(query.typed(serde_json::from_str(item.get())?));
+                count += 1;
+            }
+            next = text(&page.metadata["continue"]).to_owned();
+            if next.is_empty() || count >= most {
+                return Ok(text(&page.metadata["resourceVersion"]).to_owned());
+            }
+        }
+    }
+
+    pub async fn create(&self, resource: &Resource, object: &Json, detail: Detail) -> Result<Json, Error> {
+        let path = resource.collection_path(text(&object["metadata"]["namespace"]));
+        self.write(Method::POST, &path, JSON, object, WriteOptions { detail, dry_run: false }).await
+    }
+
+    /// Posts a question, such as a TokenReview, and returns the answer.
+    pub async fn post(&self, path: &str, body: &Json) -> Result<Json, Error> {
+        self.write(Method::POST, path, JSON, body, WriteOptions { detail: Detail::Full, dry_run: false }).await
+    }
+
+    /// Sends a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
+    pub async fn merge(&self, path: &str, patch: &Json, detail: Detail) -> Result<Json, Error> {
+        self.write(Method::PATCH, path, MERGE_PATCH, patch, WriteOptions { detail, dry_run: false }).await
+    }
+
+    /// Deletes the object if it still is the one with that UID. Its dependents go in the background.
+    pub async fn delete(&self, resource: &Resource, name: &Name, uid: &str) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        match self.call(Method::DELETE, &resource.path(name), Detail::Metadata.accept(), Some((JSON, &options))).await {
+            Err(Error::Refused { code: 404, .. }) => Ok(()),
+            Err(Error::Refused { code: 409, message }) if message.contains("UID") => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<Bytes, Error> {
+        self.call(Method::GET, path, accept, None).await
+    }
+
+    pub(crate) async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Json,
+        options: WriteOptions,
+    ) -> Result<Json, Error> {
+        let force = if content_type == APPLY_PATCH { "&force=true" } else { "" };
+        let dry_run = if options.dry_run { "&dryRun=All" } else { "" };
+        let path = format!("{path}?fieldManager={MANAGER}&fieldValidation=Ignore{force}{dry_run}");
+        let answer = self.call(method, &path, options.detail.accept(), Some((content_type, body))).await?;
+        Ok(serde_json::from_slice(&answer)?)
+    }
+
+    pub(crate) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, &Json)>,
+    ) -> Result<Bytes, Error> {
+        let exchange = async {
+            let response = self.open(method, path, accept, body).await?;
+            response.into_body().collect_bytes().await.map_err(|error| Error::transport(&error))
+        };
+        let timed_out = |_| Error::Transport(format!("no answer in {} s", REQUEST_TIMEOUT.as_secs()));
+        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(timed_out)?
+    }
+
+    /// Sends a request and returns a successful response before its body has arrived.
+    pub(crate) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, &Json)>,
+    ) -> Result<Response<Body>, Error> {
+        let bytes = body.map(|(_, json)| serde_json::to_vec(json)).transpose()?.map_or(Bytes::new(), Bytes::from);
+        let mut attempt = 1;
+        loop {
+            if method != Method::GET && lock(&self.write_deadline).is_some_and(|end| Instant::now() >= end) {
+                return Err(Error::NotLeading);
+            }
+            let mut request = Request::builder().method(&method).uri(path).header(header::ACCEPT, accept);
+            if let Some((content_type, _)) = body {
+                request = request.header(header::CONTENT_TYPE, content_type);
+            }
+            let request = request.body(Body::from(bytes.clone())).map_err(|error| Error::transport(&error))?;
+            let response = self.inner.send(request).await;
+            if let Some(observe) = &self.observer {
+                observe(method.as_str(), response.as_ref().ok().map(|response| response.status().as_u16()));
+            }
+            let response = response.map_err(|error| Error::transport(&error))?;
+            let code = response.status().as_u16();
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            let pause = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+            let answer = response.into_body().collect_bytes().await.unwrap_or_default();
+            if code != 429 || attempt == ATTEMPTS_WHEN_THROTTLED {
+                return Err(Error::from_answer(code, &answer));
+            }
+            let pause =
+                pause.map_or(Duration::from_millis(100) * attempt, |wait: u64| Duration::from_secs(wait.min(8)));
+            tokio::time::sleep(pause).await;
+            attempt += 1;
+        }
+    }
+}
+
+pub(crate) const APPLY_PATCH: &str = "application/apply-patch+yaml";
+pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
+
+#[derive(Clone, Copy)]
+pub(crate) struct WriteOptions {
+    pub detail: Detail,
+    pub dry_run: bool,
+}

@@ -1,0 +1,190 @@
+//! Which kinds the cluster serves.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use opwright_manifest::{Fingerprint, split_api_version};
+use serde::{Deserialize, Serialize};
+
+use crate::client::JSON;
+use crate::{Client, Error, Resource, lock};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
+
+/// A missing kind is looked for again no more often than this.
+const RETRY_MISSING_AFTER: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerVersion {
+    pub git_version: String,
+    pub major: String,
+    pub minor: String,
+}
+
+/// The served kinds at one moment.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub server: ServerVersion,
+    /// Changes when the server's version or anything it serves does.
+    pub fingerprint: Fingerprint,
+    /// By kind; within a group, the preferred version first.
+    kinds: HashMap<String, Vec<Arc<Resource>>>,
+    api_versions: BTreeSet<String>,
+}
+
+impl Catalog {
+    pub fn find(&self, api_version: &str, kind: &str) -> Option<&Arc<Resource>> {
+        let (group, version) = split_api_version(api_version);
+        self.kinds.get(kind)?.iter().find(|resource| resource.group == group && resource.version == version)
+    }
+
+    pub fn preferred(&self, group: &str, kind: &str) -> Option<&Arc<Resource>> {
+        self.kinds.get(kind)?.iter().find(|resource| resource.group == group)
+    }
+
+    /// Every version of every kind.
+    pub fn resources(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.kinds.values().flatten()
+    }
+
+    /// Every `group/version` and `group/version/Kind`, as Helm offers them to charts.
+    pub fn api_versions(&self) -> Vec<String> {
+        let kinds = self.resources().map(|resource| format!("{}/{}", resource.api_version(), resource.kind));
+        let mut all: Vec<String> = self.api_versions.iter().cloned().chain(kinds).collect();
+        all.sort();
+        all
+    }
+
+    fn add_group(&mut self, group: Group, previous: &Catalog) {
+        for version in group.versions {
+            let name = &group.metadata.name;
+            let api_version =
+                if name.is_empty() { version.version.clone() } else { format!("{name}/{}", version.version) };
+            self.api_versions.insert(api_version);
+            // An extension server that is down for a moment has not lost its kinds.
+            if version.freshness == "Stale" && version.resources.is_empty() {
+                let known = previous.resources().filter(|r| r.group == *name && r.version == version.version);
+                known.for_each(|resource| self.kinds.entry(resource.kind.clone()).or_default().push(resource.clone()));
+            }
+            for served in version.resources.into_iter().filter(|served| !served.response_kind.kind.is_empty()) {
+                let resource = Resource {
+                    group: name.clone(),
+                    version: version.version.clone(),
+                    kind: served.response_kind.kind,
+                    plural: served.resource,
+                    namespaced: served.scope == "Namespaced",
+                    has_status: served.subresources.iter().any(|part| part.subresource == "status"),
+                };
+                self.kinds.entry(resource.kind.clone()).or_default().push(Arc::new(resource));
+            }
+        }
+    }
+}
+
+pub struct Discovery {
+    client: Client,
+    catalog: Mutex<Arc<Catalog>>,
+    /// When the catalog's read began. Held during a read, so that callers share it.
+    read_at: tokio::sync::Mutex<Instant>,
+}
+
+impl Discovery {
+    pub async fn start(client: Client) -> Result<Self, Error> {
+        let read_at = Instant::now().into();
+        let catalog = read(&client, &Catalog::default()).await?;
+        Ok(Self { client, catalog: Mutex::new(Arc::new(catalog)), read_at })
+    }
+
+    /// The catalog as last read.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        lock(&self.catalog).clone()
+    }
+
+    /// The catalog, read again unless it is younger than `age`.
+    pub async fn no_older_than(&self, age: Duration) -> Result<Arc<Catalog>, Error> {
+        let asked = Instant::now();
+        let mut read_at = self.read_at.lock().await;
+        if *read_at + age < asked {
+            let began = Instant::now();
+            let catalog = read(&self.client, &self.catalog()).await?;
+            *lock(&self.catalog) = Arc::new(catalog);
+            *read_at = began;
+        }
+        Ok(self.catalog())
+    }
+
+    /// Finds a version of a kind, looking again if it may have been added since the last read.
+    pub async fn resolve(&self, api_version: &str, kind: &str) -> Result<Arc<Resource>, Error> {
+        if let Some(resource) = self.catalog().find(api_version, kind) {
+            return Ok(resource.clone());
+        }
+        let found = self.no_older_than(RETRY_MISSING_AFTER).await?.find(api_version, kind).cloned();
+        found.ok_or_else(|| Error::UnknownKind { api_version: api_version.to_owned(), kind: kind.to_owned() })
+    }
+}
+
+async fn read(client: &Client, previous: &Catalog) -> Result<Catalog, Error> {
+    let server = serde_json::from_slice(&client.read("/version", JSON).await?)?;
+    let mut catalog = Catalog { server, ..Catalog::default() };
+    for root in ["/api", "/apis"] {
+        let answer = client.read(root, AGGREGATED).await;
+        let groups: Groups = match answer.and_then(|answer| Ok(serde_json::from_slice(&answer)?)) {
+            Err(Error::Refused { code: 406, .. } | Error::Malformed(_)) => {
+                return Err(Error::Config("it has no aggregated discovery; Kubernetes 1.27 or later is needed".into()));
+            }
+            result => result?,
+        };
+        groups.items.into_iter().for_each(|group| catalog.add_group(group, previous));
+    }
+    catalog.fingerprint = Fingerprint::of(&(&catalog.server, catalog.api_versions()));
+    Ok(catalog)
+}
+
+#[derive(Deserialize)]
+struct Groups {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: GroupMetadata,
+    versions: Vec<GroupVersion>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupMetadata {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupVersion {
+    version: String,
+    freshness: String,
+    resources: Vec<Served>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    resource: String,
+    response_kind: ResponseKind,
+    scope: String,
+    subresources: Vec<Subresource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResponseKind {
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct Subresource {
+    subresource: String,
+}

@@ -1,0 +1,103 @@
+use opwright_manifest::{items, text};
+use serde_json::Value as Json;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot configure the connection to the cluster: {0}")]
+    Config(String),
+    #[error("cannot reach the API server: {0}")]
+    Transport(String),
+    /// The API server answered, and said no.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("cannot understand the API server's answer: {0}")]
+    Malformed(String),
+    #[error("the cluster serves no kind {kind} in {api_version}; is its CustomResourceDefinition installed?")]
+    UnknownKind { api_version: String, kind: String },
+    #[error("this replica no longer holds the lease")]
+    NotLeading,
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    /// Whether the server or the way to it is at fault, rather than the request.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Transport(_) | Self::Refused { code: 409 | 410 | 429 | 500.., .. })
+    }
+
+    /// Whether the object was refused because a field cannot change once set.
+    pub fn is_immutable(&self) -> bool {
+        const SIGNS: [&str; 4] =
+            ["immutable", "updates to statefulset spec", "cannot change roleRef", "may not change"];
+        matches!(self, Self::Refused { code: 422, message } if SIGNS.iter().any(|sign| message.contains(sign)))
+    }
+
+    /// Reads a `Status` object, or whatever a proxy sent in its place.
+    pub(crate) fn from_answer(code: u16, body: &[u8]) -> Self {
+        let status: Json = serde_json::from_slice(body).unwrap_or_default();
+        let causes: Vec<String> = items(&status["details"]["causes"])
+            .iter()
+            .filter(|cause| code == 422 && cause["field"].is_string())
+            .map(|cause| format!("{}: {}", text(&cause["field"]), without_dump(text(&cause["message"]))))
+            .collect();
+        let message = match status["message"].as_str() {
+            _ if !causes.is_empty() => causes.join("; "),
+            Some(message) => message.to_owned(),
+            None => format!("status {code}: {}", String::from_utf8_lossy(&body[..body.len().min(200)]).trim()),
+        };
+        Self::Refused { code, message }
+    }
+
+    pub(crate) fn transport(error: &dyn std::error::Error) -> Self {
+        let innermost = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Transport(innermost.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+/// The server quotes a refused structure whole, which buries the cause and may hold secrets.
+fn without_dump(message: &str) -> &str {
+    let Some(value) = message.strip_prefix("Invalid value: ") else { return message };
+    match value.rsplit_once("}: ").or_else(|| value.rsplit_once("]: ")) {
+        Some((_, cause)) if !value.starts_with('"') => cause,
+        _ => message,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_names_the_field_without_quoting_a_whole_template() {
+        let status = serde_json::json!({"message": "long", "details": {"causes": [
+            {"field": "spec.template", "message": r#"Invalid value: {"env":{"a":"b"}}: field is immutable"#},
+        ]}});
+        let error = Error::from_answer(422, status.to_string().as_bytes());
+        assert_eq!(error.to_string(), "spec.template: field is immutable");
+        assert!(error.is_immutable());
+    }
+}
