@@ -1,0 +1,104 @@
+//! A resource's `status.conditions`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<String>,
+    /// Whatever else another controller put in a condition of its own.
+    #[serde(flatten)]
+    other: Map<String, Json>,
+}
+
+impl Condition {
+    pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>, generation: Option<i64>) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            status: if holds { "True" } else { "False" }.to_owned(),
+            reason: reason.to_owned(),
+            message: message.into(),
+            observed_generation: generation,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Conditions(Vec<Condition>);
+
+impl Conditions {
+    pub fn of(resource: &Json) -> Self {
+        let listed = opwright_manifest::items(&resource["status"]["conditions"]);
+        let mut conditions: Vec<_> = listed.iter().filter_map(|listed| Condition::deserialize(listed).ok()).collect();
+        conditions.shrink_to_fit();
+        Self(conditions)
+    }
+
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// The time of transition moves only when the status does.
+    pub fn set(&mut self, mut condition: Condition) {
+        let known = self.0.iter_mut().find(|known| known.kind == condition.kind);
+        let since = known
+            .as_ref()
+            .filter(|known| known.status == condition.status)
+            .map(|known| known.last_transition_time.clone());
+        condition.last_transition_time = since.unwrap_or_else(|| Some(now()));
+        match known {
+            Some(known) => *known = condition,
+            None => self.0.push(condition),
+        }
+    }
+
+    pub fn remove(&mut self, kind: &str) {
+        self.0.retain(|condition| condition.kind != kind);
+    }
+
+    /// Whether both say the same, apart from the generations that a CRD's schema may have dropped from `self`.
+    pub fn already_say(&self, wanted: &Self) -> bool {
+        let agree = |(stored, wanted): (&Condition, &Condition)| {
+            (&stored.kind, &stored.status, &stored.reason, &stored.message)
+                == (&wanted.kind, &wanted.status, &wanted.reason, &wanted.message)
+                && (stored.observed_generation.is_none() || stored.observed_generation == wanted.observed_generation)
+        };
+        self.0.len() == wanted.0.len() && self.0.iter().zip(&wanted.0).all(agree)
+    }
+}
+
+/// The time as Kubernetes writes it.
+pub(crate) fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_transition_time_follows_the_status_and_other_conditions_stay_whole() {
+        let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let theirs = json!({"type": "Theirs", "status": "True", "severity": "low"});
+        let mut conditions = Conditions::of(&json!({"status": {"conditions": [ready, theirs]}}));
+        conditions.set(Condition::new("Ready", false, "Other", "", None));
+        assert_eq!(json!(conditions)[0]["lastTransitionTime"], ready["lastTransitionTime"]);
+        conditions.set(Condition::new("Ready", true, "Ready", "", None));
+        assert_ne!(json!(conditions)[0]["lastTransitionTime"], ready["lastTransitionTime"]);
+        assert_eq!(json!(conditions)[1], theirs);
+    }
+}

@@ -1,0 +1,43 @@
+//! Kubernetes Events, in the core API, which is the one that scaffolded roles grant.
+
+use opwright_cluster::{Client, Detail, Resource};
+use opwright_manifest::ObjectId;
+use serde_json::json;
+
+use crate::conditions::now;
+
+const LONGEST_MESSAGE: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Debug)]
+pub struct Event<'a> {
+    pub severity: Severity,
+    pub reason: &'a str,
+    pub message: String,
+}
+
+impl Event<'_> {
+    /// A failure is only logged: an Event is never the only place where something is said.
+    pub async fn publish(&self, client: &Client, about: &ObjectId, api_version: &str, uid: &str) {
+        let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };
+        let event = json!({
+            "metadata": {"namespace": namespace, "generateName": format!("{}-", about.name)},
+            "involvedObject": {
+                "apiVersion": api_version, "kind": about.kind, "namespace": about.namespace, "name": about.name, "uid": uid,
+            },
+            "type": format!("{:?}", self.severity),
+            "reason": self.reason,
+            "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],
+            "source": {"component": format!("{}-controller", about.kind.to_lowercase())},
+            "firstTimestamp": now(), "lastTimestamp": now(), "count": 1,
+        });
+        if let Err(error) = client.create(&Resource::built_in("v1", "Event", true), &event, Detail::Metadata).await {
+            tracing::warn!(%error, reason = self.reason, "cannot record an Event");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Which resources are due a pass. A name waits in it at most once, and is never worked on twice at a time.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use opwright_cluster::{Name, Waker, lock};
+use tokio::sync::Notify;
+
+use crate::ControllerMetrics;
+
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+    pub(crate) metrics: ControllerMetrics,
+}
+
+#[derive(Default)]
+struct State {
+    ready: VecDeque<(Name, Instant)>,
+    /// Names in `ready`, and those to be put there once their running pass ends.
+    due: HashSet<Name>,
+    running: HashSet<Name>,
+    timers: BTreeSet<(Instant, Name)>,
+    timer_of: HashMap<Name, Instant>,
+}
+
+impl Queue {
+    pub fn new(metrics: ControllerMetrics) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), changed: Notify::new(), metrics })
+    }
+
+    pub fn add(&self, name: &Name) {
+        self.add_to(&mut lock(&self.state), name);
+        self.changed.notify_one();
+    }
+
+    pub fn waker(self: &Arc<Self>, name: &Name) -> Waker {
+        let (queue, name) = (self.clone(), name.clone());
+        Arc::new(move || queue.add(&name))
+    }
+
+    fn add_to(&self, state: &mut State, name: &Name) {
+        if state.due.contains(name) {
+            return;
+        }
+        state.due.insert(name.clone());
+        if !state.running.contains(name) {
+            state.ready.push_back((name.clone(), Instant::now()));
+        }
+        self.metrics.queued(state.ready.len());
+    }
+
+    /// Waits for a name that is due, and marks it as running. Nothing is lost if the wait is cancelled.
+    pub(crate) async fn take(&self) -> (Name, crate::Running) {
+        loop {
+            let next_timer = {
+                let mut state = lock(&self.state);
+                while let Some((_, name)) = state.timers.first().filter(|(at, _)| *at <= Instant::now()).cloned() {
+                    state.clear_timer(&name);
+                    self.add_to(&mut state, &name);
+                }
+                if let Some((name, since)) = state.ready.pop_front() {
+                    state.due.remove(&name);
+                    state.clear_timer(&name);
+                    state.running.insert(name.clone());
+                    return (name, self.metrics.started(since.elapsed(), state.ready.len()));
+                }
+                state.timers.first().map(|(at, _)| *at)
+            };
+            match next_timer {
+                Some(at) => drop(tokio::time::timeout_at(at.into(), self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub(crate) fn done(&self, name: Name, again: Option<Instant>) {
+        let mut state = lock(&self.state);
+        state.running.remove(&name);
+        if state.due.contains(&name) {
+            state.ready.push_back((name, Instant::now()));
+        } else if let Some(at) = again {
+            state.timer_of.insert(name.clone(), at);
+            state.timers.insert((at, name));
+        }
+        self.changed.notify_one();
+    }
+}
+
+impl State {
+    fn clear_timer(&mut self, name: &Name) {
+        if let Some((name, at)) = self.timer_of.remove_entry(name) {
+            self.timers.remove(&(at, name));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::Metrics;
+
+    fn next(queue: &Queue) -> Option<String> {
+        queue.take().now_or_never().map(|(name, _)| name.name)
+    }
+
+    #[tokio::test]
+    async fn a_name_added_during_its_pass_gets_one_more_pass_afterwards() {
+        let queue = Queue::new(Metrics::new().controller("A", 1));
+        let (a, b) = (Name::new("", "a"), Name::new("", "b"));
+        [&a, &a].into_iter().for_each(|name| queue.add(name));
+        assert_eq!(next(&queue).as_deref(), Some("a"));
+        [&a, &a, &b].into_iter().for_each(|name| queue.add(name));
+        assert_eq!(next(&queue).as_deref(), Some("b"));
+        assert_eq!(next(&queue), None);
+        queue.done(a.clone(), None);
+        assert_eq!(next(&queue).as_deref(), Some("a"));
+        queue.done(a, Some(Instant::now()));
+        assert_eq!(next(&queue).as_deref(), Some("a"));
+        assert_eq!(next(&queue), None);
+    }
+}
