@@ -1,1 +1,31 @@
-//! Go templates and Sprig, compiled once and run under a budget.
+//! Go templates with Helm's functions, compiled once and run under a budget.
+//!
+//! Compile each file to a [`Template`], which threads can share. For one render, name the files in a [`Templates`]
+//! set, build the data as a [`Value`], and give both to a [`Renderer`].
+
+mod budget;
+mod error;
+mod functions;
+mod go;
+mod host;
+pub mod limits;
+mod regexp;
+mod run;
+pub mod semver;
+mod set;
+mod signature;
+mod syntax;
+mod tape;
+mod value;
+
+pub use budget::Budget;
+pub use error::{Error, Fault};
+pub use functions::{function_names, to_yaml};
+pub use host::{HelmVersion, Lookup, Offline};
+pub use limits::Limit;
+pub use run::Renderer;
+pub use set::Templates;
+pub use signature::{Args, Method, Param};
+pub use syntax::Template;
+pub use tape::Tape;
+pub use value::{Element, Field, IntType, List, Map, Str, Stringer, Struct, StructType, Type, Value, types};

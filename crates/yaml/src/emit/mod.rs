@@ -183,7 +183,8 @@ impl Emitter {
         Ok(())
     }
 
-    fn word(&mut self, word: impl Display) -> Result<(), EmitError> {
+    /// Writes a scalar as it is, without quotes.
+    pub fn word(&mut self, word: impl Display) -> Result<(), EmitError> {
         self.separate();
         write!(self.text, "{word}").map_err(|_| EmitError::Unsupported)?;
         self.check_length()

@@ -1,0 +1,110 @@
+//! What functions can reach during one render.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use sha2::{Digest, Sha256};
+
+use crate::budget::Held;
+use crate::go::{binary_text, fmt, time};
+use crate::regexp::Regexp;
+use crate::value::CycleBreaker;
+use crate::{Budget, Fault, HelmVersion, Lookup, Str, Tape, Value};
+
+/// The cache of patterns is emptied when it has this many.
+const MAX_CACHED_PATTERNS: usize = 256;
+const STEPS_PER_DRAW: usize = 100;
+/// Bytes of the arguments' hash in a tape's key.
+const DIGEST_BYTES: usize = 8;
+
+pub(crate) struct Context<'a> {
+    pub(crate) budget: Budget,
+    pub(crate) helm: HelmVersion,
+    pub(super) lookup: &'a mut dyn Lookup,
+    pub(super) cycles: CycleBreaker,
+    patterns: HashMap<Str, Rc<Regexp>>,
+    file_name: String,
+    tape: &'a mut Tape,
+    recording: Tape,
+    recording_size: Held,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(helm: HelmVersion, lookup: &'a mut dyn Lookup, tape: &'a mut Tape) -> Self {
+        Self {
+            budget: Budget::default(),
+            helm,
+            lookup,
+            cycles: CycleBreaker::default(),
+            patterns: HashMap::default(),
+            file_name: String::new(),
+            tape,
+            recording: Tape::default(),
+            recording_size: Held::default(),
+        }
+    }
+
+    pub(crate) fn start_file(&mut self, name: &str) {
+        name.clone_into(&mut self.file_name);
+    }
+
+    pub(crate) fn write_tape(&mut self) {
+        *self.tape = std::mem::take(&mut self.recording);
+    }
+
+    pub(super) fn regexp(&mut self, pattern: &Str) -> Result<Rc<Regexp>, Fault> {
+        self.budget.copy(pattern.len())?;
+        if let Some(compiled) = self.patterns.get(pattern) {
+            return Ok(compiled.clone());
+        }
+        if self.patterns.len() == MAX_CACHED_PATTERNS {
+            self.patterns.clear();
+        }
+        let compiled = Rc::new(Regexp::compile(&mut self.budget, pattern)?);
+        self.patterns.insert(pattern.clone(), compiled.clone());
+        Ok(compiled)
+    }
+
+    /// The next result of this call on the tape, or else a fresh one. Either way it is recorded.
+    pub(super) fn draw(
+        &mut self,
+        function: &str,
+        arguments: &[Value],
+        fresh: impl FnOnce(&mut Budget) -> Result<String, Fault>,
+    ) -> Result<String, Fault> {
+        self.budget.spend(STEPS_PER_DRAW)?;
+        let mut hasher = Sha256::new();
+        for argument in arguments {
+            let text = fmt::sprintf(&mut self.budget, b"%#v,", std::slice::from_ref(argument))?;
+            hasher.update(text);
+        }
+        let key = format!("{} {function} {}", self.file_name, binary_text::hex(&hasher.finalize()[..DIGEST_BYTES]));
+        let drawn = match self.tape.next_after(&self.recording, &key) {
+            Some(replayed) => replayed.clone(),
+            None => fresh(&mut self.budget)?,
+        };
+        self.recording_size.grow(key.len() + drawn.len() + 8 * size_of::<String>());
+        self.recording.record(key, drawn.clone());
+        Ok(drawn)
+    }
+
+    /// As `draw`, for a number.
+    pub(super) fn draw_number(
+        &mut self,
+        function: &str,
+        arguments: &[Value],
+        fresh: impl FnOnce() -> Result<i128, Fault>,
+    ) -> Result<i128, Fault> {
+        let drawn = self.draw(function, arguments, |_| fresh().map(|number| number.to_string()))?;
+        drawn.parse().map_err(|_| damaged_tape())
+    }
+
+    pub(super) fn now(&mut self) -> Result<time::Time, Fault> {
+        let nanoseconds = self.draw_number("now", &[], || Ok(time::read_clock()))?;
+        Ok(time::Time::from_nanoseconds(nanoseconds, time::Zone::Local))
+    }
+}
+
+pub(super) fn damaged_tape() -> Fault {
+    Fault::invalid("the recorded result of an earlier render is damaged")
+}

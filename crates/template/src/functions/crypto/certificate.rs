@@ -1,0 +1,127 @@
+//! X.509 certificates for servers, clients and the authorities that sign them.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyUsagePurpose, SanType, SerialNumber,
+};
+
+use super::key::{self, Algorithm};
+use crate::Param::{AnyList, Text};
+use crate::functions::context::damaged_tape;
+use crate::functions::{Context, Function, Outcome, function, random};
+use crate::go::{binary_text, duration, time};
+use crate::{Args, Fault, Field, Param, Struct, StructType, Value};
+
+const DAYS: Param = Param::INT;
+const AUTHORITY: Param = Param::Struct(&CERTIFICATE);
+/// Signing with the largest RSA key takes about this long.
+const STEPS_PER_SIGNATURE: usize = 200_000;
+const CERTIFICATE_END: &str = "-----END CERTIFICATE-----\n";
+
+static CERTIFICATE: StructType = StructType::plain("sprig.certificate", &[Field::new("Cert"), Field::new("Key")]);
+
+pub(in crate::functions) static FUNCTIONS: &[Function] = &[
+    function(&["genCA"], &[Text, DAYS], authority),
+    function(&["genCAWithKey"], &[Text, DAYS, Text], authority),
+    function(&["genSelfSignedCert"], &[Text, AnyList, AnyList, DAYS], leaf),
+    function(&["genSelfSignedCertWithKey"], &[Text, AnyList, AnyList, DAYS, Text], leaf),
+    function(&["genSignedCert"], &[Text, AnyList, AnyList, DAYS, AUTHORITY], leaf),
+    function(&["genSignedCertWithKey"], &[Text, AnyList, AnyList, DAYS, AUTHORITY, Text], leaf),
+    function(&["buildCustomCert"], &[Text, Text], custom),
+];
+
+fn authority(cx: &mut Context, args: Args) -> Outcome {
+    let mut params = base_params(args, args.int(1))?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    issue(cx, "genCA", args, params, &args.all()[2..])
+}
+
+fn leaf(cx: &mut Context, args: Args) -> Outcome {
+    cx.budget.reserve_items(16 * (args.list(1).len() + args.list(2).len()))?;
+    let mut params = base_params(args, args.int(3))?;
+    for name in args.list(2).iter() {
+        cx.budget.scan(name.as_str().map_or(0, |name| 4 * name.len()))?;
+        let name = name.as_str().and_then(|name| name.to_string().try_into().ok());
+        params.subject_alt_names.push(SanType::DnsName(
+            name.ok_or_else(|| Fault::invalid("an alternate DNS name is not an ASCII string"))?,
+        ));
+    }
+    for address in args.list(1).iter() {
+        let address = address.as_str().and_then(|address| address.to_string_lossy().parse::<IpAddr>().ok());
+        params
+            .subject_alt_names
+            .push(SanType::IpAddress(address.ok_or_else(|| Fault::invalid("error parsing ip"))?.to_canonical()));
+    }
+    issue(cx, "genCert", args, params, &args.all()[4..])
+}
+
+fn base_params(args: Args, days: i64) -> Result<CertificateParams, Fault> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    if !args.text(0).is_empty() {
+        params.distinguished_name.push(DnType::CommonName, args.str(0).to_string());
+    }
+    params.serial_number = Some(SerialNumber::from(random::bytes(16)?));
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+    params.not_before = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_nanos(time::read_clock() as u64);
+    // As in Go, more than 292 years wraps around.
+    let validity = days.wrapping_mul(24 * duration::HOUR);
+    let length = Duration::from_nanos(validity.unsigned_abs());
+    params.not_after = if validity < 0 { params.not_before - length } else { params.not_before + length };
+    Ok(params)
+}
+
+/// `signing` holds the authority if another signs, and the subject's key if it is given.
+fn issue(cx: &mut Context, function: &str, args: Args, mut params: CertificateParams, signing: &[Value]) -> Outcome {
+    let (authority, given_key) = (signing.iter().find_map(Value::as_struct), signing.iter().find_map(Value::as_str));
+    match given_key {
+        Some(_) => cx.budget.spend(STEPS_PER_SIGNATURE)?,
+        None => Algorithm::Rsa2048.pay(&mut cx.budget)?,
+    }
+    let drawn = cx.draw(function, args.all(), |_| {
+        let issuer = authority.map(|authority| issuer(Args(authority.values()))).transpose()?;
+        let (pair, key_pem) = match given_key {
+            Some(given) => key::parse(given)?,
+            None => key::parse(Algorithm::Rsa2048.generate()?.as_bytes())?,
+        };
+        params.use_authority_key_identifier_extension = issuer.is_some();
+        let signed = issuer.map_or_else(|| params.self_signed(&pair), |issuer| params.signed_by(&pair, &issuer));
+        let signed = signed.map_err(|error| Fault::invalid(format!("error creating certificate: {error}")))?;
+        Ok(key::encode_pem("CERTIFICATE", signed.der()) + &key_pem)
+    })?;
+    let (certificate, key) =
+        drawn.split_at(drawn.find(CERTIFICATE_END).ok_or_else(damaged_tape)? + CERTIFICATE_END.len());
+    Ok(Struct::new(&CERTIFICATE, vec![certificate.into(), key.into()]).into())
+}
+
+fn issuer(authority: Args) -> Result<Issuer<'static, rcgen::KeyPair>, Fault> {
+    let certificate = parse_certificate(authority.text(0))?;
+    Issuer::from_ca_cert_der(&certificate.into(), key::parse(authority.text(1))?.0)
+        .map_err(|error| Fault::invalid(format!("error parsing certificate: {error}")))
+}
+
+/// The DER of the first PEM block, if it is a certificate.
+fn parse_certificate(text: &[u8]) -> Result<Vec<u8>, Fault> {
+    let block = pem::parse(text).map_err(|_| Fault::invalid("unable to decode certificate"))?;
+    x509_parser::parse_x509_certificate(block.contents()).map_err(|_| Fault::invalid("error parsing certificate"))?;
+    Ok(block.into_contents())
+}
+
+fn custom(cx: &mut Context, args: Args) -> Outcome {
+    cx.budget.spend(args.text(0).len() + args.text(1).len())?;
+    let certificate =
+        binary_text::decode_base64(args.text(0)).map_err(|_| Fault::invalid("unable to decode base64 certificate"))?;
+    let key =
+        binary_text::decode_base64(args.text(1)).map_err(|_| Fault::invalid("unable to decode base64 private key"))?;
+    parse_certificate(&certificate)?;
+    if !key::is_key(&key) {
+        return Err(Fault::invalid("error parsing private key"));
+    }
+    Ok(Struct::new(&CERTIFICATE, vec![certificate.into(), key.into()]).into())
+}

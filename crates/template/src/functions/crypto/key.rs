@@ -1,0 +1,133 @@
+//! Private keys, in the PEM forms that Sprig writes: PKCS #1 for RSA, SEC 1 for ECDSA, PKCS #8 for Ed25519.
+
+use num_bigint::BigUint;
+use rcgen::{KeyPair, RsaKeySize};
+use yasna::Tag;
+
+use crate::functions::random;
+use crate::{Budget, Fault, Limit};
+
+/// DSA's domain parameters are public and meant to be shared. Finding new ones for each key would take seconds.
+const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
+const ED25519_PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+const STEPS_PER_QUICK_KEY: usize = 5000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Algorithm {
+    Rsa2048,
+    Rsa4096,
+    Dsa,
+    Ecdsa,
+    Ed25519,
+}
+
+impl Algorithm {
+    pub(super) fn named(name: &[u8]) -> Option<Algorithm> {
+        match name {
+            b"" | b"rsa" => Some(Algorithm::Rsa4096),
+            b"dsa" => Some(Algorithm::Dsa),
+            b"ecdsa" => Some(Algorithm::Ecdsa),
+            b"ed25519" => Some(Algorithm::Ed25519),
+            _ => None,
+        }
+    }
+
+    /// A replayed key costs the same, so that a tape does not decide whether a chart is within the limits.
+    pub(super) fn pay(self, budget: &mut Budget) -> Result<(), Limit> {
+        match self {
+            Algorithm::Rsa4096 => budget.spend_key_work(8),
+            Algorithm::Rsa2048 | Algorithm::Dsa => budget.spend_key_work(1),
+            Algorithm::Ecdsa | Algorithm::Ed25519 => budget.spend(STEPS_PER_QUICK_KEY),
+        }
+    }
+
+    pub(super) fn generate(self) -> Result<String, Fault> {
+        let generated = match self {
+            Algorithm::Rsa2048 => KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_2048),
+            Algorithm::Rsa4096 => KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_4096),
+            Algorithm::Ecdsa => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
+            Algorithm::Ed25519 => {
+                return Ok(encode_pem("PRIVATE KEY", &[ED25519_PKCS8_PREFIX, &random::bytes(32)?].concat()));
+            }
+            Algorithm::Dsa => {
+                return generate_dsa(&random::bytes(48)?).ok_or_else(|| Fault::invalid("cannot generate the key"));
+            }
+        };
+        generated
+            .ok()
+            .and_then(|key| pkcs8_to_pem(key.serialized_der()))
+            .ok_or_else(|| Fault::invalid("cannot generate the key"))
+    }
+}
+
+pub(super) fn encode_pem(label: &str, der: &[u8]) -> String {
+    pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
+}
+
+/// The members of a DER sequence, still encoded.
+fn members(der: &[u8]) -> Option<Vec<Vec<u8>>> {
+    yasna::parse_der(der, |reader| reader.collect_sequence_of(|member| member.read_der())).ok()
+}
+
+fn sequence(members: &[&[u8]]) -> Vec<u8> {
+    yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| members.iter().for_each(|member| writer.next().write_der(member)))
+    })
+}
+
+fn generate_dsa(random: &[u8]) -> Option<String> {
+    let parameters = members(pem::parse(DSA_PARAMETERS).ok()?.contents())?;
+    let [modulus, order, generator] = parameters.as_slice() else { return None };
+    let number =
+        |der: &[u8]| Some(BigUint::from_bytes_be(&yasna::parse_der(der, |reader| reader.read_bigint_bytes()).ok()?.0));
+    let secret = BigUint::from_bytes_be(random) % (number(order)? - 1u8) + 1u8;
+    let public = number(generator)?.modpow(&secret, &number(modulus)?);
+    let [version, public, secret] = [BigUint::ZERO, public, secret]
+        .map(|number| yasna::construct_der(|writer| writer.write_bigint_bytes(&number.to_bytes_be(), true)));
+    Some(encode_pem("DSA PRIVATE KEY", &sequence(&[&version, modulus, order, generator, &public, &secret])))
+}
+
+/// Unwraps an RSA or ECDSA key. Any other stays in PKCS #8.
+fn pkcs8_to_pem(der: &[u8]) -> Option<String> {
+    const DER_NULL: &[u8] = b"\x05\x00";
+    let [_version, algorithm, key, ..] = &members(der)?[..] else { return None };
+    let key = yasna::parse_der(key, |reader| reader.read_bytes()).ok()?;
+    match members(algorithm)?.get(1) {
+        Some(parameter) if parameter == DER_NULL => Some(encode_pem("RSA PRIVATE KEY", &key)),
+        Some(curve) => {
+            let curve =
+                yasna::construct_der(|writer| writer.write_tagged(Tag::context(0), |writer| writer.write_der(curve)));
+            let inner = members(&key)?;
+            let mut parts: Vec<&[u8]> = inner.iter().map(Vec::as_slice).filter(|part| *part != curve).collect();
+            parts.insert(parts.len().min(2), &curve);
+            Some(encode_pem("EC PRIVATE KEY", &sequence(&parts)))
+        }
+        None => Some(encode_pem("PRIVATE KEY", der)),
+    }
+}
+
+/// The first PEM block's key, and the block as Sprig would write it.
+pub(super) fn parse(text: &[u8]) -> Result<(KeyPair, String), Fault> {
+    let block = pem::parse(text).map_err(|_| Fault::invalid("error parsing private key: no PEM data in input"))?;
+    let pair = KeyPair::try_from(block.contents()).ok();
+    let pem = match block.tag() {
+        "PRIVATE KEY" => pkcs8_to_pem(block.contents()),
+        "RSA PRIVATE KEY" | "EC PRIVATE KEY" => Some(encode_pem(block.tag(), block.contents())),
+        _ => None,
+    };
+    pair.zip(pem)
+        .ok_or_else(|| Fault::invalid("error parsing private key: expected RSA of 2048 bits or more, ECDSA or Ed25519"))
+}
+
+/// Whether the text holds a private key, even one that cannot sign a certificate here.
+pub(super) fn is_key(text: &[u8]) -> bool {
+    pem::parse(text).is_ok_and(|block| {
+        let least_members = match block.tag() {
+            "RSA PRIVATE KEY" => 9,
+            "DSA PRIVATE KEY" => 6,
+            "PRIVATE KEY" | "EC PRIVATE KEY" => 3,
+            _ => return false,
+        };
+        members(block.contents()).is_some_and(|members| members.len() >= least_members)
+    })
+}

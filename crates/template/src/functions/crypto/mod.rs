@@ -1,0 +1,91 @@
+//! Password hashes, private keys and AES.
+
+pub(super) mod certificate;
+mod key;
+mod master_password;
+
+use aws_lc_rs::cipher::{
+    AES_256, DecryptingKey, DecryptionContext, EncryptingKey, EncryptionContext, UnboundCipherKey,
+};
+use aws_lc_rs::error::Unspecified;
+
+use super::{Context, Function, Outcome, function, random};
+use crate::Param::Text;
+use crate::go::binary_text;
+use crate::{Args, Fault, IntType, Param, Value};
+
+const BCRYPT_COST: u32 = 10;
+const BCRYPT_MAX_BYTES: usize = 72;
+const BLOCK_BYTES: usize = 16;
+
+pub(super) static FUNCTIONS: &[Function] = &[
+    function(&["bcrypt"], &[Text], |cx, args| Ok(bcrypt(cx, args, args.text(0))?.into())),
+    function(&["htpasswd"], &[Text, Text], |cx, args| {
+        cx.budget.copy(args.text(0).len())?;
+        if args.text(0).contains(&b':') {
+            return Ok([b"invalid username: ", args.text(0)].concat().into());
+        }
+        Ok([args.text(0), b":", bcrypt(cx, args, args.text(1))?.as_bytes()].concat().into())
+    }),
+    function(&["genPrivateKey"], &[Text], |cx, args| {
+        cx.budget.copy(args.text(0).len())?;
+        let Some(algorithm) = key::Algorithm::named(args.text(0)) else {
+            return Ok([b"Unknown type ", args.text(0)].concat().into());
+        };
+        algorithm.pay(&mut cx.budget)?;
+        Ok(cx.draw("genPrivateKey", args.all(), |_| algorithm.generate())?.into())
+    }),
+    function(&["derivePassword"], &[Param::Integer(IntType::Uint32), Text, Text, Text, Text], master_password::derive),
+    function(&["encryptAES"], &[Text, Text], encrypt),
+    function(&["decryptAES"], &[Text, Text], decrypt),
+];
+
+fn bcrypt(cx: &mut Context, args: Args, password: &[u8]) -> Result<String, Fault> {
+    if password.len() > BCRYPT_MAX_BYTES {
+        return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into());
+    }
+    cx.budget.spend_key_work(1)?;
+    cx.draw("bcrypt", args.all(), |_| match bcrypt::hash_with_result(password, BCRYPT_COST) {
+        Ok(hash) => Ok(hash.format_for_version(bcrypt::Version::TwoA)),
+        Err(error) => Err(Fault::invalid(error.to_string())),
+    })
+}
+
+/// The password itself is the key, cut or filled with zeros.
+fn aes_key(password: &[u8]) -> Result<UnboundCipherKey, Unspecified> {
+    UnboundCipherKey::new(&AES_256, &std::array::from_fn::<u8, 32, _>(|at| password.get(at).copied().unwrap_or(0)))
+}
+
+fn encrypt(cx: &mut Context, args: Args) -> Outcome {
+    if args.text(1).is_empty() {
+        return Ok("".into());
+    }
+    let drawn = cx.draw("encryptAES", args.all(), |_| {
+        let padding = BLOCK_BYTES - args.text(1).len() % BLOCK_BYTES;
+        let mut message = [&random::bytes(BLOCK_BYTES)?, args.text(1), &vec![padding as u8; padding]].concat();
+        let (vector, blocks) = message.split_at_mut(BLOCK_BYTES);
+        let mut encrypt = || {
+            EncryptingKey::cbc(aes_key(args.text(0))?)?
+                .less_safe_encrypt(blocks, EncryptionContext::Iv128((&*vector).try_into()?))
+        };
+        encrypt().map_err(|_| Fault::invalid("encryption failed"))?;
+        Ok(binary_text::base64(&message))
+    })?;
+    Ok(drawn.into())
+}
+
+/// Sprig trusts the last byte to count the padding, so a wrong password may give nonsense instead of an error.
+fn decrypt(cx: &mut Context, args: Args) -> Outcome {
+    if args.text(1).is_empty() {
+        return Ok("".into());
+    }
+    cx.budget.spend(32 + args.text(1).len() / 4)?;
+    let decrypted = || {
+        let mut message = binary_text::decode_base64(args.text(1)).ok()?;
+        let (vector, blocks) = message.split_at_mut_checked(BLOCK_BYTES)?;
+        let vector = DecryptionContext::Iv128((&*vector).try_into().ok()?);
+        let padded = DecryptingKey::cbc(aes_key(args.text(0)).ok()?).ok()?.decrypt(blocks, vector).ok()?;
+        Some(Value::from(&padded[..padded.len().checked_sub((*padded.last()?).into())?]))
+    };
+    decrypted().ok_or_else(|| Fault::invalid("the text was not encrypted with this password"))
+}

@@ -1,0 +1,29 @@
+//! What the caller decides for a render: which Helm to match, and what `lookup` finds.
+
+use serde_json::Value as Json;
+
+/// The Helm whose behaviour a render matches.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+pub enum HelmVersion {
+    /// Helm 3.19.
+    #[default]
+    V3,
+    /// Helm 4.2.
+    V4,
+}
+
+/// Answers the `lookup` function.
+pub trait Lookup {
+    /// The object, or the list if `name` is empty. `None` means that it is absent; an error fails the render.
+    fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Json>, String>;
+}
+
+/// A [`Lookup`] that finds nothing, as under `helm template`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offline;
+
+impl Lookup for Offline {
+    fn lookup(&mut self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Json>, String> {
+        Ok(None)
+    }
+}

@@ -1,0 +1,37 @@
+//! Records what a render drew from randomness and the clock, so that another render can give the same bytes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The results of one render's random and clock functions. It holds passwords and keys, so keep it as a secret.
+///
+/// A draw is found again by top-level template, function, arguments and occurrence. A render replays the draws that
+/// match and makes the rest afresh. If it succeeds, the tape then holds just its draws; if not, the tape is unchanged.
+#[derive(Clone, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Tape {
+    draws: BTreeMap<String, Vec<String>>,
+}
+
+impl Tape {
+    pub fn is_empty(&self) -> bool {
+        self.draws.is_empty()
+    }
+
+    /// The draw on this tape that comes after those which `recording` has under `key`.
+    pub(crate) fn next_after(&self, recording: &Tape, key: &str) -> Option<&String> {
+        self.draws.get(key)?.get(recording.draws.get(key).map_or(0, Vec::len))
+    }
+
+    pub(crate) fn record(&mut self, key: String, draw: String) {
+        self.draws.entry(key).or_default().push(draw);
+    }
+}
+
+impl fmt::Debug for Tape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_set().entries(self.draws.keys()).finish()
+    }
+}
