@@ -3,12 +3,15 @@
 //! An `Err` ends the program with code 1, or with code 2 if it is a `clap::Error`.
 
 mod completions;
+mod template;
 mod version;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Render a Helm chart, as `helm template` does
+    Template(template::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Print the version
@@ -18,6 +21,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Template(args) => template::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Version(args) => version::run(args),
         }

@@ -1,0 +1,191 @@
+//! A loaded chart.
+
+use std::fmt::{self, Write};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use opwright_template::{Str, Template};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::metadata::{Lock, Metadata};
+use crate::schema::Schema;
+use crate::values::Defaults;
+use crate::{Error, Json, load};
+
+/// A chart with its subcharts. Each template and schema is compiled once, and threads can share the result.
+pub struct Chart {
+    /// Where the chart was found, for messages.
+    pub(crate) origin: String,
+    pub(crate) metadata: Metadata,
+    pub(crate) lock: Option<Lock>,
+    pub(crate) defaults: Defaults,
+    pub(crate) schema: Option<Schema>,
+    pub(crate) templates: Vec<TemplateFile>,
+    /// What `.Files` holds.
+    pub(crate) files: Vec<File>,
+    pub(crate) subcharts: Vec<Chart>,
+    pub(crate) digest: OnceLock<String>,
+}
+
+pub(crate) struct File {
+    /// From the chart's root, with `/` between folders.
+    pub path: String,
+    pub data: Str,
+}
+
+pub(crate) struct TemplateFile {
+    pub file: File,
+    compiled: OnceLock<Result<Template, opwright_template::Error>>,
+}
+
+impl TemplateFile {
+    pub fn new(file: File) -> Self {
+        Self { file, compiled: OnceLock::new() }
+    }
+
+    /// `name` is what a syntax error calls the file.
+    pub fn compiled(&self, name: &str) -> Result<&Template, Error> {
+        let compiled = self.compiled.get_or_init(|| Template::compile(name, self.file.data.clone()));
+        compiled.as_ref().map_err(|error| error.clone().into())
+    }
+
+    /// A partial only defines templates, and makes no output.
+    pub fn is_partial(&self) -> bool {
+        self.file.path.rsplit('/').next().is_some_and(|name| name.starts_with('_'))
+    }
+}
+
+impl Chart {
+    /// Reads a folder or a `.tgz`, and compiles what every render will need, so that mistakes in it show now.
+    /// A subchart that values can switch off is compiled when it is first used.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let chart = Self::open(path)?;
+        chart.compile(chart.name())?;
+        Ok(chart)
+    }
+
+    /// Reads a folder or a `.tgz`, and leaves templates and schemas to be compiled when they are first used.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        load::from_path(path)
+    }
+
+    /// As [`Chart::load`], for the bytes of a `.tgz`. `origin` is what messages call it.
+    pub fn from_archive(origin: &str, archive: &[u8]) -> Result<Self, Error> {
+        let chart = load::from_archive(origin, archive)?;
+        chart.compile(chart.name())?;
+        Ok(chart)
+    }
+
+    fn compile(&self, path: &str) -> Result<(), Error> {
+        for template in self.usable_templates() {
+            template.compiled(&format!("{path}/{}", template.file.path))?;
+        }
+        if let Some(schema) = &self.schema {
+            schema.compiled(self)?;
+        }
+        let is_optional = |subchart: &Chart| {
+            self.metadata.dependencies().iter().any(|wanted| wanted.name == subchart.name() && wanted.is_optional())
+        };
+        let mut required = self.subcharts.iter().filter(|subchart| !is_optional(subchart));
+        required.try_for_each(|subchart| subchart.compile(&format!("{path}/charts/{}", subchart.name())))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn version(&self) -> &str {
+        &self.metadata.version
+    }
+
+    pub fn is_deprecated(&self) -> bool {
+        self.metadata.deprecated
+    }
+
+    /// Refuses a library chart, and one that lacks a dependency. The `helm` program does so; its library does not.
+    pub fn check_installable(&self) -> Result<(), Error> {
+        if self.metadata.is_library() {
+            return Err(Error::new(&self.origin, "a library chart cannot be installed"));
+        }
+        let wanted = self.metadata.dependencies().iter().map(|dependency| dependency.name.as_str());
+        let missing: Vec<_> = wanted.filter(|name| self.subcharts.iter().all(|found| found.name() != *name)).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let cause =
+            format!("charts/ lacks the dependencies {}; `helm dependency build` fetches them", missing.join(", "));
+        Err(Error::new(&self.origin, cause))
+    }
+
+    /// Forgets every `values.schema.json`, for `--skip-schema-validation`.
+    pub fn drop_schemas(&mut self) {
+        self.schema = None;
+        self.subcharts.iter_mut().for_each(Self::drop_schemas);
+    }
+
+    /// Whether `word` is in a template, a default value or a file that `tpl` could run, here or in a subchart.
+    pub fn mentions(&self, word: &str) -> bool {
+        let finder = memchr::memmem::Finder::new(word);
+        let is_in = |text: &[u8]| finder.find(text).is_some();
+        let is_template =
+            |file: &&File| !file.path.ends_with(".md") && memchr::memmem::find(&file.data, b"{{").is_some();
+        let templates = self.templates.iter().map(|template| &template.file);
+        templates.chain(self.files.iter().filter(is_template)).any(|file| is_in(&file.data))
+            || self.defaults.any_text(&is_in)
+            || self.subcharts.iter().any(|subchart| subchart.mentions(word))
+    }
+
+    /// Whether the cluster's version or APIs can change what the chart renders.
+    pub fn reads_capabilities(&self) -> bool {
+        !self.metadata.kube_version.is_empty() || self.mentions("Capabilities")
+    }
+
+    /// SHA-256 in hexadecimal over everything that can change a render, subcharts too.
+    pub fn digest(&self) -> &str {
+        self.digest.get_or_init(|| {
+            let mut hash = Sha256::new();
+            let mut add = |part: &[u8]| {
+                hash.update((part.len() as u64).to_le_bytes());
+                hash.update(part);
+            };
+            add(json!([self.metadata, self.lock, self.defaults]).to_string().as_bytes());
+            add(self.schema.as_ref().map_or(&[], |schema| &schema.source));
+            for file in self.templates.iter().map(|template| &template.file).chain(&self.files) {
+                add(file.path.as_bytes());
+                add(&file.data);
+            }
+            self.subcharts.iter().for_each(|subchart| add(subchart.digest().as_bytes()));
+            hash.finalize().iter().fold(String::new(), |mut text, byte| {
+                let _ = write!(text, "{byte:02x}");
+                text
+            })
+        })
+    }
+
+    /// The `chart` of a Helm release record. As in Helm, it leaves out the subcharts.
+    pub fn record(&self) -> Json {
+        let entry = |file: &File| json!({"name": file.path, "data": BASE64_STANDARD.encode(&file.data)});
+        Json::from_iter([
+            ("metadata", json!(self.metadata)),
+            ("lock", json!(self.lock)),
+            ("templates", self.templates.iter().map(|template| entry(&template.file)).collect()),
+            ("values", self.defaults.to_json()),
+            ("schema", self.schema.as_ref().map(|schema| BASE64_STANDARD.encode(&schema.source)).into()),
+            ("files", self.files.iter().map(entry).collect()),
+        ])
+    }
+
+    /// Of a library chart, Helm reads only the partials.
+    pub(crate) fn usable_templates(&self) -> impl Iterator<Item = &TemplateFile> {
+        self.templates.iter().filter(|template| !self.metadata.is_library() || template.is_partial())
+    }
+}
+
+impl fmt::Debug for Chart {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Chart({}-{})", self.name(), self.version())
+    }
+}
