@@ -81,8 +81,11 @@ impl From<serde_json::Error> for Error {
 /// The server quotes a refused structure whole, which buries the cause and may hold secrets.
 fn without_dump(message: &str) -> &str {
     let Some(value) = message.strip_prefix("Invalid value: ") else { return message };
-    match value.rsplit_once("}: ").or_else(|| value.rsplit_once("]: ")) {
-        Some((_, cause)) if !value.starts_with('"') => cause,
+    let is_structure = value.starts_with(['{', '[']) || ["\"{", "\"map["].iter().any(|start| value.starts_with(start));
+    let end = ["}\": ", "]\": ", "}: ", "]: "].iter().filter_map(|end| Some(value.rfind(end)? + end.len())).max();
+    match end {
+        Some(end) if is_structure || !value.starts_with('"') => &value[end..],
+        None if is_structure => "Invalid value",
         _ => message,
     }
 }
