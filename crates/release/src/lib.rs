@@ -1,1 +1,39 @@
-//! Helm release records and hooks.
+//! Helm releases: install, upgrade, repair and uninstall, recorded as Helm records them.
+//!
+//! Each call of [`Pass::reconcile`] or [`Pass::uninstall`] goes as far as it can without waiting. Where it got to
+//! is in the release's Secret, so the next pass, in this process or another, carries on from there.
+
+mod adopt;
+mod autoscalers;
+mod backoff;
+mod capabilities;
+mod child;
+mod converge;
+mod crds;
+mod decide;
+mod error;
+mod history;
+mod hooks;
+mod memo;
+mod observe;
+mod owner;
+mod pass;
+mod plan;
+mod reconcile;
+mod record;
+mod releases;
+mod remove;
+mod render;
+mod report;
+mod revise;
+mod revision;
+mod state;
+mod uninstall;
+
+pub use error::Error;
+pub use memo::Memo;
+pub use owner::{OPERATOR_LABEL, OWNER_LABEL, Owner};
+pub use pass::{Front, Options, Pass, Target, Values};
+pub use record::Published;
+pub use releases::{Releases, Settings};
+pub use report::{Change, Deployed, Failure, Report, Step};

@@ -1,0 +1,77 @@
+//! Keeps `.Capabilities` current without polling: a change to any CRD says when to look again.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use opwright_chart::Capabilities;
+use opwright_cluster::{Catalog, Name, Resource, Subscription, lock};
+use opwright_manifest::Fingerprint;
+use tokio::sync::OnceCell;
+
+use crate::{Error, Front, Pass};
+
+/// Discovery follows a change to a CRD within this time, and such changes come in bursts.
+const SETTLING: Duration = Duration::from_secs(1);
+/// How old a catalog may be for a render, where CRDs may not be watched.
+const BLIND_FRESHNESS: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct CapabilityFeed {
+    crds: OnceCell<Subscription>,
+    changed_at: Arc<Mutex<Option<Instant>>>,
+    converted: Mutex<Option<(Fingerprint, Arc<Capabilities>)>>,
+}
+
+impl CapabilityFeed {
+    pub fn of(&self, catalog: &Catalog) -> Arc<Capabilities> {
+        let mut converted = lock(&self.converted);
+        converted.take_if(|(fingerprint, _)| *fingerprint != catalog.fingerprint);
+        let convert = || {
+            let server = &catalog.server;
+            let capabilities =
+                Capabilities::of_cluster(&server.git_version, &server.major, &server.minor, catalog.api_versions());
+            (catalog.fingerprint, Arc::new(capabilities))
+        };
+        converted.get_or_insert_with(convert).1.clone()
+    }
+}
+
+pub(crate) fn crd_resource() -> Resource {
+    Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
+}
+
+impl<F: Front> Pass<'_, F> {
+    /// The catalog, as fresh as the chart needs it. Only a render is worth a read amid a burst of changes.
+    pub(crate) async fn current_catalog(&mut self, for_render: bool) -> Result<Arc<Catalog>, Error> {
+        let releases = self.releases;
+        if !self.target.chart.reads_capabilities() {
+            return Ok(releases.discovery.catalog());
+        }
+        let feed = &releases.capabilities;
+        let subscribe = || async {
+            let (changed_at, wakers) = (feed.changed_at.clone(), releases.wakers.clone());
+            let on_change = Arc::new(move || {
+                *lock(&changed_at) = Some(Instant::now());
+                wakers.wake_where(|_| true);
+            });
+            let subscription =
+                releases.changes.subscribe(&Arc::new(crd_resource()), Name::new("", ""), on_change).await;
+            // A CRD may have come since the program started.
+            releases.discovery.no_older_than(SETTLING).await.ok();
+            subscription
+        };
+        let is_blind = feed.crds.get_or_init(subscribe).await.is_blind();
+        let changed_at = *lock(&feed.changed_at);
+        let age = match changed_at.map(|at| at.elapsed()) {
+            _ if is_blind && for_render => BLIND_FRESHNESS,
+            _ if is_blind => self.target.options.period.max(BLIND_FRESHNESS),
+            Some(since) if since >= SETTLING => since - SETTLING,
+            Some(since) => {
+                self.again_in(SETTLING - since);
+                if for_render { since } else { return Ok(releases.discovery.catalog()) }
+            }
+            None => return Ok(releases.discovery.catalog()),
+        };
+        Ok(releases.discovery.no_older_than(age).await?)
+    }
+}

@@ -1,0 +1,134 @@
+//! What is remembered of a live child.
+
+use std::sync::Arc;
+
+use opwright_cluster::{Name, Summarizer};
+use opwright_manifest::{Fingerprint, Health, health, items, managed, text};
+use serde_json::Value as Json;
+
+use crate::owner::{self, OPERATOR_LABEL, OWNER_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE};
+use crate::releases::Wakers;
+
+/// Says for which run of its event a hook was created.
+pub(crate) const HOOK_RUN: &str = "opwright.dev/hook-run";
+/// A hook's release, as `namespace/name`. Helm's own annotations would let a release adopt it as an ordinary object.
+pub(crate) const HOOK_OF: &str = "opwright.dev/hook-of";
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Child {
+    pub uid: Box<str>,
+    /// The UID in our label.
+    owner: Option<Box<str>>,
+    // Marks that are only ever compared are held as fingerprints.
+    operator: Option<Fingerprint>,
+    release: Option<Fingerprint>,
+    controller: Option<Fingerprint>,
+    pub fields: Fingerprint,
+    pub needs_folding: bool,
+    pub rival: Option<Box<str>>,
+    pub replicas: Option<i64>,
+    pub scaled_by: Option<Box<str>>,
+    pub health: Health,
+    pub is_deleting: bool,
+    pub is_kept: bool,
+    pub hook: Option<Box<HookRun>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct HookRun {
+    pub tag: String,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    /// No container of it is running.
+    Pending,
+    Running,
+    Succeeded,
+    Failed(String),
+}
+
+impl Child {
+    pub fn of(object: &Json) -> Self {
+        let metadata = &object["metadata"];
+        let annotations = &metadata["annotations"];
+        let release = annotations[RELEASE_NAME].as_str().map(|name| (text(&annotations[RELEASE_NAMESPACE]), name));
+        let release = release.or_else(|| text(&annotations[HOOK_OF]).split_once('/'));
+        let hook = || Box::new(HookRun { tag: text(&annotations[HOOK_RUN]).to_owned(), outcome: outcome(object) });
+        Self {
+            uid: text(&metadata["uid"]).into(),
+            owner: metadata["labels"][OWNER_LABEL].as_str().map(Into::into),
+            operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
+            release: release.as_ref().map(Fingerprint::of),
+            controller: owner::controller_of(object).map(|controller| Fingerprint::of(text(&controller["uid"]))),
+            fields: managed::owned_fields(object),
+            needs_folding: managed::needs_folding(object),
+            rival: managed::latest_rival(object).map(Into::into),
+            replicas: object["spec"]["replicas"].as_i64(),
+            scaled_by: managed::scaled_by(object).map(Into::into),
+            health: health(object),
+            is_deleting: metadata["deletionTimestamp"].is_string(),
+            is_kept: owner::is_kept(object),
+            hook: annotations["helm.sh/hook"].is_string().then(hook),
+        }
+    }
+
+    /// Whose the object is by its marks, as seen from a release.
+    pub fn claim(&self, owner: &Owner, release: &Name) -> Claim {
+        let is_owner = |uid: Fingerprint| uid == Fingerprint::of(&owner.uid);
+        let names_release = self.release.map(|named| named == Fingerprint::of(&(&release.namespace, &release.name)));
+        let other_operator = self.operator.is_some_and(|operator| operator != Fingerprint::of(&owner.operator));
+        match names_release {
+            // Helm's annotations are how people hand an object from one release to another.
+            Some(false) => Claim::Theirs,
+            _ if self.owner.as_deref() == Some(&owner.uid) || self.controller.is_some_and(is_owner) => Claim::Ours,
+            Some(true) if !other_operator => Claim::Ours,
+            None if self.owner.is_none() && self.controller.is_none() => Claim::Unmarked,
+            _ => Claim::Theirs,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Ours,
+    Theirs,
+    Unmarked,
+}
+
+fn outcome(hook: &Json) -> Outcome {
+    let status = &hook["status"];
+    let condition = |kind| items(&status["conditions"]).iter().find(|c| c["type"] == kind && c["status"] == "True");
+    let cause = |of: &Json| [text(&of["reason"]), text(&of["message"])].join(": ").trim_matches([':', ' ']).to_owned();
+    match (text(&hook["kind"]), text(&status["phase"])) {
+        ("Job", _) if condition("Complete").is_some() => Outcome::Succeeded,
+        ("Job", _) => match condition("Failed") {
+            Some(failed) => Outcome::Failed(cause(failed)),
+            None if status["ready"].as_i64().unwrap_or(0) > 0 => Outcome::Running,
+            None => Outcome::Pending,
+        },
+        ("Pod", "Failed") => Outcome::Failed(cause(status)),
+        ("Pod", "Running") => Outcome::Running,
+        ("Pod", phase) if phase != "Succeeded" => Outcome::Pending,
+        _ => Outcome::Succeeded,
+    }
+}
+
+pub(crate) struct Children(pub Arc<Wakers>);
+
+impl Summarizer for Children {
+    type Summary = Child;
+
+    fn summarize(&self, object: &Json) -> Child {
+        Child::of(object)
+    }
+
+    fn changed(&self, _: &Name, child: &Child) {
+        let owner = child.owner.as_deref().unwrap_or_default();
+        if let Some(run) = &child.hook {
+            self.0.saw_hook(owner, run);
+        }
+        self.0.wake(owner);
+    }
+}

@@ -1,0 +1,248 @@
+//! The one apply path: brings each object of a revision to what the revision says, and leaves the rest alone.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opwright_cluster::{ApplyOptions, Name, Resource};
+use opwright_manifest::{Fingerprint, ObjectId, text};
+use serde_json::Value as Json;
+
+use crate::backoff::{self, Backoff};
+use crate::child::{Child, Claim};
+use crate::memo::{Fight, Trouble};
+use crate::observe::detail_for;
+use crate::plan::Planned;
+use crate::revision::Revision;
+use crate::state::{Entry, Stage};
+use crate::{Change, Error, Front, Pass};
+
+/// Repairs of one object that are made at once, before another manager is taken to be fighting us.
+const FREE_REPAIRS: u32 = 5;
+/// A fight is over when there was nothing to repair for this long.
+const TRUCE: Duration = Duration::from_secs(60);
+
+impl Fight {
+    fn next_repair(&self) -> Instant {
+        match self.repairs.checked_sub(FREE_REPAIRS) {
+            Some(excess) => self.last + backoff::delay(Duration::from_secs(2), excess + 1),
+            None => self.last,
+        }
+    }
+}
+
+impl<F: Front> Pass<'_, F> {
+    /// One object's failure does not keep the others from being applied; the first is returned.
+    pub(crate) async fn converge(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        self.memo.fights.retain(|_, fight| fight.next_repair() + TRUCE > Instant::now());
+        self.memo.troubles.retain(|id, _| revision.state.lists(id));
+        let (mut failures, mut waiting) = (Vec::new(), None);
+        for index in 0..revision.state.inventory.len() {
+            match self.converge_entry(revision, index).await {
+                Ok(()) => {}
+                Err(Error::Failed(message)) => failures.push(message),
+                Err(wait @ Error::Waiting(_)) => waiting = Some(wait),
+                Err(error) => return Err(error),
+            }
+        }
+        match failures.as_slice() {
+            [] => waiting.map_or(Ok(()), Err),
+            [only] => Err(Error::Failed(only.clone())),
+            [first, rest @ ..] => Err(Error::Failed(format!("{first} (and {} more)", rest.len()))),
+        }
+    }
+
+    async fn converge_entry(&mut self, revision: &mut Revision, index: usize) -> Result<(), Error> {
+        let entry = &revision.state.inventory[index];
+        let live = self.observe(&entry.id).await?;
+        let is_repair = entry.fields.is_some();
+        if is_repair && !self.has_drifted(revision, entry, live.as_deref()).await {
+            self.memo.troubles.remove(&entry.id);
+            return Ok(());
+        }
+        if is_repair && !self.may_repair(&entry.id) {
+            return Ok(());
+        }
+        let (id, options) = (entry.id.clone(), &self.target.options);
+        let attempt = Fingerprint::of(&(entry.body, options.may_recreate, options.replaces));
+        let earlier = self.memo.troubles.remove(&id).filter(|trouble| trouble.attempt == attempt);
+        let trouble = match earlier {
+            Some(trouble) if !trouble.backoff.is_due() => trouble,
+            earlier => match Box::pin(self.apply_entry(revision, index, live.clone())).await {
+                Ok(()) => {
+                    if is_repair {
+                        self.count_repair(id, live.as_deref());
+                    }
+                    return Ok(());
+                }
+                Err(wait @ Error::Waiting(_)) => return Err(wait),
+                Err(error) => {
+                    let backoff = Backoff::after(earlier.map(|trouble| trouble.backoff));
+                    Trouble { attempt, message: self.describe(&error), backoff }
+                }
+            },
+        };
+        self.again_at(trouble.backoff.due);
+        let message = trouble.message.clone();
+        self.memo.troubles.insert(id, trouble);
+        Err(Error::Failed(message))
+    }
+
+    async fn has_drifted(&mut self, revision: &Revision, entry: &Entry, live: Option<&Child>) -> bool {
+        let Some(live) = live else { return !entry.expires };
+        let is_rescaled = entry.replicas.is_some() && live.replicas != entry.replicas;
+        !live.is_deleting
+            && (Some(live.fields) != entry.fields
+                || (is_rescaled && !self.is_autoscaled(revision, &entry.id, live).await))
+    }
+
+    fn may_repair(&mut self, id: &ObjectId) -> bool {
+        if !self.target.options.repairs_at_once && !self.is_poll_due {
+            return false;
+        }
+        let held_until = self.memo.fights.get(id).map(Fight::next_repair).filter(|next| *next > Instant::now());
+        held_until.inspect(|until| self.again_at(*until)).is_none()
+    }
+
+    fn count_repair(&mut self, id: ObjectId, drifted: Option<&Child>) {
+        let repairs = self.memo.fights.get(&id).map_or(0, |fight| fight.repairs) + 1;
+        let rival = drifted.and_then(|child| child.rival.clone());
+        self.memo.fights.insert(id.clone(), Fight { repairs, last: Instant::now(), rival });
+        self.report.changes.push(Change::Repaired(id));
+    }
+
+    pub(crate) fn notice_fights(&mut self) {
+        let fights = self.memo.fights.iter().filter(|(_, fight)| fight.repairs >= FREE_REPAIRS);
+        let mut notices: Vec<String> = fights
+            .map(|(id, fight)| match &fight.rival {
+                Some(rival) => format!("the field manager {rival} keeps changing {id}, so repairs are slowed"),
+                None => format!("something keeps changing or deleting {id}, so repairs are slowed"),
+            })
+            .collect();
+        notices.sort();
+        self.report.notices.append(&mut notices);
+    }
+
+    async fn apply_entry(
+        &mut self,
+        revision: &mut Revision,
+        index: usize,
+        mut live: Option<Arc<Child>>,
+    ) -> Result<(), Error> {
+        let plan = self.plan(revision).await?;
+        let mut entry = revision.state.inventory[index].clone();
+        let id = entry.id.clone();
+        let planned = plan.objects.iter().find(|object| object.entry.id == id);
+        let Some(planned) = planned.filter(|object| plan.is_current || object.entry.body == entry.body) else {
+            return Err(Error::Input(format!("{id} is not applied while its pod overrides or policy are unsettled")));
+        };
+        if live.is_none() && entry.inherited {
+            live = self.read(&id).await?;
+        }
+        let has_run = entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec;
+        if live.is_none() && entry.expires && has_run {
+            revision.state.inventory[index] = Entry { fields: Some(Fingerprint::default()), inherited: false, ..entry };
+            return Ok(());
+        }
+        let mut outcome = self.apply_over(revision, planned, &mut entry, live.as_deref()).await;
+        let cause = |outcome: &Result<(), Error>| outcome.as_ref().err().and_then(Error::cluster_cause).cloned();
+        // It exists after all: it has lost our label, or is another's.
+        if live.is_none() && cause(&outcome).is_some_and(|cause| cause.is_conflict()) {
+            live = self.read(&id).await?;
+            outcome = self.apply_over(revision, planned, &mut entry, live.as_deref()).await;
+        }
+        if let Some(live) = live.filter(|_| cause(&outcome).is_some_and(|cause| cause.is_immutable())) {
+            if has_run {
+                outcome = self.leave_as_it_is(planned, &mut entry).await;
+            } else if self.target.options.may_recreate && !holds_data(&id) {
+                self.delete(&id, &live).await?;
+                self.again_in(Duration::from_secs(1));
+                return Err(Error::Waiting(format!("{id} is being deleted, to be created anew")));
+            }
+        }
+        outcome?;
+        revision.state.inventory[index] = entry;
+        Ok(())
+    }
+
+    /// Applies the object over `live`, or creates it, and brings the entry up to date.
+    async fn apply_over(
+        &mut self,
+        revision: &Revision,
+        planned: &Planned,
+        entry: &mut Entry,
+        live: Option<&Child>,
+    ) -> Result<(), Error> {
+        let id = &planned.entry.id;
+        let mut object = planned.json.clone();
+        let resource = self.resource_to_write(id, &object).await?;
+        let (name, detail) = (Name::from(id), detail_for(id));
+        // Taking over must change nothing, and an apply after the fold would drop the defaults that Helm came to own.
+        let is_takeover = entry.inherited && revision.state.stage == Stage::Done;
+        let mut is_autoscaled = false;
+        if let Some(live) = live {
+            if !self.is_ours(entry, live) {
+                return Err(Error::NotOurs(Box::new(id.clone())));
+            }
+            if live.is_deleting {
+                self.again_in(Duration::from_secs(5));
+                return Err(Error::Waiting(format!("{id} is being deleted, and is created anew once it has gone")));
+            }
+            is_autoscaled = self.spare_replicas(revision, &mut object, live).await;
+            let replaces = self.target.options.replaces && revision.state.stage == Stage::Apply;
+            if replaces {
+                self.client().replace_live(&resource, object.clone()).await.map_err(Error::of("replace", id))?;
+            }
+            if (live.needs_folding && !is_takeover) || replaces {
+                self.client().fold_managers(&resource, &name, detail).await.map_err(Error::of("apply", id))?;
+            }
+        }
+        let options = ApplyOptions { detail, only_create: live.is_none(), dry_run: false };
+        let applied = self.client().apply(&resource, object, options).await.map_err(Error::of("apply", id))?;
+        let mut child = self.wrote(id, &applied.object).await;
+        if is_takeover && child.needs_folding {
+            let folded = self.client().fold_managers(&resource, &name, detail).await.map_err(Error::of("apply", id))?;
+            child = self.wrote(id, &folded.unwrap_or(applied.object)).await;
+        }
+        let unknown = applied.unknown_fields.join(", ");
+        *entry = Entry {
+            fields: Some(child.fields),
+            // A webhook may have changed the count.
+            replicas: planned
+                .entry
+                .replicas
+                .and_then(|wanted| if is_autoscaled { Some(wanted) } else { child.replicas }),
+            fixed_spec: planned.fixed_spec,
+            notice: (!unknown.is_empty())
+                .then(|| self.describe(&format!("{id} has no field {unknown}, so it is left out"))),
+            ..planned.entry.clone()
+        };
+        Ok(())
+    }
+
+    /// For a Job or Pod that only overrides or policy would change. Its metadata is still brought up to date.
+    async fn leave_as_it_is(&mut self, planned: &Planned, entry: &mut Entry) -> Result<(), Error> {
+        let id = &planned.entry.id;
+        let path = self.resource_to_write(id, &planned.json).await?.path(&id.into());
+        let patch = serde_json::json!({"metadata": planned.json["metadata"]});
+        let patched = self.client().merge(&path, &patch, detail_for(id)).await.map_err(Error::of("apply", id))?;
+        let notice =
+            format!("{id} is left as it is: its pods cannot change once it exists; delete it to have it made anew");
+        let fields = Some(self.wrote(id, &patched).await.fields);
+        *entry = Entry { fields, notice: Some(notice), fixed_spec: planned.fixed_spec, ..planned.entry.clone() };
+        Ok(())
+    }
+
+    pub(crate) async fn resource_to_write(&self, id: &ObjectId, object: &Json) -> Result<Arc<Resource>, Error> {
+        self.releases.discovery.resolve(text(&object["apiVersion"]), &id.kind).await.map_err(Error::of("apply", id))
+    }
+
+    pub(crate) fn is_ours(&self, entry: &Entry, live: &Child) -> bool {
+        let claim = self.claim(live);
+        claim == Claim::Ours || (claim == Claim::Unmarked && entry.inherited)
+    }
+}
+
+/// Kinds whose deletion loses data, which no consent to re-create covers.
+fn holds_data(id: &ObjectId) -> bool {
+    id.is_crd() || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"].iter().any(|kind| id.is("", kind))
+}

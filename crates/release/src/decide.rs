@@ -1,0 +1,174 @@
+//! Decides whether a new revision is due. Inputs decide, not outputs, so random charts settle.
+
+use std::collections::BTreeSet;
+
+use opwright_chart::Tape;
+use opwright_manifest::{Fingerprint, ObjectId};
+
+use crate::backoff::Backoff;
+use crate::memo::Refusal;
+use crate::render::{Render, Sight, differs_only_by_chance};
+use crate::revise::Cause;
+use crate::revision::{Revision, Status};
+use crate::state::Stage;
+use crate::{Error, Front, Pass, Values};
+
+/// How many revisions in a row a chart may cause by looking up what it changed itself.
+const MOST_ECHOES: u32 = 3;
+
+impl<F: Front> Pass<'_, F> {
+    /// Returns the new revision, recorded but not yet applied, if one was due.
+    pub(crate) async fn decide(
+        &mut self,
+        mut latest: Option<&mut Revision>,
+        values: &Values,
+    ) -> Result<Option<Revision>, Error> {
+        let inputs = Fingerprint::of(&(self.target.chart.digest(), &*values.map));
+        let capabilities = self.current_catalog(false).await?.fingerprint;
+        let shape = self.front.shape(&BTreeSet::from([self.target.release.namespace.clone()])).await;
+        let attempt =
+            Fingerprint::of(&(inputs, shape.map(|shape| shape.digest()), latest.as_ref().map(|l| &l.stored.uid)));
+        if self.memo.refusal.take_if(|refusal| refusal.inputs != attempt).is_some() {
+            // What was watched and seen was for inputs that no longer count.
+            (self.memo.lookups, self.memo.capabilities) = (None, None);
+        }
+        let refusal = self.memo.refusal.take();
+        let has_news = self.has_news(latest.as_deref(), capabilities);
+        let earlier = match refusal {
+            Some(refusal) if !has_news && refusal.backoff.is_none_or(|backoff| !backoff.is_due()) => {
+                return Err(self.refuse(*refusal));
+            }
+            refusal => refusal,
+        };
+        if let Some(latest) = &mut latest {
+            if latest.state.inputs == inputs && latest.state.stage <= Stage::Done && !has_news && earlier.is_none() {
+                return Ok(None);
+            }
+            // A chart that looks up its own Secret must find it, even if somebody has just deleted it.
+            self.repair(latest).await;
+        }
+        match Box::pin(self.reconsider(latest, values, inputs)).await {
+            Err(error) if !matches!(error, Error::Waiting(_)) => {
+                let backoff = error.may_pass().then(|| Backoff::after(earlier.and_then(|refusal| refusal.backoff)));
+                Err(self.refuse(Refusal { inputs: attempt, step: self.step, message: self.describe(&error), backoff }))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn refuse(&mut self, refusal: Refusal) -> Error {
+        self.step = refusal.step;
+        refusal.backoff.inspect(|backoff| self.again_at(backoff.due));
+        Error::Failed(self.memo.refusal.insert(Box::new(refusal)).message.clone())
+    }
+
+    /// Whether something outside the resource may have changed what the chart renders.
+    fn has_news(&self, latest: Option<&Revision>, capabilities: Fingerprint) -> bool {
+        // Let a revision finish before reacting to what it does.
+        if latest.is_some_and(|latest| latest.status().is_pending()) {
+            return false;
+        }
+        let state = latest.map(|latest| &latest.state);
+        let seen = self.memo.capabilities.or(state.map(|state| state.capabilities));
+        let lookups_changed = match &self.memo.lookups {
+            Some(lookups) => {
+                lookups.iter().any(|(_, watch)| watch.has_changed() || (self.is_poll_due && watch.is_blind()))
+            }
+            None => state.is_some_and(|state| state.looks_up),
+        };
+        let is_unconfirmed = latest.is_some_and(|l| {
+            l.state.echoes > 0 && l.state.stage == Stage::Done && self.memo.unsettled != Some(l.number())
+        });
+        lookups_changed || is_unconfirmed || (self.target.chart.reads_capabilities() && seen != Some(capabilities))
+    }
+
+    async fn reconsider(
+        &mut self,
+        latest: Option<&mut Revision>,
+        values: &Values,
+        inputs: Fingerprint,
+    ) -> Result<Option<Revision>, Error> {
+        let Some(latest) = latest else {
+            return self.revise(None, values, Cause { inputs, replay: Tape::default(), echoes: 0 }).await.map(Some);
+        };
+        let is_removed = latest.state.stage > Stage::Done;
+        if latest.state.inputs.is_unknown() && !is_removed && self.matches_record(latest, values).await? {
+            latest.state.inputs = inputs;
+            return Ok(None);
+        }
+        let is_same = latest.state.inputs == inputs && !is_removed;
+        let echoes = match is_same {
+            true => match self.echoes_if_output_changed(latest, values).await? {
+                Some(echoes) => echoes,
+                None => return Ok(None),
+            },
+            false => 0,
+        };
+        // Passwords that an unfinished revision drew may be in use already.
+        let replays = is_same || latest.status() != Status::Deployed;
+        let replay = if replays { self.body(latest).await?.private.tape.clone() } else { Tape::default() };
+        self.revise(Some(latest), values, Cause { inputs, replay, echoes }).await.map(Some)
+    }
+
+    /// Renders the revision again with the randomness it had. None means that it stands.
+    async fn echoes_if_output_changed(&mut self, latest: &mut Revision, values: &Values) -> Result<Option<u32>, Error> {
+        let is_foreign = |id: &ObjectId| !id.name.is_empty() && !latest.state.lists(id);
+        let from_outside = self.memo.lookups.iter().flatten().any(|(id, watch)| watch.has_changed() && is_foreign(id));
+        let tape = self.body(latest).await?.private.tape.clone();
+        let render = self.render(values, latest.number(), latest.state.is_install, tape, Sight::Live).await?;
+        if render.output() != latest.state.output {
+            if !self.only_found_its_own_objects(latest, values, &render).await? {
+                let echoes = if from_outside || !render.looks_up { 0 } else { latest.state.echoes + 1 };
+                self.memo.unsettled = (echoes > MOST_ECHOES).then_some(latest.number());
+                return Ok(Some(echoes).filter(|echoes| *echoes <= MOST_ECHOES));
+            }
+            self.count_as(latest, render).await?;
+        }
+        latest.state.echoes = 0;
+        self.memo.unsettled = None;
+        Ok(None)
+    }
+
+    /// A chart that keeps its password by looking it up draws one at first, often another for each checksum.
+    /// That it now finds what it made is no reason to restart its pods.
+    async fn only_found_its_own_objects(
+        &mut self,
+        latest: &mut Revision,
+        values: &Values,
+        now: &Render,
+    ) -> Result<bool, Error> {
+        let private = &self.body(latest).await?.private;
+        let (tape, mut made) = (private.tape.clone(), private.absent.clone());
+        made.retain(|id| latest.state.lists(id));
+        if made.is_empty() || tape.is_empty() {
+            return Ok(false);
+        }
+        let (number, is_install) = (latest.number(), latest.state.is_install);
+        let before = self.render(values, number, is_install, tape, Sight::Hiding(&made)).await?;
+        let variant = self.render(values, number, is_install, Tape::default(), Sight::Hiding(&made)).await?;
+        Ok(before.output() == latest.state.output
+            && differs_only_by_chance(&now.text(), &before.text(), &variant.text()))
+    }
+
+    /// Makes `render` what later renders of the revision are compared with. Its stored manifest stays.
+    pub(crate) async fn count_as(&mut self, revision: &mut Revision, render: Render) -> Result<(), Error> {
+        revision.state.output = render.output();
+        revision.state.capabilities = render.capabilities;
+        revision.state.looks_up = render.looks_up;
+        let body = self.body(revision).await?;
+        let earlier = std::mem::replace(&mut body.private, render.private);
+        body.private.secrets.extend(&earlier.secrets);
+        revision.is_body_changed = true;
+        self.publish(revision);
+        Ok(())
+    }
+
+    pub(crate) fn notice_if_unsettled(&mut self, latest: &Revision) {
+        if self.memo.unsettled == Some(latest.number()) {
+            self.notice(format!(
+                "the chart's output changes with each revision because of what it looks up; \
+                 after {MOST_ECHOES} revisions in a row it is left as it is"
+            ));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The marks that say whose an object is.
+
+use opwright_manifest::ObjectId;
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+/// Names the watched kind. Watches are filtered by it.
+pub const OPERATOR_LABEL: &str = "opwright.dev/operator";
+/// The UID of the owning resource.
+pub const OWNER_LABEL: &str = "opwright.dev/owner";
+pub(crate) const CHART_LABEL: &str = "helm.sdk.operatorframework.io/chart";
+pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+/// The resource that a release belongs to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Owner {
+    pub id: ObjectId,
+    pub api_version: String,
+    pub uid: String,
+    /// The value of [`OPERATOR_LABEL`].
+    pub operator: String,
+}
+
+impl Owner {
+    pub(crate) fn reference(&self) -> Json {
+        json!({
+            "apiVersion": self.api_version, "kind": self.id.kind, "name": self.id.name, "uid": self.uid,
+            "controller": true, "blockOwnerDeletion": true,
+        })
+    }
+
+    /// Whether the garbage collector may be left to delete an object. It would not spare a CRD that has instances.
+    pub(crate) fn can_own(&self, object: &ObjectId) -> bool {
+        !object.is_crd() && (self.id.namespace.is_empty() || self.id.namespace == object.namespace)
+    }
+
+    /// Adds our labels, and the owner reference or the annotations that stand in for one.
+    pub(crate) fn mark(&self, object: &mut Json, id: &ObjectId) {
+        set_metadata(object, "labels", OPERATOR_LABEL, &self.operator);
+        set_metadata(object, "labels", OWNER_LABEL, &self.uid);
+        if !self.can_own(id) {
+            let Self { id: ObjectId { group, kind, namespace, name }, .. } = self;
+            set_metadata(object, "annotations", "operator-sdk/primary-resource", &format!("{namespace}/{name}"));
+            set_metadata(object, "annotations", "operator-sdk/primary-resource-type", &format!("{kind}.{group}"));
+        } else if !is_kept(object) {
+            let mut references = opwright_manifest::items(&object["metadata"]["ownerReferences"]).to_vec();
+            references.retain(|other| other["uid"] != self.uid);
+            let mut reference = self.reference();
+            // An object has at most one controller.
+            reference["controller"] = references.iter().all(|other| other["controller"] != true).into();
+            references.push(reference);
+            object["metadata"]["ownerReferences"] = references.into();
+        }
+    }
+}
+
+/// Sets a label or annotation. A section that is not a map is left for the API server to refuse.
+pub(crate) fn set_metadata(object: &mut Json, section: &str, key: &str, value: &str) {
+    let section = &mut object["metadata"][section];
+    if section.is_null() || section.is_object() {
+        section[key] = value.into();
+    }
+}
+
+pub(crate) fn is_kept(object: &Json) -> bool {
+    let policy = opwright_manifest::text(&object["metadata"]["annotations"]["helm.sh/resource-policy"]);
+    policy.trim().eq_ignore_ascii_case("keep")
+}
+
+pub(crate) fn controller_of(object: &Json) -> Option<&Json> {
+    opwright_manifest::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}

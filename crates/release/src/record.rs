@@ -1,0 +1,168 @@
+//! Helm's record of a revision, and its form in a Secret.
+
+use std::io::{BufWriter, Read};
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use opwright_manifest::{Fingerprint, Secrets, objects_of, text};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value as Json, json, value::RawValue};
+
+use crate::Error;
+use crate::state::Private;
+
+const RECORD_KEY: &str = "release";
+const PRIVATE_KEY: &str = "opwright";
+/// What a Secret holds, less room for a longer description.
+const LARGEST_STORED: usize = (1 << 20) - 4096;
+const LARGEST_UNPACKED: u64 = 128 << 20;
+/// A condition's message may be no longer.
+const LONGEST_NOTES: usize = 32_000;
+/// Leaves a resource room for its spec within etcd's limit.
+const LONGEST_PUBLISHED_MANIFEST: usize = 768 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub name: String,
+    #[serde(default)]
+    pub namespace: String,
+    pub version: u32,
+    pub info: Map<String, Json>,
+    /// By far the largest part, and seldom looked into.
+    pub chart: Arc<RawValue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<Arc<Map<String, Json>>>,
+    #[serde(default)]
+    pub manifest: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
+    /// Helm 4's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub apply_method: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Hook {
+    pub name: String,
+    pub kind: String,
+    pub path: String,
+    pub manifest: String,
+    pub events: Vec<String>,
+    pub weight: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub delete_policies: Vec<String>,
+    #[serde(flatten)]
+    pub other: Map<String, Json>,
+}
+
+impl From<opwright_chart::Hook> for Hook {
+    fn from(hook: opwright_chart::Hook) -> Self {
+        let opwright_chart::Hook { name, kind, path, manifest, events, weight, delete_policies, .. } = hook;
+        let other = Map::from_iter([("last_run".into(), json!({"started_at": "", "completed_at": "", "phase": ""}))]);
+        Self { name, kind, path, manifest, events, weight, delete_policies, other }
+    }
+}
+
+/// What a resource's status shows of a revision, with secrets masked.
+#[derive(Debug)]
+pub struct Published {
+    pub notes: String,
+    pub manifest: String,
+}
+
+impl Published {
+    pub fn fingerprint(notes: &str, manifest: &str) -> Fingerprint {
+        Fingerprint::of(&(notes, manifest))
+    }
+}
+
+/// The data of a release Secret.
+pub(crate) struct Body {
+    pub record: Record,
+    pub private: Private,
+}
+
+impl Body {
+    pub fn decode(secret: &Json) -> Result<Self, Error> {
+        let unreadable = |cause| Error::Unreadable { name: text(&secret["metadata"]["name"]).to_owned(), cause };
+        let data = &secret["data"];
+        let private = data[PRIVATE_KEY].as_str().map(unpack).transpose().map_err(unreadable)?.unwrap_or_default();
+        Ok(Self { record: unpack(text(&data[RECORD_KEY])).map_err(unreadable)?, private })
+    }
+
+    /// The Secret's `data`. The chart's files are left out where only that makes it fit: Helm rolls back without them.
+    pub fn encode(&mut self) -> Result<Json, Error> {
+        let private = pack(&self.private);
+        let mut record = pack(&self.record);
+        if record.len() + private.len() > LARGEST_STORED {
+            let chart = json!({"metadata": self.chart()["metadata"]});
+            self.record.chart = raw(&chart);
+            record = pack(&self.record);
+        }
+        let bytes = record.len() + private.len();
+        if bytes > LARGEST_STORED {
+            return Err(Error::TooLarge { bytes, limit: LARGEST_STORED });
+        }
+        Ok(json!({RECORD_KEY: BASE64_STANDARD.encode(record), PRIVATE_KEY: BASE64_STANDARD.encode(private)}))
+    }
+
+    pub fn chart(&self) -> Json {
+        serde_json::from_str(self.record.chart.get()).unwrap_or_default()
+    }
+
+    /// Every secret value that the revision is known to hold.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = self.private.secrets.clone();
+        self.record
+            .config
+            .iter()
+            .flat_map(|values| values.iter())
+            .for_each(|(key, value)| secrets.add_if_named_so(key, value));
+        let manifests = self.record.hooks.iter().map(|hook| &hook.manifest).chain([&self.record.manifest]);
+        let objects: Vec<Json> = manifests.flat_map(|manifest| objects_of(manifest).unwrap_or_default()).collect();
+        objects.iter().for_each(|object| secrets.add_object(object));
+        objects.iter().for_each(|object| secrets.forget_parts_of(text(&object["metadata"]["name"])));
+        secrets.forget_parts_of(&self.record.namespace);
+        secrets
+    }
+
+    pub fn published(&self, secrets: &Secrets) -> Published {
+        let mut notes = secrets.mask(self.record.info.get("notes").map_or("", text));
+        notes.truncate(notes.floor_char_boundary(LONGEST_NOTES));
+        let manifest = match &self.record.manifest {
+            manifest if manifest.len() <= LONGEST_PUBLISHED_MANIFEST => secrets.mask_manifest(manifest),
+            _ => "# Too large for a status; `helm get manifest` prints it.\n".to_owned(),
+        };
+        Published { notes, manifest }
+    }
+}
+
+pub(crate) fn raw(value: &Json) -> Arc<RawValue> {
+    serde_json::value::to_raw_value(value).expect("a JSON value has a JSON form").into()
+}
+
+/// JSON, gzipped, in base64.
+fn pack(value: &impl Serialize) -> String {
+    let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(4)));
+    serde_json::to_writer(&mut writer, value).expect("a record has a JSON form");
+    let packed = writer.into_inner().ok().and_then(|gzip| gzip.finish().ok());
+    BASE64_STANDARD.encode(packed.expect("writing to memory succeeds"))
+}
+
+/// Reads a value of the Secret's `data`, which adds a base64 of its own.
+fn unpack<T: DeserializeOwned>(data: &str) -> Result<T, String> {
+    let decode = |encoded: &[u8]| BASE64_STANDARD.decode(encoded).map_err(|_| "it is not base64".to_owned());
+    let mut bytes = decode(&decode(data.as_bytes())?)?;
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let packed = std::mem::take(&mut bytes);
+        let mut unpacked = MultiGzDecoder::new(packed.as_slice()).take(LARGEST_UNPACKED);
+        unpacked.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+        if unpacked.limit() == 0 {
+            return Err(format!("it unpacks to more than {} MiB", LARGEST_UNPACKED >> 20));
+        }
+    }
+    // The parser's own message may quote a value.
+    serde_json::from_slice(&bytes).map_err(|error| format!("it is not a Helm release, from byte {}", error.column()))
+}

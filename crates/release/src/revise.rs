@@ -1,0 +1,187 @@
+//! Makes a new revision: renders it, checks everything that can be checked, and records the intent.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use opwright_chart::Tape;
+use opwright_manifest::{Fingerprint, Shape, text};
+use serde_json::{Map, Value as Json};
+
+use crate::adopt::was_deployed;
+use crate::child::Claim;
+use crate::plan::Plan;
+use crate::record::{Body, Published, Record};
+use crate::render::Sight;
+use crate::revision::{Revision, Status};
+use crate::state::{FORMAT, Stage, State};
+use crate::{Error, Front, Pass, Values};
+
+/// Kubernetes allows an object 256 KiB of annotations.
+const LARGEST_STATE: usize = 192 << 10;
+
+pub(crate) struct Cause {
+    pub inputs: Fingerprint,
+    pub replay: Tape,
+    pub echoes: u32,
+}
+
+impl<F: Front> Pass<'_, F> {
+    pub(crate) async fn revise(
+        &mut self,
+        mut latest: Option<&mut Revision>,
+        values: &Values,
+        cause: Cause,
+    ) -> Result<Revision, Error> {
+        let number = latest.as_ref().map_or(0, |latest| latest.number()).saturating_add(1);
+        let was_removed = latest.as_ref().is_some_and(|latest| latest.state.stage > Stage::Done);
+        let is_install = was_removed || !self.history.iter().any(|stored| was_deployed(stored));
+        let render = self.render(values, number, is_install, cause.replay, Sight::Live).await?;
+        self.install_crds(&render.rendered.crds).await?;
+        self.step = if is_install { crate::Step::Install } else { crate::Step::Upgrade };
+
+        let mut state = State {
+            format: FORMAT,
+            inputs: cause.inputs,
+            capabilities: render.capabilities,
+            output: render.output(),
+            looks_up: render.looks_up,
+            echoes: cause.echoes,
+            is_install,
+            ..State::default()
+        };
+        let first_deployed = match &mut latest {
+            Some(latest) => self.body(latest).await?.record.info.get("first_deployed").cloned(),
+            None => None,
+        };
+        let record = Record {
+            name: self.target.release.name.clone(),
+            namespace: self.target.release.namespace.clone(),
+            version: number,
+            info: info(is_install, first_deployed, render.rendered.notes),
+            chart: self.releases.chart_record(&self.target.chart),
+            config: Some(values.map.clone()),
+            manifest: render.rendered.manifest,
+            hooks: render.rendered.hooks.into_iter().map(Into::into).collect(),
+            apply_method: None,
+        };
+        let mut body = Body { record, private: render.private };
+        let published = self.published(&body);
+        state.published = Published::fingerprint(&published.notes, &published.manifest);
+
+        let mut plan = self.read_served_plan(&body).await?;
+        self.carry_over(&mut state, latest.as_deref()).await?;
+        self.note_hooks(&mut state, &plan);
+        let shape = self.front.shape(&state.namespaces).await.map_err(Error::Input)?;
+        self.finish_plan(&mut plan, &shape)?;
+        self.check_vacant(&plan, &state).await?;
+        self.aim(&mut state, &plan, shape);
+
+        let bytes = serde_json::to_string(&state).map_or(0, |annotation| annotation.len());
+        if bytes > LARGEST_STATE {
+            return Err(Error::BadObject(format!(
+                "{} objects, too many for one release to record",
+                plan.objects.len()
+            )));
+        }
+        let data = body.encode()?;
+        self.announce(&state).await?;
+        let status = if is_install { Status::PendingInstall } else { Status::PendingUpgrade };
+        let stored = self.create_record(number, status, &state, data).await?;
+        self.fresh = Some((number, published));
+        let mut revision = Revision::new(stored, state, Some(body));
+        revision.plan = Some(Arc::new(plan));
+        Ok(revision)
+    }
+
+    pub(crate) fn read_plan(&self, body: &Body) -> Result<Plan, Error> {
+        Plan::read(&body.record, &self.releases.discovery.catalog())
+    }
+
+    /// Reads the plan, and refuses it if the cluster lacks one of its kinds.
+    async fn read_served_plan(&mut self, body: &Body) -> Result<Plan, Error> {
+        let known = self.releases.discovery.catalog().fingerprint;
+        let plan = self.read_plan(body)?;
+        // A hook may install the CRD of a later hook, so theirs are looked for when they run.
+        for object in &plan.objects {
+            let (id, api_version) = (&object.entry.id, text(&object.json["apiVersion"]));
+            self.releases.discovery.resolve(api_version, &id.kind).await.map_err(Error::of("apply", id))?;
+        }
+        if self.releases.discovery.catalog().fingerprint == known { Ok(plan) } else { self.read_plan(body) }
+    }
+
+    /// Starts from what earlier revisions left in the cluster.
+    async fn carry_over(&mut self, state: &mut State, latest: Option<&Revision>) -> Result<(), Error> {
+        let Some(latest) = latest else {
+            // The record may be lost rather than never written.
+            (state.stale, state.stray_hooks) = self.search_by_label().await?;
+            return Ok(());
+        };
+        state.inventory.clone_from(&latest.state.inventory);
+        state.stale.clone_from(&latest.state.stale);
+        for id in &latest.state.stray_hooks {
+            if self.read(id).await?.is_some() {
+                state.stray_hooks.insert(id.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_hooks(&self, state: &mut State, plan: &Plan) {
+        state.events = plan.events();
+        state.namespaces = plan.namespaces();
+        let hooks = plan.hooks.iter().map(|hook| &hook.object.entry);
+        let strays = hooks.filter(|entry| !entry.keep && !self.target.owner.can_own(&entry.id));
+        state.stray_hooks.extend(strays.map(|entry| entry.id.clone()));
+    }
+
+    pub(crate) fn finish_plan(&self, plan: &mut Plan, shape: &Shape) -> Result<(), Error> {
+        if self.target.options.is_confined {
+            plan.check_reach(&self.target.release.namespace)?;
+        }
+        plan.shape(shape)?;
+        plan.mark(self.target);
+        Ok(())
+    }
+
+    pub(crate) fn shape_fingerprint(&self, shape: &Shape) -> Fingerprint {
+        Fingerprint::of(&(shape.digest(), &self.target.owner))
+    }
+
+    /// Makes the plan's objects what the state aims at.
+    pub(crate) fn aim(&mut self, state: &mut State, plan: &Plan, shape: Shape) {
+        state.aim_at(plan.entries());
+        state.notices = plan.notices.iter().map(|notice| self.describe(notice)).collect();
+        state.shape = self.shape_fingerprint(&shape);
+        state.overrides = self.front.overrides();
+        self.memo.shape = Some(shape);
+    }
+
+    /// Refuses, before anything is written, a plan with an object that is somebody else's.
+    async fn check_vacant(&mut self, plan: &Plan, before: &State) -> Result<(), Error> {
+        let known: BTreeSet<_> = before.inventory.iter().chain(&before.stale).map(|entry| &entry.id).collect();
+        for id in plan.objects.iter().map(|object| &object.entry.id).filter(|id| !known.contains(id)) {
+            if self.read(id).await?.is_some_and(|live| self.claim(&live) != Claim::Ours) {
+                return Err(Error::NotOurs(Box::new(id.clone())));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn info(is_install: bool, first_deployed: Option<Json>, notes: String) -> Map<String, Json> {
+    let now = Json::from(jiff::Timestamp::now().to_string());
+    let (status, description) = if is_install {
+        ("pending-install", "Initial install underway")
+    } else {
+        ("pending-upgrade", "Preparing upgrade")
+    };
+    let fields = [
+        ("first_deployed", first_deployed.unwrap_or_else(|| now.clone())),
+        ("last_deployed", now),
+        ("deleted", "".into()),
+        ("status", status.into()),
+        ("description", description.into()),
+        ("notes", notes.into()),
+    ];
+    fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}

@@ -1,0 +1,235 @@
+//! What we keep beside Helm's record of a revision: why it was made, how far it got and what it consists of.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use opwright_chart::Tape;
+use opwright_manifest::{Fingerprint, ObjectId, Secrets};
+use serde::{Deserialize, Serialize};
+
+/// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
+pub(crate) const FORMAT: u32 = 1;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// An annotation of the release Secret, so that a watch on metadata delivers it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct State {
+    pub format: u32,
+    /// Of the chart and the values; unknown for a record that Helm wrote, until we have compared it.
+    pub inputs: Fingerprint,
+    /// Of the cluster's version and kinds.
+    pub capabilities: Fingerprint,
+    /// Of the latest render that counts as this revision.
+    pub output: Fingerprint,
+    /// Of the owner, the pod overrides and the policies behind `inventory`.
+    pub shape: Fingerprint,
+    /// Of the pod overrides alone.
+    pub overrides: Fingerprint,
+    /// Of the notes and manifest as status shows them.
+    pub published: Fingerprint,
+    pub stage: Stage,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_install: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub looks_up: bool,
+    /// How many revisions in a row were made because of what their predecessor changed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub echoes: u32,
+    pub inventory: Vec<Entry>,
+    /// Objects of earlier revisions that this one has yet to delete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<Entry>,
+    /// The namespaces of its objects and hooks, for which policies are chosen.
+    pub namespaces: BTreeSet<String>,
+    /// The events that it has hooks for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub events: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: HookProgress,
+    /// Hooks that no owner reference will take away.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stray_hooks: BTreeSet<ObjectId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Stage {
+    #[default]
+    BeforeApply,
+    Apply,
+    AfterApply,
+    Done,
+    BeforeDelete,
+    Delete,
+    AfterDelete,
+}
+
+/// How far the hooks of the current stage have got.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct HookProgress {
+    pub done: usize,
+    /// Failed or abandoned runs of the next hook.
+    pub attempts: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub running: Option<RunningHook>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed: Option<FailedHook>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RunningHook {
+    pub id: ObjectId,
+    pub body: Fingerprint,
+    /// Unix time.
+    pub since: i64,
+    pub tag: String,
+    /// How many seconds after its end it deletes itself.
+    pub expires_after: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FailedHook {
+    pub message: String,
+    /// Unix time.
+    pub at: i64,
+}
+
+/// One object of the release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Entry {
+    #[serde(flatten)]
+    pub id: ObjectId,
+    /// Of the object as we send it.
+    pub body: Fingerprint,
+    /// Of the fields that we owned once `body` was applied; none while that is still to do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fields: Option<Fingerprint>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Option<i64>,
+    /// For a Job or Pod, which cannot be changed: of the chart's own spec for the one that was created.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fixed_spec: Option<Fingerprint>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep: bool,
+    /// It deletes itself when it ends, so its absence is no drift.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires: bool,
+    /// Helm's record lists it and we have not written it yet, so it may lack every mark.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notice: Option<String>,
+}
+
+impl Entry {
+    pub fn new(id: ObjectId) -> Self {
+        let (fields, replicas, fixed_spec, notice) = (None, None, None, None);
+        let body = Fingerprint::default();
+        Self { id, body, fields, replicas, fixed_spec, keep: false, expires: false, inherited: false, notice }
+    }
+}
+
+impl State {
+    pub fn parse(annotation: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let state = serde_json::from_str::<Self>(annotation);
+        let format = state.as_ref().map(|state| state.format).ok();
+        match format.or_else(|| serde_json::from_str::<Versioned>(annotation).ok().map(|stored| stored.format)) {
+            Some(later) if later > FORMAT => Err(format!("a later Opwright wrote it, in format {later}")),
+            _ => state.map_err(|error| error.to_string()),
+        }
+    }
+
+    /// Makes `wanted` the inventory. What is applied already stays so, and what is no longer wanted becomes stale.
+    pub fn aim_at(&mut self, wanted: impl Iterator<Item = Entry>) {
+        let mut known = std::mem::take(&mut self.stale);
+        // A stale object may be half deleted, or changed since.
+        known.iter_mut().for_each(|entry| entry.fields = None);
+        known.append(&mut self.inventory);
+        let by_id: HashMap<&ObjectId, &Entry> = known.iter().map(|entry| (&entry.id, entry)).collect();
+        let carried = wanted.map(|entry| match by_id.get(&entry.id) {
+            Some(&old) if old.body == entry.body => old.clone(),
+            Some(old) => Entry { inherited: old.inherited, fixed_spec: old.fixed_spec, ..entry },
+            None => entry,
+        });
+        self.inventory = carried.collect();
+        let mut listed: HashSet<ObjectId> = self.inventory.iter().map(|entry| entry.id.clone()).collect();
+        known.retain(|entry| listed.insert(entry.id.clone()));
+        self.stale = known;
+    }
+
+    pub fn enter(&mut self, stage: Stage) {
+        self.stage = stage;
+        self.hooks = HookProgress::default();
+    }
+
+    pub fn lists(&self, id: &ObjectId) -> bool {
+        self.inventory.iter().any(|entry| entry.id == *id)
+    }
+}
+
+/// A second key of the release Secret, for what must not be in an annotation.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Private {
+    /// The random values and times that the render drew.
+    pub tape: Tape,
+    /// What it looked up and did not find.
+    pub absent: BTreeSet<ObjectId>,
+    /// Secret values that came from outside the manifest.
+    pub secrets: Secrets,
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn entry((name, body): (u8, u8)) -> Entry {
+        let id = ObjectId { group: String::new(), kind: "A".into(), namespace: String::new(), name: name.to_string() };
+        Entry { body: Fingerprint::of(&body), ..Entry::new(id) }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_object_is_forgotten_and_only_unchanged_ones_count_as_applied(
+            revisions in prop::collection::vec((prop::collection::btree_map(0..8u8, 0..2u8, 0..8), any::<bool>()), 1..6),
+        ) {
+            let mut state = State::default();
+            let mut cluster = HashMap::new();
+            for (wanted, finishes) in revisions {
+                state.aim_at(wanted.into_iter().map(entry));
+                for id in cluster.keys() {
+                    prop_assert_eq!(state.inventory.iter().chain(&state.stale).filter(|e| e.id == *id).count(), 1);
+                }
+                for entry in &mut state.inventory {
+                    prop_assert!(entry.fields.is_none() || cluster[&entry.id] == entry.body);
+                    cluster.insert(entry.id.clone(), entry.body);
+                    // A revision that is cut off has applied its objects without recording that.
+                    entry.fields = entry.fields.or(finishes.then_some(entry.body));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_later_format_is_refused() {
+        let error = State::parse(r#"{"format": 2, "inventory": "elsewhere"}"#).unwrap_err();
+        assert_eq!(error, "a later Opwright wrote it, in format 2");
+    }
+}

@@ -1,0 +1,117 @@
+//! Removes a release, whatever state it was left in.
+
+use std::time::Duration;
+
+use crate::adopt::was_deployed;
+use crate::plan::Plan;
+use crate::remove::Removal;
+use crate::revision::{Revision, Status};
+use crate::state::{Stage, State};
+use crate::{Change, Error, Front, Pass, Report, Step};
+
+impl<F: Front> Pass<'_, F> {
+    /// The release is gone when the report has neither a failure nor a wait.
+    pub async fn uninstall(&mut self) -> Report {
+        self.step = Step::Uninstall;
+        let outcome = match self.remove_release().await {
+            // Nothing under that name was ever this resource's.
+            Err(Error::NameTaken { .. } | Error::NameTooLong(_)) => Ok(()),
+            outcome => outcome.map(|()| self.report.changes.push(Change::Uninstalled)),
+        };
+        self.conclude(outcome)
+    }
+
+    async fn remove_release(&mut self) -> Result<(), Error> {
+        self.read_history().await?;
+        let latest = match self.latest().await {
+            Err(Error::Unreadable { name, cause }) => {
+                tracing::warn!(record = name, cause, "uninstalling by label, without the record");
+                None
+            }
+            latest => latest?,
+        };
+        let state = match latest {
+            Some(mut latest) => {
+                let outcome = self.take_down(&mut latest).await;
+                if outcome.is_err() {
+                    self.save(&mut latest).await?;
+                }
+                outcome.map(|()| latest.state)?
+            }
+            None => {
+                let state = self.state_without_record().await?;
+                self.remove_objects(&state).await.map(|()| state)?
+            }
+        };
+        for id in &state.stray_hooks {
+            self.delete_hook(id).await?;
+        }
+        // The latest goes last: it says what is left to do.
+        for stored in self.history.clone() {
+            self.delete_record(&stored).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_down(&mut self, latest: &mut Revision) -> Result<(), Error> {
+        if latest.state.stage < Stage::BeforeDelete {
+            // Delete hooks expect the release's objects, and an install that got no further made none.
+            if latest.state.stage == Stage::BeforeApply && !self.history.iter().any(|stored| was_deployed(stored)) {
+                latest.state.events.clear();
+            }
+            latest.state.enter(Stage::BeforeDelete);
+            latest.set_status(Status::Uninstalling, Some("Deletion in progress".into()));
+        }
+        if latest.state.stage == Stage::BeforeDelete {
+            self.run_delete_hooks(latest).await?;
+            latest.state.enter(Stage::Delete);
+        }
+        if latest.state.stage == Stage::Delete {
+            self.remove_objects(&latest.state).await?;
+            latest.state.enter(Stage::AfterDelete);
+        }
+        self.run_delete_hooks(latest).await
+    }
+
+    async fn run_delete_hooks(&mut self, latest: &mut Revision) -> Result<(), Error> {
+        if self.target.options.skips_delete_hooks || !latest.state.events.iter().any(|event| event.ends_with("-delete"))
+        {
+            return Ok(());
+        }
+        self.reshape(latest).await?;
+        match self.run_hooks(latest).await {
+            // Nothing can be created in a namespace that is being deleted.
+            Err(error) if error.cluster_cause().is_some_and(|cause| cause.to_string().contains("being terminated")) => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn remove_objects(&mut self, state: &State) -> Result<(), Error> {
+        let mut lingering = None;
+        for entry in state.stale.iter().chain(&state.inventory).rev() {
+            if self.remove(entry).await? == Removal::Deleting {
+                lingering = Some(&entry.id);
+            }
+        }
+        match lingering.filter(|_| self.target.options.waits_for_deletion) {
+            Some(id) => {
+                self.again_in(Duration::from_secs(5));
+                Err(Error::Waiting(format!("{id} is still being deleted")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn state_without_record(&mut self) -> Result<State, Error> {
+        let (mut inventory, stray_hooks) = self.search_by_label().await?;
+        // What helm-operator installed has no label of ours, but its status has the manifest.
+        if self.front.announced_kinds().is_empty() {
+            let manifest = self.front.published_manifest().await?;
+            let objects = Plan::objects_in(&manifest, &self.target.release, 0, &self.releases.discovery.catalog());
+            inventory.extend(objects.into_iter().flatten().map(|object| object.entry));
+        }
+        Ok(State { inventory, stray_hooks, ..State::default() })
+    }
+}
