@@ -1,0 +1,193 @@
+//! Reads one entry of `watches.yaml`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use opwright_chart::Chart;
+use opwright_manifest::{POD_OVERRIDES_FIELD, PodPath, PodPaths, Selector};
+use opwright_yaml::{Diagnostic, Entry, Node, Span};
+use serde::Deserialize;
+use serde_json::{Map, Value as Json};
+
+use super::source::{Fields, Source};
+use super::{Error, Reach, Surroundings, Watch, environment, parse_duration};
+
+const KEYS: [&str; 12] = [
+    "group",
+    "version",
+    "kind",
+    "chart",
+    "selector",
+    "reconcilePeriod",
+    "watchDependentResources",
+    "overrideValues",
+    // It turns lookups on in helm-operator's comparison; ours always see the cluster.
+    "dryRunOption",
+    "reach",
+    "podPaths",
+    "specPodOverrides",
+];
+
+/// The working folder of an operator's image, which older projects spell out.
+const IMAGE_FOLDER: &str = "/opt/helm";
+
+pub struct Reader<'a> {
+    pub source: Source<'a>,
+    folder: &'a Path,
+    surroundings: &'a Surroundings<'a>,
+    /// By canonical path.
+    charts: HashMap<PathBuf, Arc<Chart>>,
+}
+
+#[derive(Default)]
+struct OverrideValues {
+    parsed: Map<String, Json>,
+    texts: Vec<(String, String)>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(source: Source<'a>, folder: &'a Path, surroundings: &'a Surroundings) -> Self {
+        Self { source, folder, surroundings, charts: HashMap::new() }
+    }
+
+    pub fn read(&mut self, node: &Node) -> Result<Watch, Error> {
+        if let Some(content) = node.get("role").or(node.get("playbook")) {
+            return Err(self.source.error(content.span, "Ansible roles and playbooks are not supported").into());
+        }
+        let fields = self.source.fields(node, &KEYS)?;
+        let flag = |key| fields.get(key).map(|node| self.source.flag(node)).transpose();
+        let (watch_dependents, spec_overrides) = (flag("watchDependentResources")?, flag("specPodOverrides")?);
+        let (version, kind) = (self.source.required(&fields, "version")?.0, self.source.required(&fields, "kind")?.0);
+        let values = self.optional(&fields, "overrideValues", Self::override_values)?;
+        let (chart_path, chart) = self.chart(&fields)?;
+        Ok(Watch {
+            group: self.group(&fields)?,
+            version,
+            kind,
+            selector: self.optional(&fields, "selector", Self::selector)?,
+            reconcile_period: self.optional(&fields, "reconcilePeriod", Self::period)?,
+            watch_dependent_resources: watch_dependents.unwrap_or(true),
+            override_values: values.parsed,
+            override_texts: values.texts,
+            reach: self.optional(&fields, "reach", Self::reach)?,
+            pod_paths: self.optional(&fields, "podPaths", Self::pod_paths)?,
+            spec_has_pod_overrides: spec_overrides.unwrap_or_else(|| !chart.mentions(POD_OVERRIDES_FIELD)),
+            chart,
+            chart_path,
+        })
+    }
+
+    fn optional<T: Default>(
+        &mut self,
+        fields: &Fields,
+        key: &str,
+        read: fn(&mut Self, &Node) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        fields.get(key).map_or_else(|| Ok(T::default()), |node| read(self, node))
+    }
+
+    fn group(&mut self, fields: &Fields) -> Result<String, Diagnostic> {
+        self.optional(fields, "group", |reader, node| reader.source.text(node))
+    }
+
+    fn chart(&mut self, fields: &Fields) -> Result<(PathBuf, Arc<Chart>), Error> {
+        let (written, span) = self.source.required(fields, "chart")?;
+        let path = self.find_chart(Path::new(&written), span)?;
+        let canonical = path.canonicalize().map_err(|source| Error::Read { file: path.clone(), source })?;
+        if let Some(chart) = self.charts.get(&canonical) {
+            return Ok((path, chart.clone()));
+        }
+        let chart = Chart::load(&path).map(Arc::new).map_err(|error| Error::Chart {
+            place: self.source.place(span),
+            path: path.clone(),
+            source: Box::new(error),
+        })?;
+        self.charts.insert(canonical, chart.clone());
+        Ok((path, chart))
+    }
+
+    /// helm-operator knows only the working folder. The other places let a checkout run without being
+    /// laid out as its image is.
+    fn find_chart(&self, written: &Path, span: Span) -> Result<PathBuf, Diagnostic> {
+        let relative = written.strip_prefix(IMAGE_FOLDER).unwrap_or(written);
+        let places = [self.surroundings.working_folder.join(written), self.folder.join(relative)];
+        let found = places.into_iter().chain([self.folder.join("..").join(relative)]).find(|place| place.exists());
+        found.ok_or_else(|| {
+            let error = self.source.error(span, format!("there is no chart at {}", written.display()));
+            error.help("the path starts at the working folder, or at this file's folder")
+        })
+    }
+
+    fn selector(&mut self, node: &Node) -> Result<Selector, Diagnostic> {
+        const PARTS: [&str; 2] = ["matchLabels", "matchExpressions"];
+        let fields = self.source.fields(node, &PARTS)?;
+        let mut selector = Map::new();
+        for (part, node) in PARTS.into_iter().filter_map(|part| Some((part, fields.get(part)?))) {
+            selector.insert(part.to_owned(), scalars_as_text(node.to_json()));
+        }
+        Selector::deserialize(Json::from(selector)).map_err(|cause| self.source.error(node.span, cause.to_string()))
+    }
+
+    fn period(&mut self, node: &Node) -> Result<Option<Duration>, Diagnostic> {
+        let period = parse_duration(&self.source.text(node)?);
+        let period = period.map_err(|cause| self.source.error(node.span, cause.to_string()))?;
+        // Zero leaves the period to the flag.
+        Ok(Some(period).filter(|period| !period.is_zero()))
+    }
+
+    fn reach(&mut self, node: &Node) -> Result<Reach, Diagnostic> {
+        match node.as_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("cluster") => Ok(Reach::Cluster),
+            Some("namespace") => Ok(Reach::Namespace),
+            _ => Err(self.source.error(node.span, "expected `namespace` or `cluster`")),
+        }
+    }
+
+    fn override_values(&mut self, node: &Node) -> Result<OverrideValues, Diagnostic> {
+        let mut values = OverrideValues::default();
+        for Entry { key, value, .. } in self.source.map(node)? {
+            if value.as_map().is_some() {
+                return Err(self.source.error(value.span, "expected text").help("write a nested key as `a.b: text`"));
+            }
+            let (template, unset) = environment::expand(&self.source.text(value)?, self.surroundings.variable);
+            let refuse = |cause| self.source.error(value.span, format!("cannot use the value of `{key}`: {cause}"));
+            let text = opwright_chart::expand_template(&template).map_err(refuse)?;
+            opwright_chart::set_string(&mut values.parsed, &format!("{key}={text}")).map_err(refuse)?;
+            if let Some(name) = unset.filter(|_| text.is_empty()) {
+                self.source.warn(value.span, format!("`{key}` is set to nothing, because ${name} is not set"), None);
+            }
+            values.texts.push((key.clone(), text));
+        }
+        Ok(values)
+    }
+
+    fn pod_paths(&mut self, node: &Node) -> Result<PodPaths, Diagnostic> {
+        self.source.list(node, "a list of kinds, each with a path")?.iter().map(|node| self.pod_path(node)).collect()
+    }
+
+    fn pod_path(&mut self, node: &Node) -> Result<PodPath, Diagnostic> {
+        let fields = self.source.fields(node, &["group", "kind", "template", "podSpec"])?;
+        let is_template = fields.get("podSpec").is_none();
+        if !is_template && fields.get("template").is_some() {
+            return Err(self.source.error(node.span, "expected `template` or `podSpec`, not both"));
+        }
+        let (path, span) = self.source.required(&fields, if is_template { "template" } else { "podSpec" })?;
+        if path.split('.').any(|step| step.is_empty() || step.contains(['[', '/', ' '])) {
+            return Err(self.source.error(span, "expected keys joined by dots, such as `spec.groups.*.template`"));
+        }
+        let (group, kind) = (self.source.required(&fields, "group")?.0, self.source.required(&fields, "kind")?.0);
+        Ok(PodPath { group, kind, path, is_template })
+    }
+}
+
+/// helm-operator takes `shard: 1` for the label value "1".
+fn scalars_as_text(value: Json) -> Json {
+    match value {
+        Json::Bool(_) | Json::Number(_) => value.to_string().into(),
+        Json::Array(items) => items.into_iter().map(scalars_as_text).collect(),
+        Json::Object(entries) => entries.into_iter().map(|(key, value)| (key, scalars_as_text(value))).collect(),
+        Json::Null | Json::String(_) => value,
+    }
+}

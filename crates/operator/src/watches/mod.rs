@@ -1,0 +1,119 @@
+//! Reads `watches.yaml`, which says which chart serves which kind.
+
+mod duration;
+mod entry;
+mod environment;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use opwright_chart::Chart;
+use opwright_manifest::{PodPaths, Selector};
+use opwright_yaml::{Diagnostic, Span};
+use serde_json::{Map, Value as Json};
+
+pub use duration::{DurationError, parse_duration};
+use entry::Reader;
+use source::Source;
+
+#[derive(Clone)]
+pub struct Watch {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub chart: Arc<Chart>,
+    pub chart_path: PathBuf,
+    pub selector: Selector,
+    pub reconcile_period: Option<Duration>,
+    pub watch_dependent_resources: bool,
+    /// Expanded and parsed; they win over a resource's spec.
+    pub override_values: Map<String, Json>,
+    /// Each key with its expanded text, for Events.
+    pub override_texts: Vec<(String, String)>,
+    pub reach: Reach,
+    pub pod_paths: PodPaths,
+    /// False where `spec.podOverrides` is a value of the chart's own.
+    pub spec_has_pod_overrides: bool,
+}
+
+/// Where a resource's children, lookups and references may lie.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reach {
+    #[default]
+    Cluster,
+    Namespace,
+}
+
+pub struct Watches {
+    pub entries: Vec<Watch>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// `Display` is one line, and `report` is the form for a terminal.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}: {source}", file.display())]
+    Read { file: PathBuf, source: io::Error },
+    #[error("{}", .0.summary())]
+    Invalid(#[from] Diagnostic),
+    #[error("{place}: cannot load the chart in {}: {source}", path.display())]
+    Chart { place: String, path: PathBuf, source: Box<opwright_chart::Error> },
+}
+
+impl Error {
+    pub fn report(&self) -> String {
+        match self {
+            Self::Read { .. } => self.to_string(),
+            Self::Invalid(diagnostic) => diagnostic.to_string(),
+            Self::Chart { source, .. } => source.report(),
+        }
+    }
+}
+
+/// What the file's relative paths and variables refer to.
+pub struct Surroundings<'a> {
+    pub working_folder: &'a Path,
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+}
+
+/// Loads the file with this process's working folder and environment.
+pub fn load(file: &Path) -> Result<Watches, Error> {
+    load_with(file, &Surroundings { working_folder: Path::new(""), variable: &|name| std::env::var(name).ok() })
+}
+
+pub fn load_with(file: &Path, surroundings: &Surroundings) -> Result<Watches, Error> {
+    let bytes = std::fs::read(file).map_err(|source| Error::Read { file: file.to_owned(), source })?;
+    let name = file.display().to_string();
+    let text = opwright_yaml::decode(&bytes).map_err(|bad| bad.diagnostic(&name, &String::from_utf8_lossy(&bytes)))?;
+    let mut source = Source::new(&name, &text);
+    let documents = opwright_yaml::parse(&text).map_err(|bad| bad.diagnostic(&name, &text))?;
+    let mut documents = documents.iter().filter(|document| !document.is_null());
+    let nodes = match documents.next() {
+        Some(list) => source.list(list, "a list of watches, each starting with `- `")?,
+        None => &[],
+    };
+    if nodes.is_empty() {
+        return Err(source.error(Span::default(), "the file lists no watches").into());
+    }
+    for ignored in documents {
+        source.warn(ignored.span, "only the first document is read", Some("remove the `---` above".to_owned()));
+    }
+
+    let mut reader = Reader::new(source, file.parent().unwrap_or(file), surroundings);
+    let (mut entries, mut lines) = (Vec::new(), HashMap::new());
+    for node in nodes {
+        let watch = reader.read(node)?;
+        let Watch { group, version, kind, .. } = &watch;
+        if let Some(line) = lines.insert([group, version, kind].map(String::clone), node.span.line(&text)) {
+            return Err(reader.source.error(node.span, format!("line {line} already watches {kind} in {version}")).into());
+        }
+        entries.push(watch);
+    }
+    Ok(Watches { entries, warnings: reader.source.into_warnings() })
+}

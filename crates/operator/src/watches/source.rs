@@ -1,0 +1,101 @@
+//! Typed reads of a YAML file's nodes, with mistakes pointed at in the file.
+
+use std::collections::HashMap;
+
+use opwright_manifest::closest;
+use opwright_yaml::{Diagnostic, Entry, Node, Span};
+use serde_json::Value as Json;
+
+pub struct Source<'a> {
+    file: &'a str,
+    text: &'a str,
+    warnings: Vec<Diagnostic>,
+}
+
+/// The known keys of a map that have a value.
+pub struct Fields<'n> {
+    values: HashMap<&'static str, &'n Node>,
+    span: Span,
+    /// Known keys that an unknown one resembles, with the place of that one.
+    misspelt: HashMap<&'static str, Span>,
+}
+
+impl<'n> Fields<'n> {
+    pub fn get(&self, key: &str) -> Option<&'n Node> {
+        self.values.get(key).copied()
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn new(file: &'a str, text: &'a str) -> Self {
+        Self { file, text, warnings: Vec::new() }
+    }
+
+    pub fn into_warnings(self) -> Vec<Diagnostic> {
+        self.warnings
+    }
+
+    /// `file:line`
+    pub fn place(&self, span: Span) -> String {
+        format!("{}:{}", self.file, span.line(self.text))
+    }
+
+    pub fn error(&self, span: Span, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(self.file, self.text, span, message)
+    }
+
+    pub fn warn(&mut self, span: Span, message: impl Into<String>, help: Option<String>) {
+        let mut warning = Diagnostic::warning(self.file, self.text, span, message);
+        warning.help = help;
+        self.warnings.push(warning);
+    }
+
+    /// Keys match in any case, as in helm-operator. An unknown key is warned of.
+    pub fn fields<'n>(&mut self, node: &'n Node, known: &[&'static str]) -> Result<Fields<'n>, Diagnostic> {
+        let mut fields = Fields { values: HashMap::new(), span: node.span, misspelt: HashMap::new() };
+        for Entry { key, key_span, value } in self.map(node)? {
+            match known.iter().find(|name| name.eq_ignore_ascii_case(key)) {
+                Some(_) if value.is_null() => {}
+                Some(name) => drop(fields.values.insert(name, value)),
+                None => {
+                    let meant = closest(key, known.iter().copied());
+                    fields.misspelt.extend(meant.map(|name| (name, *key_span)));
+                    let help = meant.map(|name| format!("did you mean `{name}`?"));
+                    self.warn(*key_span, format!("the unknown key `{key}` is ignored"), help);
+                }
+            }
+        }
+        Ok(fields)
+    }
+
+    /// The text of a field that must be there and not be empty.
+    pub fn required(&self, fields: &Fields, key: &str) -> Result<(String, Span), Diagnostic> {
+        match (fields.get(key), fields.misspelt.get(key)) {
+            (Some(node), _) if node.as_str() != Some("") => Ok((self.text(node)?, node.span)),
+            (_, Some(span)) => Err(self.error(*span, format!("`{key}` is missing")).help(format!("did you mean `{key}`?"))),
+            _ => Err(self.error(fields.span, format!("`{key}` is missing"))),
+        }
+    }
+
+    /// Numbers and booleans count as their text.
+    pub fn text(&self, node: &Node) -> Result<String, Diagnostic> {
+        match node.as_scalar() {
+            Some(Json::String(text)) => Ok(text.clone()),
+            Some(Json::Null) => Ok(String::new()),
+            Some(other) => Ok(other.to_string()),
+            None => Err(self.error(node.span, "expected text, not a list or a map")),
+        }
+    }
+
+    pub fn flag(&self, node: &Node) -> Result<bool, Diagnostic> {
+        node.as_bool().ok_or_else(|| self.error(node.span, "expected true or false, without quotes"))
+    }
+
+    pub fn list<'n>(&self, node: &'n Node, expected: &str) -> Result<&'n [Node], Diagnostic> {
+        node.as_list().ok_or_else(|| self.error(node.span, format!("expected {expected}")))
+    }
+
+    pub fn map<'n>(&self, node: &'n Node) -> Result<&'n [Entry], Diagnostic> {
+        node.as_map().ok_or_else(|| self.error(node.span, "expected a map of `key: value`"))
+    }
+}
