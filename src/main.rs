@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod connection;
 mod output;
 
 use std::io::{self, Write};

@@ -3,6 +3,7 @@
 //! An `Err` ends the program with code 1, or with code 2 if it is a `clap::Error`.
 
 mod completions;
+mod run;
 mod template;
 mod version;
 
@@ -10,6 +11,8 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run the operator
+    Run(Box<run::Args>),
     /// Render a Helm chart, as `helm template` does
     Template(template::Args),
     /// Print a shell's completion script
@@ -21,6 +24,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(*args),
             Self::Template(args) => template::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Version(args) => version::run(args),

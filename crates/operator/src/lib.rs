@@ -1,1 +1,19 @@
-//! Runs Operator SDK Helm projects.
+//! Runs Operator SDK Helm projects: reads each resource into a release, and reports in its status.
+
+mod annotations;
+mod finalizer;
+mod front;
+mod helm;
+mod inputs;
+mod policy;
+mod run;
+mod settings;
+mod status;
+mod subject;
+mod telling;
+mod values_from;
+pub mod watches;
+
+pub use run::{RunError, run, runtime};
+pub use settings::{Serving, Settings};
+pub use subject::operator_label;

@@ -111,7 +111,10 @@ pub fn load_with(file: &Path, surroundings: &Surroundings) -> Result<Watches, Er
         let watch = reader.read(node)?;
         let Watch { group, version, kind, .. } = &watch;
         if let Some(line) = lines.insert([group, version, kind].map(String::clone), node.span.line(&text)) {
-            return Err(reader.source.error(node.span, format!("line {line} already watches {kind} in {version}")).into());
+            return Err(reader
+                .source
+                .error(node.span, format!("line {line} already watches {kind} in {version}"))
+                .into());
         }
         entries.push(watch);
     }

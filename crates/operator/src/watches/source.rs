@@ -72,7 +72,9 @@ impl<'a> Source<'a> {
     pub fn required(&self, fields: &Fields, key: &str) -> Result<(String, Span), Diagnostic> {
         match (fields.get(key), fields.misspelt.get(key)) {
             (Some(node), _) if node.as_str() != Some("") => Ok((self.text(node)?, node.span)),
-            (_, Some(span)) => Err(self.error(*span, format!("`{key}` is missing")).help(format!("did you mean `{key}`?"))),
+            (_, Some(span)) => {
+                Err(self.error(*span, format!("`{key}` is missing")).help(format!("did you mean `{key}`?")))
+            }
             _ => Err(self.error(fields.span, format!("`{key}` is missing"))),
         }
     }

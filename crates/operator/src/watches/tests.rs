@@ -47,7 +47,8 @@ fn every_field_is_read() {
 
 #[test]
 fn override_values_pass_through_variables_templates_and_set_string() {
-    let watch = watch(r#"overrideValues: {a.image: $IMAGE, a.on: true, list: "{1,2}", tag: '{{ default "x" "$TAG" }}'}"#);
+    let watch =
+        watch(r#"overrideValues: {a.image: $IMAGE, a.on: true, list: "{1,2}", tag: '{{ default "x" "$TAG" }}'}"#);
     let expected = json!({"a": {"image": "web:1", "on": "true"}, "list": ["1", "2"], "tag": "x"});
     assert_eq!(Json::from(watch.override_values), expected);
     assert_eq!(watch.override_texts[0], ("a.image".to_owned(), "web:1".to_owned()));
@@ -56,7 +57,10 @@ fn override_values_pass_through_variables_templates_and_set_string() {
 #[test]
 fn what_has_no_effect_is_warned_of() {
     let warning = |more| with(more).unwrap().warnings[0].summary();
-    assert!(warning("reconcilPeriod: 1m").ends_with(":5: the unknown key `reconcilPeriod` is ignored (did you mean `reconcilePeriod`?)"));
+    assert!(
+        warning("reconcilPeriod: 1m")
+            .ends_with(":5: the unknown key `reconcilPeriod` is ignored (did you mean `reconcilePeriod`?)")
+    );
     assert!(warning("overrideValues: {a: $UNSET}").ends_with(":5: `a` is set to nothing, because $UNSET is not set"));
 }
 

@@ -1,0 +1,48 @@
+//! What a release asks of the resource that owns it.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use opwright_cluster::{Detail, Error, Name};
+use opwright_manifest::{Fingerprint, PodOverrides, Shape, text};
+use opwright_release::Front;
+
+use crate::finalizer::announced_kinds;
+use crate::helm::HelmKind;
+use crate::subject::Subject;
+
+pub(crate) struct ResourceFront<'a> {
+    pub kind: &'a HelmKind,
+    pub name: &'a Name,
+    pub subject: &'a Subject,
+    pub overrides: Result<PodOverrides, String>,
+}
+
+impl Front for ResourceFront<'_> {
+    async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
+        let overrides = self.overrides.clone()?;
+        let policies = self.kind.shared.policies.governing(namespaces).await?;
+        Ok(Shape::new(overrides, self.kind.watch.pod_paths.clone(), policies))
+    }
+
+    fn overrides(&self) -> Fingerprint {
+        Fingerprint::of(&self.overrides.as_ref().map(PodOverrides::digest).ok())
+    }
+
+    fn rollout_slot(&self) -> Instant {
+        self.kind.shared.policies.rollout_slot()
+    }
+
+    async fn announce(&self, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
+        self.kind.hold(self.name, &self.subject.uid, kinds).await
+    }
+
+    fn announced_kinds(&self) -> BTreeSet<(String, String)> {
+        announced_kinds(self.subject)
+    }
+
+    async fn published_manifest(&self) -> Result<String, Error> {
+        let resource = self.kind.shared.client.get(&self.kind.resource, self.name, Detail::Full).await?;
+        Ok(text(&resource.unwrap_or_default()["status"]["deployedRelease"]["manifest"]).to_owned())
+    }
+}

@@ -1,0 +1,222 @@
+//! One watched kind: reads each resource, hands it to its release, and reports.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opwright_cluster::{Cache, Client, Detail, Name, Query, Resource, Subscription, Waker};
+use opwright_engine::{Metrics, Outcome, Queue, Reconciler};
+use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION};
+use opwright_release::{Failure, Owner, Pass, Releases, Report, Step, Target};
+use serde_json::Value as Json;
+use tracing::Instrument;
+
+use crate::Serving;
+use crate::annotations::{self, VALUES_FROM};
+use crate::front::ResourceFront;
+use crate::inputs::Spec;
+use crate::policy::Policies;
+use crate::status::Written;
+use crate::subject::{Share, Subject, Subjects, operator_label};
+use crate::values_from::{Reference, ReferenceError, Referenced};
+use crate::watches::Watch;
+
+/// For a write to the resource itself, or a read of its references, that failed.
+const RETRY: Duration = Duration::from_secs(2);
+
+pub(crate) struct Shared {
+    pub client: Client,
+    pub releases: Releases,
+    pub policies: Policies,
+    pub metrics: Arc<Metrics>,
+    pub serving: Serving,
+    /// The operator's own, where the releases of cluster-scoped resources live.
+    pub namespace: String,
+}
+
+pub(crate) struct HelmKind {
+    pub shared: Arc<Shared>,
+    pub watch: Watch,
+    pub resource: Arc<Resource>,
+    pub share: Share,
+    pub queue: Arc<Queue>,
+    /// By namespace; one with none where all are watched.
+    caches: Vec<(String, Cache<Subjects>)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Memo {
+    release: opwright_release::Memo,
+    references: Option<Box<ReadReferences>>,
+    written: Option<Written>,
+    failed_reports: u32,
+}
+
+struct ReadReferences {
+    annotation: String,
+    at: Instant,
+    subscriptions: Vec<Subscription>,
+    outcome: Result<Referenced, ReferenceError>,
+}
+
+impl HelmKind {
+    pub fn start(shared: Arc<Shared>, watch: Watch, resource: Arc<Resource>, share: Share) -> Self {
+        let queue = Queue::new(shared.metrics.controller(&resource.kind, shared.serving.workers));
+        let subjects = Arc::new(Subjects { share: share.clone(), queue: queue.clone() });
+        let watches_all = shared.serving.namespaces.is_empty() || !resource.namespaced;
+        let namespaces = if watches_all { vec![String::new()] } else { shared.serving.namespaces.clone() };
+        let start = |namespace: String| {
+            let query = Query {
+                resource: resource.clone(),
+                namespace: namespace.clone(),
+                labels: String::new(),
+                detail: Detail::Full,
+            };
+            (namespace, Cache::start(shared.client.clone(), query, subjects.clone()))
+        };
+        let caches = namespaces.into_iter().map(start).collect();
+        Self { shared, watch, resource, share, queue, caches }
+    }
+
+    pub async fn filled(&self) -> Result<(), opwright_cluster::Error> {
+        for (_, cache) in &self.caches {
+            cache.filled().await?;
+        }
+        Ok(())
+    }
+
+    fn cache(&self, namespace: &str) -> Option<&Cache<Subjects>> {
+        self.caches.iter().find(|(covered, _)| covered.is_empty() || covered == namespace).map(|(_, cache)| cache)
+    }
+
+    pub fn subject(&self, name: &Name) -> Option<Arc<Subject>> {
+        self.cache(&name.namespace)?.get(name).filter(|subject| subject.is_served)
+    }
+
+    pub fn wrote(&self, object: &Json) -> Option<Arc<Subject>> {
+        self.cache(&Name::of(object).namespace).map(|cache| cache.wrote(object))
+    }
+
+    fn target(&self, name: &Name, subject: &Subject) -> (Target, Vec<String>) {
+        let (options, notices) = annotations::read(subject, &self.watch, self.shared.serving.reconcile_period);
+        let Resource { group, kind, .. } = Resource::clone(&self.resource);
+        let owner = Owner {
+            id: ObjectId { group, kind, namespace: name.namespace.clone(), name: name.name.clone() },
+            api_version: self.resource.api_version(),
+            uid: subject.uid.clone(),
+            operator: operator_label(&self.resource),
+        };
+        let namespace = if name.namespace.is_empty() { &self.shared.namespace } else { &name.namespace };
+        (Target { release: Name::new(namespace, &name.name), owner, chart: self.watch.chart.clone(), options }, notices)
+    }
+
+    /// Reads the resource's references again if they may have changed.
+    async fn follow_references(
+        &self,
+        annotation: &str,
+        target: &Target,
+        waker: &Waker,
+        memo: &mut Memo,
+    ) -> Result<(), String> {
+        let is_current = |read: &ReadReferences| {
+            let is_poll_due = read.at.elapsed() >= target.options.period;
+            read.annotation == annotation
+                && !matches!(read.outcome, Err(ReferenceError::Unreachable(..)))
+                && !read.subscriptions.iter().any(|watch| watch.has_changed() || (is_poll_due && watch.is_blind()))
+        };
+        if memo.references.as_deref().is_some_and(is_current) {
+            return Ok(());
+        }
+        let (references, namespace) = (Reference::list(annotation)?, &target.release.namespace);
+        let mut subscriptions = Vec::new();
+        for reference in &references {
+            let changes = self.shared.releases.changes();
+            subscriptions
+                .push(changes.subscribe(&reference.resource(), reference.name(namespace), waker.clone()).await);
+        }
+        let (at, outcome) = (Instant::now(), Referenced::read(&self.shared.client, namespace, &references).await);
+        memo.references =
+            Some(Box::new(ReadReferences { annotation: annotation.to_owned(), at, subscriptions, outcome }));
+        Ok(())
+    }
+
+    async fn values(
+        &self,
+        subject: &Subject,
+        spec: &mut Spec,
+        target: &Target,
+        waker: &Waker,
+        memo: &mut Memo,
+    ) -> Result<opwright_release::Values, String> {
+        match subject.annotation(VALUES_FROM) {
+            Some(annotation) => self.follow_references(annotation, target, waker, memo).await?,
+            None => memo.references = None,
+        }
+        match memo.references.as_ref().map(|read| &read.outcome) {
+            Some(Ok(referenced)) => spec.take_values(referenced, &self.watch),
+            Some(Err(error)) => Err(error.to_string()),
+            None => spec.take_values(&Referenced::default(), &self.watch),
+        }
+    }
+
+    async fn serve(&self, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
+        let (target, notices) = self.target(name, subject);
+        let waker = self.queue.waker(name);
+        let spec = serde_json::from_str(&subject.spec).unwrap_or(Json::Bool(false));
+        let mut spec = Spec::new(spec, subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
+        let values = match subject.is_deleting {
+            true => None,
+            false => Some(self.values(subject, &mut spec, &target, &waker, memo).await),
+        };
+        // Faulty overrides must not block a deletion.
+        let overrides =
+            spec.overrides.or_else(|fault| if subject.is_deleting { Ok(Default::default()) } else { Err(fault) });
+        let front = ResourceFront { kind: self, name, subject, overrides };
+        let mut pass = Pass::new(&self.shared.releases, &target, &front, &mut memo.release, &waker);
+        let mut report = match &values {
+            Some(values) => pass.reconcile(values.as_ref().map_err(String::clone)).await,
+            None => self.finalize(&mut pass, name, subject).await,
+        };
+        report.notices.extend(notices);
+        let reported = self.report(&target, subject, &report, &mut pass, &mut memo.written).await;
+
+        let is_unreachable = |read: &ReadReferences| matches!(read.outcome, Err(ReferenceError::Unreachable(..)));
+        let must_retry = reported.is_err() || memo.references.as_deref().is_some_and(is_unreachable);
+        if let Err(error) = reported {
+            tracing::error!(%error, "cannot write the resource's status");
+        }
+        memo.failed_reports = if must_retry { memo.failed_reports + 1 } else { 0 };
+        let retry = must_retry.then(|| Instant::now() + RETRY * memo.failed_reports.min(30));
+        let again = report.again.into_iter().chain(retry).min();
+        if must_retry || report.failure.is_some() { Outcome::Failed(again) } else { Outcome::Succeeded(again) }
+    }
+
+    async fn finalize(&self, pass: &mut Pass<'_, ResourceFront<'_>>, name: &Name, subject: &Subject) -> Report {
+        let mut report = pass.uninstall().await;
+        if report.failure.is_none()
+            && report.waiting.is_none()
+            && let Err(error) = self.let_go(name, &subject.uid).await
+        {
+            report.failure =
+                Some(Failure { step: Step::Uninstall, message: format!("cannot remove the finalizer: {error}") });
+            report.again = Some(Instant::now() + RETRY);
+        }
+        report
+    }
+}
+
+impl Reconciler for HelmKind {
+    type Memo = Memo;
+
+    async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
+        let Resource { group, version, kind, .. } = &*self.resource;
+        let metrics = &self.shared.metrics;
+        let Some(subject) = self.subject(name).filter(|subject| !subject.is_deleting || subject.has_our_finalizer())
+        else {
+            metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
+            return Outcome::Gone;
+        };
+        metrics.resource_seen(group, version, kind, &name.namespace, &name.name, subject.created);
+        let span = tracing::error_span!("pass", kind, namespace = name.namespace, name = name.name);
+        self.serve(name, &subject, memo).instrument(span).await
+    }
+}

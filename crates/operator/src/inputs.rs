@@ -1,0 +1,52 @@
+//! From a resource to the chart's values and its pod overrides. No I/O.
+
+use std::sync::Arc;
+
+use opwright_manifest::{POD_OVERRIDES_FIELD, PodOverrides, Secrets};
+use opwright_release::Values;
+use serde_json::{Map, Value as Json};
+
+use crate::values_from::Referenced;
+use crate::watches::Watch;
+
+/// A resource's `spec`, less what is meant for us rather than for the chart.
+pub struct Spec {
+    values: Result<Map<String, Json>, String>,
+    pub overrides: Result<PodOverrides, String>,
+}
+
+impl Spec {
+    pub fn new(spec: Json, overrides_annotation: Option<&str>, watch: &Watch) -> Self {
+        let mut values = match spec {
+            Json::Object(values) => Ok(values),
+            Json::Null => Ok(Map::new()),
+            _ => Err("spec must be a map of the chart's values".to_owned()),
+        };
+        let field =
+            values.as_mut().ok().filter(|_| watch.spec_has_pod_overrides).and_then(|v| v.remove(POD_OVERRIDES_FIELD));
+        let overrides =
+            PodOverrides::of_resource(field.as_ref(), overrides_annotation).map_err(|error| error.to_string());
+        Self { values, overrides }
+    }
+
+    /// Later ones win: referenced files, the spec, referenced single values, the watch's `overrideValues`.
+    pub fn take_values(&mut self, referenced: &Referenced, watch: &Watch) -> Result<Values, String> {
+        let spec = std::mem::replace(&mut self.values, Ok(Map::new()))?;
+        let mut map = referenced.files.clone();
+        merge(&mut map, spec);
+        referenced.set_single_values(&mut map)?;
+        merge(&mut map, watch.override_values.clone());
+        let mut secrets: Secrets = referenced.secrets.clone();
+        map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
+        Ok(Values { map: Arc::new(map), secrets })
+    }
+}
+
+pub(crate) fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(Json::Object(base)), Json::Object(over)) => merge(base, over),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Starts a controller for each entry of a watches file.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use opwright_cluster::{Catalog, Discovery, Resource, Scope};
+use opwright_engine::{Controller, Process, ProcessError, patiently};
+use opwright_release::Releases;
+use tokio::task::JoinSet;
+
+use crate::helm::{HelmKind, Shared};
+use crate::policy::{Policies, PolicyError};
+use crate::subject::{Share, operator_label};
+use crate::watches::Watch;
+use crate::{Serving, Settings};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Process(#[from] ProcessError),
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error("cannot start the runtime: {0}")]
+    Runtime(std::io::Error),
+    #[error("cannot learn which kinds the cluster serves: {0}")]
+    Discovery(opwright_cluster::Error),
+    #[error("the watches file names the kind {kind} in {api_version}, {lack}")]
+    NotServed { api_version: String, kind: String, lack: String },
+    #[error("cannot watch {kind} resources: {cause}")]
+    Watch { kind: String, cause: opwright_cluster::Error },
+}
+
+/// A runtime with one thread for all requests, and threads that can render.
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().thread_stack_size(opwright_chart::RENDER_STACK_BYTES).build()
+}
+
+/// Runs the operator until SIGTERM or SIGINT.
+pub fn run(watches: Vec<Watch>, settings: Settings) -> Result<(), RunError> {
+    let runtime = runtime().map_err(RunError::Runtime)?;
+    let outcome = runtime.block_on(async {
+        let policies = Policies::from_files(&settings.policy_files, settings.policy_rollout_rate)?;
+        let process = Process::start(settings.process).await?;
+        process.lead(serve(&process, watches, settings.serving, policies)).await
+    });
+    // A runaway render is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(process: &Process, watches: Vec<Watch>, serving: Serving, policies: Policies) -> Result<(), RunError> {
+    let client = &process.client;
+    let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
+    let entries = assign(watches, &discovery.catalog(), &serving)?;
+    let operators: BTreeSet<String> = entries.iter().map(|(_, resource, _)| operator_label(resource)).collect();
+    let settings = opwright_release::Settings {
+        scope: if serving.namespaces.is_empty() { Scope::Cluster } else { Scope::Namespace },
+        operators: operators.into_iter().collect(),
+        max_history: serving.max_history,
+    };
+    let shared = Arc::new(Shared {
+        releases: Releases::new(client.clone(), discovery, settings),
+        client: client.clone(),
+        metrics: process.metrics.clone(),
+        namespace: process.namespace.clone(),
+        serving,
+        policies,
+    });
+    let mut controllers = JoinSet::new();
+    for (watch, resource, share) in entries {
+        let kind = HelmKind::start(shared.clone(), watch, resource, share);
+        let name = kind.resource.kind.clone();
+        patiently(|| kind.filled()).await.map_err(|cause| RunError::Watch { kind: name.clone(), cause })?;
+        tracing::info!(
+            kind = name,
+            apiVersion = kind.resource.api_version(),
+            chart = kind.watch.chart.name(),
+            "watching"
+        );
+        let controller =
+            Controller { queue: kind.queue.clone(), workers: shared.serving.workers, reconciler: Arc::new(kind) };
+        controllers.spawn(controller.run(process.stop.clone()));
+    }
+    process.stop.asked().await;
+    controllers.join_all().await;
+    Ok(())
+}
+
+/// Gives each resource to one entry, although the API server shows it in every version of its kind.
+fn assign(
+    watches: Vec<Watch>,
+    catalog: &Catalog,
+    serving: &Serving,
+) -> Result<Vec<(Watch, Arc<Resource>, Share)>, RunError> {
+    let mut found = Vec::new();
+    for watch in watches {
+        found.push((find(&watch, catalog)?, watch));
+    }
+    found.sort_by_key(|(resource, _)| catalog.preferred(&resource.group, &resource.kind) != Some(resource));
+    let mut entries: Vec<(Watch, Arc<Resource>, Share)> = Vec::new();
+    for (resource, watch) in found {
+        let rivals = entries
+            .iter()
+            .map(|(rival, ..)| rival)
+            .filter(|rival| (&rival.group, &rival.kind) == (&watch.group, &watch.kind));
+        let mut taken = Vec::new();
+        for rival in rivals {
+            tracing::warn!(
+                "the watches file names {} in both {} and {}, but these are the same resources; \
+                 one that both entries select is served by the entry for {} alone",
+                watch.kind,
+                rival.version,
+                watch.version,
+                rival.version,
+            );
+            taken.push(rival.selector.clone());
+        }
+        if !taken.iter().any(|selector| selector.is_empty()) {
+            let share = Share::new(watch.selector.and(&serving.selector), taken);
+            entries.push((watch, resource, share));
+        }
+    }
+    Ok(entries)
+}
+
+fn find(watch: &Watch, catalog: &Catalog) -> Result<Arc<Resource>, RunError> {
+    let api_version = format!("{}/{}", watch.group, watch.version).trim_start_matches('/').to_owned();
+    if let Some(resource) = catalog.find(&api_version, &watch.kind) {
+        return Ok(resource.clone());
+    }
+    let alike = catalog.resources().filter(|resource| resource.kind.eq_ignore_ascii_case(&watch.kind));
+    let alike: BTreeSet<String> =
+        alike.map(|resource| format!("{} in {}", resource.kind, resource.api_version())).collect();
+    let lack = match Vec::from_iter(alike).join(" and ").as_str() {
+        "" => "which the cluster does not serve: install its CustomResourceDefinition (CRD)".to_owned(),
+        served => {
+            format!("but the cluster serves {served}: make the watch and the CustomResourceDefinition (CRD) agree")
+        }
+    };
+    Err(RunError::NotServed { api_version, kind: watch.kind.clone(), lack })
+}

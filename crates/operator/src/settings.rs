@@ -1,0 +1,28 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use opwright_engine::ProcessSettings;
+use opwright_manifest::Selector;
+
+/// What `opwright run` was told by its flags and environment.
+pub struct Settings {
+    pub process: ProcessSettings,
+    pub serving: Serving,
+    pub policy_files: Vec<PathBuf>,
+    /// How many resources a change of policy reaches each second.
+    pub policy_rollout_rate: f64,
+}
+
+/// How each watched kind is served.
+pub struct Serving {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    /// The shard: only resources with these labels are served.
+    pub selector: Selector,
+    pub reconcile_period: Duration,
+    /// Passes at a time, for each kind.
+    pub workers: usize,
+    /// 0 keeps every revision.
+    pub max_history: usize,
+    pub suppress_override_values: bool,
+}

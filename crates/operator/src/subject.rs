@@ -1,0 +1,126 @@
+//! What is remembered of a watched resource.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use opwright_cluster::{Name, Resource, Summarizer};
+use opwright_engine::{Conditions, Queue};
+use opwright_manifest::{Fingerprint, Selector, items, text};
+use opwright_release::Published;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use crate::annotations;
+use crate::finalizer::{FINALIZERS, SERVED_BY};
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Subject {
+    /// False for a resource that another shard or entry looks after; nothing else is kept of it.
+    pub is_served: bool,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub created: i64,
+    pub is_deleting: bool,
+    pub finalizers: Vec<String>,
+    /// Ours and the incumbent's.
+    pub annotations: Vec<(String, String)>,
+    /// As JSON text, which takes a fraction of the memory of a tree.
+    pub spec: Box<str>,
+    pub conditions: Conditions,
+    pub observed_generation: Option<i64>,
+    /// Of the notes and manifest in its status.
+    pub published: Option<Fingerprint>,
+}
+
+impl Subject {
+    pub fn of(object: &Json) -> Self {
+        let (metadata, status) = (&object["metadata"], &object["status"]);
+        let conditions = Conditions::of(object);
+        let notes = conditions.get("Deployed").map_or("", |deployed| &deployed.message);
+        let annotated = metadata["annotations"].as_object().into_iter().flatten();
+        Self {
+            is_served: true,
+            uid: text(&metadata["uid"]).to_owned(),
+            resource_version: text(&metadata["resourceVersion"]).to_owned(),
+            generation: metadata["generation"].as_i64().unwrap_or(0),
+            created: text(&metadata["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second),
+            is_deleting: metadata["deletionTimestamp"].is_string(),
+            finalizers: items(&metadata["finalizers"]).iter().map(|name| text(name).to_owned()).collect(),
+            annotations: annotated
+                .filter(|(key, _)| annotations::concerns_us(key))
+                .map(|(key, value)| (key.clone(), text(value).to_owned()))
+                .collect(),
+            spec: object["spec"].to_string().into(),
+            observed_generation: status["observedGeneration"].as_i64(),
+            published: status["deployedRelease"]["manifest"]
+                .as_str()
+                .map(|manifest| Published::fingerprint(notes, manifest)),
+            conditions,
+        }
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn has_our_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|name| FINALIZERS.contains(&name.as_str()))
+    }
+}
+
+/// Which resources of a kind one controller serves.
+#[derive(Clone)]
+pub(crate) struct Share {
+    selector: Selector,
+    /// Selectors of entries that come first.
+    taken: Vec<Selector>,
+    /// Written on the resources it serves; none where it serves all.
+    pub mark: Option<String>,
+}
+
+impl Share {
+    pub fn new(selector: Selector, taken: Vec<Selector>) -> Self {
+        let exceptions = taken.iter().map(|selector| format!(" except {selector}"));
+        let mark: String = [selector.to_string()].into_iter().chain(exceptions).collect();
+        Self { selector, taken, mark: Some(mark).filter(|mark| !mark.is_empty()) }
+    }
+
+    fn includes(&self, object: &Json) -> bool {
+        let Some(mark) = &self.mark else { return true };
+        let metadata = &object["metadata"];
+        let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
+        // One that lost its labels, and that nobody has taken over since, must still be able to go.
+        (metadata["deletionTimestamp"].is_string() && metadata["annotations"][SERVED_BY] == *mark)
+            || (self.selector.matches(&labels) && !self.taken.iter().any(|selector| selector.matches(&labels)))
+    }
+}
+
+pub(crate) struct Subjects {
+    pub share: Share,
+    pub queue: Arc<Queue>,
+}
+
+impl Summarizer for Subjects {
+    type Summary = Subject;
+
+    fn summarize(&self, object: &Json) -> Subject {
+        if self.share.includes(object) { Subject::of(object) } else { Subject::default() }
+    }
+
+    fn changed(&self, name: &Name, subject: &Subject) {
+        if subject.is_served {
+            self.queue.add(name);
+        }
+    }
+}
+
+/// Names a watched kind within the 63 characters of a label's value.
+pub fn operator_label(resource: &Resource) -> String {
+    let name = format!("{}.{}", resource.kind.to_lowercase(), resource.group).trim_end_matches('.').to_owned();
+    if name.len() <= 63 {
+        name
+    } else {
+        format!("{}-{}", &name[..name.floor_char_boundary(46)], Fingerprint::of(&name))
+    }
+}

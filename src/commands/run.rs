@@ -1,0 +1,313 @@
+//! `opwright run`, with the flags and environment of `helm-operator run`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::BoolishValueParser;
+use opwright_cluster::{LeaseSettings, Name};
+use opwright_engine::logging::{self, Encoder, LogSettings, Threshold, TimeEncoding};
+use opwright_engine::{ProcessSettings, ServerSettings};
+use opwright_manifest::Selector;
+use opwright_operator::watches::{self, parse_duration};
+use opwright_operator::{Serving, Settings};
+
+use crate::connection::ConnectionArgs;
+
+#[derive(clap::Args)]
+#[command(after_help = "Environment:
+  WATCH_NAMESPACE  Namespaces to serve, joined by commas [default: all]
+  POD_NAMESPACE    The operator's own namespace [default: the context's]
+  OPERATOR_NAME    Stands in for --leader-election-id")]
+pub struct Args {
+    /// Says which chart serves which kind
+    #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
+    watches_file: PathBuf,
+    /// How often to look at what cannot be watched; a watch entry or an annotation overrides it
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    reconcile_period: Duration,
+    /// How many resources of a kind to work on at once [default: the number of CPUs, at least 4]
+    #[arg(long, value_name = "COUNT")]
+    max_concurrent_reconciles: Option<usize>,
+    /// How many revisions of a release to keep; 0 keeps all
+    #[arg(long, value_name = "COUNT", default_value = "10")]
+    max_history: usize,
+    /// Serve only resources with these labels, as one shard of several
+    #[arg(long, value_name = "SELECTOR")]
+    watch_label_selector: Option<Selector>,
+    /// Keep the text of overrideValues out of Events
+    #[arg(long, go_switch())]
+    suppress_override_values: Option<bool>,
+    /// A file of WorkloadPolicy documents; may be repeated
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// How many resources a change of policy reaches each second
+    #[arg(long, value_name = "RATE", default_value = "2", value_parser = parse_rate)]
+    policy_rollout_rate: f64,
+    #[arg(long, hide = true)]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+    #[command(flatten)]
+    election: ElectionArgs,
+    #[command(flatten)]
+    servers: ServerArgs,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Leader election")]
+struct ElectionArgs {
+    /// Work only while holding a Lease, so that replicas can stand by
+    #[arg(long, go_switch())]
+    leader_elect: Option<bool>,
+    #[arg(long, go_switch(), hide = true)]
+    enable_leader_election: Option<bool>,
+    /// The Lease's name
+    #[arg(long, value_name = "NAME")]
+    leader_election_id: Option<String>,
+    /// The Lease's namespace [default: the operator's own]
+    #[arg(long, value_name = "NAME")]
+    leader_election_namespace: Option<String>,
+    /// How long a replica waits for a silent leader
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_duration)]
+    leader_elect_lease_duration: Duration,
+    /// How long the leader works without a renewal
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    leader_elect_renew_deadline: Duration,
+    /// The time between attempts to take or renew the Lease
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_duration)]
+    leader_elect_retry_period: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Probes and metrics")]
+struct ServerArgs {
+    /// Where to serve /healthz and /readyz; 0 turns them off
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    health_probe_bind_address: String,
+    /// Where to serve /metrics; 0 turns it off [default: :8080]
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_bind_address: Option<String>,
+    #[arg(long, hide = true)]
+    metrics_addr: Option<String>,
+    /// Serve metrics over TLS
+    #[arg(long, go_switch())]
+    metrics_secure: Option<bool>,
+    /// Serve metrics only to those whom RBAC allows; needs --metrics-secure
+    #[arg(long, go_switch())]
+    metrics_require_rbac: Option<bool>,
+    /// A folder with tls.crt and tls.key; while it has none, the certificate is self-signed
+    #[arg(long, value_name = "DIR", default_value = "/tmp/k8s-metrics-server/serving-certs")]
+    metrics_cert_path: PathBuf,
+    /// Offer HTTP/2 for metrics
+    #[arg(long, go_switch())]
+    enable_http2: Option<bool>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logs")]
+struct LogArgs {
+    /// Default to console lines at debug level
+    #[arg(long, go_switch())]
+    zap_devel: Option<bool>,
+    /// json or console [default: json]
+    #[arg(long, value_name = "FORMAT")]
+    zap_encoder: Option<Encoder>,
+    /// debug, info, warn, error, panic, or a verbosity above 0 [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    zap_log_level: Option<Threshold>,
+    /// The level from which a line names its place in the source [default: error]
+    #[arg(long, value_name = "LEVEL")]
+    zap_stacktrace_level: Option<Threshold>,
+    /// rfc3339, rfc3339nano, iso8601, epoch, millis or nanos
+    #[arg(long, value_name = "FORMAT", default_value = "rfc3339")]
+    zap_time_encoding: TimeEncoding,
+}
+
+trait GoSwitch {
+    /// Go's boolean flags: `--flag`, `--flag=true` or `--flag=false`.
+    fn go_switch(self) -> Self;
+}
+
+impl GoSwitch for clap::Arg {
+    fn go_switch(self) -> Self {
+        let switch = self.num_args(0..=1).require_equals(true).default_missing_value("true").value_name("BOOL");
+        switch.value_parser(BoolishValueParser::new()).hide_possible_values(true)
+    }
+}
+
+/// From here on a failure is told in the log, whose readers expect one format.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    logging::init(&args.logs.settings());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    Ok(match operate(args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{}", crate::output::causes(&error));
+            ExitCode::FAILURE
+        }
+    })
+}
+
+fn operate(args: Args) -> anyhow::Result<()> {
+    let settings = args.settings(&|name| std::env::var(name).ok())?;
+    let watches = watches::load(&args.watches_file)?;
+    for warning in &watches.warnings {
+        tracing::warn!("{}", warning.summary());
+    }
+    Ok(opwright_operator::run(watches.entries, settings)?)
+}
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Args {
+    fn settings(&self, variable: Environment) -> anyhow::Result<Settings> {
+        ensure!(self.config.is_none(), "--config is not supported: give the file's settings as flags");
+        let namespaces = variable("WATCH_NAMESPACE").unwrap_or_default();
+        let mut namespaces: Vec<_> = namespaces.split(',').map(str::trim).filter(|n| !n.is_empty()).map(str::to_owned).collect();
+        namespaces.sort();
+        namespaces.dedup();
+        // A pass mostly waits for the API server, so even one CPU can serve several.
+        let default_workers = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).max(4);
+        Ok(Settings {
+            process: ProcessSettings {
+                connection: self.connection.settings(),
+                servers: self.servers.settings()?,
+                lease: self.election.settings(variable)?,
+            },
+            serving: Serving {
+                namespaces,
+                selector: self.watch_label_selector.clone().unwrap_or_default(),
+                reconcile_period: self.reconcile_period,
+                workers: self.max_concurrent_reconciles.unwrap_or_else(default_workers).max(1),
+                max_history: self.max_history,
+                suppress_override_values: self.suppress_override_values == Some(true),
+            },
+            policy_files: self.policy.clone(),
+            policy_rollout_rate: self.policy_rollout_rate,
+        })
+    }
+}
+
+impl ElectionArgs {
+    fn settings(&self, variable: Environment) -> anyhow::Result<Option<LeaseSettings>> {
+        let elect = either(("--leader-elect", self.leader_elect), ("--enable-leader-election", self.enable_leader_election))?;
+        if elect != Some(true) {
+            return Ok(None);
+        }
+        let id = self.leader_election_id.clone().or_else(|| variable("OPERATOR_NAME")).filter(|id| !id.is_empty());
+        let id = id.context("--leader-elect needs --leader-election-id")?;
+        let (duration, renew_deadline, retry_period) =
+            (self.leader_elect_lease_duration, self.leader_elect_renew_deadline, self.leader_elect_retry_period);
+        ensure!(
+            duration > renew_deadline && renew_deadline > retry_period && !retry_period.is_zero(),
+            "--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline, \
+             and that longer than --leader-elect-retry-period, which cannot be 0"
+        );
+        let name = Name::new(self.leader_election_namespace.as_deref().unwrap_or_default(), &id);
+        Ok(Some(LeaseSettings { name, duration, renew_deadline, retry_period }))
+    }
+}
+
+impl ServerArgs {
+    fn settings(&self) -> anyhow::Result<ServerSettings> {
+        let (secure, require_rbac) = (self.metrics_secure == Some(true), self.metrics_require_rbac == Some(true));
+        ensure!(secure || !require_rbac, "--metrics-require-rbac needs --metrics-secure: tokens must not travel in the clear");
+        let metrics_address =
+            either(("--metrics-bind-address", self.metrics_bind_address.as_deref()), ("--metrics-addr", self.metrics_addr.as_deref()))?;
+        Ok(ServerSettings {
+            probe_address: self.health_probe_bind_address.clone(),
+            metrics_address: metrics_address.filter(|address| !address.is_empty()).unwrap_or(":8080").to_owned(),
+            metrics_secure: secure,
+            metrics_require_rbac: require_rbac,
+            metrics_cert_dir: Some(self.metrics_cert_path.clone()),
+            enable_http2: self.enable_http2 == Some(true),
+        })
+    }
+}
+
+impl LogArgs {
+    fn settings(&self) -> LogSettings {
+        LogSettings {
+            development: self.zap_devel == Some(true),
+            encoder: self.zap_encoder,
+            level: self.zap_log_level,
+            stacktrace_level: self.zap_stacktrace_level,
+            time_encoding: self.zap_time_encoding,
+        }
+    }
+}
+
+/// The value of a flag that has a new and an old spelling.
+fn either<T>((new_name, new): (&str, Option<T>), (old_name, old): (&str, Option<T>)) -> anyhow::Result<Option<T>> {
+    if new.is_some() && old.is_some() {
+        bail!("only one of {new_name} and {old_name} may be set");
+    }
+    Ok(new.or(old))
+}
+
+fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate| (0.001..f64::INFINITY).contains(rate)).ok_or("expected a number of at least 0.001")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::Command;
+
+    fn parse(line: &str) -> Args {
+        let cli = crate::cli::parse(format!("opwright {line}").split(' ').map(Into::into).collect()).unwrap();
+        let Command::Run(args) = cli.command else { panic!("{line} is another command") };
+        *args
+    }
+
+    fn settings(line: &str) -> anyhow::Result<Settings> {
+        parse(line).settings(&|name| match name {
+            "WATCH_NAMESPACE" => Some("b, a,,b".to_owned()),
+            _ => None,
+        })
+    }
+
+    #[test]
+    fn a_scaffolded_deployments_arguments_follow_the_entry_points() {
+        let line = "run --watches-file=./watches.yaml --metrics-require-rbac --metrics-secure --metrics-bind-address=:8443 \
+                    --leader-elect --leader-election-id=demo --watches-file other.yaml";
+        assert_eq!(parse(line).watches_file, PathBuf::from("other.yaml"));
+        let Settings { process, serving, .. } = settings(line).unwrap();
+        assert!(process.servers.metrics_secure && process.servers.metrics_address == ":8443");
+        assert_eq!(process.lease.unwrap().name, Name::new("", "demo"));
+        assert_eq!(serving.namespaces, ["a", "b"]);
+    }
+
+    #[test]
+    fn flags_take_gos_forms_and_may_precede_the_command() {
+        let process = settings("--metrics-addr 127.0.0.1:1 --leader-elect=false run").unwrap().process;
+        assert!(process.lease.is_none() && process.servers.metrics_address == "127.0.0.1:1");
+        assert_eq!(parse("--context version run").connection.settings().context.unwrap(), "version");
+    }
+
+    #[test]
+    fn the_operators_name_stands_in_for_the_election_id() {
+        let settings = parse("run --enable-leader-election").settings(&|_| Some("legacy".to_owned())).unwrap();
+        assert_eq!(settings.process.lease.unwrap().name.name, "legacy");
+    }
+
+    #[test]
+    fn flags_that_contradict_each_other_are_refused() {
+        for (flags, expected) in [
+            ("--leader-elect --enable-leader-election", "only one of"),
+            ("--metrics-addr=:1 --metrics-bind-address=:1", "only one of"),
+            ("--metrics-require-rbac", "needs --metrics-secure"),
+            ("--leader-elect", "needs --leader-election-id"),
+            ("--leader-elect --leader-election-id=a --leader-elect-renew-deadline=15s", "must be longer"),
+            ("--config=manager.yaml", "not supported"),
+        ] {
+            let error = settings(&format!("run {flags}")).err().unwrap().to_string();
+            assert!(error.contains(expected), "{flags}: {error}");
+        }
+    }
+}
