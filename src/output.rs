@@ -11,15 +11,21 @@ pub fn print(data: impl AsRef<[u8]>) -> io::Result<()> {
     }
 }
 
-/// An error and its causes, each said once. A drawn diagnostic brings its own heading.
+/// An error as a terminal shows it. A drawn diagnostic brings its own heading.
 pub fn describe(error: &anyhow::Error) -> String {
+    let text = causes(error);
+    if text.starts_with("error") { text } else { format!("error: {text}") }
+}
+
+/// An error and its causes, each said once.
+pub fn causes(error: &anyhow::Error) -> String {
     let mut text = error.to_string();
     for cause in error.chain().skip(1).map(ToString::to_string) {
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");
         }
     }
-    if text.starts_with("error") { text } else { format!("error: {text}") }
+    text
 }
 
 #[cfg(test)]
