@@ -55,7 +55,8 @@ pub fn normalize(object: &mut Json) {
 const SERVER_METADATA: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
-fn is_built_in(group: &str) -> bool {
+/// Whether Kubernetes itself serves the group, as far as its name tells.
+pub fn is_built_in(group: &str) -> bool {
     !group.contains('.')
         || (group.ends_with(".k8s.io") && group.matches('.').count() == 2)
         || matches!(group, "rbac.authorization.k8s.io" | "flowcontrol.apiserver.k8s.io")

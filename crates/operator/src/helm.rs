@@ -49,6 +49,8 @@ pub(crate) struct Memo {
     references: Option<Box<ReadReferences>>,
     written: Option<Written>,
     failed_reports: u32,
+    /// The UID of the resource once we have let it go, which the watch may take a moment to show.
+    finalized: Option<String>,
 }
 
 struct ReadReferences {
@@ -176,6 +178,9 @@ impl HelmKind {
             Some(values) => pass.reconcile(values.as_ref().map_err(String::clone)).await,
             None => self.finalize(&mut pass, name, subject).await,
         };
+        if subject.is_deleting && report.is_complete() {
+            memo.finalized = Some(subject.uid.clone());
+        }
         report.notices.extend(notices);
         let reported = self.report(&target, subject, &report, &mut pass, &mut memo.written).await;
 
@@ -192,8 +197,7 @@ impl HelmKind {
 
     async fn finalize(&self, pass: &mut Pass<'_, ResourceFront<'_>>, name: &Name, subject: &Subject) -> Report {
         let mut report = pass.uninstall().await;
-        if report.failure.is_none()
-            && report.waiting.is_none()
+        if report.is_complete()
             && let Err(error) = self.let_go(name, &subject.uid).await
         {
             report.failure =
@@ -215,6 +219,9 @@ impl Reconciler for HelmKind {
             metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
             return Outcome::Gone;
         };
+        if memo.finalized.as_ref() == Some(&subject.uid) {
+            return Outcome::Succeeded(None);
+        }
         metrics.resource_seen(group, version, kind, &name.namespace, &name.name, subject.created);
         let span = tracing::error_span!("pass", kind, namespace = name.namespace, name = name.name);
         self.serve(name, &subject, memo).instrument(span).await

@@ -47,7 +47,7 @@ impl HelmKind {
         self.tell_changes(target, report).await;
         let name = (&target.owner.id).into();
         let Some(now) = self.subject(&name).filter(|now| now.uid == subject.uid) else { return Ok(()) };
-        let is_uninstalled = subject.is_deleting && report.failure.is_none() && report.waiting.is_none();
+        let is_uninstalled = subject.is_deleting && report.is_complete();
         if is_uninstalled && now.finalizers.iter().all(|name| crate::finalizer::FINALIZERS.contains(&name.as_str())) {
             return Ok(());
         }
@@ -80,7 +80,7 @@ impl HelmKind {
                     notes = published.notes;
                 }
                 // Until the new generation is deployed, the condition goes on describing the one that is.
-                let is_behind = report.failure.is_some() || report.waiting.is_some() || is_paused;
+                let is_behind = !report.is_complete() || is_paused;
                 let described = if is_behind { known.and_then(|known| known.observed_generation) } else { generation };
                 let reason = if deployed.is_install { "InstallSuccessful" } else { "UpgradeSuccessful" };
                 conditions.set(Condition::new("Deployed", true, reason, notes, described));

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use crate::backoff::{self, Backoff};
 use crate::child::{Child, Claim};
 use crate::memo::{Fight, Trouble};
-use crate::observe::detail_for;
+use crate::observe::{MISSING_KIND_FRESHNESS, detail_for};
 use crate::plan::Planned;
 use crate::revision::Revision;
 use crate::state::{Entry, Stage};
@@ -149,6 +149,10 @@ impl<F: Front> Pass<'_, F> {
         if live.is_none() && cause(&outcome).is_some_and(|cause| cause.is_conflict()) {
             live = self.read(&id).await?;
             outcome = self.apply_over(revision, planned, &mut entry, live.as_deref()).await;
+        }
+        // The cluster may have dropped this version of the kind; the next attempt will say so.
+        if cause(&outcome).is_some_and(|cause| cause.is_not_found()) {
+            self.releases.discovery.no_older_than(MISSING_KIND_FRESHNESS).await?;
         }
         if let Some(live) = live.filter(|_| cause(&outcome).is_some_and(|cause| cause.is_immutable())) {
             if has_run {

@@ -34,6 +34,8 @@ pub struct Memo {
     pub(crate) troubles: HashMap<ObjectId, Trouble>,
     pub(crate) fights: HashMap<ObjectId, Fight>,
     pub(crate) backoff: Option<Backoff>,
+    /// The cause of ill health reported last: its fingerprint, and its masked text.
+    pub(crate) health_cause: Option<(Fingerprint, String)>,
     pub(crate) distrusts_history: bool,
     /// When the release was last seen with a revision of ours as its latest.
     pub(crate) last_ours: Option<Instant>,

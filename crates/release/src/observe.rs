@@ -1,6 +1,7 @@
 //! Sees children: from a watch where there is one, by reading where there is not.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use opwright_cluster::{Cache, Detail, Resource};
 use opwright_manifest::{Health, ObjectId, has_health};
@@ -9,6 +10,8 @@ use serde_json::Value as Json;
 use crate::child::{Child, Children};
 use crate::state::State;
 use crate::{Error, Front, Pass};
+
+pub(crate) const MISSING_KIND_FRESHNESS: Duration = Duration::from_secs(5);
 
 /// Enough of an object for its summary.
 pub(crate) fn detail_for(id: &ObjectId) -> Detail {
@@ -57,6 +60,10 @@ impl<F: Front> Pass<'_, F> {
 
     /// The object as it is now, whoever it belongs to.
     pub(crate) async fn read(&mut self, id: &ObjectId) -> Result<Option<Arc<Child>>, Error> {
+        if self.resource_of(id).is_none() {
+            // Another replica may have met the kind first.
+            self.releases.discovery.no_older_than(MISSING_KIND_FRESHNESS).await?;
+        }
         let Some(resource) = self.resource_of(id) else { return Ok(None) };
         let object = self.client().get(&resource, &id.into(), detail_for(id)).await.map_err(Error::of("read", id))?;
         let child = object.map(|object| Arc::new(Child::of(&object)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use opwright_manifest::Health;
+use opwright_manifest::{Fingerprint, Health, ObjectId, is_built_in};
 
 use crate::plan::Plan;
 use crate::revision::{Revision, Status};
@@ -231,11 +231,34 @@ impl<F: Front> Pass<'_, F> {
         if !self.target.options.is_paused {
             self.notice_if_unsettled(latest);
         }
-        self.report.unhealthy = self.least_healthy(state).await?.map(|(id, health)| match health {
-            Health::Failed(cause) => (id, Health::Failed(self.describe(&cause))),
-            Health::Progressing(cause) => (id, Health::Progressing(self.describe(&cause))),
-            Health::Ready => (id, health),
-        });
+        self.report.unhealthy = match self.least_healthy(state).await? {
+            Some((id, health)) => Some(self.mask_health(latest, id, health).await?),
+            None => None,
+        };
         Ok(())
+    }
+
+    /// The cause of a custom kind's health is its controller's own text, which may quote anything it was given.
+    async fn mask_health(
+        &mut self,
+        latest: &Revision,
+        id: ObjectId,
+        health: Health,
+    ) -> Result<(ObjectId, Health), Error> {
+        let (Health::Failed(cause) | Health::Progressing(cause)) = &health else { return Ok((id, health)) };
+        if is_built_in(&id.group) {
+            return Ok((id, health));
+        }
+        let raw = Fingerprint::of(cause);
+        let masked = match self.memo.health_cause.take().filter(|(known, _)| *known == raw) {
+            Some((_, masked)) => masked,
+            None => {
+                let secrets = self.read_body(latest.number()).await?.secrets();
+                self.secrets.extend(&secrets);
+                self.describe(cause)
+            }
+        };
+        self.memo.health_cause = Some((raw, masked.clone()));
+        Ok((id, if matches!(health, Health::Failed(_)) { Health::Failed(masked) } else { Health::Progressing(masked) }))
     }
 }

@@ -24,6 +24,13 @@ pub struct Report {
     pub again: Option<Instant>,
 }
 
+impl Report {
+    /// Whether the pass did all there was to do.
+    pub fn is_complete(&self) -> bool {
+        self.failure.is_none() && self.waiting.is_none()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Deployed {
     pub revision: u32,

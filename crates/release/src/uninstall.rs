@@ -10,7 +10,7 @@ use crate::state::{Stage, State};
 use crate::{Change, Error, Front, Pass, Report, Step};
 
 impl<F: Front> Pass<'_, F> {
-    /// The release is gone when the report has neither a failure nor a wait.
+    /// The release is gone when the report is complete.
     pub async fn uninstall(&mut self) -> Report {
         self.step = Step::Uninstall;
         let outcome = match self.remove_release().await {
