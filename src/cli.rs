@@ -1,7 +1,9 @@
 //! Turns the arguments into a command.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::commands::Command;
@@ -32,6 +34,11 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
         }
     }
     Err(error)
+}
+
+/// An error that ends the program with code 2.
+pub fn wrong_call(message: impl Display) -> anyhow::Error {
+    clap::Error::raw(ErrorKind::InvalidValue, format!("{message}\n")).into()
 }
 
 fn starts_with_flag(arguments: &[OsString]) -> bool {

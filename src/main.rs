@@ -4,8 +4,10 @@ mod cli;
 mod commands;
 mod connection;
 mod output;
+mod preview;
+mod tree;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -19,8 +21,7 @@ fn main() -> ExitCode {
         Err(error) => match error.downcast::<clap::Error>() {
             Ok(wrong_call) => wrong_call.exit(),
             Err(error) => {
-                // With stderr gone there is nobody left to tell.
-                let _ = writeln!(io::stderr(), "{}", output::describe(&error));
+                output::tell(output::describe(&error));
                 ExitCode::FAILURE
             }
         },

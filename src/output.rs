@@ -1,6 +1,9 @@
 //! What the commands share in writing to a terminal or a pipe.
 
+use std::fmt::Display;
 use std::io::{self, Write};
+
+use anstyle::Style;
 
 /// Writes data to stdout. A reader that has left is no failure, so the command keeps its own exit code.
 pub fn print(data: impl AsRef<[u8]>) -> io::Result<()> {
@@ -9,6 +12,15 @@ pub fn print(data: impl AsRef<[u8]>) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
+}
+
+/// Writes a line to stderr. With stderr gone there is nobody left to tell.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn warn(message: impl Display) {
+    tell(format_args!("warning: {message}"));
 }
 
 /// An error as a terminal shows it. A drawn diagnostic brings its own heading.
@@ -26,6 +38,33 @@ pub fn causes(error: &anyhow::Error) -> String {
         }
     }
     text
+}
+
+/// Text from the cluster, made to stay on its line and to leave the terminal alone.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Colours, or the lack of them.
+#[derive(Clone, Copy)]
+pub struct Palette {
+    has_colour: bool,
+}
+
+impl Palette {
+    pub const PLAIN: Self = Self { has_colour: false };
+
+    /// Follows `NO_COLOR`, `CLICOLOR_FORCE` and whether stdout is a terminal.
+    pub fn of_stdout() -> Self {
+        match anstream::AutoStream::choice(&io::stdout()) {
+            anstream::ColorChoice::Never => Self::PLAIN,
+            _ => Self { has_colour: true },
+        }
+    }
+
+    pub fn paint(self, style: Style, text: &str) -> String {
+        if self.has_colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
+    }
 }
 
 #[cfg(test)]

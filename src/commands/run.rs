@@ -168,7 +168,8 @@ impl Args {
     fn settings(&self, variable: Environment) -> anyhow::Result<Settings> {
         ensure!(self.config.is_none(), "--config is not supported: give the file's settings as flags");
         let namespaces = variable("WATCH_NAMESPACE").unwrap_or_default();
-        let mut namespaces: Vec<_> = namespaces.split(',').map(str::trim).filter(|n| !n.is_empty()).map(str::to_owned).collect();
+        let mut namespaces: Vec<_> =
+            namespaces.split(',').map(str::trim).filter(|n| !n.is_empty()).map(str::to_owned).collect();
         namespaces.sort();
         namespaces.dedup();
         // A pass mostly waits for the API server, so even one CPU can serve several.
@@ -195,7 +196,8 @@ impl Args {
 
 impl ElectionArgs {
     fn settings(&self, variable: Environment) -> anyhow::Result<Option<LeaseSettings>> {
-        let elect = either(("--leader-elect", self.leader_elect), ("--enable-leader-election", self.enable_leader_election))?;
+        let elect =
+            either(("--leader-elect", self.leader_elect), ("--enable-leader-election", self.enable_leader_election))?;
         if elect != Some(true) {
             return Ok(None);
         }
@@ -216,9 +218,14 @@ impl ElectionArgs {
 impl ServerArgs {
     fn settings(&self) -> anyhow::Result<ServerSettings> {
         let (secure, require_rbac) = (self.metrics_secure == Some(true), self.metrics_require_rbac == Some(true));
-        ensure!(secure || !require_rbac, "--metrics-require-rbac needs --metrics-secure: tokens must not travel in the clear");
-        let metrics_address =
-            either(("--metrics-bind-address", self.metrics_bind_address.as_deref()), ("--metrics-addr", self.metrics_addr.as_deref()))?;
+        ensure!(
+            secure || !require_rbac,
+            "--metrics-require-rbac needs --metrics-secure: tokens must not travel in the clear"
+        );
+        let metrics_address = either(
+            ("--metrics-bind-address", self.metrics_bind_address.as_deref()),
+            ("--metrics-addr", self.metrics_addr.as_deref()),
+        )?;
         Ok(ServerSettings {
             probe_address: self.health_probe_bind_address.clone(),
             metrics_address: metrics_address.filter(|address| !address.is_empty()).unwrap_or(":8080").to_owned(),

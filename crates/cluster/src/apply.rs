@@ -89,6 +89,18 @@ impl Client {
         }
     }
 
+    /// What creating the object would store, without storing it.
+    pub async fn rehearse_create(&self, resource: &Resource, object: &Json) -> Result<Json, Error> {
+        let path = resource.collection_path(&Name::of(object).namespace);
+        self.write(Method::POST, &path, JSON, object, WriteOptions { detail: Detail::Full, dry_run: true }).await
+    }
+
+    /// What a JSON patch would make of the object, without changing it.
+    pub async fn rehearse_patch(&self, resource: &Resource, name: &Name, patch: &Json) -> Result<Json, Error> {
+        let options = WriteOptions { detail: Detail::Full, dry_run: true };
+        self.write(Method::PATCH, &resource.path(name), "application/json-patch+json", patch, options).await
+    }
+
     /// Overwrites the object as it is now, the fields of other managers included.
     pub async fn replace_live(&self, resource: &Resource, mut object: Json) -> Result<(), Error> {
         if let Some(mut live) = self.get(resource, &Name::of(&object), Detail::Metadata).await? {

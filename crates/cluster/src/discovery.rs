@@ -84,6 +84,17 @@ impl Catalog {
     }
 }
 
+/// For planning with no cluster.
+impl FromIterator<Resource> for Catalog {
+    fn from_iter<I: IntoIterator<Item = Resource>>(resources: I) -> Self {
+        let mut catalog = Self::default();
+        for resource in resources {
+            catalog.kinds.entry(resource.kind.clone()).or_default().push(Arc::new(resource));
+        }
+        catalog
+    }
+}
+
 pub struct Discovery {
     client: Client,
     catalog: Mutex<Arc<Catalog>>,

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use opwright_cluster::{Cache, Client, Detail, Name, Query, Resource, Subscription, Waker};
 use opwright_engine::{Metrics, Outcome, Queue, Reconciler};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION};
-use opwright_release::{Failure, Owner, Pass, Releases, Report, Step, Target};
+use opwright_release::{Failure, Pass, Releases, Report, Step, Target};
 use serde_json::Value as Json;
 use tracing::Instrument;
 
 use crate::Serving;
-use crate::annotations::{self, VALUES_FROM};
+use crate::annotations::VALUES_FROM;
 use crate::front::ResourceFront;
 use crate::inputs::Spec;
 use crate::policy::Policies;
@@ -25,7 +25,7 @@ const RETRY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Shared {
     pub client: Client,
-    pub releases: Releases,
+    pub releases: Arc<Releases>,
     pub policies: Policies,
     pub metrics: Arc<Metrics>,
     pub serving: Serving,
@@ -39,6 +39,8 @@ pub(crate) struct HelmKind {
     pub resource: Arc<Resource>,
     pub share: Share,
     pub queue: Arc<Queue>,
+    /// Tells this controller from every other in the cluster, shards of the same kind included.
+    title: Arc<str>,
     /// By namespace; one with none where all are watched.
     caches: Vec<(String, Cache<Subjects>)>,
 }
@@ -76,7 +78,11 @@ impl HelmKind {
             (namespace, Cache::start(shared.client.clone(), query, subjects.clone()))
         };
         let caches = namespaces.into_iter().map(start).collect();
-        Self { shared, watch, resource, share, queue, caches }
+        let within = Some(shared.serving.namespaces.join(",")).filter(|_| !watches_all).map(|all| format!(" in {all}"));
+        let with = share.mark.as_ref().map(|selector| format!(" with {selector}"));
+        let title = [operator_label(&resource), within.unwrap_or_default(), with.unwrap_or_default()].concat().into();
+        shared.policies.serve(&title);
+        Self { shared, watch, resource, share, queue, title, caches }
     }
 
     pub async fn filled(&self) -> Result<(), opwright_cluster::Error> {
@@ -98,17 +104,10 @@ impl HelmKind {
         self.cache(&Name::of(object).namespace).map(|cache| cache.wrote(object))
     }
 
-    fn target(&self, name: &Name, subject: &Subject) -> (Target, Vec<String>) {
-        let (options, notices) = annotations::read(subject, &self.watch, self.shared.serving.reconcile_period);
-        let Resource { group, kind, .. } = Resource::clone(&self.resource);
-        let owner = Owner {
-            id: ObjectId { group, kind, namespace: name.namespace.clone(), name: name.name.clone() },
-            api_version: self.resource.api_version(),
-            uid: subject.uid.clone(),
-            operator: operator_label(&self.resource),
-        };
-        let namespace = if name.namespace.is_empty() { &self.shared.namespace } else { &name.namespace };
-        (Target { release: Name::new(namespace, &name.name), owner, chart: self.watch.chart.clone(), options }, notices)
+    /// Tells the policies which workloads a resource has.
+    async fn count_workloads(&self, name: &Name, objects: &[ObjectId]) {
+        let workloads = objects.iter().filter(|id| self.watch.pod_paths.kind_has_pods(&id.group, &id.kind));
+        self.shared.policies.count(&self.title, name, workloads.map(|id| id.namespace.as_str()).collect()).await;
     }
 
     /// Reads the resource's references again if they may have changed.
@@ -161,7 +160,13 @@ impl HelmKind {
     }
 
     async fn serve(&self, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
-        let (target, notices) = self.target(name, subject);
+        let (target, notices) = subject.target(
+            name,
+            &self.watch,
+            &self.resource,
+            &self.shared.namespace,
+            self.shared.serving.reconcile_period,
+        );
         let waker = self.queue.waker(name);
         let spec = serde_json::from_str(&subject.spec).unwrap_or(Json::Bool(false));
         let mut spec = Spec::new(spec, subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
@@ -182,6 +187,7 @@ impl HelmKind {
             memo.finalized = Some(subject.uid.clone());
         }
         report.notices.extend(notices);
+        self.count_workloads(name, &report.objects).await;
         let reported = self.report(&target, subject, &report, &mut pass, &mut memo.written).await;
 
         let is_unreachable = |read: &ReadReferences| matches!(read.outcome, Err(ReferenceError::Unreachable(..)));
@@ -217,6 +223,7 @@ impl Reconciler for HelmKind {
         let Some(subject) = self.subject(name).filter(|subject| !subject.is_deleting || subject.has_our_finalizer())
         else {
             metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
+            self.count_workloads(name, &[]).await;
             return Outcome::Gone;
         };
         if memo.finalized.as_ref() == Some(&subject.uid) {

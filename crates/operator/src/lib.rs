@@ -6,6 +6,7 @@ mod front;
 mod helm;
 mod inputs;
 mod policy;
+pub mod preview;
 mod run;
 mod settings;
 mod status;
@@ -14,6 +15,7 @@ mod telling;
 mod values_from;
 pub mod watches;
 
+pub use policy::{PolicyError, read_policies};
 pub use run::{RunError, run, runtime};
 pub use settings::{Serving, Settings};
 pub use subject::operator_label;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use opwright_cluster::{Catalog, Discovery, Resource, Scope};
 use opwright_engine::{Controller, Process, ProcessError, patiently};
+use opwright_manifest::Policy;
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
 use crate::helm::{HelmKind, Shared};
-use crate::policy::{Policies, PolicyError};
+use crate::policy::{Policies, PolicyError, read_policies};
 use crate::subject::{Share, operator_label};
 use crate::watches::Watch;
 use crate::{Serving, Settings};
@@ -40,16 +41,22 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 pub fn run(watches: Vec<Watch>, settings: Settings) -> Result<(), RunError> {
     let runtime = runtime().map_err(RunError::Runtime)?;
     let outcome = runtime.block_on(async {
-        let policies = Policies::from_files(&settings.policy_files, settings.policy_rollout_rate)?;
+        let policies = read_policies(&settings.policy_files)?;
         let process = Process::start(settings.process).await?;
-        process.lead(serve(&process, watches, settings.serving, policies)).await
+        process.lead(serve(&process, watches, settings.serving, policies, settings.policy_rollout_rate)).await
     });
     // A runaway render is not worth waiting for.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(process: &Process, watches: Vec<Watch>, serving: Serving, policies: Policies) -> Result<(), RunError> {
+async fn serve(
+    process: &Process,
+    watches: Vec<Watch>,
+    serving: Serving,
+    policies: Vec<Arc<Policy>>,
+    rollout_rate: f64,
+) -> Result<(), RunError> {
     let client = &process.client;
     let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
     let entries = assign(watches, &discovery.catalog(), &serving)?;
@@ -59,8 +66,10 @@ async fn serve(process: &Process, watches: Vec<Watch>, serving: Serving, policie
         operators: operators.into_iter().collect(),
         max_history: serving.max_history,
     };
+    let releases = Arc::new(Releases::new(client.clone(), discovery, settings));
+    let policies = Policies::start(client, &releases, policies, rollout_rate).await?;
     let shared = Arc::new(Shared {
-        releases: Releases::new(client.clone(), discovery, settings),
+        releases,
         client: client.clone(),
         metrics: process.metrics.clone(),
         namespace: process.namespace.clone(),

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use opwright_cluster::{Name, Resource, Summarizer};
 use opwright_engine::{Conditions, Queue};
-use opwright_manifest::{Fingerprint, Selector, items, text};
-use opwright_release::Published;
+use opwright_manifest::{Fingerprint, ObjectId, Selector, items, text};
+use opwright_release::{Owner, Published, Target};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::annotations;
 use crate::finalizer::{FINALIZERS, SERVED_BY};
+use crate::watches::Watch;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Subject {
@@ -58,6 +60,27 @@ impl Subject {
                 .map(|manifest| Published::fingerprint(notes, manifest)),
             conditions,
         }
+    }
+
+    /// The resource's release, with notices about its annotations. That of a cluster-scoped one lives in `home`.
+    pub fn target(
+        &self,
+        name: &Name,
+        watch: &Watch,
+        resource: &Resource,
+        home: &str,
+        default_period: Duration,
+    ) -> (Target, Vec<String>) {
+        let (options, notices) = annotations::read(self, watch, default_period);
+        let Resource { group, kind, .. } = resource.clone();
+        let owner = Owner {
+            id: ObjectId { group, kind, namespace: name.namespace.clone(), name: name.name.clone() },
+            api_version: resource.api_version(),
+            uid: self.uid.clone(),
+            operator: operator_label(resource),
+        };
+        let namespace = if name.namespace.is_empty() { home } else { &name.namespace };
+        (Target { release: Name::new(namespace, &name.name), owner, chart: watch.chart.clone(), options }, notices)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

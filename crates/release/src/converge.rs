@@ -157,7 +157,7 @@ impl<F: Front> Pass<'_, F> {
         if let Some(live) = live.filter(|_| cause(&outcome).is_some_and(|cause| cause.is_immutable())) {
             if has_run {
                 outcome = self.leave_as_it_is(planned, &mut entry).await;
-            } else if self.target.options.may_recreate && !holds_data(&id) {
+            } else if self.may_recreate(&id) {
                 self.delete(&id, &live).await?;
                 self.again_in(Duration::from_secs(1));
                 return Err(Error::Waiting(format!("{id} is being deleted, to be created anew")));
@@ -238,6 +238,10 @@ impl<F: Front> Pass<'_, F> {
 
     pub(crate) async fn resource_to_write(&self, id: &ObjectId, object: &Json) -> Result<Arc<Resource>, Error> {
         self.releases.discovery.resolve(text(&object["apiVersion"]), &id.kind).await.map_err(Error::of("apply", id))
+    }
+
+    pub(crate) fn may_recreate(&self, id: &ObjectId) -> bool {
+        self.target.options.may_recreate && !holds_data(id)
     }
 
     pub(crate) fn is_ours(&self, entry: &Entry, live: &Child) -> bool {

@@ -23,7 +23,7 @@ impl<F: Front> Pass<'_, F> {
         mut latest: Option<&mut Revision>,
         values: &Values,
     ) -> Result<Option<Revision>, Error> {
-        let inputs = Fingerprint::of(&(self.target.chart.digest(), &*values.map));
+        let inputs = self.inputs(values);
         let capabilities = self.current_catalog(false).await?.fingerprint;
         let shape = self.front.shape(&BTreeSet::from([self.target.release.namespace.clone()])).await;
         let attempt =
@@ -54,6 +54,10 @@ impl<F: Front> Pass<'_, F> {
             }
             outcome => outcome,
         }
+    }
+
+    pub(crate) fn inputs(&self, values: &Values) -> Fingerprint {
+        Fingerprint::of(&(self.target.chart.digest(), &*values.map))
     }
 
     fn refuse(&mut self, refusal: Refusal) -> Error {

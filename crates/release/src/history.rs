@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opwright_cluster::{Detail, Query};
+use opwright_cluster::{Detail, Name, Query};
 
 use crate::revision::{Revision, Status, Stored};
 use crate::state::State;
@@ -10,13 +10,15 @@ use crate::{Error, Front, Pass};
 
 const LONGEST_NAME: usize = 53;
 
+pub(crate) fn check_name(release: &Name) -> Result<(), Error> {
+    if release.name.len() > LONGEST_NAME { Err(Error::NameTooLong(release.name.clone())) } else { Ok(()) }
+}
+
 impl<F: Front> Pass<'_, F> {
     /// Fills `self.history`, oldest first, and checks that the release is ours to work on.
     pub(crate) async fn read_history(&mut self) -> Result<(), Error> {
         let (releases, release) = (self.releases, &self.target.release);
-        if release.name.len() > LONGEST_NAME {
-            return Err(Error::NameTooLong(release.name.clone()));
-        }
+        check_name(release)?;
         let (cache, filled) = releases.records.of(&releases.secrets, &release.namespace, Detail::Metadata).await;
         let mut history = cache.starting_with(&self.record_name(""));
         self.memo.records = Some(cache);

@@ -19,6 +19,7 @@ mod observe;
 mod owner;
 mod pass;
 mod plan;
+pub mod preview;
 mod reconcile;
 mod record;
 mod releases;

@@ -225,8 +225,7 @@ impl<F: Front> Pass<'_, F> {
         self.report
             .notices
             .extend(state.notices.iter().chain(state.inventory.iter().flat_map(|entry| &entry.notice)).cloned());
-        self.report.kinds =
-            state.inventory.iter().map(|entry| (entry.id.group.clone(), entry.id.kind.clone())).collect();
+        self.report.objects = state.inventory.iter().map(|entry| entry.id.clone()).collect();
         self.notice_fights();
         if !self.target.options.is_paused {
             self.notice_if_unsettled(latest);

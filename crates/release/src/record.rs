@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use opwright_chart::Rendered;
+use opwright_cluster::Name;
 use opwright_manifest::{Fingerprint, Secrets, objects_of, text};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value as Json, json, value::RawValue};
@@ -40,6 +42,23 @@ pub(crate) struct Record {
     /// Helm 4's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub apply_method: Option<String>,
+}
+
+impl Record {
+    /// Holds just what a plan is read from.
+    pub fn unsaved(release: &Name, version: u32, rendered: Rendered) -> Self {
+        Self {
+            name: release.name.clone(),
+            namespace: release.namespace.clone(),
+            version,
+            info: Map::new(),
+            chart: raw(&Json::Null),
+            config: None,
+            manifest: rendered.manifest,
+            hooks: rendered.hooks.into_iter().map(Into::into).collect(),
+            apply_method: None,
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -69,6 +69,12 @@ impl Releases {
         &self.changes
     }
 
+    /// Asks for a pass over every release.
+    pub fn waker_of_all(&self) -> Waker {
+        let wakers = self.wakers.clone();
+        Arc::new(move || wakers.wake_where(|_| true))
+    }
+
     pub(crate) fn chart_record(&self, chart: &Chart) -> Arc<RawValue> {
         lock(&self.chart_records)
             .entry(chart.digest().to_owned())

@@ -18,8 +18,8 @@ pub struct Report {
     pub unhealthy: Option<(ObjectId, Health)>,
     pub notices: Vec<String>,
     pub changes: Vec<Change>,
-    /// The kind of each object in the release.
-    pub kinds: Vec<(String, String)>,
+    /// The objects of the latest revision, without its hooks.
+    pub objects: Vec<ObjectId>,
     /// When to look again even if nothing wakes the release.
     pub again: Option<Instant>,
 }

@@ -32,10 +32,8 @@ impl<F: Front> Pass<'_, F> {
         values: &Values,
         cause: Cause,
     ) -> Result<Revision, Error> {
-        let number = latest.as_ref().map_or(0, |latest| latest.number()).saturating_add(1);
-        let was_removed = latest.as_ref().is_some_and(|latest| latest.state.stage > Stage::Done);
-        let is_install = was_removed || !self.history.iter().any(|stored| was_deployed(stored));
-        let render = self.render(values, number, is_install, cause.replay, Sight::Live).await?;
+        let (number, is_install) = self.next_revision(latest.as_deref());
+        let mut render = self.render(values, number, is_install, cause.replay, Sight::Live).await?;
         self.install_crds(&render.rendered.crds).await?;
         self.step = if is_install { crate::Step::Install } else { crate::Step::Upgrade };
 
@@ -54,15 +52,10 @@ impl<F: Front> Pass<'_, F> {
             None => None,
         };
         let record = Record {
-            name: self.target.release.name.clone(),
-            namespace: self.target.release.namespace.clone(),
-            version: number,
-            info: info(is_install, first_deployed, render.rendered.notes),
+            info: info(is_install, first_deployed, std::mem::take(&mut render.rendered.notes)),
             chart: self.releases.chart_record(&self.target.chart),
             config: Some(values.map.clone()),
-            manifest: render.rendered.manifest,
-            hooks: render.rendered.hooks.into_iter().map(Into::into).collect(),
-            apply_method: None,
+            ..Record::unsaved(&self.target.release, number, render.rendered)
         };
         let mut body = Body { record, private: render.private };
         let published = self.published(&body);
@@ -91,6 +84,13 @@ impl<F: Front> Pass<'_, F> {
         let mut revision = Revision::new(stored, state, Some(body));
         revision.plan = Some(Arc::new(plan));
         Ok(revision)
+    }
+
+    /// Its number, and whether it is an install.
+    pub(crate) fn next_revision(&self, latest: Option<&Revision>) -> (u32, bool) {
+        let was_removed = latest.is_some_and(|latest| latest.state.stage > Stage::Done);
+        let is_install = was_removed || !self.history.iter().any(|stored| was_deployed(stored));
+        (latest.map_or(0, Revision::number).saturating_add(1), is_install)
     }
 
     pub(crate) fn read_plan(&self, body: &Body) -> Result<Plan, Error> {

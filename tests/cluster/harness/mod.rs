@@ -1,18 +1,21 @@
 //! What the tests share: one control plane, and a [`Case`] that keeps each test apart from the others on it.
 
 mod case;
+mod command;
 mod object;
 mod operator;
 mod proxy;
 mod resource;
 
-use std::sync::OnceLock;
+use std::cell::Cell;
+use std::sync::{Once, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use opwright_sandbox::{ControlPlane, Options};
 
 pub use case::Case;
+pub use command::Outcome;
 pub use object::{Object, text};
 pub use operator::{Launch, Operator};
 pub use proxy::{Fault, Request};
@@ -22,12 +25,30 @@ pub use resource::Resource;
 /// periodic pass can stand in for a watch.
 const PATIENCE: Duration = Duration::from_secs(50);
 
+thread_local! {
+    static USES_POLICY_CLUSTER: Cell<bool> = const { Cell::new(false) };
+}
+
 pub fn control_plane() -> &'static ControlPlane {
-    static CONTROL_PLANE: OnceLock<Result<ControlPlane, String>> = OnceLock::new();
-    CONTROL_PLANE
+    static CONTROL_PLANES: [OnceLock<Result<ControlPlane, String>>; 2] = [const { OnceLock::new() }; 2];
+    CONTROL_PLANES[usize::from(USES_POLICY_CLUSTER.get())]
         .get_or_init(|| ControlPlane::start(Options::default()).map_err(|error| error.to_string()))
         .as_ref()
         .expect("the control plane starts")
+}
+
+/// Moves the calling test to a second control plane, which has the WorkloadPolicy CRD. Every operator in a cluster
+/// reacts to a policy object, which would disturb the tests that count requests.
+pub fn use_policy_cluster() {
+    static INSTALLED: Once = Once::new();
+    USES_POLICY_CLUSTER.set(true);
+    INSTALLED.call_once(|| {
+        let crd = include_str!("../../../config/crd/opwright.dev_workloadpolicies.yaml");
+        let api = control_plane().api();
+        api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &opwright_yaml::to_json(crd).unwrap())
+            .unwrap();
+        wait_until("policies to be served", || api.list("/apis/opwright.dev/v1alpha1/workloadpolicies").is_ok());
+    });
 }
 
 /// Asks until the answer is `Ok`. An `Err` describes what was seen instead, and the last one is shown on failure.

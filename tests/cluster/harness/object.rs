@@ -27,6 +27,7 @@ const BUILT_IN_KINDS: &[(&str, &str, &str, bool)] = &[
     ("Service", "v1", "services", true),
     ("ServiceAccount", "v1", "serviceaccounts", true),
     ("StatefulSet", "apps/v1", "statefulsets", true),
+    ("WorkloadPolicy", "opwright.dev/v1alpha1", "workloadpolicies", false),
 ];
 
 /// The field manager of a test's own edits.

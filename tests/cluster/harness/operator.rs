@@ -139,6 +139,10 @@ impl Operator {
         CLIENT.get(format!("http://{}{path}", self.probes)).send().ok().map(|answer| answer.status().as_u16())
     }
 
+    pub fn metrics_address(&self) -> &str {
+        &self.metrics
+    }
+
     pub fn metrics(&self) -> String {
         CLIENT.get(format!("http://{}/metrics", self.metrics)).send().unwrap().text().unwrap()
     }

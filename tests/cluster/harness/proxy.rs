@@ -76,6 +76,7 @@ impl fmt::Display for Request {
 #[derive(Default)]
 struct State {
     requests: Vec<Request>,
+    applied: Vec<Json>,
     /// A fault, and how many writes go through before it.
     planned: Option<(Fault, usize)>,
     struck: bool,
@@ -96,6 +97,7 @@ impl State {
 
 struct Shared {
     upstream: reqwest::Client,
+    upstream_url: &'static str,
     state: Mutex<State>,
     expiry: watch::Sender<()>,
 }
@@ -113,7 +115,12 @@ impl Proxy {
         let address = listener.local_addr().unwrap();
         let authority = reqwest::Certificate::from_pem_bundle(control_plane().ca_pem().as_bytes()).unwrap();
         let upstream = reqwest::Client::builder().no_proxy().tls_certs_only(authority).build().unwrap();
-        let shared = Arc::new(Shared { upstream, state: Mutex::default(), expiry: watch::Sender::new(()) });
+        let shared = Arc::new(Shared {
+            upstream,
+            upstream_url: control_plane().url(),
+            state: Mutex::default(),
+            expiry: watch::Sender::new(()),
+        });
         let (stop, stopped) = oneshot::channel();
         let serving = Arc::clone(&shared).serve(listener);
         thread::spawn(move || {
@@ -134,6 +141,11 @@ impl Proxy {
 
     pub fn writes(&self) -> Vec<Request> {
         self.requests().into_iter().filter(Request::is_write).collect()
+    }
+
+    /// The objects that were sent by server-side apply.
+    pub fn applied(&self) -> Vec<Json> {
+        self.shared.state().applied.clone()
     }
 
     /// Lets `skip` more writes through, and has the next one meet `fault`.
@@ -204,8 +216,11 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         head.headers.remove(header::HOST);
         head.headers.remove(header::ACCEPT_ENCODING);
-        let url = format!("{}{}", control_plane().url(), head.uri);
+        let url = format!("{}{}", self.upstream_url, head.uri);
         let body = body.collect().await?.to_bytes();
+        if head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/apply-patch+yaml") {
+            self.state().applied.push(serde_json::from_slice(&body)?);
+        }
         let answer = self.upstream.request(head.method, url).headers(head.headers).body(body).send().await?;
 
         let is_watch = {

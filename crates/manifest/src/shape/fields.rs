@@ -213,7 +213,8 @@ fn annotation_key(key: &str) -> Result<(), String> {
 /// A bare Pod's labels and annotations are also its marks of ownership and its hook settings.
 fn not_a_mark(key: &str) -> Result<(), String> {
     let reserved = ["helm.sh/", "meta.helm.sh/", "opwright.dev/"].iter().any(|prefix| key.starts_with(prefix));
-    require(!reserved, "this prefix is reserved for the release's own marks")
+    // The simulated node of `opwright dev` reads this one.
+    require(!reserved || key == "opwright.dev/simulate", "this prefix is reserved for the release's own marks")
 }
 
 fn resource_name(name: &str) -> Result<(), String> {

@@ -87,6 +87,10 @@ impl Policy {
         &self.name
     }
 
+    pub fn is_broken(&self) -> bool {
+        self.rules.is_err()
+    }
+
     pub fn needs_namespace_labels(&self) -> bool {
         self.scope.selector.as_ref().is_some_and(|selector| !selector.is_empty())
     }

@@ -1,52 +1,117 @@
-//! The administrator's workload policies.
+//! The administrator's workload policies: those in files, and those that are objects in the cluster.
+
+mod files;
+mod namespaces;
+mod objects;
+mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use opwright_cluster::lock;
+use opwright_cluster::{Client, Name, lock};
+use opwright_engine::patiently;
 use opwright_manifest::Policy;
+use opwright_release::Releases;
+
+pub use files::read_policies;
+use namespaces::NamespaceLabels;
+pub(crate) use namespaces::{labels_of, read_labels};
+use objects::Objects;
+pub(crate) use objects::list as list_policy_objects;
+use status::Usage;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", file.display())]
-pub struct PolicyError {
-    file: PathBuf,
-    cause: String,
+pub enum PolicyError {
+    #[error("cannot read {}: {source}", file.display())]
+    Read { file: PathBuf, source: std::io::Error },
+    #[error("{}", .0.summary())]
+    Invalid(#[from] opwright_yaml::Diagnostic),
+    #[error("cannot learn which WorkloadPolicy objects there are: {0}")]
+    Cluster(opwright_cluster::Error),
 }
+
+pub(crate) type Governing = BTreeMap<String, Vec<Arc<Policy>>>;
 
 pub(crate) struct Policies {
     from_files: Vec<Arc<Policy>>,
+    objects: Arc<Objects>,
+    labels: NamespaceLabels,
     spacing: Duration,
     next_slot: Mutex<Instant>,
 }
 
 impl Policies {
-    pub fn from_files(files: &[PathBuf], rollouts_per_second: f64) -> Result<Self, PolicyError> {
-        let mut from_files = Vec::new();
-        for file in files {
-            let failed = |cause: &dyn std::fmt::Display| PolicyError { file: file.clone(), cause: cause.to_string() };
-            let bytes = std::fs::read(file).map_err(|error| failed(&error))?;
-            let documents = opwright_yaml::decode(&bytes).and_then(|text| opwright_yaml::documents_to_json(&text));
-            for document in documents.map_err(|error| failed(&error))? {
-                from_files.push(Arc::new(Policy::from_json(&document).map_err(|error| failed(&error))?));
-            }
-        }
-        let spacing = Duration::try_from_secs_f64(1.0 / rollouts_per_second).unwrap_or_default();
-        Ok(Self { from_files, spacing, next_slot: Mutex::new(Instant::now()) })
+    /// Returns once the cluster's policies are known, so that no pass runs without them.
+    pub async fn start(
+        client: &Client,
+        releases: &Arc<Releases>,
+        from_files: Vec<Arc<Policy>>,
+        rollouts_per_second: f64,
+    ) -> Result<Self, PolicyError> {
+        let objects = Arc::new(Objects::new(client.clone(), releases.clone()));
+        let cache = patiently(|| objects.open()).await.map_err(PolicyError::Cluster)?;
+        tokio::spawn(objects.clone().follow(cache));
+        Ok(Self {
+            from_files,
+            objects,
+            labels: NamespaceLabels::new(client.clone(), releases.clone()),
+            spacing: Duration::try_from_secs_f64(1.0 / rollouts_per_second).unwrap_or_default(),
+            next_slot: Mutex::new(Instant::now()),
+        })
     }
 
-    pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<BTreeMap<String, Vec<Arc<Policy>>>, String> {
-        let of = |namespace: &String| {
-            self.from_files.iter().filter(|p| p.governs(namespace, &BTreeMap::new())).cloned().collect()
-        };
-        Ok(namespaces.iter().map(|namespace| (namespace.clone(), of(namespace))).collect())
+    pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<Governing, String> {
+        let all = [&self.from_files[..], &self.objects.in_force()].concat();
+        governing(&all, namespaces, |namespace| self.labels.of(namespace)).await
     }
 
+    /// Reserves the time at which a change of policy may reach one more resource.
     pub fn rollout_slot(&self) -> Instant {
         let mut next = lock(&self.next_slot);
         let slot = Instant::now().max(*next);
         *next = slot + self.spacing;
         slot
     }
+
+    /// Notes the namespace of each workload that a resource has, for the status of the policies that govern them.
+    pub async fn count(&self, operator: &Arc<str>, resource: &Name, workloads: Vec<&str>) {
+        let mut usage = Usage::new();
+        for policy in self.objects.in_force() {
+            for namespace in &workloads {
+                let labels = match policy.needs_namespace_labels() {
+                    true => self.labels.of(namespace.to_string()).await.unwrap_or_default(),
+                    false => Labels::new(),
+                };
+                if policy.governs(namespace, &labels) {
+                    *usage.entry(policy.name().to_owned()).or_default() += 1;
+                }
+            }
+        }
+        self.objects.record(operator, resource, usage);
+    }
+
+    /// Claims an entry in each policy's status, so that one left from an earlier run is corrected.
+    pub fn serve(&self, operator: &Arc<str>) {
+        self.objects.claim(operator);
+    }
+}
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// The policies for each namespace. Labels are asked for only if some policy selects by them.
+pub(crate) async fn governing<F: Future<Output = Result<Labels, String>>>(
+    policies: &[Arc<Policy>],
+    namespaces: &BTreeSet<String>,
+    labels_of: impl Fn(String) -> F,
+) -> Result<Governing, String> {
+    let needs_labels = policies.iter().any(|policy| policy.needs_namespace_labels());
+    let mut governing = Governing::new();
+    for namespace in namespaces {
+        let labels = if needs_labels { labels_of(namespace.clone()).await? } else { Labels::new() };
+        governing
+            .insert(namespace.clone(), policies.iter().filter(|p| p.governs(namespace, &labels)).cloned().collect());
+    }
+    Ok(governing)
 }

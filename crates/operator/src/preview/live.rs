@@ -1,0 +1,133 @@
+//! What applying a resource would change in the cluster. Every write is a dry run.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope, Waker};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, PodOverrides, Policy, Shape, items, text};
+use opwright_release::preview::Comparison;
+use opwright_release::{Front, Memo, Pass, Releases};
+use serde_json::{Value as Json, json};
+
+use super::{PreviewError, dropped_fields};
+use crate::annotations::{PAUSED, VALUES_FROM};
+use crate::inputs::Spec;
+use crate::policy::{governing, list_policy_objects, read_labels};
+use crate::subject::{Subject, operator_label};
+use crate::values_from::{Reference, Referenced};
+use crate::watches::Watch;
+
+pub struct Comparer {
+    client: Client,
+    discovery: Arc<Discovery>,
+    policies: Vec<Arc<Policy>>,
+    /// Why the cluster's policies are left out, if they may exist.
+    pub blind_spot: Option<String>,
+}
+
+impl Comparer {
+    pub async fn start(client: Client, mut policies: Vec<Arc<Policy>>) -> Result<Self, PreviewError> {
+        let discovery = Arc::new(Discovery::start(client.clone()).await?);
+        let mut blind_spot = None;
+        match list_policy_objects(&client).await? {
+            Ok(objects) => policies.extend(objects),
+            Err(error) if error.is_forbidden() => {
+                blind_spot = Some(format!("WorkloadPolicy objects are left out: {error}"))
+            }
+            Err(_) => {}
+        }
+        Ok(Self { client, discovery, policies, blind_spot })
+    }
+
+    /// `written` must name a namespace. For a cluster-scoped resource that is the operator's own.
+    pub async fn compare(&self, watch: &Watch, written: &Json) -> Result<Comparison, PreviewError> {
+        let resource = self.discovery.resolve(text(&written["apiVersion"]), &watch.kind).await?;
+        let stored = self.as_stored(&resource, written.clone()).await?;
+        let subject = Subject::of(&stored);
+        let served = self.discovery.resolve(&format!("{}/{}", watch.group, watch.version), &watch.kind).await?;
+        let home = Name::of(written).namespace;
+        let (target, mut notices) = subject.target(&Name::of(&stored), watch, &served, &home, Duration::ZERO);
+        notices.extend(dropped_fields(&written["spec"], &stored["spec"], "spec"));
+        notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
+
+        let mut spec = Spec::new(stored["spec"].clone(), subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
+        let references =
+            Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default()).map_err(PreviewError::Input)?;
+        let referenced = Referenced::read(&self.client, &home, &references).await;
+        let referenced = referenced.map_err(|error| PreviewError::Input(error.to_string()))?;
+        let values = spec.take_values(&referenced, watch).map_err(PreviewError::Input)?;
+        let front = PreviewFront { comparer: self, watch, overrides: spec.overrides.map_err(PreviewError::Input)? };
+
+        let operators = vec![operator_label(&served)];
+        let settings = opwright_release::Settings { scope: Scope::Namespace, operators, max_history: 0 };
+        let releases = Releases::new(self.client.clone(), self.discovery.clone(), settings);
+        let (mut memo, waker): (Memo, Waker) = (Memo::default(), Arc::new(|| {}));
+        let mut comparison =
+            Pass::new(&releases, &target, &front, &mut memo, &waker).compare(&values, &watch.pod_paths).await?;
+        comparison.notices.extend(notices);
+        Ok(comparison)
+    }
+
+    /// The resource as the operator would see it after `kubectl apply`: checked, pruned and with its defaults.
+    async fn as_stored(&self, resource: &Resource, mut written: Json) -> Result<Json, Error> {
+        if !resource.namespaced {
+            written["metadata"]["namespace"].take();
+        }
+        let Some(live) = self.client.get(resource, &Name::of(&written), Detail::Full).await? else {
+            return match self.client.rehearse_create(resource, &written).await {
+                // Its namespace has yet to be made.
+                Err(error) if error.is_not_found() => Ok(written),
+                outcome => outcome,
+            };
+        };
+        let mut annotations = live["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        annotations.retain(|key, _| !was_applied(&live, key));
+        annotations.extend(written["metadata"]["annotations"].as_object().cloned().unwrap_or_default());
+        let set = |path: &str, value: Json| json!({"op": "add", "path": path, "value": value});
+        let patch = json!([set("/metadata/annotations", annotations.into()), set("/spec", written["spec"].take())]);
+        self.client.rehearse_patch(resource, &Name::of(&live), &patch).await
+    }
+}
+
+/// An apply removes the annotations that an earlier one set, and leaves those of `kubectl annotate`.
+fn was_applied(live: &Json, annotation: &str) -> bool {
+    let is_apply = |entry: &&Json| entry["operation"] == "Apply" || entry["manager"] == "kubectl-client-side-apply";
+    let owns = |entry: &Json| entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{annotation}")).is_some();
+    items(&live["metadata"]["managedFields"]).iter().filter(is_apply).any(owns)
+}
+
+/// A comparison asks only for the shape: it neither rolls out nor holds the resource.
+struct PreviewFront<'a> {
+    comparer: &'a Comparer,
+    watch: &'a Watch,
+    overrides: PodOverrides,
+}
+
+impl Front for PreviewFront<'_> {
+    async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
+        let Comparer { client, policies, .. } = self.comparer;
+        let policies = governing(policies, namespaces, |namespace| read_labels(client, namespace)).await?;
+        Ok(Shape::new(self.overrides.clone(), self.watch.pod_paths.clone(), policies))
+    }
+
+    fn overrides(&self) -> Fingerprint {
+        Fingerprint::of(&self.overrides.digest())
+    }
+
+    fn rollout_slot(&self) -> Instant {
+        Instant::now()
+    }
+
+    async fn announce(&self, _: BTreeSet<(String, String)>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn announced_kinds(&self) -> BTreeSet<(String, String)> {
+        BTreeSet::new()
+    }
+
+    async fn published_manifest(&self) -> Result<String, Error> {
+        Ok(String::new())
+    }
+}

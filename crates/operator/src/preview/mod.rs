@@ -1,0 +1,52 @@
+//! `run`, stopped early: what a resource would get, and what that would change.
+
+mod live;
+mod offline;
+mod schema;
+
+use std::collections::BTreeMap;
+
+use opwright_manifest::{ObjectId, text};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+pub use live::Comparer;
+pub use offline::Renderer;
+
+use crate::watches::Watch;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PreviewError {
+    #[error(transparent)]
+    Release(#[from] opwright_release::Error),
+    #[error(transparent)]
+    Cluster(#[from] opwright_cluster::Error),
+    #[error("{0}")]
+    Input(String),
+}
+
+/// The entry that would serve the resource.
+pub fn watch_for<'a>(watches: &'a [Watch], resource: &Json) -> Result<&'a Watch, PreviewError> {
+    let id = ObjectId::of(resource);
+    let labels = BTreeMap::deserialize(&resource["metadata"]["labels"]).unwrap_or_default();
+    let of_kind: Vec<&Watch> = watches.iter().filter(|watch| id.is(&watch.group, &watch.kind)).collect();
+    // The API server shows a resource in every version, so an entry for another one serves it too.
+    let has_other_version = |watch: &&Watch| !text(&resource["apiVersion"]).ends_with(&format!("/{}", watch.version));
+    let selecting = of_kind.iter().copied().filter(|watch| watch.selector.matches(&labels));
+    selecting.min_by_key(has_other_version).ok_or_else(|| {
+        PreviewError::Input(match of_kind.first() {
+            Some(watch) => format!("its labels do not match the watch's selector {}", watch.selector),
+            None => "no watch names its kind".to_owned(),
+        })
+    })
+}
+
+/// A notice for each field of the spec as written that the API server would drop.
+fn dropped_fields(written: &Json, stored: &Json, path: &str) -> Vec<String> {
+    let inner = |(key, value): (&String, &Json)| match stored.get(key) {
+        Some(kept) => dropped_fields(value, kept, &format!("{path}.{key}")),
+        None if value.is_null() => Vec::new(),
+        None => vec![format!("{path}.{key} has no effect: the CRD has no such field")],
+    };
+    written.as_object().into_iter().flatten().flat_map(inner).collect()
+}

@@ -1,0 +1,82 @@
+//! The objects that a resource would get, with no cluster.
+
+use std::collections::BTreeSet;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opwright_chart::Capabilities;
+use opwright_cluster::Name;
+use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy, Shape};
+use opwright_release::preview::{Draft, Sketch};
+use serde_json::Value as Json;
+
+use super::schema::stored_spec;
+use super::{PreviewError, dropped_fields};
+use crate::annotations::{self, VALUES_FROM};
+use crate::inputs::Spec;
+use crate::policy::{governing, labels_of};
+use crate::subject::Subject;
+use crate::values_from::{Reference, Referenced};
+use crate::watches::Watch;
+
+pub struct Renderer<'a> {
+    pub policies: &'a [Arc<Policy>],
+    pub capabilities: &'a Capabilities,
+    /// What stands in for the cluster: CRDs, Namespaces, and the Secrets and ConfigMaps that hold values.
+    pub surroundings: &'a [Json],
+}
+
+impl Renderer<'_> {
+    /// `resource` must name its namespace. The calling thread needs [`opwright_chart::RENDER_STACK_BYTES`] of stack.
+    pub async fn render(&self, watch: &Watch, resource: &Json) -> Result<Sketch, PreviewError> {
+        let (release, subject) = (Name::of(resource), Subject::of(resource));
+        let (options, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
+        let stored = stored_spec(resource, self.surroundings);
+        notices.extend(dropped_fields(&resource["spec"], &stored, "spec"));
+
+        let mut spec = Spec::new(stored, subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
+        let referenced = self.referenced(&subject, &release.namespace).map_err(PreviewError::Input)?;
+        let values = spec.take_values(&referenced, watch).map_err(PreviewError::Input)?;
+        let overrides = spec.overrides.map_err(PreviewError::Input)?;
+        let draft = Draft::render(&watch.chart, &release, &values, self.capabilities, self.surroundings)?;
+
+        let namespaces = draft.namespaces();
+        notices.extend(self.unknown_labels(&namespaces));
+        let labels = |name: String| ready(Ok(labels_of(&name, self.find("Namespace", "", &name))));
+        let policies = governing(self.policies, &namespaces, labels).await.map_err(PreviewError::Input)?;
+        let mut sketch =
+            draft.finish(&Shape::new(overrides, watch.pod_paths.clone(), policies), options.is_confined)?;
+        sketch.notices.extend(notices);
+        Ok(sketch)
+    }
+
+    fn referenced(&self, subject: &Subject, namespace: &str) -> Result<Referenced, String> {
+        let mut referenced = Referenced::default();
+        for reference in Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default())? {
+            let (kind, name) = (&reference.resource().kind, reference.name(namespace));
+            let mut object = self.find(kind, namespace, &name.name).cloned();
+            object.iter_mut().for_each(opwright_manifest::normalize);
+            let hint = if object.is_none() { "; add it to the input" } else { "" };
+            referenced
+                .add(&reference, object.as_ref())
+                .map_err(|why| format!("cannot read values from {kind} {name}: {why}{hint}"))?;
+        }
+        Ok(referenced)
+    }
+
+    fn unknown_labels<'a>(&'a self, namespaces: &'a BTreeSet<String>) -> impl Iterator<Item = String> {
+        let matters = self.policies.iter().any(|policy| policy.needs_namespace_labels());
+        let unknown = namespaces.iter().filter(move |name| matters && self.find("Namespace", "", name).is_none());
+        unknown.map(|name| {
+            format!("a policy selects by labels, and those of {name} are unknown; add the Namespace to the input")
+        })
+    }
+
+    fn find(&self, kind: &str, namespace: &str, name: &str) -> Option<&Json> {
+        self.surroundings.iter().find(|object| {
+            let id = ObjectId::of(object);
+            id.is("", kind) && id.name == name && (id.namespace.is_empty() || id.namespace == namespace)
+        })
+    }
+}

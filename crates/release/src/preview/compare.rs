@@ -1,0 +1,241 @@
+//! A pass that decides and plans as any other, then asks the API server what each write would do.
+
+use std::sync::Arc;
+
+use opwright_chart::Tape;
+use opwright_cluster::{ApplyOptions, Detail};
+use opwright_manifest::{ObjectId, PodPaths, objects_of, text};
+use serde_json::Value as Json;
+
+use super::mask::mask;
+use crate::child::Child;
+use crate::plan::{Plan, Planned};
+use crate::record::Record;
+use crate::render::Sight;
+use crate::revision::{Revision, Status};
+use crate::state::Stage;
+use crate::{Error, Front, Pass, Values};
+
+/// No text in it holds a secret.
+#[derive(Default)]
+pub struct Comparison {
+    pub differences: Vec<Difference>,
+    /// The number of the revision that would be made. A change of overrides or policy alone makes none.
+    pub revision: Option<u32>,
+    pub hooks: Vec<ObjectId>,
+    /// Writes that the API server would refuse.
+    pub refusals: Vec<String>,
+    pub notices: Vec<String>,
+}
+
+pub struct Difference {
+    pub id: ObjectId,
+    /// Null for an object that would be created.
+    pub before: Json,
+    /// Null for an object that would be deleted.
+    pub after: Json,
+    pub restarts: bool,
+}
+
+impl<F: Front> Pass<'_, F> {
+    pub async fn compare(&mut self, values: &Values, pod_paths: &PodPaths) -> Result<Comparison, Error> {
+        self.secrets.extend(&values.secrets);
+        let compared = self.compare_unmasked(values, pod_paths).await;
+        let mut comparison = compared.map_err(|error| Error::Failed(self.describe(&error)))?;
+        let mut secrets = self.secrets.clone();
+        secrets.forget_parts_of(&self.target.release.to_string());
+        comparison.differences.iter().for_each(|difference| secrets.forget_parts_of(&difference.id.name));
+        for Difference { before, after, .. } in &mut comparison.differences {
+            mask(before, after, &secrets);
+        }
+        for message in comparison.refusals.iter_mut().chain(&mut comparison.notices) {
+            *message = self.describe(message);
+        }
+        Ok(comparison)
+    }
+
+    async fn compare_unmasked(&mut self, values: &Values, pod_paths: &PodPaths) -> Result<Comparison, Error> {
+        self.read_history().await?;
+        let mut latest = self.latest().await?;
+        let mut comparison = Comparison::default();
+        let plan = Arc::new(self.plan_to_compare(latest.as_mut(), values, &mut comparison).await?);
+        comparison.notices.extend(plan.notices.iter().cloned());
+        latest.iter_mut().for_each(|latest| latest.plan = Some(plan.clone()));
+
+        for planned in &plan.objects {
+            match self.rehearse(latest.as_ref(), planned, &mut comparison.notices).await {
+                Ok((before, after)) => comparison.add(&planned.entry.id, before, after, pod_paths),
+                Err(error) => comparison.refusals.push(error.to_string()),
+            }
+        }
+        let recorded = latest.iter().flat_map(|latest| latest.state.inventory.iter().chain(&latest.state.stale));
+        for entry in recorded.filter(|entry| !entry.keep && plan.objects.iter().all(|kept| kept.entry.id != entry.id)) {
+            let live = self.read_whole(&entry.id, "").await?;
+            let child = Child::of(&live);
+            if !live.is_null() && self.is_ours(entry, &child) && !child.is_kept {
+                comparison.add(&entry.id, live, Json::Null, pod_paths);
+            }
+        }
+        Ok(comparison)
+    }
+
+    /// The stored revision's objects where the chart and the values are as they were, else those of a new one.
+    async fn plan_to_compare(
+        &mut self,
+        mut latest: Option<&mut Revision>,
+        values: &Values,
+        comparison: &mut Comparison,
+    ) -> Result<Plan, Error> {
+        let (mut standing, mut replay) = (None, Tape::default());
+        if let Some(latest) = latest.as_deref_mut().filter(|latest| latest.state.stage <= Stage::Done) {
+            let inputs = latest.state.inputs;
+            let stands =
+                inputs == self.inputs(values) || (inputs.is_unknown() && self.matches_record(latest, values).await?);
+            let is_unfinished = latest.status() != Status::Deployed;
+            let body = self.body(latest).await?;
+            self.secrets.extend(&body.secrets());
+            standing = stands.then(|| self.read_plan(body)).transpose()?;
+            if is_unfinished {
+                replay = body.private.tape.clone();
+            }
+        }
+        let mut plan = match standing {
+            Some(plan) => plan,
+            None => self.plan_of_new_revision(latest.as_deref(), values, replay, comparison).await?,
+        };
+        let shape = self.front.shape(&plan.namespaces()).await.map_err(Error::Input)?;
+        self.finish_plan(&mut plan, &shape)?;
+        Ok(plan)
+    }
+
+    async fn plan_of_new_revision(
+        &mut self,
+        latest: Option<&Revision>,
+        values: &Values,
+        replay: Tape,
+        comparison: &mut Comparison,
+    ) -> Result<Plan, Error> {
+        let (number, is_install) = self.next_revision(latest);
+        let rendered = self.render(values, number, is_install, replay, Sight::Live).await?.rendered;
+        let catalog = self.releases.discovery.catalog();
+        for crd in rendered.crds.iter().flat_map(|file| objects_of(&file.text).unwrap_or_default()) {
+            let (id, spec) = (ObjectId::of(&crd), &crd["spec"]);
+            if id.is_crd() && catalog.preferred(text(&spec["group"]), text(&spec["names"]["kind"])).is_none() {
+                comparison.differences.push(Difference { id, before: Json::Null, after: crd, restarts: false });
+            }
+        }
+        let plan = Plan::read(&Record::unsaved(&self.target.release, number, rendered), &catalog)?;
+        plan.all().for_each(|planned| self.secrets.add_object(&planned.json));
+        let action = if is_install { "-install" } else { "-upgrade" };
+        let due = plan.hooks.iter().filter(|hook| hook.events.iter().any(|event| event.ends_with(action)));
+        comparison.hooks = due.map(|hook| hook.object.entry.id.clone()).collect();
+        comparison.revision = Some(number);
+        Ok(plan)
+    }
+
+    /// The object as it is and as it would be.
+    async fn rehearse(
+        &mut self,
+        latest: Option<&Revision>,
+        planned: &Planned,
+        notices: &mut Vec<String>,
+    ) -> Result<(Json, Json), Error> {
+        let (id, mut object) = (&planned.entry.id, planned.json.clone());
+        let live = self.read_whole(id, text(&object["apiVersion"])).await?;
+        let recorded = latest.and_then(|latest| latest.state.inventory.iter().find(|entry| entry.id == *id));
+        let has_run =
+            recorded.is_some_and(|entry| entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec);
+        if live.is_null() && has_run && planned.entry.expires {
+            return Ok((Json::Null, Json::Null));
+        }
+        if !live.is_null() {
+            let child = Child::of(&live);
+            if !self.is_ours(recorded.unwrap_or(&planned.entry), &child) {
+                return Err(Error::NotOurs(Box::new(id.clone())));
+            }
+            if let Some(latest) = latest {
+                self.spare_replicas(latest, &mut object, &child).await;
+            }
+            notices.extend(
+                child
+                    .needs_folding
+                    .then(|| format!("Helm last wrote {id}, so fields that would be removed are not shown")),
+            );
+        }
+        let options = ApplyOptions { detail: Detail::Full, only_create: false, dry_run: true };
+        let applied = match self.releases.discovery.resolve(text(&object["apiVersion"]), &id.kind).await {
+            Ok(resource) => self.client().apply(&resource, object.clone(), options).await,
+            Err(error) => Err(error),
+        };
+        match applied {
+            Ok(applied) => {
+                notices.extend(
+                    applied.unknown_fields.iter().map(|field| format!("{id} has no field {field}, so it is left out")),
+                );
+                Ok((live, applied.object))
+            }
+            Err(error) if error.is_immutable() && has_run => {
+                notices.push(format!("{id} would be left as it is: its pods cannot change once it exists"));
+                Ok((Json::Null, Json::Null))
+            }
+            Err(error) if error.is_immutable() && self.may_recreate(id) => {
+                notices.push(format!("{id} would be deleted and created anew: {error}"));
+                Ok((live, object))
+            }
+            // What it needs, such as its namespace, its CRD or its service account, may be part of the same release.
+            Err(error) if live.is_null() && lacks_a_prerequisite(&error) => {
+                notices.push(format!("{id} is shown unchecked: {error}"));
+                Ok((live, object))
+            }
+            Err(error) => Err(Error::of("apply", id)(error)),
+        }
+    }
+
+    /// In the given version if the cluster serves it. Null if there is no such object.
+    async fn read_whole(&mut self, id: &ObjectId, api_version: &str) -> Result<Json, Error> {
+        let exact = self.releases.discovery.catalog().find(api_version, &id.kind).cloned();
+        let Some(resource) = exact.or_else(|| self.resource_of(id)) else { return Ok(Json::Null) };
+        let live = self.client().get(&resource, &id.into(), Detail::Full).await.map_err(Error::of("read", id))?;
+        live.iter().for_each(|object| self.secrets.add_object(object));
+        Ok(live.unwrap_or_default())
+    }
+}
+
+fn lacks_a_prerequisite(error: &opwright_cluster::Error) -> bool {
+    matches!(error, opwright_cluster::Error::UnknownKind { .. })
+        || error.is_not_found()
+        || error.to_string().ends_with("not found")
+}
+
+impl Comparison {
+    fn add(&mut self, id: &ObjectId, mut before: Json, mut after: Json, pod_paths: &PodPaths) {
+        let is_new = before.is_null();
+        [&mut before, &mut after].into_iter().for_each(drop_bookkeeping);
+        if before != after {
+            let has_new_pods = pod_paths.templates(&before) != pod_paths.templates(&after);
+            let restarts = !is_new && !after.is_null() && has_new_pods && replaces_its_pods(id, &after);
+            self.differences.push(Difference { id: id.clone(), before, after, restarts });
+        }
+    }
+}
+
+/// A custom kind with pod paths is taken to.
+fn replaces_its_pods(id: &ObjectId, object: &Json) -> bool {
+    let is_held = object["spec"]["paused"] == true || object["spec"]["updateStrategy"]["type"] == "OnDelete";
+    let rolls = id.group.contains('.') || ["Deployment", "StatefulSet", "DaemonSet"].contains(&id.kind.as_str());
+    rolls && !is_held && object["spec"]["replicas"] != 0
+}
+
+fn drop_bookkeeping(object: &mut Json) {
+    let Some(fields) = object.as_object_mut() else { return };
+    fields.remove("status");
+    let Some(metadata) = fields.get_mut("metadata").and_then(Json::as_object_mut) else { return };
+    for field in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"] {
+        metadata.remove(field);
+    }
+    if let Some(annotations) = metadata.get_mut("annotations").and_then(Json::as_object_mut) {
+        // The first repeats the whole object, a Secret's data included. The second counts changes of the template.
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.remove("deprecated.daemonset.template.generation");
+    }
+}

@@ -1,0 +1,59 @@
+//! Shows a release without changing it: as it is recorded, as it would be rendered, and as it would differ.
+
+mod compare;
+mod mask;
+mod offline;
+
+use opwright_cluster::{Catalog, Client, Detail, Name, Query, Resource};
+use opwright_manifest::{items, text};
+use serde_json::Value as Json;
+
+pub use compare::{Comparison, Difference};
+pub use offline::{Draft, Sketch};
+
+use crate::Error;
+use crate::plan::Plan;
+use crate::record::Body;
+use crate::revision::Stored;
+
+/// An object of a release, without the marks of ownership.
+pub struct Part {
+    pub object: Json,
+    /// The events that it is a hook for.
+    pub events: Vec<String>,
+}
+
+fn parts_of(plan: Plan) -> Vec<Part> {
+    let objects = plan.objects.into_iter().map(|planned| Part { object: planned.json, events: Vec::new() });
+    objects.chain(plan.hooks.into_iter().map(|hook| Part { object: hook.object.json, events: hook.events })).collect()
+}
+
+/// The objects and hooks of the latest revision that `owner` has, if it has one.
+pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Result<Option<Vec<Part>>, Error> {
+    // A cluster-scoped owner has no namespace, so its records are looked for in all.
+    let Name { namespace, name } = Name::of(owner);
+    let secrets = std::sync::Arc::new(Resource::built_in("v1", "Secret", true));
+    let is_label = opwright_manifest::is_label_value(&name);
+    let query = Query {
+        resource: secrets.clone(),
+        namespace,
+        labels: format!("owner=helm,name={name}"),
+        detail: Detail::Metadata,
+    };
+    let records = if is_label { client.list(&query).await? } else { Vec::new() };
+    let is_owned = |record: &&Json| {
+        items(&record["metadata"]["ownerReferences"]).iter().any(|by| by["uid"] == owner["metadata"]["uid"])
+    };
+    let Some(latest) = records.iter().filter(is_owned).max_by_key(|record| Stored::of(record).number) else {
+        return Ok(None);
+    };
+    let Some(secret) = client.get(&secrets, &Name::of(latest), Detail::Full).await? else { return Ok(None) };
+    Ok(Some(parts_of(Plan::read(&Body::decode(&secret)?.record, catalog)?)))
+}
+
+/// The objects that the owner's status lists, for those who may not read its records.
+pub fn published(catalog: &Catalog, owner: &Json) -> Vec<Part> {
+    let manifest = text(&owner["status"]["deployedRelease"]["manifest"]);
+    let objects = Plan::objects_in(manifest, &Name::of(owner), 0, catalog).unwrap_or_default();
+    objects.into_iter().map(|planned| Part { object: planned.json, events: Vec::new() }).collect()
+}

@@ -1,0 +1,109 @@
+//! A first install, as far as it goes without a cluster.
+
+use std::collections::BTreeSet;
+
+use opwright_chart::{Capabilities, Chart, HelmVersion, Offline, Release, Request, Tape};
+use opwright_cluster::{Catalog, Name, Resource};
+use opwright_manifest::{ObjectId, Shape, objects_of, text};
+use serde_json::Value as Json;
+
+use super::{Part, parts_of};
+use crate::history::check_name;
+use crate::plan::Plan;
+use crate::record::Record;
+use crate::{Error, Values};
+
+/// The kinds of Kubernetes itself that a chart may hold and that have no namespace, by group.
+const CLUSTER_SCOPED: [(&str, &[&str]); 12] = [
+    ("", &["Namespace", "Node", "PersistentVolume"]),
+    (
+        "admissionregistration.k8s.io",
+        &[
+            "MutatingAdmissionPolicy",
+            "MutatingAdmissionPolicyBinding",
+            "MutatingWebhookConfiguration",
+            "ValidatingAdmissionPolicy",
+            "ValidatingAdmissionPolicyBinding",
+            "ValidatingWebhookConfiguration",
+        ],
+    ),
+    ("apiextensions.k8s.io", &["CustomResourceDefinition"]),
+    ("apiregistration.k8s.io", &["APIService"]),
+    ("certificates.k8s.io", &["CertificateSigningRequest", "ClusterTrustBundle"]),
+    ("flowcontrol.apiserver.k8s.io", &["FlowSchema", "PriorityLevelConfiguration"]),
+    ("networking.k8s.io", &["IngressClass", "IPAddress", "ServiceCIDR"]),
+    ("node.k8s.io", &["RuntimeClass"]),
+    ("rbac.authorization.k8s.io", &["ClusterRole", "ClusterRoleBinding"]),
+    ("resource.k8s.io", &["DeviceClass", "ResourceSlice"]),
+    ("scheduling.k8s.io", &["PriorityClass"]),
+    ("storage.k8s.io", &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"]),
+];
+
+/// Rendered, and not yet shaped: which policies apply depends on its namespaces.
+pub struct Draft {
+    plan: Plan,
+    crds: Vec<Json>,
+    namespace: String,
+}
+
+pub struct Sketch {
+    /// The chart's `crds/` folder.
+    pub crds: Vec<Json>,
+    /// Objects in the order of installation, then hooks.
+    pub parts: Vec<Part>,
+    pub notices: Vec<String>,
+}
+
+impl Draft {
+    /// Lookups find nothing. A custom kind is taken to have a namespace, unless a CRD in `known` or the chart says no.
+    pub fn render(
+        chart: &Chart,
+        release: &Name,
+        values: &Values,
+        capabilities: &Capabilities,
+        known: &[Json],
+    ) -> Result<Self, Error> {
+        check_name(release)?;
+        let Name { namespace, name } = release.clone();
+        let request = Request {
+            values: &values.map,
+            release: Release { name, namespace, revision: 1, is_upgrade: false },
+            capabilities,
+            helm_version: HelmVersion::V3,
+        };
+        let rendered = chart
+            .render(&request, &mut Offline, &mut Tape::default())
+            .map_err(|error| Error::Render(error.to_string()))?;
+        let mut crds = Vec::new();
+        for file in &rendered.crds {
+            crds.extend(objects_of(&file.text).map_err(|error| Error::Render(format!("{}: {error}", file.path)))?);
+        }
+        let templated = objects_of(&rendered.manifest).unwrap_or_default();
+        let catalog = cluster_scoped_kinds(known.iter().chain(&crds).chain(&templated));
+        let plan = Plan::read(&Record::unsaved(release, 1, rendered), &catalog)?;
+        Ok(Self { plan, crds, namespace: release.namespace.clone() })
+    }
+
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        self.plan.namespaces()
+    }
+
+    pub fn finish(mut self, shape: &Shape, is_confined: bool) -> Result<Sketch, Error> {
+        if is_confined {
+            self.plan.check_reach(&self.namespace)?;
+        }
+        self.plan.shape(shape)?;
+        let notices = std::mem::take(&mut self.plan.notices);
+        Ok(Sketch { crds: self.crds, parts: parts_of(self.plan), notices })
+    }
+}
+
+fn cluster_scoped_kinds<'a>(objects: impl Iterator<Item = &'a Json>) -> Catalog {
+    let built_in = CLUSTER_SCOPED.iter().flat_map(|(group, kinds)| kinds.iter().map(move |kind| (*group, *kind)));
+    let definitions = objects.filter(|object| ObjectId::of(object).is_crd() && object["spec"]["scope"] == "Cluster");
+    let defined = definitions.map(|crd| (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"])));
+    defined
+        .chain(built_in)
+        .map(|(group, kind)| Resource { group: group.to_owned(), ..Resource::built_in("v1", kind, false) })
+        .collect()
+}

@@ -1,0 +1,101 @@
+//! `opwright diff`
+
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+use opwright_manifest::ObjectId;
+use opwright_operator::preview::{Comparer, watch_for};
+use opwright_release::preview::{Comparison, Difference};
+use serde_json::Value as Json;
+use similar::TextDiff;
+
+use crate::connection::{self, ConnectionArgs};
+use crate::output::{self, Palette};
+use crate::preview::InputArgs;
+
+/// After this the diff is still right, but may be longer than it need be.
+const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    connection::block_on(diff(&args))
+}
+
+async fn diff(args: &Args) -> anyhow::Result<ExitCode> {
+    let client = args.connection.connect().await?;
+    let input = args.input.read(client.default_namespace())?;
+    let comparer = Comparer::start(client, input.policies).await?;
+    comparer.blind_spot.iter().for_each(output::warn);
+    let mut is_same = true;
+    for resource in &input.resources {
+        let id = ObjectId::of(resource);
+        let comparison = async { comparer.compare(watch_for(&input.watches, resource)?, resource).await };
+        let comparison = comparison.await.with_context(|| id.to_string())?;
+        output::print(draw(&id, &comparison, Palette::of_stdout()))?;
+        comparison.notices.iter().for_each(|notice| output::warn(format!("{id}: {notice}")));
+        comparison.refusals.iter().for_each(|refusal| output::tell(format!("error: {id}: {refusal}")));
+        is_same &= has_no_effect(&comparison) && comparison.refusals.is_empty();
+    }
+    Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A new revision that changes no object and runs no hook is not worth a mention.
+fn has_no_effect(comparison: &Comparison) -> bool {
+    comparison.differences.is_empty() && comparison.hooks.is_empty()
+}
+
+fn draw(resource: &ObjectId, comparison: &Comparison, palette: Palette) -> String {
+    if has_no_effect(comparison) {
+        return String::new();
+    }
+    let differences = &comparison.differences;
+    let mut drawing: String = differences.iter().map(|difference| draw_object(difference, palette)).collect();
+    let created = differences.iter().filter(|difference| difference.before.is_null()).count();
+    let deleted = differences.iter().filter(|difference| difference.after.is_null()).count();
+    let changed = differences.len() - created - deleted;
+    let revision = comparison.revision.map_or("no new revision".to_owned(), |number| format!("revision {number}"));
+    drawing += &format!("\n{resource}: {created} to create, {changed} to change, {deleted} to delete; {revision}\n");
+    if !comparison.hooks.is_empty() {
+        drawing += &format!("Hooks that would run: {}\n", listed(&comparison.hooks));
+    }
+    match listed(differences.iter().filter(|difference| difference.restarts).map(|difference| &difference.id)).as_str()
+    {
+        "" => drawing + "No workload would restart.\n",
+        workloads => drawing + &palette.paint(Style::new().bold(), &format!("Would restart: {workloads}")) + "\n",
+    }
+}
+
+fn draw_object(Difference { id, before, after, .. }: &Difference, palette: Palette) -> String {
+    let yaml = |side: &Json| if side.is_null() { String::new() } else { opwright_yaml::from_json(side) };
+    let title = |sign, side: &Json, if_present, if_absent| {
+        let line = format!("{sign} {id} ({})", if side.is_null() { if_absent } else { if_present });
+        palette.paint(Style::new().bold(), &line) + "\n"
+    };
+    let mut drawing = title("---", before, "live", "absent") + &title("+++", after, "planned", "deleted");
+    let (before, after) = (yaml(before), yaml(after));
+    for line in
+        TextDiff::configure().timeout(LONGEST_SEARCH).diff_lines(&before, &after).unified_diff().to_string().lines()
+    {
+        let style = match line.as_bytes().first() {
+            Some(b'-') => AnsiColor::Red.on_default(),
+            Some(b'+') => AnsiColor::Green.on_default(),
+            Some(b'@') => AnsiColor::Cyan.on_default(),
+            _ => Style::new(),
+        };
+        drawing += &palette.paint(style, line);
+        drawing.push('\n');
+    }
+    drawing
+}
+
+fn listed<'a>(objects: impl IntoIterator<Item = &'a ObjectId>) -> String {
+    objects.into_iter().map(ObjectId::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,175 @@
+//! `opwright status`
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use opwright_cluster::{Catalog, Changes, Client, Detail, Discovery, Name, Query, Resource, Scope, Subscription};
+use opwright_manifest::{items, split_api_version, text};
+use tokio::sync::Notify;
+
+use crate::connection::{self, ConnectionArgs};
+use crate::output::Palette;
+use crate::tree::{self, Tree};
+
+/// Changes come in bursts, and one reading serves a burst.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+/// For what no watch reports: events, and kinds that the user may read but not watch.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The resource. KIND may be a kind, a plural or a short name, followed by .GROUP if need be
+    #[arg(value_name = "KIND/NAME")]
+    resource: String,
+    /// The name, where it is not joined to the kind
+    #[arg(hide = true)]
+    name: Option<String>,
+    /// The resource's namespace [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Print the tree again whenever it changes, until the resource is deleted
+    #[arg(short, long)]
+    watch: bool,
+    #[arg(short, long, value_enum, default_value = "tree", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Tree,
+    /// With --watch, one line for each change
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (kind, name) = match (args.resource.split_once('/'), &args.name) {
+        (Some((kind, name)), None) if !kind.is_empty() && !name.is_empty() => (kind, name),
+        (None, Some(name)) => (args.resource.as_str(), name.as_str()),
+        _ => return Err(crate::cli::wrong_call("expected KIND/NAME, such as cache/demo")),
+    };
+    connection::block_on(show(&args, kind, name))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
+    let client = args.connection.connect().await?;
+    let discovery = Discovery::start(client.clone()).await?;
+    let resource = find_kind(&client, &discovery.catalog(), kind).await?;
+    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+    let name = Name::new(if resource.namespaced { namespace } else { "" }, name);
+    let read = async || -> anyhow::Result<Option<Tree>> {
+        let Some(object) = client.get(&resource, &name, Detail::Full).await? else { return Ok(None) };
+        Ok(Some(tree::read(&client, &*discovery.no_older_than(LONGEST_PAUSE).await?, &object).await))
+    };
+
+    let mut shown = read().await?.with_context(|| format!("there is no {} {name}", resource.kind))?;
+    print(args, &shown)?;
+    if !args.watch {
+        return Ok(());
+    }
+    let mut watches = Watches::new(&client);
+    loop {
+        watches.wait_for_change(&discovery.catalog(), &shown).await;
+        match read().await {
+            Ok(Some(tree)) if tree == shown => {}
+            Ok(Some(tree)) => {
+                print(args, &tree)?;
+                shown = tree;
+            }
+            Ok(None) => return Ok(writeln!(io::stderr(), "{} {name} was deleted", resource.kind)?),
+            Err(error) => crate::output::warn(format!("{error}; trying again")),
+        }
+    }
+}
+
+fn print(args: &Args, tree: &Tree) -> anyhow::Result<()> {
+    let text = match (args.output, args.watch) {
+        (Format::Json, true) => serde_json::to_string(tree)? + "\n",
+        (Format::Json, false) => serde_json::to_string_pretty(tree)? + "\n",
+        (Format::Tree, true) if io::stdout().is_terminal() => {
+            CLEAR_SCREEN.to_owned() + &tree.draw(Palette::of_stdout())
+        }
+        (Format::Tree, true) => tree.draw(Palette::of_stdout()) + "\n",
+        (Format::Tree, false) => tree.draw(Palette::of_stdout()),
+    };
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}
+
+async fn find_kind(client: &Client, catalog: &Catalog, written: &str) -> anyhow::Result<Arc<Resource>> {
+    let lower_case = written.to_lowercase();
+    let (word, group) = lower_case.split_once('.').unwrap_or((&lower_case, ""));
+    let in_group = |r: &&Arc<Resource>| ["", &r.group, &format!("{}.{}", r.version, r.group)].contains(&group);
+    let is_named = |r: &&Arc<Resource>| r.plural == word || r.kind.eq_ignore_ascii_case(word);
+    let mut found: Vec<_> = catalog.resources().filter(in_group).filter(is_named).collect();
+    if found.is_empty() {
+        let definitions = definitions_with_short_name(client, word).await;
+        let is_defined = |r: &&Arc<Resource>| definitions.contains(&format!("{}.{}", r.plural, r.group));
+        found = catalog.resources().filter(in_group).filter(is_defined).collect();
+    }
+    // The stable sort leaves each group's preferred version first.
+    found.sort_by_key(|resource| &resource.group);
+    found.dedup_by_key(|resource| &resource.group);
+    match found[..] {
+        [resource] => Ok(resource.clone()),
+        [] => bail!("the cluster serves no kind `{written}`"),
+        _ => {
+            let choices: Vec<_> =
+                found.iter().map(|resource| format!("{}.{}", resource.plural, resource.group)).collect();
+            bail!("`{written}` could be any of {}", choices.join(", "))
+        }
+    }
+}
+
+/// Empty for a user who may not list definitions.
+async fn definitions_with_short_name(client: &Client, word: &str) -> Vec<String> {
+    let resource = Arc::new(Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false));
+    let query = Query { resource, namespace: String::new(), labels: String::new(), detail: Detail::Full };
+    let mut names = Vec::new();
+    let listed = client.list_each(&query, usize::MAX, |definition| {
+        if items(&definition["spec"]["names"]["shortNames"]).iter().any(|short| short == word) {
+            names.push(text(&definition["metadata"]["name"]).to_owned());
+        }
+    });
+    listed.await.ok();
+    names
+}
+
+/// A watch for each kind and namespace that the tree has had.
+struct Watches {
+    changes: Changes,
+    changed: Arc<Notify>,
+    subscriptions: HashMap<(Arc<Resource>, String), Subscription>,
+}
+
+impl Watches {
+    fn new(client: &Client) -> Self {
+        let changes = Changes::new(client.clone(), Scope::Namespace);
+        Self { changes, changed: Arc::default(), subscriptions: HashMap::new() }
+    }
+
+    async fn wait_for_change(&mut self, catalog: &Catalog, tree: &Tree) {
+        for node in tree.nodes() {
+            let Some(resource) = catalog.preferred(split_api_version(&node.api_version).0, &node.kind) else {
+                continue;
+            };
+            let key = (resource.clone(), node.namespace.clone());
+            if !self.subscriptions.contains_key(&key) {
+                let changed = self.changed.clone();
+                let wake = Arc::new(move || changed.notify_one());
+                self.subscriptions
+                    .insert(key, self.changes.subscribe(resource, Name::new(&node.namespace, ""), wake).await);
+                // Something may have changed before the watch began.
+                self.changed.notify_one();
+            }
+        }
+        tokio::time::timeout(LONGEST_PAUSE, self.changed.notified()).await.ok();
+        tokio::time::sleep(SHORTEST_PAUSE).await;
+    }
+}

@@ -1,0 +1,120 @@
+//! What `render` and `diff` share: the project, the policies and the resources to show.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use opwright_manifest::{ObjectId, Policy, objects_of, text};
+use opwright_operator::watches::{self, Surroundings, Watch};
+use opwright_operator::{PolicyError, read_policies};
+use serde_json::Value as Json;
+
+use crate::output;
+
+const LARGEST_FILE: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// The custom resources, as YAML or JSON; - reads them from stdin
+    #[arg(required_unless_present = "filename")]
+    file: Option<PathBuf>,
+    /// FILE, in kubectl's spelling
+    #[arg(short, long, conflicts_with = "file", value_name = "FILE")]
+    filename: Option<PathBuf>,
+    /// The operator's folder, which holds watches.yaml
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    project: PathBuf,
+    /// Another watches file; its paths start at the project's folder
+    #[arg(long, value_name = "FILE")]
+    watches_file: Option<PathBuf>,
+    /// A file of WorkloadPolicy documents; may be repeated
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// The namespace of resources that name none
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+pub struct Input {
+    pub watches: Vec<Watch>,
+    pub policies: Vec<Arc<Policy>>,
+    /// The documents of a watched kind, each with its namespace filled in.
+    pub resources: Vec<Json>,
+    pub others: Vec<Json>,
+}
+
+impl InputArgs {
+    pub fn project(&self) -> &Path {
+        &self.project
+    }
+
+    pub fn read(&self, default_namespace: &str) -> anyhow::Result<Input> {
+        let watches = self.watches()?;
+        let policies = read_policies(&self.policy).map_err(|error| match error {
+            PolicyError::Invalid(diagnostic) => anyhow!(diagnostic),
+            other => anyhow!(other),
+        })?;
+        let file = self.file.as_ref().or(self.filename.as_ref()).context("no file is given")?;
+        let is_watched = |object: &Json| watches.iter().any(|watch| ObjectId::of(object).is(&watch.group, &watch.kind));
+        let (mut resources, others): (Vec<_>, Vec<_>) = read_objects(file)?.into_iter().partition(is_watched);
+        if resources.is_empty() {
+            let kinds: Vec<_> = watches.iter().map(|w| format!("{} in {}/{}", w.kind, w.group, w.version)).collect();
+            bail!("{} holds nothing that the operator watches, which is {}", name_of(file), kinds.join(" and "));
+        }
+        for other in others.iter().map(ObjectId::of).filter(|id| id.group.contains('.') && !id.is_crd()) {
+            output::warn(format!("{other} is passed over: no watch names its kind"));
+        }
+        for resource in &mut resources {
+            self.place(resource, default_namespace).with_context(|| name_of(file))?;
+        }
+        Ok(Input { watches, policies, resources, others })
+    }
+
+    fn watches(&self) -> anyhow::Result<Vec<Watch>> {
+        let file = self.watches_file.clone().unwrap_or_else(|| self.project.join("watches.yaml"));
+        let surroundings = Surroundings { working_folder: &self.project, variable: &|name| std::env::var(name).ok() };
+        let watches = watches::load_with(&file, &surroundings).map_err(|error| match error {
+            watches::Error::Read { .. } if self.watches_file.is_none() => {
+                anyhow!("{error}; give the operator's folder with --project")
+            }
+            _ => anyhow!(error.report()),
+        })?;
+        watches.warnings.iter().for_each(output::tell);
+        Ok(watches.entries)
+    }
+
+    fn place(&self, resource: &mut Json, default_namespace: &str) -> anyhow::Result<()> {
+        let id = ObjectId::of(resource);
+        ensure!(!id.name.is_empty(), "a {} has no metadata.name, or one that is not text", id.kind);
+        for section in ["labels", "annotations"] {
+            let mut entries = resource["metadata"][section].as_object().into_iter().flatten();
+            if let Some((key, _)) = entries.find(|(_, value)| !value.is_string()) {
+                bail!("{id}: metadata.{section}[{key:?}] must be text; put it in quotes, or after `|`");
+            }
+        }
+        match (text(&resource["metadata"]["namespace"]), self.namespace.as_deref()) {
+            ("", asked) => resource["metadata"]["namespace"] = asked.unwrap_or(default_namespace).into(),
+            (own, Some(asked)) if own != asked => bail!("{id} is not in the namespace {asked} that --namespace names"),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub fn read_objects(file: &Path) -> anyhow::Result<Vec<Json>> {
+    let (name, mut bytes) = (name_of(file), Vec::new());
+    let source: io::Result<Box<dyn Read>> =
+        if file == "-" { Ok(Box::new(io::stdin())) } else { File::open(file).map(|file| Box::new(file) as _) };
+    let read = source.and_then(|source| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    let length = read.with_context(|| format!("cannot read {name}"))?;
+    ensure!(length as u64 <= LARGEST_FILE, "{name} is over the limit of {} MiB", LARGEST_FILE >> 20);
+    let text = opwright_yaml::decode(&bytes).with_context(|| name.clone())?;
+    // The line itself is not drawn: the file may hold a Secret.
+    objects_of(&text).map_err(|error| anyhow!("{name}:{}: {}", error.line(), error.cause()))
+}
+
+fn name_of(file: &Path) -> String {
+    if file == "-" { "stdin".to_owned() } else { file.display().to_string() }
+}
