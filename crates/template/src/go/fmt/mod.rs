@@ -13,7 +13,7 @@ use crate::{Budget, Limit};
 const ADDRESS: i128 = 0xc0_0000_0000;
 
 /// A verb with its flags.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Spec {
     verb: char,
     plus: bool,
@@ -180,12 +180,38 @@ impl<'a> Printer<'a> {
         if matches!(self.spec.verb, 's' | 'q' | 'x' | 'X') {
             return self.text(bytes).map(drop);
         }
+        if bytes.len() > 64 && self.spec == (Spec { verb: 'v', ..Spec::default() }) {
+            return self.decimal_bytes(bytes);
+        }
         let close = self.open(if depth == 0 { "[]byte" } else { "[]uint8" }, false, ["[", "]"]);
         for (index, byte) in bytes.iter().enumerate() {
             self.separate(index);
             self.value(&Value::byte(*byte), depth + 1)?;
         }
         self.write(close);
+        Ok(())
+    }
+
+    /// A `dict` that is one argument short prints `$` as a key, and with it megabytes of `.Files`. Real charts do that.
+    fn decimal_bytes(&mut self, bytes: &[u8]) -> Result<(), Limit> {
+        let spell = |byte: usize| {
+            let digits = [byte / 100, byte / 10 % 10, byte % 10].map(|digit| b'0' + digit as u8);
+            let unused = usize::from(byte < 100) + usize::from(byte < 10);
+            ((u32::from_le_bytes([digits[0], digits[1], digits[2], b' ']) >> (8 * unused)).to_le_bytes(), unused)
+        };
+        let spellings: [_; 256] = std::array::from_fn(spell);
+        self.budget.scan(bytes.len())?;
+        self.reserve(4 * bytes.len())?;
+        self.write("[");
+        let mut end = self.out.len();
+        self.out.resize(end + 4 * bytes.len(), 0);
+        for &byte in bytes {
+            let (spelling, unused) = &spellings[usize::from(byte)];
+            self.out[end..end + 4].copy_from_slice(spelling);
+            end += 4 - unused;
+        }
+        self.out.truncate(end - 1);
+        self.write("]");
         Ok(())
     }
 
