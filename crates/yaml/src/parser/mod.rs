@@ -78,6 +78,12 @@ impl<'a> Parser<'a> {
         if let Some(error) = self.cursor.stray_token() {
             return Err(error);
         }
+        if self.cursor.at_directive() {
+            // A stray `%` must not end the document in silence.
+            let position = self.cursor.position;
+            self.directive()?;
+            self.cursor.position = position;
+        }
         Ok(Some(Document { items: std::mem::take(&mut self.items), root }))
     }
 

@@ -45,6 +45,10 @@ fn is_uri_byte(byte: u8) -> bool {
     is_name_byte(byte) || b";/?:@&=+$,.!~*'()[]%".contains(&byte)
 }
 
+fn has_valid_escapes(uri: &str) -> bool {
+    uri.split('%').skip(1).all(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= 2)
+}
+
 impl<'a> Parser<'a> {
     /// Reads the anchor and the tag that stand here on this line, if any.
     #[inline]
@@ -91,7 +95,8 @@ impl<'a> Parser<'a> {
             let written = self.cursor.take_while(is_uri_byte);
             self.expand_tag(written)
         };
-        let name = name.filter(|_| self.cursor.is_gap(0)).ok_or_else(|| self.cursor.error_at(start, Cause::BadTag))?;
+        let name = name.filter(|name| self.cursor.is_gap(0) && has_valid_escapes(name));
+        let name = name.ok_or_else(|| self.cursor.error_at(start, Cause::BadTag))?;
         Ok(match name.strip_prefix(STANDARD_TAGS) {
             Some("null") => Tag::Null,
             Some("bool") => Tag::Bool,
