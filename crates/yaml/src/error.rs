@@ -9,6 +9,8 @@ pub struct Error {
     offset: usize,
     line: usize,
     cause: Cause,
+    /// go-yaml puts the end of a text on a line of its own.
+    ends_open_line: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,7 +77,8 @@ impl Error {
     #[cold]
     pub(crate) fn new(text: &[u8], offset: usize, cause: Cause) -> Self {
         let offset = offset.min(text.len());
-        Self { offset, line: memchr::memchr_iter(b'\n', &text[..offset]).count() + 1, cause }
+        let ends_open_line = offset == text.len() && !text.ends_with(b"\n");
+        Self { offset, line: memchr::memchr_iter(b'\n', &text[..offset]).count() + 1, cause, ends_open_line }
     }
 
     /// Counted from 1.
@@ -118,9 +121,11 @@ impl Error {
             Cause::MisplacedKey => ("mapping keys are not allowed in this context", self.line),
             Cause::UnclosedQuote => ("found unexpected end of stream", self.line),
             Cause::BadEscape => ("found unknown escape character", self.line),
+            Cause::BadMerge => return "yaml: map merge requires map or sequence of maps as the value".into(),
             cause => return format!("yaml: {cause}"),
         };
         match (self.line, line) {
+            _ if self.ends_open_line && line < self.line => format!("yaml: line {}: {words}", self.line),
             (1, 0 | 1) => format!("yaml: {words}"),
             _ => format!("yaml: line {line}: {words}"),
         }

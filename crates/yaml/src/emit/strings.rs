@@ -117,10 +117,7 @@ impl Emitter {
             Some(rest) if rest.is_empty() || rest.ends_with(is_line_break) => self.text.push('+'),
             Some(_) => {}
         }
-        // `toYamlPretty` spends a leading line break on ending the header, and so loses it.
-        if self.style != Style::Pretty || !text.starts_with(is_line_break) {
-            self.push_break('\n');
-        }
+        self.push_break('\n');
         for line in text.split_inclusive(is_line_break) {
             if !line.starts_with(is_line_break) {
                 self.start_line(self.indent + 2);
