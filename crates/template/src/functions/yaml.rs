@@ -113,6 +113,9 @@ impl ToYaml for Metered<'_, '_> {
             Value::Int(number, _) => out.int(*number),
             Value::Float(number) => out.float(*number),
             Value::Complex(..) => Err(EmitError::Unsupported),
+            Value::Str(text) if is_pretty && str::from_utf8(text).is_err() => {
+                out.word(format_args!("!!binary {}", binary_text::base64(text)))
+            }
             Value::Str(text) => out.string(&text.to_string_lossy()),
             Value::Bytes(bytes) if is_pretty => {
                 self.spend(2 * bytes.len())?;

@@ -10,8 +10,11 @@ use crate::{Args, Error, Fault, Map, Method, Param, Value};
 /// The arguments written after a function or method, and the value piped into it.
 struct Arguments<'t> {
     written: Children<'t>,
-    piped: Option<Value>,
+    piped: Piped,
 }
+
+/// The result of the command before, and where that is.
+type Piped = Option<(Value, Span)>;
 
 impl Arguments<'_> {
     const NONE: Self = Arguments { written: Children::NONE, piped: None };
@@ -33,12 +36,13 @@ impl Renderer<'_> {
     pub(super) fn pipeline(&mut self, scope: &Scope, dot: &Value, pipeline: Tree) -> Result<Value, Error> {
         let mut piped = None;
         for command in pipeline.children {
-            piped = Some(match self.evaluate(scope, dot, command, piped)? {
+            let value = match self.evaluate(scope, dot, command, piped)? {
                 Value::Nil => Value::Absent,
                 value => value,
-            });
+            };
+            piped = Some((value, command.node.span));
         }
-        let value = piped.unwrap_or(Value::Absent);
+        let value = piped.map_or(Value::Absent, |(value, _)| value);
         if let Op::Pipeline { target } = pipeline.node.op {
             self.store(scope, pipeline.node.span, target, &value)?;
         }
@@ -46,7 +50,7 @@ impl Renderer<'_> {
     }
 
     #[inline]
-    fn evaluate(&mut self, scope: &Scope, dot: &Value, tree: Tree, piped: Option<Value>) -> Result<Value, Error> {
+    fn evaluate(&mut self, scope: &Scope, dot: &Value, tree: Tree, piped: Piped) -> Result<Value, Error> {
         let span = tree.node.span;
         self.spend(scope, span, 1)?;
         match tree.node.op {
@@ -225,7 +229,7 @@ impl Renderer<'_> {
             }
             last = Some(value);
         }
-        arguments.piped.or(last).ok_or_else(|| wrong_count(scope, signature, 0))
+        arguments.piped.map(|(value, _)| value).or(last).ok_or_else(|| wrong_count(scope, signature, 0))
     }
 
     /// Puts the checked arguments on the stack, and returns where they start.
@@ -249,10 +253,9 @@ impl Renderer<'_> {
                 .map_err(|found| wrong_type(scope, argument.node.span, signature, param, &found))?;
             self.stack.push(value);
         }
-        if let Some(value) = piped {
+        if let Some((value, span)) = piped {
             let param = params.next().or(signature.rest).ok_or_else(wrong_count)?;
-            let value =
-                convert(value, param).map_err(|found| wrong_type(scope, signature.span, signature, param, &found))?;
+            let value = convert(value, param).map_err(|found| wrong_type(scope, span, signature, param, &found))?;
             self.stack.push(value);
         }
         if params.next().is_some() { Err(wrong_count()) } else { Ok(base) }

@@ -54,7 +54,7 @@ impl Unit {
     fn of(self, civil: Civil) -> i64 {
         match self {
             Unit::Year => civil.year,
-            Unit::ShortYear => civil.year.max(0) % 100,
+            Unit::ShortYear => civil.year.abs() % 100,
             Unit::Month => civil.month,
             Unit::Day => civil.day,
             Unit::YearDay => civil.year_day(),

@@ -1,0 +1,34 @@
+//! What the engine promises beyond matching Helm.
+
+mod errors;
+mod host;
+mod limits;
+mod replay;
+
+use opwright_template::limits::STACK_BYTES;
+use opwright_template::{Error, HelmVersion, Lookup, Offline, Renderer, Tape, Template, Templates, Value};
+
+/// Renders the last of `files`.
+fn render_files(
+    files: &[(&str, &str)],
+    data: &Value,
+    lookup: &mut dyn Lookup,
+    tape: &mut Tape,
+) -> Result<String, Error> {
+    let compiled =
+        files.iter().map(|(name, source)| Template::compile(name, *source)).collect::<Result<Vec<_>, _>>()?;
+    let mut templates = Templates::default();
+    files.iter().zip(&compiled).for_each(|((name, _), file)| templates.add(name, file));
+    let output = Renderer::new(&templates, HelmVersion::V3, lookup, tape)?.render(files[files.len() - 1].0, data)?;
+    Ok(String::from_utf8(output).unwrap())
+}
+
+fn render(source: &str, data: &Value) -> Result<String, Error> {
+    render_files(&[("main.yaml", source)], data, &mut Offline, &mut Tape::default())
+}
+
+fn on_render_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap().join().unwrap()
+    })
+}

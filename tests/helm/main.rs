@@ -1,0 +1,6 @@
+//! `opwright template` beside the real Helm.
+
+mod compare;
+mod functions;
+mod generated;
+mod secrets;
