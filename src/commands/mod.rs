@@ -3,6 +3,7 @@
 //! An `Err` ends the program with code 1, or with code 2 if it is a `clap::Error`.
 
 mod completions;
+mod dev;
 mod diff;
 mod render;
 mod run;
@@ -14,6 +15,8 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Develop an operator against a local control plane, reloading on save
+    Dev(dev::Args),
     /// Run the operator
     Run(Box<run::Args>),
     /// Print the objects that a resource would get, with no cluster
@@ -33,6 +36,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Dev(args) => dev::run(args),
             Self::Run(args) => run::run(*args),
             Self::Render(args) => render::run(args),
             Self::Diff(args) => diff::run(args),

@@ -5,6 +5,7 @@ mod templates;
 
 mod apply;
 mod crashes;
+mod dev;
 mod drift;
 mod failures;
 mod helm;

@@ -1,0 +1,88 @@
+//! Noticing that a project's files were saved.
+//!
+//! The files are polled. That works on every file system, shared folders too, and with every editor's way of saving.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Deep enough for nested subcharts. It also ends a loop of symbolic links.
+const MAX_DEPTH: usize = 12;
+
+/// For each file its inode, size and time of last change.
+type Stamps = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
+
+#[derive(Default)]
+pub struct Edits {
+    roots: Vec<PathBuf>,
+    reported: Stamps,
+    latest: Stamps,
+}
+
+impl Edits {
+    /// Follows these files and folders too. They need not exist yet.
+    pub fn follow(&mut self, roots: impl IntoIterator<Item = PathBuf>) {
+        for root in roots {
+            if !self.roots.contains(&root) {
+                stamp(&root, MAX_DEPTH, &mut self.reported);
+                self.roots.push(root);
+            }
+        }
+    }
+
+    /// A file that was written, added or removed. Nothing is reported until two polls agree, so that a save or a
+    /// checkout is seen whole.
+    pub fn poll(&mut self) -> Option<PathBuf> {
+        let mut now = Stamps::new();
+        self.roots.iter().for_each(|root| stamp(root, MAX_DEPTH, &mut now));
+        if now != self.latest {
+            self.latest = now;
+            return None;
+        }
+        let edited = now.keys().chain(self.reported.keys()).find(|file| now.get(*file) != self.reported.get(*file));
+        let edited = edited.cloned();
+        self.reported = now;
+        edited
+    }
+}
+
+fn stamp(path: &Path, depth: usize, stamps: &mut Stamps) {
+    let Ok(file) = fs::metadata(path) else { return };
+    if !file.is_dir() {
+        stamps.insert(path.to_owned(), (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
+    } else if depth > 0 {
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| !is_editors_own(&entry.file_name().to_string_lossy())) {
+            stamp(&entry.path(), depth - 1, stamps);
+        }
+    }
+}
+
+fn is_editors_own(name: &str) -> bool {
+    (name.starts_with(['.', '#']) && name != ".helmignore") || name.ends_with('~')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_save_is_reported_once_and_swap_files_never() {
+        let folder = tempfile::tempdir().unwrap();
+        let (samples, sample) = (folder.path().join("samples"), folder.path().join("samples/a.yaml"));
+        let mut edits = Edits::default();
+        edits.follow([samples.clone()]);
+        let mut three_polls = || [edits.poll(), edits.poll(), edits.poll()];
+
+        fs::create_dir(&samples).unwrap();
+        fs::write(&sample, "a: 1").unwrap();
+        assert_eq!(three_polls(), [None, Some(sample.clone()), None]);
+
+        fs::write(samples.join(".a.yaml.swp"), "").unwrap();
+        assert_eq!(three_polls(), [None, None, None]);
+
+        fs::remove_file(&sample).unwrap();
+        assert_eq!(three_polls(), [None, Some(sample), None]);
+    }
+}

@@ -1,0 +1,117 @@
+//! `opwright dev`
+
+mod documents;
+mod edits;
+mod install;
+mod operator;
+mod project;
+mod screen;
+mod session;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use opwright_cluster::{Client, Connection};
+use opwright_operator::watches::parse_duration;
+use opwright_sandbox::{ControlPlane, NODE_NAME, Options};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::connection;
+use edits::Edits;
+use project::Project;
+use screen::Screen;
+use session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The operator project's folder
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Exit with 0 when the samples are Ready, or with 1 and the cause when they fail
+    #[arg(long)]
+    once: bool,
+    /// How long --once waits for the samples
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration, requires = "once")]
+    timeout: Duration,
+    /// The watches file [default: DIR/watches.yaml]
+    #[arg(long, value_name = "FILE")]
+    watches_file: Option<PathBuf>,
+    /// A file or folder to use in place of the project's samples; may be repeated
+    #[arg(long, value_name = "PATH")]
+    sample: Vec<PathBuf>,
+    /// A file or folder to apply before the samples, such as CRDs that the chart needs; may be repeated
+    #[arg(long, value_name = "PATH")]
+    apply: Vec<PathBuf>,
+    /// The namespace for samples that name none [default: default, or the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Use this context of your kubeconfig instead of a local control plane. What is applied stays there
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    context: Option<String>,
+    /// Show the operator's log
+    #[arg(long)]
+    logs: bool,
+    /// More flags for the operator, as `opwright run` takes them
+    #[arg(last = true, value_name = "RUN_FLAGS")]
+    run_flags: Vec<OsString>,
+}
+
+impl Args {
+    fn in_project(&self, path: &str) -> PathBuf {
+        if self.dir == Path::new(".") { path.into() } else { self.dir.join(path) }
+    }
+
+    fn watches_file(&self) -> PathBuf {
+        self.watches_file.clone().unwrap_or_else(|| self.in_project("watches.yaml"))
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    // Edits are followed from before the first read, so that none made during start-up is missed.
+    let mut edits = Edits::default();
+    edits.follow(Project::sources(&args));
+    let project = Project::load(&args)?;
+    let mut screen = Screen::new(args.logs);
+    project.warnings.iter().for_each(|warning| screen.warn(warning));
+
+    let plane = if args.context.is_some() { None } else { Some(start_control_plane(&mut screen)?) };
+    let connection =
+        Connection { kubeconfig: plane.as_ref().map(|plane| plane.kubeconfig().into()), context: args.context.clone() };
+    connection::block_on(async {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let work = async {
+            let client = Client::connect(&connection, None).await?;
+            Session::new(&args, project, plane.as_ref(), client, screen).await?.run(edits).await
+        };
+        tokio::select! {
+            outcome = work => return outcome,
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        ensure!(!args.once, "stopped before the samples were Ready");
+        Ok(())
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start_control_plane(screen: &mut Screen) -> Result<ControlPlane> {
+    screen.say("Starting a local control plane");
+    // No pod runs, so a webhook that a chart installs could never answer, and would block what it guards.
+    let plane = ControlPlane::start(Options { admission_webhooks: false, ..Options::default() })?;
+    screen.say(&format!("Its one node, `{NODE_NAME}`, runs no containers: pods are only reported as ready."));
+    screen.say(&format!("To point kubectl at it:\n\n  export KUBECONFIG={}\n", shell_word(plane.kubeconfig())));
+    Ok(plane)
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        text.into_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
