@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::Case;
+use crate::harness::{Case, control_plane, wait_until};
 use crate::templates::{CLUSTER_ROLE, KEPT_PASSWORD, PASSWORD, SERVER, SERVICE, SETTINGS, instant_hook};
 
 const UNSTABLE: &str = r#"
@@ -214,4 +214,37 @@ fn unrelated_objects_are_never_asked_for() {
         assert!(lists.iter().all(|list| list.path.contains("Selector=")), "{lists:#?}");
         assert_eq!(lists.iter().filter(|list| list.is_watch()).count(), 1, "{lists:#?}");
     }
+}
+
+#[test]
+fn kind_whose_schema_drops_the_status_settles() {
+    let case = Case::new(&[SETTINGS]);
+    case.define_with_schema("Site", "Namespaced", &["v1"], &json!({"type": "object"}));
+    case.write("watches.yaml", "- {group: GROUP, version: v1, kind: Site, chart: chart}");
+    let operator = case.start_ticking();
+    let site = case.resource("Site", "web");
+
+    site.create(json!({}));
+
+    site.wait_history(&["1 deployed"]);
+    operator.assert_idle();
+}
+
+#[test]
+fn kind_without_a_status_subresource_settles() {
+    let case = Case::new(&[PASSWORD]);
+    let mut version = case.definition("App").at("/spec/versions/0");
+    version["subresources"].take();
+    case.definition("App").patch(json!({"spec": {"versions": [version]}}));
+    let discovery = format!("/apis/{}/v1", case.group);
+    wait_until("the subresource to go", || {
+        !control_plane().api().get(&discovery).unwrap().to_string().contains("apps/status")
+    });
+    let operator = case.start_ticking();
+
+    let app = case.create("web", json!({}));
+
+    wait_until("the resource to be ready", || app.condition("Ready")["status"] == "True");
+    operator.assert_idle();
+    assert_eq!(app.history(), ["1 deployed"]);
 }
