@@ -1,7 +1,7 @@
 //! Server-side apply, made to take whatever Helm would install.
 
 use http::Method;
-use opwright_manifest::{drop_field, drop_nulls, managed};
+use opwright_manifest::{drop_field, drop_nulls, items, managed};
 use serde_json::{Value as Json, json};
 
 use crate::client::{APPLY_PATCH, JSON, MERGE_PATCH, WriteOptions};
@@ -10,6 +10,7 @@ use crate::{Client, Detail, Error, Name, Resource};
 /// The server names one unknown field of each map at a time.
 const MOST_CORRECTIONS: usize = 64;
 const UNDECLARED: &str = ": field not declared in schema";
+const DROPPED_VERSION: &str = "invalid group/version: ";
 
 #[derive(Clone, Copy, Debug)]
 pub struct ApplyOptions {
@@ -47,6 +48,10 @@ impl Client {
                 unknown_fields.extend(dropped.iter().map(|path| path.trim_start_matches('.').to_owned()));
             } else if message.contains("null") && drop_nulls(&mut object) {
                 continue;
+            } else if let Some((_, dropped)) = message.split_once(DROPPED_VERSION)
+                && self.move_managers(resource, &name, dropped, write).await?
+            {
+                continue;
             } else if is_refused_only_by_apply(message) {
                 break self.create_or_patch(resource, &name, object, options).await?;
             } else {
@@ -72,6 +77,32 @@ impl Client {
         }
         object["metadata"]["resourceVersion"] = Json::Null;
         self.write(Method::POST, &resource.collection_path(&name.namespace), JSON, &object, write).await
+    }
+
+    /// The server refuses every apply to a custom resource whose `managedFields` name a version that its CRD has
+    /// dropped. This moves them to the version in use, and says whether there were any.
+    async fn move_managers(
+        &self,
+        resource: &Resource,
+        name: &Name,
+        dropped: &str,
+        write: WriteOptions,
+    ) -> Result<bool, Error> {
+        let Some(mut live) = self.get(resource, name, Detail::Metadata).await? else { return Ok(false) };
+        let metadata = &mut live["metadata"];
+        let mut has_moved = false;
+        for entry in metadata["managedFields"].as_array_mut().into_iter().flatten() {
+            if entry["apiVersion"] == dropped {
+                entry["apiVersion"] = resource.api_version().into();
+                has_moved = true;
+            }
+        }
+        if !has_moved || write.dry_run || dropped == resource.api_version() {
+            return Ok(false);
+        }
+        let patch = json!({"resourceVersion": metadata["resourceVersion"], "managedFields": metadata["managedFields"]});
+        let moved = self.merge(&resource.path(name), &json!({"metadata": patch}), Detail::Metadata).await?;
+        Ok(items(&moved["metadata"]["managedFields"]).iter().all(|entry| entry["apiVersion"] != dropped))
     }
 
     /// Makes the fields that Helm wrote ours, so that the next apply removes those it no longer names.

@@ -9,6 +9,9 @@ use serde_json::{Value as Json, json};
 
 use crate::{Client, Detail, Error, Name, Resource};
 
+/// With the time that passes get to end, this stays within a pod's 10 s.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Debug)]
 pub struct LeaseSettings {
     pub name: Name,
@@ -93,19 +96,25 @@ impl Lease {
     pub async fn release(self) {
         self.fenced.allow_writes_until(Instant::now());
         let release = async {
-            let Some(lease) = self.client.get(&self.resource, &self.settings.name, Detail::Full).await? else {
-                return Ok(());
-            };
-            if lease["spec"]["holderIdentity"] != self.identity {
-                return Ok(());
+            // A renewal that was cut short may still land between the read and the write.
+            match self.vacate().await {
+                Err(error) if error.is_conflict() => self.vacate().await,
+                outcome => outcome,
             }
-            let mut released = lease;
-            released["spec"]["holderIdentity"] = "".into();
-            self.client.replace(&self.resource, &released, Detail::Metadata).await.map(drop)
         };
-        if let Ok(Err(error)) = tokio::time::timeout(self.settings.retry_period, release).await {
+        let overdue = |_| Err(Error::Transport("no answer in time".into()));
+        if let Err(error) = tokio::time::timeout(RELEASE_TIMEOUT, release).await.unwrap_or_else(overdue) {
             tracing::warn!(%error, "cannot release the lease; it will lapse");
         }
+    }
+
+    async fn vacate(&self) -> Result<(), Error> {
+        let lease = self.client.get(&self.resource, &self.settings.name, Detail::Full).await?;
+        if let Some(mut lease) = lease.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
+            lease["spec"]["holderIdentity"] = "".into();
+            self.client.replace(&self.resource, &lease, Detail::Metadata).await?;
+        }
+        Ok(())
     }
 
     async fn try_acquire(&mut self) -> Result<bool, Error> {

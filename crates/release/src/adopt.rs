@@ -50,6 +50,7 @@ impl<F: Front> Pass<'_, F> {
         if stored.controller.is_none() && stored.owner.is_none() && chart != self.target.chart.name() {
             let name = self.target.release.name.clone();
             self.history.clear();
+            self.step = crate::Step::Install;
             return Err(Error::NameTaken { name, reason: format!("is of the chart {chart}") });
         }
         let mut state = State { format: FORMAT, ..State::default() };
