@@ -192,7 +192,7 @@ fn release_too_large_to_record_is_refused_before_any_change() {
 
     app.set(json!({"parts": 2, "greeting": "bye"}));
 
-    app.wait_condition("Ready", false, &["1 MiB"]);
+    app.wait_condition("Ready", false, &["release record", "nothing was changed"]);
     assert_eq!(case.object("ConfigMap", "web-settings").at("/data/greeting"), "hello");
     assert!(!case.object("ConfigMap", "bulk-0").exists());
     assert_eq!(app.history(), ["1 deployed"]);

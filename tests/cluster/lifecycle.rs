@@ -277,13 +277,14 @@ fn uninstall_needs_no_release_record() {
 
 #[test]
 fn deleted_namespace_takes_cluster_scoped_children_with_it() {
-    let case = Case::new(&[SETTINGS, CLUSTER_ROLE]);
+    let case = Case::new(&[SETTINGS, CLUSTER_ROLE, &held_hook("backup", "pre-delete", "")]);
     let _operator = case.start();
     let app = case.install("web", json!({}));
 
     case.object("Namespace", &case.namespace).delete();
+    // The namespace controller would get here too, but only after going through every other test's kinds.
+    app.uninstall();
 
-    app.wait_gone();
     assert!(!case.object("ClusterRole", &case.namespace).exists());
 }
 

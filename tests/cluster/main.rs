@@ -22,4 +22,5 @@ mod rights;
 mod scope;
 mod settling;
 mod status;
+mod stored_format;
 mod values;

@@ -53,7 +53,7 @@ fn unrelated_new_kind_changes_no_release() {
     let case = Case::new(&[PASSWORD, UNSTABLE, probing]);
     let operator = case.start_ticking();
     case.install("web", json!({}));
-    operator.assert_idle();
+    operator.wait_passes(5);
     drop(operator);
 
     case.define("Unrelated", "Namespaced", &["v1"]);
@@ -208,11 +208,12 @@ fn unrelated_objects_are_never_asked_for() {
     }
 
     let requests = operator.proxy.requests();
-    for plural in ["/secrets", "/configmaps", "/deployments", "/clusterroles"] {
+    // Release records have a watch of their own.
+    for (plural, watches) in [("/secrets", 2), ("/configmaps", 1), ("/deployments", 1), ("/clusterroles", 1)] {
         let reads = requests.iter().filter(|request| request.method == "GET");
         let lists: Vec<_> = reads.filter(|read| read.path.split('?').next().unwrap().ends_with(plural)).collect();
         assert!(lists.iter().all(|list| list.path.contains("Selector=")), "{lists:#?}");
-        assert_eq!(lists.iter().filter(|list| list.is_watch()).count(), 1, "{lists:#?}");
+        assert_eq!(lists.iter().filter(|list| list.is_watch()).count(), watches, "{lists:#?}");
     }
 }
 

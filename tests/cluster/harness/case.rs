@@ -22,7 +22,7 @@ pub struct Case {
 impl Case {
     /// The templates become `templates/0.yaml` and so on. The chart's only default value is `greeting: hello`.
     pub fn new(templates: &[&str]) -> Self {
-        let namespace = new_namespace();
+        let namespace = new_namespace(&next_name());
         let case = Self { group: format!("{namespace}.example.com"), namespace, folder: new_folder() };
         case.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
         case.write("chart/values.yaml", "greeting: hello\n");
@@ -34,7 +34,11 @@ impl Case {
 
     /// A new namespace for the same kind. Its folder is empty.
     pub fn neighbour(&self) -> Self {
-        Self { namespace: new_namespace(), group: self.group.clone(), folder: new_folder() }
+        self.neighbour_named(&next_name())
+    }
+
+    pub fn neighbour_named(&self, namespace: &str) -> Self {
+        Self { namespace: new_namespace(namespace), group: self.group.clone(), folder: new_folder() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -202,13 +206,16 @@ fn plural(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
 }
 
-fn new_namespace() -> String {
+fn next_name() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(1);
-    let name = format!("case-{:04}", NEXT.fetch_add(1, Ordering::Relaxed));
-    Object::built_in("Namespace", "", &name).create(json!({}));
+    format!("case-{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn new_namespace(name: &str) -> String {
+    Object::built_in("Namespace", "", name).create(json!({}));
     // No Pod is admitted before this exists.
-    Object::built_in("ServiceAccount", &name, "default").wait_exists();
-    name
+    Object::built_in("ServiceAccount", name, "default").wait_exists();
+    name.into()
 }
 
 fn new_folder() -> TempDir {

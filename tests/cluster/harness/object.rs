@@ -106,6 +106,12 @@ impl Object {
         self.clone()
     }
 
+    /// A server-side apply of a whole object.
+    #[track_caller]
+    pub fn apply_as(&self, manager: &str, object: &Json) {
+        api().apply(&self.path(), manager, object).unwrap();
+    }
+
     /// Sends a JSON merge patch.
     #[track_caller]
     pub fn patch(&self, patch: Json) {
