@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use opwright_template::ErrorClass;
 use opwright_yaml::{Diagnostic, Span};
 
 /// `Display` gives one line, `file:line: cause`, that quotes no value and no rendered text.
@@ -36,6 +37,29 @@ impl Error {
 
     pub(crate) fn yaml(file: &str, source: &str, error: &opwright_yaml::Error) -> Self {
         Kind::Located(error.diagnostic(file, source)).into()
+    }
+
+    pub fn class(&self) -> ErrorClass {
+        match &*self.0 {
+            Kind::Template(error) => error.class(),
+            Kind::Output { .. } => ErrorClass::InvalidOutput,
+            Kind::Schema(_) => ErrorClass::Refusal,
+            Kind::Whole { .. } | Kind::Located(_) => ErrorClass::Other,
+        }
+    }
+
+    /// The file and line at fault.
+    pub fn location(&self) -> Option<(&str, usize)> {
+        match &*self.0 {
+            Kind::Template(error) => error.location(),
+            Kind::Located(place) | Kind::Output { template: place, .. } => Some((&place.file, place.line)),
+            Kind::Whole { .. } | Kind::Schema(_) => None,
+        }
+    }
+
+    /// The error of a template that failed while it was compiled or run.
+    pub fn of_template(&self) -> Option<&opwright_template::Error> {
+        if let Kind::Template(error) = &*self.0 { Some(error) } else { None }
     }
 
     /// The error with the lines at fault, starting with `error: `.

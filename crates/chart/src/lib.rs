@@ -15,6 +15,7 @@ mod metadata;
 mod objects;
 mod render;
 mod schema;
+mod trace;
 mod tree;
 mod values;
 
@@ -23,8 +24,11 @@ pub use chart::Chart;
 pub use error::Error;
 pub use glob::Glob;
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
-pub use opwright_template::{HelmVersion, Lookup, Offline, Tape};
+pub use opwright_template::{
+    ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,
+};
 pub use render::{Release, Request, expand_template};
+pub use trace::{Part, Trace};
 pub use values::{SetKind, merge_values_file, set, set_string};
 
 /// A thread with this much stack cannot overflow while it renders, in a debug build too.

@@ -10,6 +10,7 @@ use crate::error::Kind;
 use crate::fields::Mistake;
 use crate::limits::{Limit, MAX_DOCUMENTS};
 use crate::manifest::{Documents, crd_files};
+use crate::trace::{Trace, add_switches};
 use crate::tree::{Node, is_in_range};
 use crate::{Capabilities, Chart, Error, HelmVersion, JsonMap, Lookup, Offline, Rendered, Tape, objects, schema};
 
@@ -47,6 +48,17 @@ impl Chart {
     /// Draws on randomness and the clock are replayed from `tape` where they match. After a success it holds just this
     /// render's draws, and after a failure it is as it was.
     pub fn render(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &mut Tape) -> Result<Rendered, Error> {
+        self.run(request, lookup, tape, None)
+    }
+
+    /// With a trace, a file that fails is noted there and the others are still rendered.
+    pub(crate) fn run(
+        &self,
+        request: &Request<'_>,
+        lookup: &mut dyn Lookup,
+        tape: &mut Tape,
+        mut trace: Option<&mut Trace>,
+    ) -> Result<Rendered, Error> {
         self.check_kube_version(request.capabilities)?;
         let (root, values) = Node::with_values(self, request.helm_version, request.values)?;
         schema::check(&root, &values)?;
@@ -59,18 +71,36 @@ impl Chart {
         }
         let mut draws = tape.clone();
         let mut renderer = Renderer::new(&templates, request.helm_version, lookup, &mut draws)?;
+        if trace.is_some() {
+            renderer.record_reads(&values);
+        }
         let (mut documents, mut notes) = (Documents::new(request.helm_version), String::new());
         for job in jobs.iter().filter(|job| !job.template.is_partial()) {
             job.dot.insert("Template", objects::template(job.node, &job.name));
-            let output = renderer.render(&job.name, &job.data())?;
-            if !job.name.ends_with("NOTES.txt") {
-                documents.add(&job.name, output).map_err(|(text, mistake)| job.blame(&mut renderer, &text, mistake))?;
-            } else if job.name.strip_prefix(&root.path) == Some("/templates/NOTES.txt") {
-                notes = String::from_utf8_lossy(&output).into_owned();
+            let done = renderer.render(&job.name, &job.data()).map_err(Error::from).and_then(|output| {
+                if !job.name.ends_with("NOTES.txt") {
+                    documents
+                        .add(&job.name, output)
+                        .map_err(|(text, mistake)| job.blame(&mut renderer, &text, mistake))?;
+                } else if job.name.strip_prefix(&root.path) == Some("/templates/NOTES.txt") {
+                    notes = String::from_utf8_lossy(&output).into_owned();
+                }
+                Ok(())
+            });
+            match (done, &mut trace) {
+                // Past a limit, every later file would fail too.
+                (Err(error), Some(trace)) if error.of_template().is_none_or(|error| error.limit().is_none()) => {
+                    trace.errors.push(error);
+                }
+                (done, _) => done?,
             }
             if documents.count() > MAX_DOCUMENTS {
                 return Err(Error::new(&job.name, Limit::Documents));
             }
+        }
+        if let Some(trace) = trace {
+            trace.reads = renderer.take_reads();
+            add_switches(&root, "", &mut trace.reads);
         }
         drop(renderer);
         *tape = draws;

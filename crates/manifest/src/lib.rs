@@ -25,5 +25,5 @@ pub use secrets::{MASK, Secrets, blank_secret};
 pub use selector::{Selector, SelectorError};
 pub use shape::{
     FieldError, FieldPath, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides, PodPath, PodPaths, Policy,
-    Shape, ShapeError, Step, closest,
+    Quantity, Shape, ShapeError, Step, closest,
 };

@@ -29,6 +29,17 @@ impl Fault {
     }
 }
 
+/// The sorts of error that a tool may treat differently.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum ErrorClass {
+    /// The chart turned the values down on purpose.
+    Refusal,
+    MissingTemplate,
+    /// A template ran, and what it wrote is not YAML.
+    InvalidOutput,
+    Other,
+}
+
 /// Why a template did not compile or render.
 ///
 /// `Display` gives one line, `file:line: cause`, that quotes no value. [`Error::report`] is the form for a terminal.
@@ -38,6 +49,7 @@ pub struct Error(Box<Details>);
 #[derive(Clone, Debug)]
 struct Details {
     cause: String,
+    class: ErrorClass,
     limit: Option<Limit>,
     nil_path: Option<String>,
     /// The place of the error, then each call that led to it.
@@ -57,7 +69,7 @@ impl Error {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
         let mut cause = cause.into();
         cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));
-        Self(Box::new(Details { cause, limit: None, nil_path: None, frames: Vec::new() }))
+        Self(Box::new(Details { cause, class: ErrorClass::Other, limit: None, nil_path: None, frames: Vec::new() }))
     }
 
     pub(crate) fn at(mut self, frame: Frame) -> Self {
@@ -68,6 +80,15 @@ impl Error {
     pub(crate) fn with_nil_path(mut self, path: String) -> Self {
         self.0.nil_path = Some(path);
         self
+    }
+
+    pub(crate) fn of_class(mut self, class: ErrorClass) -> Self {
+        self.0.class = class;
+        self
+    }
+
+    pub fn class(&self) -> ErrorClass {
+        self.0.class
     }
 
     /// The cause alone.

@@ -19,11 +19,12 @@ mod tape;
 mod value;
 
 pub use budget::Budget;
-pub use error::{Error, Fault};
+pub use error::{Error, ErrorClass, Fault};
 pub use functions::{function_names, to_yaml};
 pub use host::{HelmVersion, Lookup, Offline};
 pub use limits::Limit;
 pub use run::Renderer;
+pub use run::reads::{MissingFile, Reads, Site, Step, ValuePath, ValueRead};
 pub use set::Templates;
 pub use signature::{Args, Method, Param};
 pub use syntax::Template;

@@ -20,6 +20,10 @@ impl Tape {
         self.draws.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.draws.values().map(Vec::len).sum()
+    }
+
     /// The draw on this tape that comes after those which `recording` has under `key`.
     pub(crate) fn next_after(&self, recording: &Tape, key: &str) -> Option<&String> {
         self.draws.get(key)?.get(recording.draws.get(key).map_or(0, Vec::len))

@@ -24,7 +24,7 @@ pub use overrides::{POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides}
 use pods::{Pod, Workload};
 pub use pods::{PodPath, PodPaths};
 pub use policy::Policy;
-use quantity::Quantity;
+pub use quantity::Quantity;
 pub use schema::{FieldError, FieldPath, Step, closest};
 
 /// Everything that changes the pods of one release after rendering.

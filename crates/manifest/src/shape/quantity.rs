@@ -11,6 +11,10 @@ impl Quantity {
         Self::parse(&written(value))
     }
 
+    pub fn thousandths(self) -> u128 {
+        self.0.div_ceil(1_000_000)
+    }
+
     pub fn is_zero(self) -> bool {
         self.0 == 0
     }

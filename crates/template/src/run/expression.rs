@@ -5,7 +5,7 @@ use crate::budget::check_text;
 use crate::functions::{Action, Function};
 use crate::syntax::{Children, Number, Op, Root, Span, Tree};
 use crate::value::prefix_of;
-use crate::{Args, Error, Fault, Map, Method, Param, Value};
+use crate::{Args, Error, ErrorClass, Fault, Map, Method, Param, Value};
 
 /// The arguments written after a function or method, and the value piped into it.
 struct Arguments<'t> {
@@ -99,6 +99,9 @@ impl Renderer<'_> {
             let takes_arguments = rest.is_empty() && !arguments.is_empty();
             value = match &value {
                 Value::Map(map) if !takes_arguments && find_method(map.go_type().methods, name).is_none() => {
+                    if let Some(recorder) = &mut self.recorder {
+                        recorder.key(map, name, scope.position(*name_span));
+                    }
                     match map.get_by_prefix(name_prefix(scope.source, *name_span), name) {
                         Some(Value::Nil) | None if !rest.is_empty() && map.zero_element().is_nil() => {
                             return Err(self.nil_key(scope, span, map, *name_span, rest[0]));
@@ -149,6 +152,9 @@ impl Renderer<'_> {
             let signature = Signature { name: name_span, params: method.params, rest: None, span };
             let base = self.push_arguments(scope, dot, &signature, arguments)?;
             let result = (method.call)(&mut self.context.budget, receiver, Args(&self.stack[base..]));
+            if let (Some(recorder), Ok(result)) = (&mut self.recorder, &result) {
+                recorder.method(name, receiver, &self.stack[base..], result, scope.position(span));
+            }
             self.stack.truncate(base);
             return result
                 .and_then(|value| self.within_limits(value))
@@ -183,6 +189,9 @@ impl Renderer<'_> {
         let result = match function.action {
             Action::Compute(compute) => {
                 let base = self.push_arguments(scope, dot, &signature, arguments)?;
+                if let Some(recorder) = &mut self.recorder {
+                    recorder.call(&scope.text(span), &self.stack[base..], scope.position(span));
+                }
                 let result = compute(&mut self.context, Args(&self.stack[base..]));
                 self.stack.truncate(base);
                 result
@@ -336,7 +345,7 @@ fn failed_call(scope: &Scope, signature: &Signature, fault: Fault) -> Error {
     let error = match fault {
         Fault::Limit(limit) => limit.into(),
         Fault::Invalid(cause) => Error::new(format!("error calling {}: {cause}", scope.text(signature.name))),
-        Fault::Raised(message) => Error::new(message),
+        Fault::Raised(message) => Error::new(message).of_class(ErrorClass::Refusal),
     };
     scope.locate(signature.span, error)
 }

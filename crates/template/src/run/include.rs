@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::{Renderer, Scope, check_functions, without_no_value};
 use crate::budget::Held;
 use crate::syntax::{Body, Span, Template, find_action};
-use crate::{Error, Str, Value};
+use crate::{Error, ErrorClass, Str, Value};
 
 /// The cache of compiled texts is emptied when it reaches this size.
 const MAX_CACHED_BYTES: usize = 4 << 20;
@@ -30,7 +30,8 @@ impl Renderer<'_> {
         let ran = match (self.find_in_overlays(name), defined) {
             (Some((file, body)), _) if !body.is_blank || defined.is_none() => self.run_body(None, &file, &body, data),
             (_, Some(definition)) => self.run_body(Some(definition.file_name), definition.file, definition.body, data),
-            (_, None) => Err(Error::new(format!("no template {:?} is defined", Str::new(name)))),
+            (_, None) => Err(Error::new(format!("no template {:?} is defined", Str::new(name)))
+                .of_class(ErrorClass::MissingTemplate)),
         };
         ran.map_err(|error| scope.locate(span, error))?;
         self.depth -= 1;

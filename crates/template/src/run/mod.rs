@@ -3,16 +3,18 @@
 mod blame;
 mod expression;
 mod include;
+pub(crate) mod reads;
 mod statement;
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use self::reads::{Position, Reads, Recorder};
 use crate::budget::check_text;
 use crate::error::Frame;
 use crate::functions::Context;
 use crate::syntax::{Span, Template};
-use crate::{Error, HelmVersion, Lookup, Tape, Templates, Value};
+use crate::{Error, HelmVersion, Lookup, Map, Tape, Templates, Value};
 
 /// What a nil prints as. Helm erases it from each file and from each result of `tpl`.
 const NO_VALUE: &[u8] = b"<no value>";
@@ -36,6 +38,7 @@ pub struct Renderer<'a> {
     compiled_texts: include::CompiledTexts,
     /// The statements of the file itself that wrote something, if they are asked for.
     trace: Option<Vec<Written>>,
+    recorder: Option<Box<Recorder>>,
     has_failed: bool,
 }
 
@@ -60,6 +63,10 @@ struct Scope<'t> {
 impl Scope<'_> {
     fn text(&self, span: Span) -> Cow<'_, str> {
         String::from_utf8_lossy(span.of(self.source))
+    }
+
+    fn position(&self, span: Span) -> Position<'_> {
+        Position { file_name: self.file_name, source: self.source, offset: span.start() }
     }
 
     #[cold]
@@ -95,6 +102,7 @@ impl<'a> Renderer<'a> {
             overlays: Vec::new(),
             compiled_texts: include::CompiledTexts::default(),
             trace: None,
+            recorder: None,
             has_failed: false,
         })
     }
@@ -108,7 +116,10 @@ impl<'a> Renderer<'a> {
             None => Err(Error::new(format!("no template {name:?}"))),
         };
         if let Err(error) = ran {
-            self.has_failed = true;
+            match &mut self.recorder {
+                Some(recorder) => recorder.failed(),
+                None => self.has_failed = true,
+            }
             self.stack.clear();
             self.overlays.clear();
             self.depth = 0;
@@ -125,6 +136,23 @@ impl<'a> Renderer<'a> {
         let trace = self.trace.take().unwrap_or_default();
         let source = self.templates.get(name.as_bytes()).map(|definition| definition.file.source().as_bytes());
         Ok((rendered?, blame::source_lines(source.unwrap_or_default(), &self.output, &trace)))
+    }
+
+    /// From now on, records what templates read of `values`, and writes the tape after a failure too.
+    pub fn record_reads(&mut self, values: &Map) {
+        self.recorder = Some(Box::new(Recorder::new(values)));
+    }
+
+    /// Ends the record that [`Renderer::record_reads`] began.
+    pub fn take_reads(&mut self) -> Reads {
+        self.recorder.take().map(|recorder| recorder.finish()).unwrap_or_default()
+    }
+
+    #[inline]
+    fn note_whole(&mut self, value: &Value) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.whole(value);
+        }
     }
 
     /// The steps taken so far, of [`MAX_STEPS`](crate::limits::MAX_STEPS).

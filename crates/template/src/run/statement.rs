@@ -111,6 +111,7 @@ impl Renderer<'_> {
             Value::Str(text) => self.write(text),
             Value::Nil | Value::Absent => self.write(NO_VALUE),
             _ => {
+                self.note_whole(value);
                 fmt::print(&mut self.context.budget, &mut self.output, &fmt::printable(value))?;
                 self.reserve_output(0)
             }
@@ -161,6 +162,7 @@ impl Renderer<'_> {
         let (Some(pipeline), Some(body)) = (children.next(), children.next()) else { return Ok(Flow::Onward) };
         let span = pipeline.node.span;
         let subject = self.pipeline(scope, dot, pipeline)?;
+        self.note_whole(&subject);
         self.store(scope, span, key, &subject)?;
         let turns = Loop { key, element, body };
         let index = |index: usize| Value::int(index as i64);
