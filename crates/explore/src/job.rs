@@ -1,0 +1,118 @@
+//! One change to a trial, and the threads that render many of them.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Instant;
+
+use opwright_chart::{ErrorClass, RENDER_STACK_BYTES, ValuePath};
+
+use crate::choices::Choice;
+use crate::{Case, Json, Setting, Subject, Trial, schema, values};
+
+/// A trial that others grow from.
+pub(crate) struct Parent {
+    pub trial: Trial,
+    pub merged: Json,
+}
+
+pub(crate) enum Change {
+    Value(ValuePath, Choice),
+    Api(String),
+    Upgrade,
+}
+
+pub(crate) struct Job {
+    pub parent: Arc<Parent>,
+    pub change: Change,
+}
+
+/// Does `work` on a thread whose stack is large enough to render.
+pub fn with_render_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| join(spawn(scope, work)))
+}
+
+fn spawn<'s, T: Send + 's>(
+    scope: &'s thread::Scope<'s, '_>,
+    work: impl FnOnce() -> T + Send + 's,
+) -> thread::ScopedJoinHandle<'s, T> {
+    thread::Builder::new().stack_size(RENDER_STACK_BYTES).spawn_scoped(scope, work).expect("a thread can be started")
+}
+
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// The trials of the jobs that started before the deadline, each with the index of its job, in order.
+pub(crate) fn run_all(subject: &Subject, jobs: &[Job], deadline: Option<Instant>) -> Vec<(usize, Trial)> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let due = indices.take_while(|&index| index < jobs.len() && deadline.is_none_or(|end| Instant::now() < end));
+        due.map(|index| (index, jobs[index].run(subject))).collect::<Vec<_>>()
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len()).min(8);
+    let mut trials = thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads).map(|_| spawn(scope, work)).collect();
+        work().into_iter().chain(helpers.into_iter().flat_map(join)).collect::<Vec<_>>()
+    });
+    trials.sort_by_key(|(index, _)| *index);
+    trials
+}
+
+impl Job {
+    fn run(&self, subject: &Subject) -> Trial {
+        let parent = &self.parent.trial;
+        let mut case = parent.case.clone();
+        match &self.change {
+            Change::Value(path, Choice::Known(value)) => case = self.with(subject, path, value, false),
+            Change::Value(path, Choice::Guess(shapes)) => return self.guess(subject, path, shapes),
+            Change::Api(api) => case.apis.push(api.clone()),
+            Change::Upgrade => case.is_upgrade = true,
+        }
+        subject.run(case, Some(parent))
+    }
+
+    /// If every shape fails, the trial that read most is kept, and is marked with whether all failed alike.
+    fn guess(&self, subject: &Subject, path: &ValuePath, shapes: &[Json]) -> Trial {
+        let parent = Some(&self.parent.trial);
+        let mut failed: Vec<Trial> = Vec::new();
+        for shape in shapes {
+            let trial = subject.run(self.with(subject, path, shape, true), parent);
+            // Another shape does not help where a template is missing, or against the chart's own checks.
+            let is_final = |error: &opwright_chart::Error| {
+                error.class() == ErrorClass::MissingTemplate
+                    || error.class() == ErrorClass::Refusal && error.location().is_some()
+            };
+            if trial.new_errors(parent).all(is_final) {
+                return trial;
+            }
+            failed.push(trial);
+        }
+        let signature = |trial: &Trial| {
+            trial
+                .new_errors(parent)
+                .next()
+                .map(|error| (error.class(), error.location().map(|(file, _)| file.to_owned())))
+        };
+        let fails_in_any_shape = failed.iter().all(|trial| signature(trial) == signature(&failed[0]));
+        let best = failed.into_iter().rev().max_by_key(|trial| trial.reads.values.len());
+        let mut best = best.expect("a guess has at least one shape");
+        best.fails_in_any_shape = fails_in_any_shape;
+        best
+    }
+
+    fn with(&self, subject: &Subject, path: &ValuePath, value: &Json, is_guess: bool) -> Case {
+        let mut case = self.parent.trial.case.clone();
+        let mut spec = Json::from(std::mem::take(&mut case.spec));
+        values::set(&mut spec, &self.parent.merged, &path.0, value);
+        let is_completed =
+            subject.schema.is_some_and(|described| schema::complete(described, &mut spec, &self.parent.merged));
+        if let Json::Object(spec) = spec {
+            case.spec = spec;
+        }
+        case.settings.push(Setting { path: path.clone(), value: value.clone(), is_guess: is_guess || is_completed });
+        case
+    }
+}

@@ -1,0 +1,67 @@
+//! Reads and changes values by path.
+
+use opwright_chart::{Step, ValuePath};
+
+use crate::{Json, Map};
+
+/// Of a list, the first item that has the rest of the path counts.
+pub fn get<'v>(value: &'v Json, path: &[Step]) -> Option<&'v Json> {
+    match path {
+        [] => Some(value),
+        [Step::Key(key), rest @ ..] => get(value.get(&**key)?, rest),
+        [Step::Item, rest @ ..] => value.as_array()?.iter().find_map(|item| get(item, rest)),
+    }
+}
+
+/// Sets a value in `target`, in every item of the lists on the way. A list replaces the chart's default instead of
+/// merging with it, so it is first copied from `merged`.
+pub(crate) fn set(target: &mut Json, merged: &Json, path: &[Step], value: &Json) {
+    match path {
+        [] => value.clone_into(target),
+        [Step::Key(key), rest @ ..] => {
+            if !target.is_object() {
+                *target = Map::new().into();
+            }
+            set(&mut target[&**key], &merged[&**key], rest, value);
+        }
+        [Step::Item, rest @ ..] => {
+            let is_filled = |list: &&Json| list.as_array().is_some_and(|items| !items.is_empty());
+            let list = [&*target, merged].into_iter().find(is_filled).and_then(Json::as_array);
+            let mut items = list.cloned().unwrap_or_else(|| vec![Json::Null]);
+            items.iter_mut().for_each(|item| set(item, &Json::Null, rest, value));
+            *target = items.into();
+        }
+    }
+}
+
+/// Lays `over` on `base`: maps merge, and anything else replaces.
+pub(crate) fn merge(base: &mut Map, over: &Map) {
+    for (key, value) in over {
+        match (base.get_mut(key), value) {
+            (Some(Json::Object(base)), Json::Object(over)) => merge(base, over),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// The paths under `path` of the scalars and the empty maps in `value`. A list counts as one value.
+pub fn leaves(value: &Json, path: &ValuePath) -> Vec<ValuePath> {
+    match value.as_object().filter(|map| !map.is_empty()) {
+        Some(map) => map.iter().flat_map(|(key, inner)| leaves(inner, &path.key(key))).collect(),
+        None => vec![path.clone()],
+    }
+}
+
+/// A subchart's `global` is a copy of its parent's, and users set that one.
+pub fn as_users_write(path: &ValuePath, merged: &Json) -> ValuePath {
+    let is_global = |step: &Step| matches!(step, Step::Key(key) if &**key == "global");
+    match path.0.iter().position(is_global) {
+        Some(at) if at > 0 && is_subchart(&path.0[..at], merged) => ValuePath(path.0[at..].to_vec()),
+        _ => path.clone(),
+    }
+}
+
+/// Helm gives every subchart a `global` that has at least its parent's keys.
+fn is_subchart(path: &[Step], merged: &Json) -> bool {
+    (1..=path.len()).all(|length| get(merged, &path[..length]).is_some_and(|values| values["global"].is_object()))
+}
