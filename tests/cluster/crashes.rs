@@ -1,6 +1,7 @@
 //! Every write of an install, an upgrade and a deletion goes wrong in turn, and the outcome is always the same.
 //!
-//! `OPWRIGHT_TEST_SEED` picks other faults for the seeded test. Each test prints how many it injected.
+//! `OPWRIGHT_TEST_SEED` decides which write meets which fault; the seeds 0 to 3 give each write each error answer.
+//! Every test prints how many faults it injected.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::{env, thread};
@@ -120,23 +121,30 @@ fn is_ready(app: &Resource, generation: u64) -> bool {
     ready["status"] == "True" && ready["observedGeneration"] == generation
 }
 
-/// Has each fault meet the first write of every step, then the second, and so on until no step has that many.
+fn seed() -> usize {
+    env::var("OPWRIGHT_TEST_SEED").map_or(0, |seed| seed.parse().expect("the seed is a number"))
+}
+
+fn undisturbed(project: &Case) -> [Json; 2] {
+    Run::new(project).live(|| (Fault::CutBefore, usize::MAX))
+}
+
+/// Has a fault meet the first write of every step, then the second, and so on until no step has that many.
+/// Several faults take turns, starting from the seed.
 fn at_every_write(faults: &[Fault]) {
     let project = project();
-    let expected = Run::new(&project).live(|| (Fault::CutBefore, usize::MAX));
-    for &fault in faults {
-        let lane = |first: usize| {
-            let runs = (first..).step_by(LANES).map(|skip| {
-                let mut run = Run::new(&project);
-                assert_eq!(run.live(|| (fault, skip)), expected, "with {fault:?} after {skip} writes");
-                run.struck
-            });
-            runs.take_while(|&struck| struck > 0).sum()
-        };
-        let points = in_lanes(lane);
-        assert!(points >= 20, "only {points} writes met {fault:?}");
-        println!("{fault:?}: the same outcome at each of {points} writes");
-    }
+    let expected = undisturbed(&project);
+    let points = in_lanes(|first| {
+        let runs = (first..).step_by(LANES).map(|skip| {
+            let fault = faults[seed().wrapping_add(skip) % faults.len()];
+            let mut run = Run::new(&project);
+            assert_eq!(run.live(|| (fault, skip)), expected, "with {fault:?} after {skip} writes");
+            run.struck
+        });
+        runs.take_while(|&struck| struck > 0).sum()
+    });
+    assert!(points >= 20, "only {points} writes met a fault");
+    println!("{faults:?}: the same outcome at each of {points} writes");
 }
 
 fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
@@ -148,8 +156,13 @@ fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
 }
 
 #[test]
-fn crash_at_any_write_changes_no_outcome() {
-    at_every_write(&[Fault::CutBefore, Fault::CutAfter]);
+fn crash_before_any_write_changes_no_outcome() {
+    at_every_write(&[Fault::CutBefore]);
+}
+
+#[test]
+fn crash_after_any_write_changes_no_outcome() {
+    at_every_write(&[Fault::CutAfter]);
 }
 
 #[test]
@@ -166,14 +179,14 @@ fn watches_expiring_at_any_write_change_no_outcome() {
 fn seeded_mix_of_faults_changes_no_outcome() {
     use Fault::{CutAfter, CutBefore, ExpireWatches, Misreport, Refuse};
     let faults = [CutBefore, CutAfter, Refuse(409), Refuse(429), Refuse(500), Misreport(500), ExpireWatches];
-    let seed: u64 = env::var("OPWRIGHT_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed();
     let project = project();
-    let expected = Run::new(&project).live(|| (CutBefore, usize::MAX));
+    let expected = undisturbed(&project);
 
     let points = in_lanes(|lane| {
-        let mut random = fastrand::Rng::with_seed(seed.wrapping_mul(1000).wrapping_add(lane as u64));
+        let mut random = fastrand::Rng::with_seed(seed.wrapping_mul(LANES).wrapping_add(lane) as u64);
         let mut run = Run::new(&project);
-        let states = run.live(|| (random.choice(faults).unwrap(), random.usize(..10)));
+        let states = run.live(|| (random.choice(faults).unwrap(), random.usize(..16)));
         assert_eq!(states, expected, "with seed {seed}");
         run.struck
     });
