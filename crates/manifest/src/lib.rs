@@ -19,7 +19,6 @@ pub use health::{Health, has_health, health};
 pub use id::{ObjectId, split_api_version};
 pub use json::{items, text};
 pub use kinds::{BuiltInKind, built_in_kinds, plural_of};
-pub use names::is_label_value;
 pub use normalize::{drop_field, drop_nulls, is_built_in, normalize, objects_of};
 pub use secrets::{MASK, Secrets, blank_secret};
 pub use selector::{Selector, SelectorError};

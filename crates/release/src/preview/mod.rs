@@ -33,7 +33,7 @@ pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Resul
     // A cluster-scoped owner has no namespace, so its records are looked for in all.
     let Name { namespace, name } = Name::of(owner);
     let secrets = std::sync::Arc::new(Resource::built_in("v1", "Secret", true));
-    let is_label = opwright_manifest::is_label_value(&name);
+    let is_label = opwright_manifest::names::is_label_value(&name);
     let query = Query {
         resource: secrets.clone(),
         namespace,
