@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use opwright_manifest::names::is_subdomain;
 use opwright_manifest::{ObjectId, Policy, objects_of, text};
 use opwright_operator::watches::{self, Surroundings, Watch};
 use opwright_operator::{PolicyError, read_policies};
@@ -88,6 +89,7 @@ impl InputArgs {
     fn place(&self, resource: &mut Json, default_namespace: &str) -> anyhow::Result<()> {
         let id = ObjectId::of(resource);
         ensure!(!id.name.is_empty(), "a {} has no metadata.name, or one that is not text", id.kind);
+        ensure!(is_subdomain(&id.name), "{id}: metadata.name may hold only lower-case letters, digits, `-` and `.`");
         for section in ["labels", "annotations"] {
             let mut entries = resource["metadata"][section].as_object().into_iter().flatten();
             if let Some((key, _)) = entries.find(|(_, value)| !value.is_string()) {

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use futures_util::future::join_all;
 use opwright_cluster::{Catalog, Changes, Client, Detail, Discovery, Name, Query, Resource, Scope, Subscription};
 use opwright_manifest::{items, split_api_version, text};
 use tokio::sync::Notify;
@@ -61,9 +62,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
     let client = args.connection.connect().await?;
     let discovery = Discovery::start(client.clone()).await?;
-    let resource = find_kind(&client, &discovery.catalog(), kind).await?;
-    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
-    let name = Name::new(if resource.namespaced { namespace } else { "" }, name);
+    let mut name = Name::new(args.namespace.as_deref().unwrap_or(client.default_namespace()), name);
+    let resource = find_kind(&client, &discovery.catalog(), kind, &name).await?;
+    if !resource.namespaced {
+        name.namespace.clear();
+    }
     let read = async || -> anyhow::Result<Option<Tree>> {
         let Some(object) = client.get(&resource, &name, Detail::Full).await? else { return Ok(None) };
         Ok(Some(tree::read(&client, &*discovery.no_older_than(LONGEST_PAUSE).await?, &object).await))
@@ -102,7 +105,8 @@ fn print(args: &Args, tree: &Tree) -> anyhow::Result<()> {
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
 
-async fn find_kind(client: &Client, catalog: &Catalog, written: &str) -> anyhow::Result<Arc<Resource>> {
+/// Where several groups have a kind of that name, the one that has the object is meant.
+async fn find_kind(client: &Client, catalog: &Catalog, written: &str, name: &Name) -> anyhow::Result<Arc<Resource>> {
     let lower_case = written.to_lowercase();
     let (word, group) = lower_case.split_once('.').unwrap_or((&lower_case, ""));
     let in_group = |r: &&Arc<Resource>| ["", &r.group, &format!("{}.{}", r.version, r.group)].contains(&group);
@@ -116,15 +120,21 @@ async fn find_kind(client: &Client, catalog: &Catalog, written: &str) -> anyhow:
     // The stable sort leaves each group's preferred version first.
     found.sort_by_key(|resource| &resource.group);
     found.dedup_by_key(|resource| &resource.group);
-    match found[..] {
-        [resource] => Ok(resource.clone()),
-        [] => bail!("the cluster serves no kind `{written}`"),
-        _ => {
-            let choices: Vec<_> =
-                found.iter().map(|resource| format!("{}.{}", resource.plural, resource.group)).collect();
-            bail!("`{written}` could be any of {}", choices.join(", "))
-        }
+    ensure!(!found.is_empty(), "the cluster serves no kind `{written}`");
+    if let [resource] = found[..] {
+        return Ok(resource.clone());
     }
+    let answers = join_all(found.iter().map(|resource| client.get(resource, name, Detail::Metadata))).await;
+    let holding: Vec<_> = found.iter().zip(answers).filter(|(_, answer)| matches!(answer, Ok(Some(_)))).collect();
+    if let [(resource, _)] = holding[..] {
+        return Ok(Arc::clone(resource));
+    }
+    let choices: Vec<_> = found.iter().map(|resource| format!("{}.{}", resource.plural, resource.group)).collect();
+    bail!(
+        "{} of {} has an object {name}",
+        if holding.is_empty() { "none" } else { "more than one" },
+        choices.join(", ")
+    )
 }
 
 /// Empty for a user who may not list definitions.

@@ -52,7 +52,8 @@ fn render_prints_what_run_sends() {
     let operator = case.operator().args(&["--policy=policy.yaml"]).start();
     case.install("web", spec);
 
-    let sent: Vec<Json> = operator.proxy.applied().into_iter().map(without_marks).collect();
+    let is_child = |object: &Json| object["metadata"]["labels"]["helm.sdk.operatorframework.io/chart"] == "app";
+    let sent: Vec<Json> = operator.proxy.sent().into_iter().filter(is_child).map(without_marks).collect();
     assert_eq!((rendered.len(), &rendered), (6, &sent));
 }
 

@@ -102,7 +102,8 @@ fn watch_follows_the_resource_until_it_is_deleted() {
     let _operator = case.start();
     let app = case.create("web", json!({}));
     let mut command = case.opwright_command(&["status", &case.qualified("web"), "--watch", "-ojson"]);
-    let mut watch = control_plane().process_group().spawn(command.stdout(Stdio::piped())).unwrap();
+    let mut watch =
+        control_plane().process_group().spawn(command.stdout(Stdio::piped()).stderr(Stdio::null())).unwrap();
     let mut trees =
         BufReader::new(watch.stdout.take().unwrap()).lines().map(|line| line.unwrap().parse::<Json>().unwrap());
 
@@ -122,6 +123,18 @@ fn a_closed_pipe_ends_a_watch_quietly() {
     drop(reader);
     let output = case.opwright_command(&["status", &case.qualified("web"), "--watch"]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_kind_may_be_named_without_its_group_or_by_its_short_name() {
+    let (case, same_kind_elsewhere) = (Case::new(&[]), Case::new(&[]));
+    let short_name = case.namespace.replace('-', "");
+    case.definition("App").patch(json!({"spec": {"names": {"shortNames": [short_name]}}}));
+    case.create("web", json!({}));
+    for arguments in [["status", "App/web"].as_slice(), &["status", "apps", "web"], &["status", &short_name, "web"]] {
+        assert_mentions(&case.opwright(arguments).success(), &["App/web"]);
+    }
+    assert_mentions(&same_kind_elsewhere.opwright(&["status", "app/web"]).failure(), &["none of", &case.group]);
 }
 
 #[test]

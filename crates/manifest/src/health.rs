@@ -5,6 +5,7 @@
 
 use serde_json::Value as Json;
 
+use crate::built_in_kinds;
 use crate::json::{group, items, text};
 
 /// The text is the cause. It names no object and holds no time, so it changes only when the state does.
@@ -62,22 +63,7 @@ fn rule_for(group: &str, kind: &str) -> Option<fn(&Json) -> Verdict> {
 }
 
 fn is_built_in(group: &str) -> bool {
-    const GROUPS: [&str; 12] = [
-        "admissionregistration",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "scheduling",
-        "storage",
-    ];
-    // A custom resource's group always has a dot.
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.contains(&name))
+    built_in_kinds().any(|known| known.group == group)
 }
 
 fn deployment(object: &Json) -> Verdict {

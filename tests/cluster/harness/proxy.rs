@@ -76,7 +76,7 @@ impl fmt::Display for Request {
 #[derive(Default)]
 struct State {
     requests: Vec<Request>,
-    applied: Vec<Json>,
+    sent: Vec<Json>,
     /// A fault, and how many writes go through before it.
     planned: Option<(Fault, usize)>,
     struck: bool,
@@ -143,9 +143,9 @@ impl Proxy {
         self.requests().into_iter().filter(Request::is_write).collect()
     }
 
-    /// The objects that were sent by server-side apply.
-    pub fn applied(&self) -> Vec<Json> {
-        self.shared.state().applied.clone()
+    /// The objects that were created or applied.
+    pub fn sent(&self) -> Vec<Json> {
+        self.shared.state().sent.clone()
     }
 
     /// Lets `skip` more writes through, and has the next one meet `fault`.
@@ -218,8 +218,9 @@ impl Shared {
         head.headers.remove(header::ACCEPT_ENCODING);
         let url = format!("{}{}", self.upstream_url, head.uri);
         let body = body.collect().await?.to_bytes();
-        if head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/apply-patch+yaml") {
-            self.state().applied.push(serde_json::from_slice(&body)?);
+        let is_apply = head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it == "application/apply-patch+yaml");
+        if is_apply || head.method == Method::POST {
+            self.state().sent.push(serde_json::from_slice(&body)?);
         }
         let answer = self.upstream.request(head.method, url).headers(head.headers).body(body).send().await?;
 

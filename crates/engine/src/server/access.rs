@@ -46,7 +46,7 @@ impl Gate {
             return *verdict;
         }
         let verdict = self.review(token).await.map_err(|error| {
-            tracing::error!(%error, "Cannot review a request for metrics");
+            tracing::error!(%error, "cannot review a request for metrics");
             StatusCode::INTERNAL_SERVER_ERROR
         })?;
         let (mut remembered, now) = (self.remembered.lock().await, Instant::now());

@@ -39,7 +39,7 @@ impl Listener {
         }
         let bound = bind_socket(address).await.and_then(|socket| Ok(Self { address: socket.local_addr()?, socket }));
         let listener = bound.map_err(|source| ServeError::Bind { what, address: address.to_owned(), source })?;
-        tracing::info!(address = %listener.address, "Serving {what}");
+        tracing::info!(address = %listener.address, "serving {what}");
         Ok(Some(listener))
     }
 

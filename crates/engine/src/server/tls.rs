@@ -39,7 +39,7 @@ impl Tls {
             self.loaded = Some(time);
             match mounted(folder).and_then(|identity| acceptor_for(identity, self.http2)) {
                 Ok(renewed) => self.acceptor = renewed,
-                Err(error) => tracing::warn!(%error, "Keeping the previous certificate for metrics"),
+                Err(error) => tracing::warn!(%error, "keeping the previous certificate for metrics"),
             }
         }
         self.acceptor.clone()

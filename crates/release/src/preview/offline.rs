@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use opwright_chart::{Capabilities, Chart, HelmVersion, Offline, Release, Request, Tape};
 use opwright_cluster::{Catalog, Name, Resource};
-use opwright_manifest::{ObjectId, Shape, objects_of, text};
+use opwright_manifest::{ObjectId, Shape, built_in_kinds, objects_of, text};
 use serde_json::Value as Json;
 
 use super::{Part, parts_of};
@@ -12,32 +12,6 @@ use crate::history::check_name;
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::{Error, Values};
-
-/// The kinds of Kubernetes itself that a chart may hold and that have no namespace, by group.
-const CLUSTER_SCOPED: [(&str, &[&str]); 12] = [
-    ("", &["Namespace", "Node", "PersistentVolume"]),
-    (
-        "admissionregistration.k8s.io",
-        &[
-            "MutatingAdmissionPolicy",
-            "MutatingAdmissionPolicyBinding",
-            "MutatingWebhookConfiguration",
-            "ValidatingAdmissionPolicy",
-            "ValidatingAdmissionPolicyBinding",
-            "ValidatingWebhookConfiguration",
-        ],
-    ),
-    ("apiextensions.k8s.io", &["CustomResourceDefinition"]),
-    ("apiregistration.k8s.io", &["APIService"]),
-    ("certificates.k8s.io", &["CertificateSigningRequest", "ClusterTrustBundle"]),
-    ("flowcontrol.apiserver.k8s.io", &["FlowSchema", "PriorityLevelConfiguration"]),
-    ("networking.k8s.io", &["IngressClass", "IPAddress", "ServiceCIDR"]),
-    ("node.k8s.io", &["RuntimeClass"]),
-    ("rbac.authorization.k8s.io", &["ClusterRole", "ClusterRoleBinding"]),
-    ("resource.k8s.io", &["DeviceClass", "ResourceSlice"]),
-    ("scheduling.k8s.io", &["PriorityClass"]),
-    ("storage.k8s.io", &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"]),
-];
 
 /// Rendered, and not yet shaped: which policies apply depends on its namespaces.
 pub struct Draft {
@@ -99,7 +73,7 @@ impl Draft {
 }
 
 fn cluster_scoped_kinds<'a>(objects: impl Iterator<Item = &'a Json>) -> Catalog {
-    let built_in = CLUSTER_SCOPED.iter().flat_map(|(group, kinds)| kinds.iter().map(move |kind| (*group, *kind)));
+    let built_in = built_in_kinds().filter(|known| !known.namespaced).map(|known| (known.group, known.kind));
     let definitions = objects.filter(|object| ObjectId::of(object).is_crd() && object["spec"]["scope"] == "Cluster");
     let defined = definitions.map(|crd| (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"])));
     defined
