@@ -61,7 +61,7 @@ impl PodPaths {
     /// Why pods that the object seems to have cannot be shaped.
     pub(super) fn out_of_reach(&self, object: &Json) -> Option<String> {
         let paths = self.paths_of(group(object), text(&object["kind"]));
-        if paths.is_empty() && object["spec"]["template"]["spec"]["containers"].is_array() {
+        if paths.is_empty() && lists_containers(&object["spec"]) {
             return Some("keeps its pods as they are, because no `podPaths` entry names its kind".to_owned());
         }
         let (path, _) = paths.first().filter(|_| self.templates(object).is_empty())?;
@@ -83,6 +83,11 @@ impl PodPaths {
         };
         vec![(built_in, true)]
     }
+}
+
+fn lists_containers(value: &Json) -> bool {
+    let inner = value.as_object().into_iter().flat_map(Map::values);
+    value["containers"][0]["name"].is_string() || inner.chain(items(value)).any(lists_containers)
 }
 
 /// JSON pointers to the maps that a path leads to.

@@ -91,6 +91,7 @@ impl Objects {
             Err(error) => self.wait_until_installed(error).await,
         };
         tracing::info!(policies = lock(&self.in_force).len(), "following WorkloadPolicy objects");
+        let mut is_told = false;
         loop {
             let overdue = Instant::now() + LONGEST_WITHOUT_STATUS;
             self.catch_up(&cache).await;
@@ -99,9 +100,14 @@ impl Objects {
             }
             self.catch_up(&cache).await;
             match self.report(&cache).await {
-                Ok(()) => self.news.0.notified().await,
+                Ok(()) => {
+                    is_told = false;
+                    self.news.0.notified().await;
+                }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot write the status of a WorkloadPolicy");
+                    if !std::mem::replace(&mut is_told, true) {
+                        tracing::warn!(%error, "cannot write the status of a WorkloadPolicy");
+                    }
                     let pause = if error.is_passing() { PAUSE } else { ASK_AGAIN };
                     timeout(pause, self.news.0.notified()).await.ok();
                 }

@@ -156,11 +156,10 @@ impl<F: Front> Pass<'_, F> {
             if let Some(latest) = latest {
                 self.spare_replicas(latest, &mut object, &child).await;
             }
-            notices.extend(
-                child
-                    .needs_folding
-                    .then(|| format!("Helm last wrote {id}, so fields that would be removed are not shown")),
-            );
+            // The real write first makes such fields ours, which a dry run cannot.
+            if child.needs_folding && recorded.is_none_or(|entry| entry.body != planned.entry.body) {
+                notices.push(format!("{id} was not written by server-side apply, so its diff may miss removed fields"));
+            }
         }
         let options = ApplyOptions { detail: Detail::Full, only_create: false, dry_run: true };
         let applied = match self.releases.discovery.resolve(text(&object["apiVersion"]), &id.kind).await {
