@@ -23,6 +23,7 @@ pub use error::{Error, ErrorClass, Fault};
 pub use functions::{function_names, to_yaml};
 pub use host::{HelmVersion, Lookup, Offline};
 pub use limits::Limit;
+pub use regexp::Pattern;
 pub use run::Renderer;
 pub use run::reads::{MissingFile, Reads, Site, Step, ValuePath, ValueRead};
 pub use set::Templates;

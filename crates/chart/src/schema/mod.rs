@@ -1,6 +1,8 @@
 //! `values.schema.json`.
 
+mod dialect;
 mod references;
+mod walk;
 
 use std::sync::OnceLock;
 
@@ -37,8 +39,11 @@ fn compile(source: &[u8], chart: &Chart) -> Result<Validator, Error> {
     let mut schema: Json = serde_json::from_str(&text).map_err(|error| Error::new(&file, error))?;
     let declared = schema.as_object_mut().and_then(|keywords| keywords.remove("$schema"));
     let draft = draft_named(declared.as_ref().and_then(Json::as_str).unwrap_or_default());
-    let outside = references::gather(&mut schema, &chart.files);
-    let options = jsonschema::options()
+    let mut outside = references::gather(&mut schema, &chart.files);
+    for document in [&mut schema, &mut outside.0] {
+        walk::for_each_schema(document, &mut dialect::adapt);
+    }
+    let options = dialect::configure(jsonschema::options())
         .with_draft(draft)
         .with_retriever(outside)
         .with_pattern_options(PatternOptions::regex())

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use jsonschema::{Retrieve, Uri};
 use serde_json::json;
 
+use super::walk::for_each_schema;
 use crate::chart::File;
 use crate::{Json, JsonMap};
 
@@ -14,7 +15,7 @@ use crate::{Json, JsonMap};
 const OUTSIDE: &str = "urn:opwright:outside";
 const UNCHECKED: &str = "unchecked";
 
-pub(super) struct Outside(Json);
+pub(super) struct Outside(pub Json);
 
 impl Retrieve for Outside {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Json, Box<dyn std::error::Error + Send + Sync>> {
@@ -25,13 +26,13 @@ impl Retrieve for Outside {
 /// Points the schema's outside references at copies of just the parts that they need, since the files can be huge.
 pub(super) fn gather(schema: &mut Json, files: &[File]) -> Outside {
     let mut own_ids = vec!["values.schema.json".to_owned()];
-    for_each_object(schema, &mut |keywords| {
+    for_each_schema(schema, &mut |keywords| {
         let ids = ["$id", "id"].into_iter().filter_map(|keyword| keywords.get(keyword)?.as_str());
         own_ids.extend(ids.map(|id| id.trim_end_matches('#').to_owned()).filter(|id| !id.is_empty()));
     });
     let mut gatherer =
         Gatherer { files, parsed: HashMap::new(), names: HashMap::new(), pending: Vec::new(), has_gaps: false };
-    for_each_object(schema, &mut |keywords| {
+    for_each_schema(schema, &mut |keywords| {
         if let Some(Json::String(reference)) = keywords.get_mut("$ref") {
             let document = split(reference).0;
             if !document.is_empty() && !own_ids.iter().any(|id| is_path_suffix(id, document)) {
@@ -48,7 +49,7 @@ pub(super) fn gather(schema: &mut Json, files: &[File]) -> Outside {
 
     let mut parts = JsonMap::from_iter([(UNCHECKED.to_owned(), json!({}))]);
     while let Some((name, file, mut part)) = gatherer.pending.pop() {
-        for_each_object(&mut part, &mut |keywords| {
+        for_each_schema(&mut part, &mut |keywords| {
             keywords
                 .retain(|keyword, value| !(matches!(keyword.as_str(), "$id" | "id" | "$schema") && value.is_string()));
             if let Some(Json::String(reference)) = keywords.get_mut("$ref") {
@@ -59,8 +60,8 @@ pub(super) fn gather(schema: &mut Json, files: &[File]) -> Outside {
     }
     let mut outside = json!({"definitions": parts});
     if gatherer.has_gaps {
-        for_each_object(schema, &mut drop_negations);
-        for_each_object(&mut outside, &mut drop_negations);
+        for_each_schema(schema, &mut drop_negations);
+        for_each_schema(&mut outside, &mut drop_negations);
     }
     Outside(outside)
 }
@@ -122,21 +123,10 @@ fn drop_negations(keywords: &mut JsonMap) {
     for keyword in ["not", "oneOf", "if"] {
         let mut has_reference = false;
         if let Some(schema) = keywords.get_mut(keyword) {
-            for_each_object(schema, &mut |inner| has_reference |= inner.contains_key("$ref"));
+            for_each_schema(schema, &mut |inner| has_reference |= inner.contains_key("$ref"));
         }
         if has_reference {
             keywords.remove(keyword);
         }
-    }
-}
-
-fn for_each_object(value: &mut Json, visit: &mut dyn FnMut(&mut JsonMap)) {
-    match value {
-        Json::Array(items) => items.iter_mut().for_each(|item| for_each_object(item, visit)),
-        Json::Object(entries) => {
-            visit(entries);
-            entries.values_mut().for_each(|inner| for_each_object(inner, visit));
-        }
-        _ => {}
     }
 }

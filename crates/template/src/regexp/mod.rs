@@ -21,6 +21,25 @@ pub(crate) struct Regexp {
     _held: Held,
 }
 
+/// A regular expression in Go's syntax that threads can share, for a chart's schema.
+pub struct Pattern {
+    program: program::Program,
+    groups: usize,
+}
+
+impl Pattern {
+    pub fn new(pattern: &str) -> Result<Self, Fault> {
+        let Regexp { program, group_names, .. } = Regexp::compile(&mut Budget::default(), pattern.as_bytes())?;
+        Ok(Self { program, groups: group_names.len() })
+    }
+
+    pub fn is_match(&self, text: &str) -> Result<bool, Limit> {
+        let budget = &mut Budget::default();
+        let mut search = search::Search::new(budget, &self.program, self.groups, text.as_bytes())?;
+        Ok(search.find(budget, 0)?.is_some())
+    }
+}
+
 /// The start and end of each group.
 pub(crate) struct Match<'m>(&'m [Option<usize>]);
 
