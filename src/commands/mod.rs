@@ -14,6 +14,7 @@ mod version;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Develop an operator against a local control plane, reloading on save
     Dev(dev::Args),

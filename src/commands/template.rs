@@ -8,12 +8,15 @@ use std::{fs, thread};
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
+use opwright_chart::RENDER_STACK_BYTES;
 use opwright_chart::{Capabilities, Chart, Glob, HelmVersion, Offline, Release, Rendered, Request, SetKind, Tape};
 use serde_json::{Map, Value as Json};
 
 use crate::output;
 
 const MAX_RELEASE_NAME_BYTES: usize = 53;
+const OUTPUT_BUFFER_BYTES: usize = 16 << 10;
 const MAX_INPUT_BYTES: u64 = 32 << 20;
 
 #[derive(clap::Args)]
@@ -90,9 +93,21 @@ struct OutputFlags {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let renderer = thread::Builder::new().stack_size(opwright_chart::RENDER_STACK_BYTES).spawn(move || args.run())?;
-    renderer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    if grow_main_stack() {
+        args.run()?;
+    } else {
+        let renderer = thread::Builder::new().stack_size(RENDER_STACK_BYTES).spawn(move || args.run())?;
+        renderer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Linux lets the main thread's stack grow when its limit is raised. A new thread would cost a tenth of a typical run.
+fn grow_main_stack() -> bool {
+    let raise = |(soft, hard): (rlim_t, rlim_t)| {
+        setrlimit(Resource::RLIMIT_STACK, soft.max(RENDER_STACK_BYTES as rlim_t), hard)
+    };
+    cfg!(target_os = "linux") && getrlimit(Resource::RLIMIT_STACK).and_then(raise).is_ok()
 }
 
 impl Args {
@@ -174,14 +189,20 @@ impl OutputFlags {
         if let Some(folder) = &self.output_dir {
             return write_files(folder, crds.chain(objects).chain(hooks));
         }
-        let mut text = crds.chain(objects).flat_map(with_heading).collect::<Vec<_>>().concat();
-        text.truncate(text.trim_end().len());
-        text.push('\n');
-        text.extend(hooks.flat_map(with_heading));
-        if !self.show_only.is_empty() {
-            text = only_from(&self.show_only, &text, helm)?;
+        let mut parts: Vec<_> = crds.chain(objects).flat_map(with_heading).collect();
+        while parts.pop_if(|last| last.trim_end().is_empty()).is_some() {}
+        if let Some(last) = parts.last_mut() {
+            *last = last.trim_end();
         }
-        Ok(output::print(text)?)
+        parts.push("\n");
+        parts.extend(hooks.flat_map(with_heading));
+        if !self.show_only.is_empty() {
+            return Ok(output::print(only_from(&self.show_only, &parts.concat(), helm)?)?);
+        }
+        // Joining the parts first would copy megabytes of CRDs once more.
+        let mut stdout = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
+        parts.iter().try_for_each(|part| stdout.write_all(part.as_bytes()))?;
+        Ok(stdout.flush()?)
     }
 }
 

@@ -60,7 +60,8 @@ impl Loader {
     /// Reads a file, without the byte order mark that an editor may have left.
     fn read_data(&mut self, source: impl Read) -> io::Result<Str> {
         self.buffer.clear();
-        self.buffer.reserve(64 << 10);
+        // Only the pages that a file fills are touched, where growing would copy it again and again.
+        self.buffer.reserve(MAX_FILE_BYTES + 1);
         self.bytes += source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut self.buffer)?;
         match (self.buffer.len() > MAX_FILE_BYTES, self.bytes > MAX_CHART_BYTES) {
             (true, _) => Err(io::Error::other(Limit::FileBytes)),

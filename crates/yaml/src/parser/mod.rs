@@ -44,7 +44,10 @@ impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Parsed<Self> {
         Ok(Self {
             cursor: Cursor::new(text)?,
-            items: Vec::new(),
+            // Room for a key and a value on each line. Growing there step by step would touch twice the memory.
+            items: Vec::with_capacity(
+                (2 * memchr::memchr_iter(b'\n', text.as_bytes()).count()).min(MAX_NODES).next_power_of_two(),
+            ),
             anchors: HashMap::new(),
             tag_handles: Vec::new(),
             depth: 0,

@@ -1,7 +1,7 @@
 //! Private keys, in the PEM forms that Sprig writes: PKCS #1 for RSA, SEC 1 for ECDSA, PKCS #8 for Ed25519.
 
 use num_bigint::BigUint;
-use rcgen::{KeyPair, RsaKeySize};
+use rcgen::KeyPair;
 use yasna::Tag;
 
 use crate::functions::random;
@@ -42,21 +42,19 @@ impl Algorithm {
     }
 
     pub(super) fn generate(self) -> Result<String, Fault> {
+        let rsa = |bits| Some(encode_pem("RSA PRIVATE KEY", &super::rsa::generate(bits)?));
         let generated = match self {
-            Algorithm::Rsa2048 => KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_2048),
-            Algorithm::Rsa4096 => KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_4096),
-            Algorithm::Ecdsa => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
+            Algorithm::Rsa2048 => rsa(2048),
+            Algorithm::Rsa4096 => rsa(4096),
+            Algorithm::Ecdsa => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+                .ok()
+                .and_then(|key| pkcs8_to_pem(key.serialized_der())),
             Algorithm::Ed25519 => {
-                return Ok(encode_pem("PRIVATE KEY", &[ED25519_PKCS8_PREFIX, &random::bytes(32)?].concat()));
+                Some(encode_pem("PRIVATE KEY", &[ED25519_PKCS8_PREFIX, &random::bytes(32)?].concat()))
             }
-            Algorithm::Dsa => {
-                return generate_dsa(&random::bytes(48)?).ok_or_else(|| Fault::invalid("cannot generate the key"));
-            }
+            Algorithm::Dsa => generate_dsa(&random::bytes(48)?),
         };
-        generated
-            .ok()
-            .and_then(|key| pkcs8_to_pem(key.serialized_der()))
-            .ok_or_else(|| Fault::invalid("cannot generate the key"))
+        generated.ok_or_else(|| Fault::invalid("cannot generate the key"))
     }
 }
 
