@@ -49,7 +49,8 @@ impl Renderer<'_> {
         Ok(value)
     }
 
-    #[inline]
+    /// Inlined, so that a constant or a variable costs no call.
+    #[inline(always)]
     fn evaluate(&mut self, scope: &Scope, dot: &Value, tree: Tree, piped: Piped) -> Result<Value, Error> {
         let span = tree.node.span;
         self.spend(scope, span, 1)?;
@@ -75,6 +76,7 @@ impl Renderer<'_> {
     }
 
     /// Follows `.a.b.c`. Only the last name gets the arguments.
+    #[inline(never)]
     fn fields(
         &mut self,
         scope: &Scope,
@@ -85,19 +87,19 @@ impl Renderer<'_> {
         mut arguments: Arguments,
     ) -> Result<Value, Error> {
         self.spend(scope, span, names.len() / 2 + (span.end() - span.start()) / 256)?;
-        let mut value = match root {
-            Root::Dot => dot.clone(),
-            Root::Variable(slot) => self.stack[scope.base + usize::from(slot)].clone(),
-            Root::Child => match arguments.written.next() {
-                Some(receiver) => self.evaluate(scope, dot, receiver, None)?,
-                None => Value::Absent,
-            },
+        let mut reached = match root {
+            Root::Dot => None,
+            Root::Variable(slot) => Some(self.stack[scope.base + usize::from(slot)].clone()),
+            Root::Child => {
+                arguments.written.next().map(|receiver| self.evaluate(scope, dot, receiver, None)).transpose()?
+            }
         };
         let mut remaining = names;
         while let [name_span, rest @ ..] = remaining {
             let name = name_span.of(scope.source);
             let takes_arguments = rest.is_empty() && !arguments.is_empty();
-            value = match &value {
+            let value = reached.as_ref().unwrap_or(dot);
+            let next = match value {
                 Value::Map(map) if !takes_arguments && find_method(map.go_type().methods, name).is_none() => {
                     if let Some(recorder) = &mut self.recorder {
                         recorder.key(map, name, scope.position(*name_span));
@@ -116,12 +118,15 @@ impl Renderer<'_> {
                     } else {
                         Arguments::NONE
                     };
-                    self.member(scope, dot, span, &value, *name_span, given)?
+                    self.member(scope, dot, span, value, *name_span, given)?
                 }
             };
-            remaining = rest;
+            if rest.is_empty() {
+                return Ok(next);
+            }
+            (reached, remaining) = (Some(next), rest);
         }
-        Ok(value)
+        Ok(Value::Absent)
     }
 
     /// The error for asking `map`'s nil `key` for the field `wanted`.
@@ -138,6 +143,7 @@ impl Renderer<'_> {
     }
 
     /// A method's result or a struct's field.
+    #[inline(never)]
     fn member(
         &mut self,
         scope: &Scope,
@@ -177,6 +183,7 @@ impl Renderer<'_> {
         }
     }
 
+    #[inline(never)]
     fn call(
         &mut self,
         scope: &Scope,
@@ -301,7 +308,7 @@ fn evaluate_rare(scope: &Scope, span: Span, op: Op) -> Result<Value, Error> {
 }
 
 /// The value as an argument for `param`, or back again if it cannot be one.
-#[inline]
+#[inline(always)]
 fn convert(value: Value, param: Param) -> Result<Value, Value> {
     match value {
         Value::Absent => param.nil().ok_or(Value::Absent),

@@ -16,15 +16,42 @@ fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
 }
 
-static IS_WORD_BYTE: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut byte = 0u8;
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
-        byte += 1;
+macro_rules! byte_table {
+    (|$byte:ident| $is_member:expr) => {{
+        let mut table = [false; 256];
+        let mut index = 0;
+        while index < table.len() {
+            let $byte = index as u8;
+            table[index] = $is_member;
+            index += 1;
+        }
+        table
+    }};
+}
+
+static IS_WORD_BYTE: [bool; 256] = byte_table!(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+/// Bytes that stand for themselves between any quotes.
+static IS_PLAIN_BYTE: [bool; 256] =
+    byte_table!(|byte| byte.is_ascii() && !matches!(byte, b'"' | b'\'' | b'\\' | b'\n'));
+
+/// How many bytes at the start are in the table. Taking them in chunks saves a test for the end at each one.
+#[inline(always)]
+fn run_length(text: &[u8], table: &[bool; 256]) -> usize {
+    let is_outside = |byte: &u8| !table[usize::from(*byte)];
+    let (chunks, tail) = text.as_chunks::<8>();
+    for (index, chunk) in chunks.iter().enumerate() {
+        if let Some(at) = chunk.iter().position(is_outside) {
+            return 8 * index + at;
+        }
     }
-    table
-};
+    8 * chunks.len() + tail.iter().position(is_outside).unwrap_or(tail.len())
+}
+
+#[cold]
+fn unicode_word_length(text: &[u8]) -> usize {
+    let in_word = |(character, _): &(char, &[u8])| *character == '_' || unicode::is_letter_or_digit(*character);
+    utf8::runes(text).take_while(in_word).map(|(_, bytes)| bytes.len()).sum()
+}
 
 /// The offset of the first `{{`.
 #[inline]
@@ -150,21 +177,19 @@ impl<'s> Cursor<'s> {
     }
 
     /// Reads letters, digits and underscores.
-    #[inline]
+    #[inline(always)]
     pub(super) fn word(&mut self) -> &'s [u8] {
         let rest = self.rest();
-        let mut length = rest.iter().take_while(|byte| IS_WORD_BYTE[usize::from(**byte)]).count();
+        let mut length = run_length(rest, &IS_WORD_BYTE);
         if rest.get(length).is_some_and(|byte| !byte.is_ascii()) {
-            let is_word = |character: char| character == '_' || unicode::is_letter_or_digit(character);
-            length +=
-                utf8::runes(&rest[length..]).take_while(|rune| is_word(rune.0)).map(|rune| rune.1.len()).sum::<usize>();
+            length += unicode_word_length(&rest[length..]);
         }
         self.at += length;
         &rest[..length]
     }
 
     /// Reads a word that must end where a name may end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn name(&mut self) -> Parsed<&'s [u8]> {
         let name = self.word();
         match self.rest() {
@@ -175,21 +200,24 @@ impl<'s> Cursor<'s> {
         }
     }
 
-    /// Reads up to and over the closing quote, and returns what is inside and whether it holds a backslash.
+    /// Reads up to and over the closing quote, and returns what is inside and whether that is its own value.
     pub(super) fn quoted(&mut self, quote: u8) -> Parsed<(&'s [u8], bool)> {
         let inside = &self.rest()[1..];
-        let (mut length, mut has_escape) = (0, false);
+        let (mut length, mut is_plain) = (0, true);
         loop {
-            length +=
-                inside[length..].iter().take_while(|&&byte| byte != quote && byte != b'\\' && byte != b'\n').count();
-            match inside[length..] {
+            length += run_length(&inside[length..], &IS_PLAIN_BYTE);
+            length += match inside[length..] {
                 [first, ..] if first == quote => break,
-                [b'\\', escaped, ..] if escaped != b'\n' => (length, has_escape) = (length + 2, true),
-                _ => return self.fail(self.at, "unterminated quoted string"),
-            }
+                [] | [b'\n', ..] | [b'\\'] | [b'\\', b'\n', ..] => {
+                    return self.fail(self.at, "unterminated quoted string");
+                }
+                [b'\\', ..] => 2,
+                _ => 1,
+            };
+            is_plain = false;
         }
         self.at += length + 2;
-        Ok((&inside[..length], has_escape))
+        Ok((&inside[..length], is_plain))
     }
 
     pub(super) fn raw_string(&mut self) -> Parsed<&'s [u8]> {

@@ -218,12 +218,9 @@ impl<'s> Parser<'s> {
 
     fn identifier(&mut self) -> Parsed<Op> {
         let start = self.cursor.at;
-        if self.cursor.word().is_empty() {
-            return self.cursor.unexpected("command");
-        }
-        let name = &self.cursor.source[start..self.cursor.at];
-        self.cursor.name()?;
+        let name = self.cursor.name()?;
         match name {
+            b"" => return self.cursor.unexpected("command"),
             b"true" => return Ok(Op::Bool(true)),
             b"false" => return Ok(Op::Bool(false)),
             b"nil" => return Ok(Op::Nil),
@@ -245,7 +242,7 @@ impl<'s> Parser<'s> {
             return Ok(raw.iter().copied().filter(|byte| *byte != b'\r').collect::<Vec<u8>>().into());
         }
         match self.cursor.quoted(b'"')? {
-            (inside, false) if inside.is_ascii() => Ok(Str::new(inside)),
+            (inside, true) => Ok(Str::new(inside)),
             (inside, _) => match strconv::unescape(inside) {
                 Some(text) => Ok(text.into()),
                 None => self.cursor.fail(start, "invalid syntax: the string has an unknown escape"),

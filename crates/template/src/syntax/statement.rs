@@ -118,7 +118,8 @@ impl Parser<'_> {
     fn action(&mut self, action: usize) -> Parsed<Option<Ending>> {
         self.cursor.skip_space();
         let start = self.cursor.at;
-        let could_be_keyword = self.cursor.peek().is_some_and(|first| first.is_ascii_lowercase());
+        let could_be_keyword =
+            matches!(self.cursor.rest(), [b'e' | b'w' | b'r' | b'b' | b'c' | b't' | b'd', ..] | [b'i', b'f', ..]);
         match if could_be_keyword { self.cursor.name()? } else { b"" } {
             b"end" => return self.cursor.expect_action_end("{{end}}").map(|()| Some(Ending::End)),
             b"else" => return Ok(Some(Ending::Else)),

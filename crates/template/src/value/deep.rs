@@ -7,10 +7,13 @@ pub(crate) fn deep_copy(budget: &mut Budget, value: &Value, depth: usize) -> Res
     budget.visit(depth)?;
     Ok(match value {
         Value::Map(map) if !map.is_nil() => {
-            budget.reserve_items(2 * map.len() + 4)?;
+            budget.reserve_items(4 * map.len() + 8)?;
             let mut entries = Vec::with_capacity(map.len());
             for (key, item) in map.entries().iter() {
-                entries.push((key.clone(), deep_copy(budget, item, depth + 1)?));
+                entries.push((
+                    key.clone(),
+                    if item.is_container() { deep_copy(budget, item, depth + 1)? } else { item.clone() },
+                ));
             }
             Map::from_sorted(entries).with_type(map.go_type()).into()
         }

@@ -158,7 +158,12 @@ fn search(entries: &[Entry], prefix: u64, key: &[u8]) -> Result<usize, usize> {
     while low < high {
         let middle = (low + high) / 2;
         let candidate = &entries[middle].0;
-        match candidate.prefix().cmp(&prefix).then_with(|| candidate.as_bytes().cmp(key)) {
+        // Equal prefixes leave only the lengths to compare, if a key is all in its prefix.
+        let order_of_rest = || match (candidate.len(), key.len()) {
+            (left, right) if left.min(right) <= size_of_val(&prefix) => left.cmp(&right),
+            _ => candidate.as_bytes().cmp(key),
+        };
+        match candidate.prefix().cmp(&prefix).then_with(order_of_rest) {
             Ordering::Less => low = middle + 1,
             Ordering::Greater => high = middle,
             Ordering::Equal => return Ok(middle),

@@ -117,7 +117,7 @@ impl Borrow<[u8]> for Str {
 impl PartialEq for Str {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.as_bytes() == other.as_bytes()
+        self.prefix() == other.prefix() && self.as_bytes() == other.as_bytes()
     }
 }
 
