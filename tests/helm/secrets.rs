@@ -35,3 +35,10 @@ fn helm_reads_our_dsa_keys() {
     let read = comparison.render(Renderer::Helm, &format!("{{{{ (buildCustomCert {made}).Key }}}}")).unwrap();
     assert!(read.starts_with("-----BEGIN DSA PRIVATE KEY-----\n"));
 }
+
+#[test]
+fn no_stand_in_key_reaches_the_output() {
+    let keys = r#"{{ range 6 }}{{ (genCA "a" 1).Key | splitList "\n" | first }}{{ end }}"#;
+    let labels = Comparison::new(V3).render(Renderer::Opwright, keys).unwrap();
+    assert_eq!(labels, "-----BEGIN RSA PRIVATE KEY-----".repeat(6));
+}

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use opwright_template::{Map, Renderer, Template, Templates, Value, types};
+use opwright_template::{Map, Rehearsal, Renderer, Template, Templates, Value, types};
 use opwright_yaml::{Diagnostic, Span};
 
 use crate::chart::TemplateFile;
@@ -48,7 +48,13 @@ impl Chart {
     /// Draws on randomness and the clock are replayed from `tape` where they match. After a success it holds just this
     /// render's draws, and after a failure it is as it was.
     pub fn render(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &mut Tape) -> Result<Rendered, Error> {
-        self.run(request, lookup, tape, None)
+        let (rehearsal, mut draws) = (Rehearsal::default(), tape.clone());
+        let mut outcome = self.run(request, lookup, &mut draws, Some(&rehearsal), None);
+        let met_limit = |error: &Error| error.of_template().is_some_and(|error| error.limit().is_some());
+        if rehearsal.used_stand_ins() && !outcome.as_ref().is_err_and(met_limit) {
+            outcome = self.run(request, lookup, &mut draws, None, None);
+        }
+        outcome.inspect(|_| *tape = draws)
     }
 
     /// With a trace, a file that fails is noted there and the others are still rendered.
@@ -57,6 +63,7 @@ impl Chart {
         request: &Request<'_>,
         lookup: &mut dyn Lookup,
         tape: &mut Tape,
+        rehearsal: Option<&Rehearsal>,
         mut trace: Option<&mut Trace>,
     ) -> Result<Rendered, Error> {
         self.check_kube_version(request.capabilities)?;
@@ -71,6 +78,9 @@ impl Chart {
         }
         let mut draws = tape.clone();
         let mut renderer = Renderer::new(&templates, request.helm_version, lookup, &mut draws)?;
+        if let Some(rehearsal) = rehearsal {
+            renderer.rehearse(rehearsal);
+        }
         if trace.is_some() {
             renderer.record_reads(&values);
         }

@@ -41,7 +41,7 @@ impl Chart {
     /// As [`Chart::render`], but the tape is written after a failure too.
     pub fn trace(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &mut Tape) -> Trace {
         let mut trace = Trace::default();
-        match self.run(request, lookup, tape, Some(&mut trace)) {
+        match self.run(request, lookup, tape, None, Some(&mut trace)) {
             Ok(rendered) => trace.rendered = rendered,
             Err(error) => trace.errors.push(error),
         }

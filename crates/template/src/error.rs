@@ -11,6 +11,11 @@ const FRAMES_AT_EACH_END: usize = 6;
 const EXCERPT_RADIUS: usize = 100;
 const MAX_CAUSE_BYTES: usize = 16 << 10;
 
+/// The start of a text that a template made, of a size that suits a message or a name.
+pub(crate) fn excerpt(text: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(&text[..text.len().min(MAX_CAUSE_BYTES)])
+}
+
 /// Why a function or a method failed. It must not quote its arguments, which may be secret.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum Fault {

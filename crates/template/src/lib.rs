@@ -29,5 +29,5 @@ pub use run::reads::{MissingFile, Reads, Site, Step, ValuePath, ValueRead};
 pub use set::Templates;
 pub use signature::{Args, Method, Param};
 pub use syntax::Template;
-pub use tape::Tape;
+pub use tape::{Rehearsal, Tape};
 pub use value::{Element, Field, IntType, List, Map, Str, Stringer, Struct, StructType, Type, Value, types};

@@ -12,8 +12,8 @@ pub const MAX_VALUE_DEPTH: usize = opwright_yaml::MAX_DEPTH;
 pub const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Strings, lists and maps that templates have made and still hold.
 pub const MAX_MEMORY_BYTES: usize = 64 << 20;
-/// Slow cryptography, in units of one 2048-bit RSA key or one bcrypt hash.
-pub const MAX_KEY_WORK: u32 = 32;
+/// Slow cryptography, in units of one 2048-bit RSA key or one bcrypt hash. A 4096-bit key is eight.
+pub const MAX_KEY_WORK: u32 = 128;
 /// A thread with this much stack cannot overflow within the limits, in a debug build too.
 pub const STACK_BYTES: usize = 64 << 20;
 

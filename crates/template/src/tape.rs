@@ -1,5 +1,6 @@
 //! Records what a render drew from randomness and the clock, so that another render can give the same bytes.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -37,5 +38,30 @@ impl Tape {
 impl fmt::Debug for Tape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.draws.keys()).finish()
+    }
+}
+
+/// Lets a render find out quickly whether it is within the limits, before it spends seconds on keys.
+///
+/// A renderer that [rehearses](crate::Renderer::rehearse) makes the first few keys and password hashes for real, and
+/// weak but quick stand-ins after that. Those go on no tape.
+#[derive(Debug, Default)]
+pub struct Rehearsal {
+    fresh_work: Cell<u32>,
+}
+
+impl Rehearsal {
+    /// The work that is done for real. Most charts with keys need no more, and so are rendered only once.
+    const REAL_WORK: u32 = 4;
+
+    /// If so, the output must be thrown away. Unless it met a limit, render again without a rehearsal.
+    pub fn used_stand_ins(&self) -> bool {
+        self.fresh_work.get() > Self::REAL_WORK
+    }
+
+    /// Counts work that the tape could not spare, and returns whether a stand-in must do.
+    pub(crate) fn wants_stand_in(&self, work: u32) -> bool {
+        self.fresh_work.set(self.fresh_work.get() + work);
+        work > 0 && self.used_stand_ins()
     }
 }

@@ -9,7 +9,7 @@ use crate::budget::Held;
 use crate::go::{binary_text, fmt, time};
 use crate::regexp::Regexp;
 use crate::value::CycleBreaker;
-use crate::{Budget, Fault, HelmVersion, Lookup, Str, Tape, Value};
+use crate::{Budget, Fault, HelmVersion, Lookup, Rehearsal, Str, Tape, Value};
 
 /// The cache of patterns is emptied when it has this many.
 const MAX_CACHED_PATTERNS: usize = 256;
@@ -20,6 +20,7 @@ const DIGEST_BYTES: usize = 8;
 pub(crate) struct Context<'a> {
     pub(crate) budget: Budget,
     pub(crate) helm: HelmVersion,
+    pub(crate) rehearsal: Option<&'a Rehearsal>,
     pub(super) lookup: &'a mut dyn Lookup,
     pub(super) cycles: CycleBreaker,
     patterns: HashMap<Str, Rc<Regexp>>,
@@ -34,6 +35,7 @@ impl<'a> Context<'a> {
         Self {
             budget: Budget::default(),
             helm,
+            rehearsal: None,
             lookup,
             cycles: CycleBreaker::default(),
             patterns: HashMap::default(),
@@ -70,9 +72,23 @@ impl<'a> Context<'a> {
         &mut self,
         function: &str,
         arguments: &[Value],
-        fresh: impl FnOnce(&mut Budget) -> Result<String, Fault>,
+        fresh: impl FnOnce() -> Result<String, Fault>,
+    ) -> Result<String, Fault> {
+        self.draw_slowly(function, arguments, 0, |_| fresh())
+    }
+
+    /// As `draw`, for a result that takes `work` of the key limit. `fresh` is told whether to make a stand-in.
+    ///
+    /// A replayed result costs the same, so that a tape does not decide whether a chart is within the limits.
+    pub(super) fn draw_slowly(
+        &mut self,
+        function: &str,
+        arguments: &[Value],
+        work: u32,
+        fresh: impl FnOnce(bool) -> Result<String, Fault>,
     ) -> Result<String, Fault> {
         self.budget.spend(STEPS_PER_DRAW)?;
+        self.budget.spend_key_work(work)?;
         let mut hasher = Sha256::new();
         for argument in arguments {
             let text = fmt::sprintf(&mut self.budget, b"%#v,", std::slice::from_ref(argument))?;
@@ -81,11 +97,16 @@ impl<'a> Context<'a> {
         let key = format!("{} {function} {}", self.file_name, binary_text::hex(&hasher.finalize()[..DIGEST_BYTES]));
         let drawn = match self.tape.next_after(&self.recording, &key) {
             Some(replayed) => replayed.clone(),
-            None => fresh(&mut self.budget)?,
+            None if self.wants_stand_in(work) => return fresh(true),
+            None => fresh(false)?,
         };
         self.recording_size.grow(key.len() + drawn.len() + 8 * size_of::<String>());
         self.recording.record(key, drawn.clone());
         Ok(drawn)
+    }
+
+    pub(super) fn wants_stand_in(&self, work: u32) -> bool {
+        self.rehearsal.is_some_and(|rehearsal| rehearsal.wants_stand_in(work))
     }
 
     /// As `draw`, for a number.
@@ -95,7 +116,7 @@ impl<'a> Context<'a> {
         arguments: &[Value],
         fresh: impl FnOnce() -> Result<i128, Fault>,
     ) -> Result<i128, Fault> {
-        let drawn = self.draw(function, arguments, |_| fresh().map(|number| number.to_string()))?;
+        let drawn = self.draw(function, arguments, || fresh().map(|number| number.to_string()))?;
         drawn.parse().map_err(|_| damaged_tape())
     }
 

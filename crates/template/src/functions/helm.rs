@@ -2,6 +2,7 @@
 
 use super::{Action, Context, Function, Outcome, function, special, yaml};
 use crate::Param::{Any, Text};
+use crate::error::excerpt;
 use crate::{Args, Budget, Element, Fault, Map, Method, Value, types};
 
 /// A lookup may be a request to the API server, so a render gets some ten thousand of them.
@@ -22,13 +23,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
 ];
 
 fn raised(args: Args) -> Fault {
-    Fault::Raised(args.str(0).to_string_lossy().into())
+    Fault::Raised(excerpt(args.text(0)).into())
 }
 
 fn lookup(cx: &mut Context, args: Args) -> Outcome {
     cx.budget.spend(STEPS_PER_LOOKUP)?;
-    let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| args.str(index).to_string_lossy());
-    cx.budget.scan(api_version.len() + kind.len() + namespace.len() + name.len())?;
+    let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| excerpt(args.text(index)));
     let found = cx.lookup.lookup(&api_version, &kind, &namespace, &name).map_err(Fault::invalid)?;
     Ok(cx.budget.pay_for_made(|| found.as_ref().map_or_else(|| Map::new().into(), Value::from_json))?)
 }

@@ -16,7 +16,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         let count = usize::try_from(args.int(0)).map_err(|_| Fault::invalid("the count is negative"))?;
         cx.budget.reserve_text(count)?;
         cx.budget.scan(count)?;
-        Ok(cx.draw("randBytes", args.all(), |_| Ok(binary_text::base64(&bytes(count)?)))?.into())
+        Ok(cx.draw("randBytes", args.all(), || Ok(binary_text::base64(&bytes(count)?)))?.into())
     }),
     function(&["randInt"], &[INT, INT], |cx, args| {
         let span = u64::try_from(args.int(1).wrapping_sub(args.int(0))).ok().filter(|span| *span > 0);
@@ -24,7 +24,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         let offset = cx.draw_number("randInt", args.all(), || Ok(below(span, &bytes(16)?).into()))?;
         Ok(Value::int(args.int(0).wrapping_add(offset as i64)))
     }),
-    function(&["uuidv4"], &[], |cx, _| Ok(cx.draw("uuidv4", &[], |_| uuid())?.into())),
+    function(&["uuidv4"], &[], |cx, _| Ok(cx.draw("uuidv4", &[], || uuid())?.into())),
     function(&["shuffle"], &[Text], shuffle),
 ];
 
@@ -43,7 +43,7 @@ fn characters(cx: &mut Context, name: &str, args: Args, is_allowed: fn(&u8) -> b
     let count = usize::try_from(args.int(0)).unwrap_or(0);
     cx.budget.reserve_text(count)?;
     cx.budget.spend(2 * count)?;
-    let drawn = cx.draw(name, args.all(), |_| {
+    let drawn = cx.draw(name, args.all(), || {
         let mut text = String::with_capacity(count);
         while text.len() < count {
             let missing = count - text.len();
@@ -72,7 +72,7 @@ fn shuffle(cx: &mut Context, args: Args) -> Outcome {
     const RANDOM_BYTES_EACH: usize = 8;
     cx.budget.reserve_items(args.text(0).len())?;
     cx.budget.spend(2 * args.text(0).len())?;
-    let drawn = cx.draw("shuffle", args.all(), |_| {
+    let drawn = cx.draw("shuffle", args.all(), || {
         let mut characters: Vec<char> = utf8::chars(args.text(0)).collect();
         for (index, random) in bytes(RANDOM_BYTES_EACH * characters.len())?.chunks(RANDOM_BYTES_EACH).enumerate() {
             characters.swap(index, below(index as u64 + 1, random) as usize);

@@ -8,6 +8,7 @@ use opwright_yaml::{EmitError, Emitter, FromYaml, Key, Scalar, Span, Style, ToYa
 use super::json::{error_list, error_map, mismatch};
 use super::{Context, Function, Outcome, function, unless_invalid};
 use crate::Param::{Any, Text};
+use crate::budget::check_text;
 use crate::go::{binary_text, duration, json, time, utf8};
 use crate::limits::MAX_TEXT_BYTES;
 use crate::{Args, Budget, Fault, IntType, Limit, List, Map, Str, Struct, Value, types};
@@ -79,8 +80,10 @@ impl<'a, 'b> Metered<'a, 'b> {
 
     fn emit_map(&self, map: &Map, out: &mut Emitter) -> Result<(), EmitError> {
         let entries = map.entries();
+        let key_bytes: usize = entries.iter().map(|(key, _)| key.len()).sum();
+        self.spend(4 * entries.len() + key_bytes / 8)?;
+        check_text(3 * key_bytes).or(Err(EmitError::TooLong))?;
         let keys: Vec<Cow<str>> = entries.iter().map(|(key, _)| utf8::lossy(key)).collect();
-        self.spend(keys.iter().map(|key| 4 + key.len() / 8).sum())?;
         out.map(keys.iter().zip(entries.iter()).map(|(key, (_, value))| (key.as_ref(), self.with(value))))
     }
 
@@ -116,7 +119,7 @@ impl ToYaml for Metered<'_, '_> {
             Value::Str(text) if is_pretty && str::from_utf8(text).is_err() => {
                 out.word(format_args!("!!binary {}", binary_text::base64(text)))
             }
-            Value::Str(text) => out.string(&text.to_string_lossy()),
+            Value::Str(text) => out.string(&utf8::lossy_within_limit(text).or(Err(EmitError::TooLong))?),
             Value::Bytes(bytes) if is_pretty => {
                 self.spend(2 * bytes.len())?;
                 out.list(bytes.iter().map(|byte| Byte(*byte)))

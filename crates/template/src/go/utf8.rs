@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::Limit;
+use crate::budget::check_text;
+
 /// The first character and its length, which is 0 for an empty text.
 #[inline]
 pub(crate) fn decode(text: &[u8]) -> (char, usize) {
@@ -59,6 +62,11 @@ pub(crate) fn push(out: &mut Vec<u8>, character: char) {
 
 pub(crate) fn lossy(text: &[u8]) -> Cow<'_, str> {
     str::from_utf8(text).map_or_else(|_| chars(text).collect(), Cow::Borrowed)
+}
+
+/// As `lossy`, which can triple the size, but refuses a text that might then be past the limit.
+pub(crate) fn lossy_within_limit(text: &[u8]) -> Result<Cow<'_, str>, Limit> {
+    str::from_utf8(text).map(Cow::Borrowed).or_else(|_| check_text(3 * text.len()).map(|()| lossy(text)))
 }
 
 /// The text without the characters at either end that `is_cut` picks.

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::{Renderer, Scope, check_functions, without_no_value};
 use crate::budget::Held;
+use crate::error::excerpt;
 use crate::syntax::{Body, Span, Template, find_action};
 use crate::{Error, ErrorClass, Str, Value};
 
@@ -30,8 +31,10 @@ impl Renderer<'_> {
         let ran = match (self.find_in_overlays(name), defined) {
             (Some((file, body)), _) if !body.is_blank || defined.is_none() => self.run_body(None, &file, &body, data),
             (_, Some(definition)) => self.run_body(Some(definition.file_name), definition.file, definition.body, data),
-            (_, None) => Err(Error::new(format!("no template {:?} is defined", Str::new(name)))
-                .of_class(ErrorClass::MissingTemplate)),
+            (_, None) => {
+                Err(Error::new(format!("no template {:?} is defined", excerpt(name)))
+                    .of_class(ErrorClass::MissingTemplate))
+            }
         };
         ran.map_err(|error| scope.locate(span, error))?;
         self.depth -= 1;

@@ -14,7 +14,7 @@ use crate::budget::check_text;
 use crate::error::Frame;
 use crate::functions::Context;
 use crate::syntax::{Span, Template};
-use crate::{Error, HelmVersion, Lookup, Map, Tape, Templates, Value};
+use crate::{Error, HelmVersion, Lookup, Map, Rehearsal, Tape, Templates, Value};
 
 /// What a nil prints as. Helm erases it from each file and from each result of `tpl`.
 const NO_VALUE: &[u8] = b"<no value>";
@@ -136,6 +136,11 @@ impl<'a> Renderer<'a> {
         let trace = self.trace.take().unwrap_or_default();
         let source = self.templates.get(name.as_bytes()).map(|definition| definition.file.source().as_bytes());
         Ok((rendered?, blame::source_lines(source.unwrap_or_default(), &self.output, &trace)))
+    }
+
+    /// From now on, uses stand-ins for slow keys and hashes. See [`Rehearsal`].
+    pub fn rehearse(&mut self, rehearsal: &'a Rehearsal) {
+        self.context.rehearsal = Some(rehearsal);
     }
 
     /// From now on, records what templates read of `values`, and writes the tape after a failure too.

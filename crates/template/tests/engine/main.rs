@@ -6,7 +6,7 @@ mod limits;
 mod replay;
 
 use opwright_template::limits::STACK_BYTES;
-use opwright_template::{Error, HelmVersion, Lookup, Offline, Renderer, Tape, Template, Templates, Value};
+use opwright_template::{Error, HelmVersion, Lookup, Offline, Rehearsal, Renderer, Tape, Template, Templates, Value};
 
 /// Renders the last of `files`.
 fn render_files(
@@ -15,12 +15,23 @@ fn render_files(
     lookup: &mut dyn Lookup,
     tape: &mut Tape,
 ) -> Result<String, Error> {
+    rehearse_files(files, data, lookup, tape, &Rehearsal::default())
+}
+
+fn rehearse_files(
+    files: &[(&str, &str)],
+    data: &Value,
+    lookup: &mut dyn Lookup,
+    tape: &mut Tape,
+    rehearsal: &Rehearsal,
+) -> Result<String, Error> {
     let compiled =
         files.iter().map(|(name, source)| Template::compile(name, *source)).collect::<Result<Vec<_>, _>>()?;
     let mut templates = Templates::default();
     files.iter().zip(&compiled).for_each(|((name, _), file)| templates.add(name, file));
-    let output = Renderer::new(&templates, HelmVersion::V3, lookup, tape)?.render(files[files.len() - 1].0, data)?;
-    Ok(String::from_utf8(output).unwrap())
+    let mut renderer = Renderer::new(&templates, HelmVersion::V3, lookup, tape)?;
+    renderer.rehearse(rehearsal);
+    Ok(String::from_utf8(renderer.render(files[files.len() - 1].0, data)?).unwrap())
 }
 
 fn render(source: &str, data: &Value) -> Result<String, Error> {

@@ -1,6 +1,6 @@
-use opwright_template::{Offline, Tape, Value};
+use opwright_template::{Offline, Rehearsal, Tape, Value};
 
-use crate::render_files;
+use crate::{rehearse_files, render_files};
 
 const EVERY_DRAW: &str = r#"
 {{ randAlphaNum 9 }} {{ randAlphaNum 9 }} {{ randAlpha 9 }} {{ randNumeric 9 }} {{ randAscii 9 }} {{ randBytes 9 }}
@@ -47,4 +47,14 @@ fn a_tapes_debug_form_shows_no_secret() {
     let mut tape = Tape::default();
     let drawn = render("a", r#"{{ encryptAES "hunter2" "text" }}"#, &mut tape);
     assert!(!format!("{tape:?}").contains(&drawn) && !format!("{tape:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_rehearsal_owns_up_to_its_stand_ins_and_keeps_them_off_the_tape() {
+    let (rehearsal, mut tape) = (Rehearsal::default(), Tape::default());
+    let source = r#"{{ range 6 }}{{ bcrypt "a" | trunc 7 }}{{ end }}"#;
+    let hashes = rehearse_files(&[("a", source)], &Value::Nil, &mut Offline, &mut tape, &rehearsal).unwrap();
+    assert_eq!(hashes, "$2a$10$".repeat(4) + &"$2a$04$".repeat(2));
+    assert!(rehearsal.used_stand_ins());
+    assert_eq!(tape.len(), 4);
 }

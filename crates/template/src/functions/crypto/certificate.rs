@@ -10,6 +10,7 @@ use rcgen::{
 
 use super::key::{self, Algorithm};
 use crate::Param::{AnyList, Text};
+use crate::budget::check_text;
 use crate::functions::context::damaged_tape;
 use crate::functions::{Context, Function, Outcome, function, random};
 use crate::go::{binary_text, duration, time};
@@ -17,8 +18,8 @@ use crate::{Args, Fault, Field, Param, Struct, StructType, Value};
 
 const DAYS: Param = Param::INT;
 const AUTHORITY: Param = Param::Struct(&CERTIFICATE);
-/// Signing with the largest RSA key takes about this long.
-const STEPS_PER_SIGNATURE: usize = 200_000;
+/// Signing with a large RSA key takes about this long.
+const STEPS_PER_SIGNATURE: usize = 100_000;
 const CERTIFICATE_END: &str = "-----END CERTIFICATE-----\n";
 
 static CERTIFICATE: StructType = StructType::plain("sprig.certificate", &[Field::new("Cert"), Field::new("Key")]);
@@ -60,6 +61,7 @@ fn leaf(cx: &mut Context, args: Args) -> Outcome {
 }
 
 fn base_params(args: Args, days: i64) -> Result<CertificateParams, Fault> {
+    check_text(3 * args.text(0).len())?;
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     if !args.text(0).is_empty() {
@@ -80,15 +82,13 @@ fn base_params(args: Args, days: i64) -> Result<CertificateParams, Fault> {
 /// `signing` holds the authority if another signs, and the subject's key if it is given.
 fn issue(cx: &mut Context, function: &str, args: Args, mut params: CertificateParams, signing: &[Value]) -> Outcome {
     let (authority, given_key) = (signing.iter().find_map(Value::as_struct), signing.iter().find_map(Value::as_str));
-    match given_key {
-        Some(_) => cx.budget.spend(STEPS_PER_SIGNATURE)?,
-        None => Algorithm::Rsa2048.pay(&mut cx.budget)?,
-    }
-    let drawn = cx.draw(function, args.all(), |_| {
+    cx.budget.spend(STEPS_PER_SIGNATURE)?;
+    let work = if given_key.is_some() { 0 } else { Algorithm::Rsa2048.work() };
+    let drawn = cx.draw_slowly(function, args.all(), work, |stands_in| {
         let issuer = authority.map(|authority| issuer(Args(authority.values()))).transpose()?;
         let (pair, key_pem) = match given_key {
             Some(given) => key::parse(given)?,
-            None => key::parse(Algorithm::Rsa2048.generate()?.as_bytes())?,
+            None => key::parse(Algorithm::Rsa2048.generate(stands_in)?.as_bytes())?,
         };
         params.use_authority_key_identifier_extension = issuer.is_some();
         let signed = issuer.map_or_else(|| params.self_signed(&pair), |issuer| params.signed_by(&pair, &issuer));

@@ -4,13 +4,12 @@ use num_bigint::BigUint;
 use rcgen::KeyPair;
 use yasna::Tag;
 
+use crate::Fault;
 use crate::functions::random;
-use crate::{Budget, Fault, Limit};
 
 /// DSA's domain parameters are public and meant to be shared. Finding new ones for each key would take seconds.
 const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
 const ED25519_PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
-const STEPS_PER_QUICK_KEY: usize = 5000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Algorithm {
@@ -32,18 +31,19 @@ impl Algorithm {
         }
     }
 
-    /// A replayed key costs the same, so that a tape does not decide whether a chart is within the limits.
-    pub(super) fn pay(self, budget: &mut Budget) -> Result<(), Limit> {
+    /// Its share of the key limit.
+    pub(super) fn work(self) -> u32 {
         match self {
-            Algorithm::Rsa4096 => budget.spend_key_work(8),
-            Algorithm::Rsa2048 | Algorithm::Dsa => budget.spend_key_work(1),
-            Algorithm::Ecdsa | Algorithm::Ed25519 => budget.spend(STEPS_PER_QUICK_KEY),
+            Algorithm::Rsa4096 => 8,
+            Algorithm::Rsa2048 | Algorithm::Dsa => 1,
+            Algorithm::Ecdsa | Algorithm::Ed25519 => 0,
         }
     }
 
-    pub(super) fn generate(self) -> Result<String, Fault> {
+    /// A stand-in is an ECDSA key, which takes no time.
+    pub(super) fn generate(self, stands_in: bool) -> Result<String, Fault> {
         let rsa = |bits| Some(encode_pem("RSA PRIVATE KEY", &super::rsa::generate(bits)?));
-        let generated = match self {
+        let generated = match if stands_in { Algorithm::Ecdsa } else { self } {
             Algorithm::Rsa2048 => rsa(2048),
             Algorithm::Rsa4096 => rsa(4096),
             Algorithm::Ecdsa => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)

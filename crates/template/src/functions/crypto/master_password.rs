@@ -48,8 +48,9 @@ pub(super) fn derive(cx: &mut Context, args: Args) -> Outcome {
     cx.budget.scan(kind.len() + password.len() + user.len() + site.len())?;
     let Some(patterns) = patterns(kind) else { return Ok([b"cannot find password template ", kind].concat().into()) };
     cx.budget.spend_key_work(KEY_WORK)?;
+    let rounds_log2 = if cx.wants_stand_in(KEY_WORK) { 1 } else { 15 };
     let mut key = [0; 64];
-    let derived = scrypt::Params::new(15, 8, 2)
+    let derived = scrypt::Params::new(rounds_log2, 8, 2)
         .ok()
         .and_then(|cost| scrypt::scrypt(password, &scoped(user), &cost, &mut key).ok());
     derived.ok_or_else(|| Fault::invalid("failed to derive password"))?;

@@ -16,7 +16,9 @@ use crate::Param::Text;
 use crate::go::binary_text;
 use crate::{Args, Fault, IntType, Param, Value};
 
+const STEPS_PER_QUICK_KEY: usize = 5000;
 const BCRYPT_COST: u32 = 10;
+const BCRYPT_LEAST_COST: u32 = 4;
 const BCRYPT_MAX_BYTES: usize = 72;
 const BLOCK_BYTES: usize = 16;
 
@@ -34,8 +36,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
         let Some(algorithm) = key::Algorithm::named(args.text(0)) else {
             return Ok([b"Unknown type ", args.text(0)].concat().into());
         };
-        algorithm.pay(&mut cx.budget)?;
-        Ok(cx.draw("genPrivateKey", args.all(), |_| algorithm.generate())?.into())
+        cx.budget.spend(STEPS_PER_QUICK_KEY)?;
+        Ok(cx
+            .draw_slowly("genPrivateKey", args.all(), algorithm.work(), |stands_in| algorithm.generate(stands_in))?
+            .into())
     }),
     function(&["derivePassword"], &[Param::Integer(IntType::Uint32), Text, Text, Text, Text], master_password::derive),
     function(&["encryptAES"], &[Text, Text], encrypt),
@@ -46,10 +50,9 @@ fn bcrypt(cx: &mut Context, args: Args, password: &[u8]) -> Result<String, Fault
     if password.len() > BCRYPT_MAX_BYTES {
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into());
     }
-    cx.budget.spend_key_work(1)?;
-    cx.draw("bcrypt", args.all(), |_| match bcrypt::hash_with_result(password, BCRYPT_COST) {
-        Ok(hash) => Ok(hash.format_for_version(bcrypt::Version::TwoA)),
-        Err(error) => Err(Fault::invalid(error.to_string())),
+    cx.draw_slowly("bcrypt", args.all(), 1, |stands_in| {
+        let hash = bcrypt::hash_with_result(password, if stands_in { BCRYPT_LEAST_COST } else { BCRYPT_COST });
+        Ok(hash.map_err(|error| Fault::invalid(error.to_string()))?.format_for_version(bcrypt::Version::TwoA))
     })
 }
 
@@ -62,7 +65,7 @@ fn encrypt(cx: &mut Context, args: Args) -> Outcome {
     if args.text(1).is_empty() {
         return Ok("".into());
     }
-    let drawn = cx.draw("encryptAES", args.all(), |_| {
+    let drawn = cx.draw("encryptAES", args.all(), || {
         let padding = BLOCK_BYTES - args.text(1).len() % BLOCK_BYTES;
         let mut message = [&random::bytes(BLOCK_BYTES)?, args.text(1), &vec![padding as u8; padding]].concat();
         let (vector, blocks) = message.split_at_mut(BLOCK_BYTES);

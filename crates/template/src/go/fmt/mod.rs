@@ -200,7 +200,6 @@ impl<'a> Printer<'a> {
             ((u32::from_le_bytes([digits[0], digits[1], digits[2], b' ']) >> (8 * unused)).to_le_bytes(), unused)
         };
         let spellings: [_; 256] = std::array::from_fn(spell);
-        self.budget.scan(bytes.len())?;
         self.reserve(4 * bytes.len())?;
         self.write("[");
         let mut end = self.out.len();

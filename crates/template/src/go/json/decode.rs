@@ -1,5 +1,6 @@
 //! Reads JSON. `fromJson` hands its complaints to the template as data, so they are Go's to the letter.
 
+use crate::budget::check_text;
 use crate::go::{strconv, utf8};
 use crate::{Budget, Limit, List, Map, Str, Value};
 
@@ -172,11 +173,12 @@ impl Decoder<'_> {
         let mut text = Vec::new();
         loop {
             let length = self.rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count();
-            let plain = utf8::lossy(&self.rest[..length]);
+            let plain = utf8::lossy_within_limit(&self.rest[..length])?;
             self.rest = &self.rest[length..];
             if text.is_empty() && self.eat(|byte| byte == b'"') {
                 return Ok(Str::new(plain.as_bytes()));
             }
+            check_text(text.len() + plain.len())?;
             text.extend_from_slice(plain.as_bytes());
             if self.eat(|byte| byte == b'"') {
                 return Ok(text.into());
