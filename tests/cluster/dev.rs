@@ -172,19 +172,22 @@ fn saves_are_followed_and_mistakes_show_their_line_while_the_loop_goes_on() {
 }
 
 #[test]
-fn once_fails_with_the_line_that_does_not_render() {
+fn once_fails_with_the_line_that_does_not_render_whatever_an_earlier_run_found() {
     let project = Project::new("dev-render");
+    project.dev_in_shared_cluster(&["--once"]).expect_exit(0);
     project.edit(SERVICE, "6379", r#"{{ required "a port is needed" .Values.port }}"#);
     let output = project.dev_in_shared_cluster(&["--once"]).expect_exit(1);
     assert_mentions(&output, &["service.yaml:7", "a port is needed", "port: {{ required"]);
 }
 
 #[test]
-fn once_times_out_naming_what_is_not_ready() {
+fn sample_that_cannot_be_scheduled_says_why_and_once_times_out() {
     let project = Project::new("dev-timeout");
     project.edit(SAMPLE, "podOverrides:", "podOverrides:\n    nodeSelector: {pool: none}");
-    let output = project.dev_in_shared_cluster(&["--once", "--timeout=10s"]).expect_exit(1);
-    assert_mentions(&output, &["Cache sessions was not Ready after 10s: Deployment dev-timeout/sessions"]);
+    project.dev_in_shared_cluster(&[]).wait_output("didn't match Pod's node affinity/selector");
+
+    let output = project.dev_in_shared_cluster(&["--once", "--timeout=1s"]).expect_exit(1);
+    assert_mentions(&output, &["error: Cache sessions was not Ready after 1s: ", "└─ Pod/sessions-"]);
 }
 
 #[test]

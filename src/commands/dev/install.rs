@@ -16,12 +16,27 @@ const APPLY: ApplyOptions = ApplyOptions { detail: Detail::Metadata, only_create
 const CRD_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server starts to use a changed schema a moment after it has stored it.
 const SCHEMA_DELAY: Duration = Duration::from_secs(1);
+const VERDICTS: [&str; 3] = ["Ready", "ReleaseFailed", "Irreconcilable"];
 
 /// A sample as it stands in the cluster.
 pub struct Installed {
     pub resource: Arc<Resource>,
     pub name: Name,
     pub uid: String,
+}
+
+impl Installed {
+    /// Removes what an earlier run concluded, with another chart perhaps, so that it is not taken for this run's result.
+    pub async fn forget_verdict(&self, client: &Client) -> Result<()> {
+        let object = client.get(&self.resource, &self.name, Detail::Full).await?.unwrap_or_default();
+        let conditions = items(&object["status"]["conditions"]);
+        let kept: Vec<_> = conditions.iter().filter(|each| !VERDICTS.contains(&text(&each["type"]))).collect();
+        if kept.len() < conditions.len() {
+            let path = self.resource.path(&self.name) + if self.resource.has_status { "/status" } else { "" };
+            client.merge(&path, &json!({"status": {"conditions": kept}}), Detail::Metadata).await?;
+        }
+        Ok(())
+    }
 }
 
 pub struct Installer<'a> {

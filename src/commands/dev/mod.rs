@@ -7,6 +7,7 @@ mod operator;
 mod project;
 mod screen;
 mod session;
+mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use opwright_cluster::{Client, Detail, Discovery, Name, Query};
-use opwright_manifest::{items, text};
+use anyhow::{Context, Result, bail};
+use opwright_cluster::{Client, Discovery};
 use opwright_sandbox::ControlPlane;
-use serde_json::Value as Json;
 use tokio::time::sleep;
 
 use super::Args;
@@ -17,13 +15,11 @@ use super::install::{Installed, Installer};
 use super::operator::Operator;
 use super::project::Project;
 use super::screen::{Frame, Screen};
+use super::view::View;
 use crate::output;
-use crate::tree::{self, State, Tree};
+use crate::tree::{State, Tree};
 
 const TICK: Duration = Duration::from_millis(200);
-/// How often trees are read again while the resources themselves do not change.
-const TREE_REFRESH: Duration = Duration::from_secs(2);
-const CATALOG_REFRESH: Duration = Duration::from_secs(5);
 /// How long `--once` lets a failure stand, since a retry may cure it: one sample may need another's objects.
 const FAILURE_GRACE: Duration = Duration::from_secs(4);
 
@@ -38,6 +34,7 @@ pub struct Session<'a> {
     namespace: String,
     operator: Operator<'a>,
     samples: Vec<Installed>,
+    view: View,
     screen: Screen,
 }
 
@@ -52,7 +49,18 @@ impl<'a> Session<'a> {
         let discovery = Discovery::start(client.clone()).await?;
         let namespace = args.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let operator = Operator::new(args, plane)?;
-        Ok(Self { args, project, plane, client, discovery, namespace, operator, samples: Vec::new(), screen })
+        Ok(Self {
+            args,
+            project,
+            plane,
+            client,
+            discovery,
+            namespace,
+            operator,
+            samples: Vec::new(),
+            view: View::default(),
+            screen,
+        })
     }
 
     pub async fn run(mut self, edits: Edits) -> Result<()> {
@@ -66,17 +74,17 @@ impl<'a> Session<'a> {
         loop {
             self.plane.map_or(Ok(()), ControlPlane::check)?;
             self.operator.check()?;
-            let mut resources = self.resources().await?;
-            resources.retain(|resource| self.samples.iter().any(|sample| resource["metadata"]["uid"] == sample.uid));
-            let trees = self.trees(&resources).await?;
+            self.refresh().await?;
+            let samples: Option<Vec<_>> = self.samples.iter().map(|sample| self.view.find(&sample.uid)).collect();
+            let samples = samples.context("a sample was deleted before it was Ready")?;
+            let trees: Vec<_> = samples.iter().map(|&(tree, _)| tree.clone()).collect();
             let failed = trees.iter().flat_map(|tree| [tree].into_iter().chain(&tree.children)).find(has_failed);
             if failed.is_none() {
                 last_without_failure = Instant::now();
             }
-            let waiting = resources.iter().zip(&trees).find(|(resource, _)| !is_ready(resource)).map(|(_, tree)| tree);
+            let waiting = samples.iter().find(|(_, is_ready)| !is_ready).map(|&(tree, _)| tree);
             let timed_out = began.elapsed() > self.args.timeout;
             match (waiting, failed) {
-                _ if resources.len() < self.samples.len() => bail!("a sample was deleted before it was Ready"),
                 (None, _) => return Ok(self.screen.finish(&trees)?),
                 (_, Some(failed)) if timed_out || last_without_failure.elapsed() > FAILURE_GRACE => {
                     self.screen.finish(&trees)?;
@@ -99,7 +107,6 @@ impl<'a> Session<'a> {
     async fn follow(&mut self, mut edits: Edits) -> Result<()> {
         let mut problem = self.deploy().await.err();
         self.screen.say("Save a file to reload. Ctrl-C stops.");
-        let (mut seen, mut trees, mut read_at) = (Vec::new(), Vec::new(), Instant::now());
         loop {
             self.plane.map_or(Ok(()), ControlPlane::check)?;
             edits.follow(self.project.watches.iter().map(|watch| watch.chart_path.clone()));
@@ -108,19 +115,12 @@ impl<'a> Session<'a> {
             }
             problem = self.operator.check().err().or(problem);
 
-            let read = async {
-                let resources = self.resources().await?;
-                if resources != seen || read_at.elapsed() > TREE_REFRESH {
-                    (trees, read_at) = (self.trees(&resources).await?, Instant::now());
-                    seen = resources;
-                }
-                anyhow::Ok(())
-            };
-            let unreadable = read.await.err();
+            let unreadable = self.refresh().await.err();
+            let trees = self.view.trees().to_vec();
             let quotes = trees.iter().filter(has_failed).filter_map(|tree| self.project.quote_template(&tree.cause));
             let quotes: BTreeSet<_> = quotes.map(|line| line.to_string()).collect();
             let problems = problem.iter().chain(&unreadable).map(output::describe).chain(quotes).collect();
-            self.screen.show(Frame { problems, trees: trees.clone() });
+            self.screen.show(Frame { problems, trees });
             sleep(TICK).await;
         }
     }
@@ -136,11 +136,16 @@ impl<'a> Session<'a> {
     async fn deploy(&mut self) -> Result<()> {
         // Were it left running, it would render a new sample with the old chart.
         self.operator.stop();
-        let Self { client, discovery, namespace, .. } = &*self;
+        let (client, discovery, namespace) = (&self.client, &self.discovery, &self.namespace);
         let mut installer = Installer { client, discovery, namespace, warnings: Vec::new() };
         installer.install_crds(&self.project.crds).await?;
         let installed = installer.install_samples(&self.project).await;
         installer.warnings.iter().for_each(|warning| self.screen.warn(warning));
+        if self.args.once {
+            for sample in installed.iter().flatten() {
+                sample.forget_verdict(client).await?;
+            }
+        }
 
         self.operator.start(&self.project, &self.namespace)?;
         if let Some(log) = self.operator.log_file() {
@@ -156,43 +161,13 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Every resource that the operator serves, those made with kubectl included.
-    async fn resources(&self) -> Result<Vec<Json>> {
-        let catalog = self.discovery.catalog();
+    /// The local control plane shows every namespace, so that resources made with kubectl appear too.
+    async fn refresh(&mut self) -> Result<()> {
         let namespaces = if self.plane.is_some() { [""].into() } else { self.project.namespaces(&self.namespace) };
-        let mut resources = Vec::new();
-        for watch in &self.project.watches {
-            let Some(resource) = catalog.preferred(&watch.group, &watch.kind) else { continue };
-            for namespace in &namespaces {
-                let (namespace, labels) = (namespace.to_string(), watch.selector.to_string());
-                let query = Query { resource: resource.clone(), namespace, labels, detail: Detail::Full };
-                resources.extend(self.client.list(&query).await?);
-            }
-        }
-        resources.sort_by_key(|resource| (text(&resource["kind"]).to_owned(), Name::of(resource)));
-        resources.dedup();
-        Ok(resources)
-    }
-
-    async fn trees(&self, resources: &[Json]) -> Result<Vec<Tree>> {
-        let catalog = self.discovery.no_older_than(CATALOG_REFRESH).await?;
-        let mut trees = Vec::new();
-        for resource in resources {
-            trees.push(tree::read(&self.client, &catalog, resource).await);
-        }
-        Ok(trees)
+        self.view.refresh(&self.client, &self.discovery, &self.project.watches, &namespaces).await
     }
 }
 
 fn has_failed(tree: &&Tree) -> bool {
     tree.health == State::Failed
-}
-
-/// A CRD's schema may drop `observedGeneration`, in which case the condition has to be taken at its word.
-fn is_ready(resource: &Json) -> bool {
-    let is_current =
-        |holder: &Json| [&Json::Null, &resource["metadata"]["generation"]].contains(&&holder["observedGeneration"]);
-    let is_ready =
-        |condition: &Json| condition["type"] == "Ready" && condition["status"] == "True" && is_current(condition);
-    is_current(&resource["status"]) && items(&resource["status"]["conditions"]).iter().any(is_ready)
 }
