@@ -24,7 +24,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         let offset = cx.draw_number("randInt", args.all(), || Ok(below(span, &bytes(16)?).into()))?;
         Ok(Value::int(args.int(0).wrapping_add(offset as i64)))
     }),
-    function(&["uuidv4"], &[], |cx, _| Ok(cx.draw("uuidv4", &[], || uuid())?.into())),
+    function(&["uuidv4"], &[], |cx, _| Ok(cx.draw("uuidv4", &[], uuid)?.into())),
     function(&["shuffle"], &[Text], shuffle),
 ];
 
