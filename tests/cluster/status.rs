@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value as Json, json};
 
-use crate::harness::{Case, assert_mentions, control_plane, eventually};
+use crate::harness::{Case, assert_mentions, control_plane, eventually, wait_until};
 use crate::templates::{BREAKABLE, JOB, SERVER, SETTINGS, held_hook};
 
 fn simulating(state: &str) -> Json {
@@ -129,10 +129,11 @@ fn a_closed_pipe_ends_a_watch_quietly() {
 fn a_kind_may_be_named_without_its_group_or_by_its_short_name() {
     let (case, same_kind_elsewhere) = (Case::new(&[]), Case::new(&[]));
     let short_name = case.namespace.replace('-', "");
-    case.definition("App").patch(json!({"spec": {"names": {"shortNames": [short_name]}}}));
     case.create("web", json!({}));
+    // The API server refuses requests for a moment while it takes in a changed CRD.
+    case.definition("App").patch(json!({"spec": {"names": {"shortNames": [short_name]}}}));
     for arguments in [["status", "App/web"].as_slice(), &["status", "apps", "web"], &["status", &short_name, "web"]] {
-        assert_mentions(&case.opwright(arguments).success(), &["App/web"]);
+        wait_until(&format!("{arguments:?} to find it"), || case.opwright(arguments).stdout.contains("App/web"));
     }
     assert_mentions(&same_kind_elsewhere.opwright(&["status", "app/web"]).failure(), &["none of", &case.group]);
 }
