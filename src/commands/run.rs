@@ -87,7 +87,7 @@ struct ElectionArgs {
 #[command(next_help_heading = "Probes and metrics")]
 struct ServerArgs {
     /// Where to serve /healthz and /readyz; 0 turns them off
-    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    #[arg(long, value_name = "ADDRESS", default_value_t = format!(":{}", opwright_engine::PROBE_PORT))]
     health_probe_bind_address: String,
     /// Where to serve /metrics; 0 turns it off [default: :8080]
     #[arg(long, value_name = "ADDRESS")]

@@ -101,6 +101,16 @@ impl Chart {
         &self.metadata.version
     }
 
+    pub fn subcharts(&self) -> &[Self] {
+        &self.subcharts
+    }
+
+    /// The path and content of each of its own templates, and of each file that they can read.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let files = self.templates.iter().map(|template| &template.file).chain(&self.files);
+        files.map(|file| (file.path.as_str(), file.data.as_bytes()))
+    }
+
     pub fn is_deprecated(&self) -> bool {
         self.metadata.deprecated
     }

@@ -23,6 +23,7 @@ pub use capabilities::Capabilities;
 pub use chart::Chart;
 pub use error::Error;
 pub use glob::Glob;
+pub use load::read_files;
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
 pub use opwright_template::{
     ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,

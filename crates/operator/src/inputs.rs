@@ -42,6 +42,13 @@ impl Spec {
     }
 }
 
+/// What the chart gets for a resource that refers to no other values.
+pub fn values_of_spec(spec: Json, watch: &Watch) -> Map<String, Json> {
+    let mut values = Spec::new(spec, None, watch).values.unwrap_or_default();
+    merge(&mut values, watch.override_values.clone());
+    values
+}
+
 pub(crate) fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {
     for (key, value) in over {
         match (base.get_mut(&key), value) {

@@ -21,15 +21,22 @@ use crate::values::Defaults;
 use crate::{Chart, Error};
 
 pub(crate) fn from_path(path: &Path) -> Result<Chart, Error> {
-    let (origin, mut loader) = (path.to_string_lossy(), Loader::default());
-    let files = match path.is_dir() {
-        true => folder::read(path, &mut loader)?,
-        false => {
-            let file = std::fs::File::open(path).map_err(|error| Error::new(&origin, error))?;
-            archive::read(&origin, file, &mut loader)?
-        }
-    };
-    loader.assemble(origin.trim_end_matches('/'), files, 0)
+    let mut loader = Loader::default();
+    let files = files_at(path, &mut loader)?;
+    loader.assemble(path.to_string_lossy().trim_end_matches('/'), files, 0)
+}
+
+/// What a chart is loaded from, by path: the files of a `.tgz`, or those of a folder that `.helmignore` leaves.
+pub fn read_files(path: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
+    Ok(files_at(path, &mut Loader::default())?.into_iter().map(|file| (file.path, file.data.to_vec())).collect())
+}
+
+fn files_at(path: &Path, loader: &mut Loader) -> Result<Vec<File>, Error> {
+    if path.is_dir() {
+        return folder::read(path, loader);
+    }
+    let origin = path.to_string_lossy();
+    archive::read(&origin, std::fs::File::open(path).map_err(|error| Error::new(&origin, error))?, loader)
 }
 
 pub(crate) fn from_archive(origin: &str, archive: &[u8]) -> Result<Chart, Error> {

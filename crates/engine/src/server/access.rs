@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
-pub(super) const METRICS_PATH: &str = "/metrics";
+pub const METRICS_PATH: &str = "/metrics";
 
 const REMEMBER_ADMISSION: Duration = Duration::from_secs(60);
 const REMEMBER_REFUSAL: Duration = Duration::from_secs(5);

@@ -19,9 +19,13 @@ use http_body_util::Full;
 
 use crate::Metrics;
 use access::Gate;
-pub use access::{Review, Reviewer};
+pub use access::{METRICS_PATH, Review, Reviewer};
 use listener::Listener;
 use tls::Tls;
+
+pub const PROBE_PORT: u16 = 8081;
+pub const LIVENESS_PATH: &str = "/healthz";
+pub const READINESS_PATH: &str = "/readyz";
 
 /// Addresses are written as in Go: `host:port`, or `:port` for every interface. `0` turns a server off.
 #[derive(Clone, Debug)]
@@ -90,19 +94,18 @@ async fn serve_metrics(
 /// Both probes pass whenever the process answers: some projects use `/readyz` as their liveness probe.
 fn answer_probe(request: &Parts) -> Response {
     let verbose = request.uri.query().unwrap_or_default().split('&').any(|p| p.split('=').next() == Some("verbose"));
-    match request.uri.path().trim_matches('/') {
-        probe @ ("healthz" | "readyz") if verbose => {
-            plain(StatusCode::OK, format!("[+]{probe} ok\n{probe} check passed\n"))
-        }
-        "healthz" | "healthz/healthz" | "healthz/ping" | "readyz" | "readyz/readyz" | "readyz/ping" => {
-            plain(StatusCode::OK, "ok")
-        }
+    let path = request.uri.path().trim_matches('/');
+    let (probe, check) = path.split_once('/').unwrap_or((path, ""));
+    let is_served = [LIVENESS_PATH, READINESS_PATH].iter().any(|served| served[1..] == *probe);
+    match check {
+        "" if is_served && verbose => plain(StatusCode::OK, format!("[+]{probe} ok\n{probe} check passed\n")),
+        _ if is_served && ["", "ping", probe].contains(&check) => plain(StatusCode::OK, "ok"),
         _ => refusal(StatusCode::NOT_FOUND),
     }
 }
 
 async fn answer_scrape(request: Parts, metrics: Arc<Metrics>, gate: Option<Arc<Gate>>) -> Response {
-    if request.uri.path() != access::METRICS_PATH {
+    if request.uri.path() != METRICS_PATH {
         return refusal(StatusCode::NOT_FOUND);
     }
     if let Some(gate) = gate

@@ -1,0 +1,281 @@
+//! A bundle for Operator Lifecycle Manager (OLM), in the format `registry+v1`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use opwright_chart::Tape;
+use opwright_manifest::names::is_label;
+use opwright_manifest::{items, text};
+use regex::Regex;
+use serde_json::json;
+
+use crate::files::{Changes, within};
+use crate::image::{Image, Reference};
+use crate::install::Deployment;
+use crate::rights::{self, Needs};
+use crate::{Document, Error, Json, Project, documents, trial};
+
+/// Where Operator SDK keeps what a person writes for the catalog: descriptions, icon, maintainers.
+const BASES_FOLDER: &str = "config/manifests/bases";
+const ANNOTATION_PREFIX: &str = "operators.operatorframework.io.bundle";
+
+static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    let (number, word) = ("(0|[1-9][0-9]*)", "(0|[1-9][0-9]*|[0-9]*[a-z][0-9a-z]*(-[0-9a-z]+)*)");
+    Regex::new(&format!(r"^{number}\.{number}\.{number}(-{word}(\.{word})*)?$")).expect("the pattern is valid")
+});
+
+pub struct Settings {
+    pub version: String,
+    pub image: Reference,
+    /// By default the project's name.
+    pub package: Option<String>,
+    pub channels: Vec<String>,
+    pub default_channel: Option<String>,
+    /// The version that this one upgrades.
+    pub replaces: Option<String>,
+}
+
+pub struct Bundle {
+    /// By their paths in the bundle.
+    files: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+}
+
+impl Bundle {
+    pub fn of(project: &Project, settings: &Settings) -> Result<Self, Error> {
+        let package = settings.package.as_deref().unwrap_or(&project.name);
+        let annotations = annotations(package, settings)?;
+        let mut needs = Needs::of(project);
+        let mut deployment = Deployment::of(project, &settings.image);
+        deployment.set_variable("WATCH_NAMESPACE", "metadata.annotations['olm.targetNamespaces']");
+        let permissions = |rules| json!([{"serviceAccountName": deployment.name, "rules": rules}]);
+        let install = json!({
+            "clusterPermissions": permissions(needs.all().rules()),
+            "permissions": permissions(rights::for_lease(&deployment.lease).rules()),
+            "deployments": [{"name": deployment.name, "spec": deployment.spec}],
+        });
+
+        let mut description = read_base(&project.folder)?.unwrap_or_else(|| default_base(project, package));
+        let version = plain_version(&settings.version)?;
+        let examples: Json = project.samples.iter().map(|sample| sample.object.clone()).collect();
+        description["metadata"]["name"] = format!("{package}.v{version}").into();
+        description["metadata"]["annotations"]["alm-examples"] = format!("{examples:#}").into();
+        description["metadata"]["annotations"]["containerImage"] = settings.image.to_string().into();
+        let spec = &mut description["spec"];
+        spec["version"] = version.into();
+        spec["install"] = json!({"strategy": "deployment", "spec": install});
+        spec["customresourcedefinitions"]["owned"] = owned(project, items(&spec["customresourcedefinitions"]["owned"]));
+        spec["relatedImages"] = related_images(project, &settings.image, &deployment, &mut needs.warnings);
+        if let Some(earlier) = &settings.replaces {
+            spec["replaces"] = format!("{package}.v{}", plain_version(earlier)?).into();
+        }
+
+        // The WorkloadPolicy CRD stays out: OLM lets only one operator own a CRD.
+        let crds = project.crds.iter().map(|crd| (format!("manifests/{}", file_name(crd)), crd.object.clone()));
+        let others = [
+            (format!("manifests/{package}.clusterserviceversion.yaml"), description),
+            ("metadata/annotations.yaml".to_owned(), json!({"annotations": annotations})),
+        ];
+        let files = crds.chain(others).map(|(path, object)| (path, opwright_yaml::from_json(&object))).collect();
+        Ok(Self { files, annotations, warnings: needs.warnings })
+    }
+
+    /// Writes `manifests/`, `metadata/` and a `Dockerfile`. With `force`, an earlier description and CRDs go.
+    pub fn write(&self, folder: &Path, force: bool) -> Result<(), Error> {
+        let mut changes = Changes::default();
+        let manifests = folder.join("manifests");
+        let earlier: Vec<PathBuf> = if manifests.is_dir() { documents::files_in(&manifests)? } else { Vec::new() };
+        // OLM refuses a second description, and a CRD that the description does not own.
+        let is_replaced = |document: &Document| document.is_crd() || document.kind() == "ClusterServiceVersion";
+        let stale =
+            earlier.into_iter().filter(|file| documents::read(file).is_ok_and(|all| all.iter().any(is_replaced)));
+        stale.for_each(|file| changes.remove(file));
+        self.files.iter().for_each(|(path, content)| changes.create(folder.join(path), content.as_str()));
+        let labels: String = self.annotations.iter().map(|(key, value)| format!("LABEL {key}={value}\n")).collect();
+        let copies = "COPY manifests /manifests/\nCOPY metadata /metadata/\n";
+        changes.create(folder.join("Dockerfile"), format!("FROM scratch\n{labels}{copies}"));
+        changes.write(force)
+    }
+
+    /// What the `Dockerfile` builds.
+    pub fn image(&self) -> Result<Image, Error> {
+        Image::of_texts(&self.files, &self.annotations)
+    }
+}
+
+fn plain_version(given: &str) -> Result<&str, Error> {
+    let version = given.strip_prefix('v').unwrap_or(given);
+    let expected = "a semantic version in lower case, such as 1.2.0 or 1.2.0-rc.1";
+    if VERSION.is_match(version) {
+        Ok(version)
+    } else {
+        Err(Error::BadName { what: "a version", given: given.into(), expected })
+    }
+}
+
+fn annotations(package: &str, settings: &Settings) -> Result<BTreeMap<String, String>, Error> {
+    let refuse = |what, given: &str, expected| Err(Error::BadName { what, given: given.to_owned(), expected });
+    if !is_label(package) {
+        return refuse("a package's name", package, "at most 63 lower-case letters, digits and dashes");
+    }
+    let is_bad = |channel: &&String| channel.is_empty() || !opwright_manifest::names::is_label_value(channel);
+    if let Some(channel) = settings.channels.iter().find(is_bad) {
+        return refuse("a channel", channel, "letters, digits, dots and dashes");
+    }
+    let default_channel = settings.default_channel.as_ref().or(settings.channels.first());
+    if let Some(channel) = default_channel.filter(is_bad) {
+        return refuse("a channel", channel, "letters, digits, dots and dashes");
+    }
+    let values = [
+        ("mediatype", "registry+v1"),
+        ("manifests", "manifests/"),
+        ("metadata", "metadata/"),
+        ("package", package),
+        ("channels", &settings.channels.join(",")),
+        ("channel.default", default_channel.map_or("", String::as_str)),
+    ];
+    Ok(values.map(|(key, value)| (format!("{ANNOTATION_PREFIX}.{key}.v1"), value.to_owned())).into())
+}
+
+fn read_base(folder: &Path) -> Result<Option<Json>, Error> {
+    let bases = within(folder, BASES_FOLDER);
+    let documents = if bases.is_dir() { documents::read(&bases)? } else { Vec::new() };
+    let Some(base) = documents.into_iter().find(|document| document.kind() == "ClusterServiceVersion") else {
+        return Ok(None);
+    };
+    for field in ["metadata", "metadata.annotations", "spec", "spec.customresourcedefinitions"] {
+        let value = field.split('.').fold(&base.object, |value, key| &value[key]);
+        if !value.is_object() && !value.is_null() {
+            return Err(base.error(field, "expected a map").into());
+        }
+    }
+    Ok(Some(base.object))
+}
+
+fn default_base(project: &Project, package: &str) -> Json {
+    let kinds: BTreeSet<_> = project.watches.iter().map(|watch| watch.kind.as_str()).collect();
+    let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
+    json!({
+        "apiVersion": "operators.coreos.com/v1alpha1",
+        "kind": "ClusterServiceVersion",
+        "metadata": {"annotations": {"capabilities": "Basic Install"}},
+        "spec": {
+            "displayName": package,
+            "description": format!("Manages {} resources.", Vec::from_iter(kinds).join(", ")),
+            "provider": {"name": package},
+            "installModes": modes.map(|mode| json!({"type": mode, "supported": mode == "AllNamespaces"})),
+        },
+    })
+}
+
+fn file_name(crd: &Document) -> String {
+    let (plural, group) = crd.name().split_once('.').unwrap_or_default();
+    format!("{group}_{plural}.yaml").replace('/', "-")
+}
+
+/// One entry for each served version, with whatever the base says about it.
+fn owned(project: &Project, described: &[Json]) -> Json {
+    let mut owned = Vec::new();
+    for crd in &project.crds {
+        let kind = &crd.object["spec"]["names"]["kind"];
+        for version in items(&crd.object["spec"]["versions"]).iter().filter(|version| version["served"] == true) {
+            let about = version["schema"]["openAPIV3Schema"]["description"].as_str().unwrap_or(text(kind));
+            let entry = json!({"name": crd.name(), "kind": kind, "version": version["name"], "displayName": kind, "description": about});
+            let is_same = |known: &&Json| ["name", "kind", "version"].iter().all(|key| known[key] == entry[key]);
+            owned.push(described.iter().find(is_same).cloned().unwrap_or(entry));
+        }
+    }
+    owned.into()
+}
+
+/// What a mirror must hold: the operator, its `RELATED_IMAGE_*` variables, and the pods of the samples.
+fn related_images(project: &Project, own: &Reference, deployment: &Deployment, warnings: &mut Vec<String>) -> Json {
+    let mut found = vec![("manager".to_owned(), own.to_string())];
+    for variable in deployment.variables() {
+        let name = text(&variable["name"]).strip_prefix("RELATED_IMAGE_");
+        found.extend(name.map(|name| (name.to_lowercase().replace('_', "-"), text(&variable["value"]).to_owned())));
+    }
+    for watch in &project.watches {
+        let samples: Vec<_> = project.samples_of(watch).map(Some).collect();
+        for sample in if samples.is_empty() { vec![None] } else { samples } {
+            let objects = match trial::render(&watch.chart, &trial::values_of(watch, sample), &mut Tape::default()) {
+                Ok(trial) => trial.objects,
+                Err(error) => {
+                    warnings
+                        .push(format!("the images of a {} are not listed, as it does not render: {error}", watch.kind));
+                    continue;
+                }
+            };
+            let pods = objects.iter().flat_map(|object| watch.pod_paths.templates(object));
+            let specs = pods.map(|pod| pod.get("spec").unwrap_or(pod));
+            let containers =
+                specs.flat_map(|spec| items(&spec["containers"]).iter().chain(items(&spec["initContainers"])));
+            let name = |container: &Json| text(&container["name"]).replace(trial::RELEASE_NAME, watch.chart.name());
+            found.extend(containers.map(|container| (name(container), text(&container["image"]).to_owned())));
+        }
+    }
+    let mut related: Vec<Json> = Vec::new();
+    for (name, image) in found {
+        if !image.is_empty() && related.iter().all(|known| known["image"] != image) {
+            let is_taken = related.iter().any(|known| known["name"] == name);
+            related.push(
+                json!({"name": if is_taken { format!("{name}-{}", related.len()) } else { name }, "image": image}),
+            );
+        }
+    }
+    related.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Folder;
+
+    const POD: &str =
+        "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: web, image: 'web:1'}]}}";
+
+    fn settings(version: &str) -> Settings {
+        let (image, channels) = ("example.com/demo:1".parse().unwrap(), vec!["alpha".to_owned()]);
+        Settings { version: version.into(), image, package: None, channels, default_channel: None, replaces: None }
+    }
+
+    fn description(folder: &Folder) -> Json {
+        let bundle = Bundle::of(&folder.load(), &settings("v1.2.0")).unwrap();
+        opwright_yaml::to_json(&bundle.files["manifests/demo.clusterserviceversion.yaml"]).unwrap()
+    }
+
+    #[test]
+    fn a_bundle_has_the_examples_crds_permissions_and_images() {
+        let described = description(&Folder::with_chart(&[("templates/pod.yaml", POD)]));
+        let (spec, examples) = (&described["spec"], text(&described["metadata"]["annotations"]["alm-examples"]));
+        assert_eq!(described["metadata"]["name"], "demo.v1.2.0");
+        assert_eq!(serde_json::from_str::<Json>(examples).unwrap()[0]["kind"], "Widget");
+        assert_eq!(spec["customresourcedefinitions"]["owned"][0]["name"], "widgetry.example.com");
+        assert!(spec["install"]["spec"]["clusterPermissions"][0]["rules"].to_string().contains("pods"));
+        let images = json!([{"name": "manager", "image": "example.com/demo:1"}, {"name": "web", "image": "web:1"}]);
+        assert_eq!(spec["relatedImages"], images);
+    }
+
+    #[test]
+    fn what_a_person_wrote_in_the_base_is_kept() {
+        let folder = Folder::with_chart(&[]);
+        let base = "{apiVersion: v1, kind: ClusterServiceVersion, spec: {displayName: Widgets, version: 0.0.0}}";
+        folder.write("config/manifests/bases/demo.yaml", base);
+        let spec = &description(&folder)["spec"];
+        assert_eq!((text(&spec["displayName"]), text(&spec["version"])), ("Widgets", "1.2.0"));
+    }
+
+    #[test]
+    fn an_earlier_bundle_is_replaced_only_when_asked() {
+        let folder = Folder::with_chart(&[]);
+        let write = |settings, force| Bundle::of(&folder.load(), &settings)?.write(&folder.path("bundle"), force);
+        write(settings("1.0.0"), false).unwrap();
+        let renamed = || Settings { package: Some("other".into()), ..settings("1.1.0") };
+        assert!(matches!(write(renamed(), false), Err(Error::Exists(_))));
+        write(renamed(), true).unwrap();
+        assert!(!folder.path("bundle/manifests/demo.clusterserviceversion.yaml").exists());
+        assert!(matches!(write(settings("1.0"), true), Err(Error::BadName { .. })));
+    }
+}

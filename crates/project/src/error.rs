@@ -1,0 +1,47 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use opwright_operator::watches;
+use opwright_yaml::Diagnostic;
+
+/// `Display` is the form for a terminal: a mistake in a file is drawn with its line.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {source}", path.display())]
+    File { action: &'static str, path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    #[error("{}", .0.report())]
+    Watches(#[from] watches::Error),
+    #[error("{}", .0.report())]
+    Chart(#[from] opwright_chart::Error),
+    #[error("there is no {}: name the folder of an operator project, or start one with `opwright init`", .0.display())]
+    NoProject(PathBuf),
+    #[error("{} watches {watched}, but there is no CRD for it in {places}", file.display())]
+    NoCrd { file: PathBuf, watched: String, places: String },
+    #[error("{} exists already, so nothing was written; --force replaces it", .0.display())]
+    Exists(PathBuf),
+    /// A mistake in a flag.
+    #[error("`{given}` cannot be {what}: expected {expected}")]
+    BadName { what: &'static str, given: String, expected: &'static str },
+    #[error("{}: {cause}", path.display())]
+    Unusable { path: PathBuf, cause: String },
+    #[error("cannot {action} {image}: {cause}")]
+    Registry { action: &'static str, image: String, cause: String },
+    #[error("the operator's own pod breaks the policy: {0}")]
+    Policy(#[from] opwright_manifest::ShapeError),
+}
+
+impl Error {
+    pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::File { action: "read", path: path.to_owned(), source }
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::File { action: "write", path: path.to_owned(), source }
+    }
+
+    pub(crate) fn unusable(path: &Path, cause: impl ToString) -> Self {
+        Self::Unusable { path: path.to_owned(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,142 @@
+//! The operator's own Deployment, for manifests and bundles alike.
+
+use opwright_engine::{LIVENESS_PATH, PROBE_PORT, READINESS_PATH};
+use opwright_manifest::{items, text};
+use serde_json::json;
+
+use crate::image::{Reference, digest_of};
+use crate::project::manager_container;
+use crate::{Json, Project};
+
+pub(super) const POLICY_FILE: &str = "policy.yaml";
+const POLICY_FOLDER: &str = "/etc/opwright";
+const METRICS_PORT: u16 = 8443;
+
+/// What is taken over from the Deployment of an existing project.
+const KEPT_POD_FIELDS: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
+const KEPT_FLAGS: [&str; 7] = [
+    "--max-concurrent-reconciles",
+    "--max-history",
+    "--policy-rollout-rate",
+    "--reconcile-period",
+    "--suppress-override-values",
+    "--watch-label-selector",
+    "--zap-",
+];
+
+pub(crate) struct Deployment {
+    /// Its ServiceAccount's too.
+    pub name: String,
+    pub lease: String,
+    pub spec: Json,
+}
+
+impl Deployment {
+    pub fn of(project: &Project, image: &Reference) -> Self {
+        let name = format!("{}-controller-manager", project.name);
+        let (old, old_container) = match &project.manager {
+            Some(manager) => (&manager.object["spec"], manager_container(manager)),
+            None => (&Json::Null, &Json::Null),
+        };
+        let old_flags = flags_of(old_container);
+        // With one lease, the old operator and the new one never work at the same time.
+        let lease =
+            old_flags.iter().find_map(|flag| flag.strip_prefix("--leader-election-id=")).unwrap_or(&project.name);
+        // A Deployment's selector cannot change.
+        let labels = Some(old["selector"]["matchLabels"].clone())
+            .filter(Json::is_object)
+            .unwrap_or_else(|| json!({"app.kubernetes.io/name": project.name, "control-plane": "controller-manager"}));
+        let kept_flags = old_flags.iter().filter(|flag| KEPT_FLAGS.iter().any(|kept| flag.starts_with(kept)));
+        let mut pod = json!({
+            "containers": [container(image, own_flags(lease).into_iter().chain(kept_flags.cloned()).collect())],
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "serviceAccountName": name,
+            "terminationGracePeriodSeconds": 10,
+        });
+        copy_fields(&KEPT_POD_FIELDS, &old["template"]["spec"], &mut pod);
+        copy_fields(&["env", "envFrom"], old_container, &mut pod["containers"][0]);
+        let spec = json!({
+            "replicas": 1,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        });
+        let mut deployment = Self { name, lease: lease.to_owned(), spec };
+        deployment.set_variable("POD_NAMESPACE", "metadata.namespace");
+        deployment
+    }
+
+    /// Gives the container a variable that holds a field of its pod.
+    pub fn set_variable(&mut self, name: &str, field: &str) {
+        let variable = json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
+        let others = self.variables().iter().filter(|other| other["name"] != name).cloned();
+        self.container()["env"] = [variable].into_iter().chain(others).collect();
+    }
+
+    pub fn variables(&self) -> &[Json] {
+        items(&self.spec["template"]["spec"]["containers"][0]["env"])
+    }
+
+    pub fn metrics_service(&self) -> Json {
+        let port = json!({"name": "https", "port": METRICS_PORT, "targetPort": "metrics"});
+        json!({"selector": self.spec["selector"]["matchLabels"], "ports": [port]})
+    }
+
+    pub fn mount_policy(&mut self, config_map: &str, policy: &str) {
+        let template = &mut self.spec["template"];
+        // The file is read at start, so a new policy needs a new pod.
+        template["metadata"]["annotations"] = json!({"opwright.dev/policy-digest": digest_of(policy.as_bytes())});
+        template["spec"]["volumes"] = json!([{"name": "policy", "configMap": {"name": config_map}}]);
+        let container = self.container();
+        container["volumeMounts"] = json!([{"name": "policy", "mountPath": POLICY_FOLDER, "readOnly": true}]);
+        let flag = Json::from(format!("--policy={POLICY_FOLDER}/{POLICY_FILE}"));
+        container["args"] = items(&container["args"]).iter().cloned().chain([flag]).collect();
+    }
+
+    fn container(&mut self) -> &mut Json {
+        &mut self.spec["template"]["spec"]["containers"][0]
+    }
+}
+
+fn own_flags(lease: &str) -> [String; 6] {
+    [
+        "--leader-elect".to_owned(),
+        format!("--leader-election-id={lease}"),
+        format!("--health-probe-bind-address=:{PROBE_PORT}"),
+        format!("--metrics-bind-address=:{METRICS_PORT}"),
+        "--metrics-secure".to_owned(),
+        "--metrics-require-rbac".to_owned(),
+    ]
+}
+
+fn container(image: &Reference, flags: Vec<String>) -> Json {
+    let probe =
+        |path: &str| json!({"httpGet": {"path": path, "port": PROBE_PORT}, "periodSeconds": 10, "timeoutSeconds": 5});
+    let mut liveness = probe(LIVENESS_PATH);
+    // A pod that reserves no CPU can be slow on a busy node, and a restart would not help it.
+    liveness["failureThreshold"] = 6.into();
+    json!({
+        "name": "manager",
+        "image": image.to_string(),
+        "args": flags,
+        "ports": [{"name": "probes", "containerPort": PROBE_PORT}, {"name": "metrics", "containerPort": METRICS_PORT}],
+        "livenessProbe": liveness,
+        "readinessProbe": probe(READINESS_PATH),
+        // The zero is written out, or a namespace's LimitRange would fill in a request.
+        "resources": {"requests": {"cpu": "0", "memory": "32Mi"}, "limits": {"memory": "512Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    })
+}
+
+/// Each as one word, `--flag=value`.
+fn flags_of(container: &Json) -> Vec<String> {
+    let word = |argument: &Json| if argument.is_string() { text(argument).to_owned() } else { argument.to_string() };
+    let words: Vec<_> = items(&container["args"]).iter().map(word).collect();
+    words.chunk_by(|_, next| !next.starts_with('-')).map(|flag| flag.join("=")).collect()
+}
+
+fn copy_fields(fields: &[&str], from: &Json, to: &mut Json) {
+    for field in fields.iter().filter(|field| !from[field].is_null()) {
+        to[field] = from[field].clone();
+    }
+}

@@ -1,0 +1,137 @@
+//! The objects that install an operator in a cluster.
+
+mod deployment;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use opwright_engine::METRICS_PATH;
+use opwright_manifest::names::is_label;
+use opwright_manifest::{PodOverrides, PodPaths, Policy, Shape};
+use serde_json::json;
+
+pub(crate) use deployment::Deployment;
+
+use crate::image::Reference;
+use crate::rights::{self, Needs, RBAC};
+use crate::{Document, Error, Json, Project, documents};
+
+const POLICY_CRD: &str = include_str!("../../../../config/crd/opwright.dev_workloadpolicies.yaml");
+
+#[derive(Default)]
+pub struct Settings {
+    /// By default the name that `opwright image` gives.
+    pub image: Option<Reference>,
+    /// By default `<project>-system`.
+    pub namespace: Option<String>,
+    /// Files of WorkloadPolicy documents, which the operator enforces and its own pod obeys.
+    pub policy_files: Vec<PathBuf>,
+}
+
+pub struct Installation {
+    /// In an order in which they can be applied.
+    pub objects: Vec<Json>,
+    pub warnings: Vec<String>,
+}
+
+/// The project's CRDs, and that of WorkloadPolicy.
+pub fn crds(project: &Project) -> Vec<Json> {
+    let policy = opwright_yaml::to_json(POLICY_CRD).expect("the embedded CRD is valid YAML");
+    let own = project.crds.iter().filter(|crd| policy["metadata"]["name"] != crd.name());
+    let mut crds: Vec<_> = own.map(|crd| crd.object.clone()).collect();
+    crds.push(policy);
+    crds
+}
+
+pub fn installation(project: &Project, settings: &Settings) -> Result<Installation, Error> {
+    let name = &project.name;
+    let namespace = settings.namespace.clone().unwrap_or_else(|| format!("{name}-system"));
+    if !is_label(&namespace) {
+        let expected = "at most 63 lower-case letters, digits and dashes";
+        return Err(Error::BadName { what: "a namespace", given: namespace, expected });
+    }
+    let (policy_documents, policies): (Vec<_>, Vec<_>) = read_policies(&settings.policy_files)?.into_iter().unzip();
+    let image = settings.image.clone().unwrap_or_else(|| Reference::local(name));
+    let mut deployment = Deployment::of(project, &image);
+    let needs = Needs::of(project);
+    let maker = Maker { project: name, namespace: &namespace, account: &deployment.name.clone() };
+
+    let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
+    objects.extend(crds(project));
+    objects.push(maker.object("v1", "ServiceAccount", maker.account, json!({})));
+    objects.extend(maker.role_and_binding("ClusterRole", "manager", needs.all().rules()));
+    objects.extend(maker.role_and_binding("Role", "leader-election", rights::for_lease(&deployment.lease).rules()));
+    let reader = json!({"rules": [{"nonResourceURLs": [METRICS_PATH], "verbs": ["get"]}]});
+    objects.push(maker.object(&format!("{RBAC}/v1"), "ClusterRole", &format!("{name}-metrics-reader"), reader));
+    objects.push(maker.object(
+        "v1",
+        "Service",
+        &format!("{name}-metrics"),
+        json!({"spec": deployment.metrics_service()}),
+    ));
+    if !policies.is_empty() {
+        let (config_map, text) = (format!("{name}-policy"), to_yaml(&policy_documents));
+        deployment.mount_policy(&config_map, &text);
+        objects.push(maker.object("v1", "ConfigMap", &config_map, json!({"data": {deployment::POLICY_FILE: text}})));
+    }
+    let mut workload = [maker.object("apps/v1", "Deployment", maker.account, json!({"spec": deployment.spec}))];
+    let labels = BTreeMap::from([("kubernetes.io/metadata.name".to_owned(), namespace.clone())]);
+    let governing = policies.into_iter().filter(|policy| policy.governs(&namespace, &labels)).collect();
+    Shape::new(PodOverrides::default(), PodPaths::default(), [(namespace.clone(), governing)].into())
+        .apply(&mut workload)?;
+    objects.extend(workload);
+    Ok(Installation { objects, warnings: needs.warnings })
+}
+
+pub fn to_yaml(objects: &[Json]) -> String {
+    objects.iter().map(|object| ["---\n", &opwright_yaml::from_json(object)].concat()).collect()
+}
+
+fn read_policies(files: &[PathBuf]) -> Result<Vec<(Json, Arc<Policy>)>, Error> {
+    let read = |document: Document| match Policy::from_json(&document.object) {
+        Ok(policy) => Ok((document.object, Arc::new(policy))),
+        Err(mistake) => Err(document.error(&mistake.path.to_string(), mistake.to_string()).into()),
+    };
+    let mut policies = Vec::new();
+    for file in files {
+        let documents = documents::read(file)?;
+        if documents.is_empty() {
+            return Err(Error::unusable(file, "it holds no WorkloadPolicy"));
+        }
+        policies.extend(documents.into_iter().map(read).collect::<Result<Vec<_>, Error>>()?);
+    }
+    Ok(policies)
+}
+
+struct Maker<'a> {
+    project: &'a str,
+    namespace: &'a str,
+    account: &'a str,
+}
+
+impl Maker<'_> {
+    fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Json) -> Json {
+        (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+        body["metadata"] = json!({"name": name, "labels": {"app.kubernetes.io/name": self.project}});
+        if !kind.starts_with("Cluster") {
+            body["metadata"]["namespace"] = self.namespace.into();
+        }
+        body
+    }
+
+    /// The names are Operator SDK's, so that these replace the roles of an operator that it installed.
+    fn role_and_binding(&self, kind: &str, purpose: &str, rules: Vec<Json>) -> [Json; 2] {
+        let (api_version, role) = (format!("{RBAC}/v1"), format!("{}-{purpose}-role", self.project));
+        let binding = json!({
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": role},
+            "subjects": [{"kind": "ServiceAccount", "name": self.account, "namespace": self.namespace}],
+        });
+        [
+            self.object(&api_version, kind, &role, json!({"rules": rules})),
+            self.object(&api_version, &format!("{kind}Binding"), &format!("{role}binding"), binding),
+        ]
+    }
+}

@@ -1,0 +1,20 @@
+//! An operator project: reads one, starts one, and makes what ships it.
+
+pub mod bundle;
+pub mod documents;
+mod error;
+mod files;
+pub mod image;
+pub mod install;
+mod project;
+pub mod rights;
+#[cfg(test)]
+mod testing;
+mod trial;
+
+pub use documents::Document;
+pub use error::Error;
+pub use project::Project;
+
+type Json = serde_json::Value;
+type Map = serde_json::Map<String, Json>;

@@ -1,0 +1,190 @@
+//! Derives the rights that an operator needs from what its charts can do.
+
+mod scan;
+mod set;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use opwright_manifest::{built_in_kinds, items, plural_of};
+use opwright_operator::watches::{Reach, Watch};
+
+pub use set::{Right, Rights, Target};
+pub use survey::{Definition, GroupKind, Survey};
+
+use crate::Project;
+use crate::project::EXTRA_ROLE_FILE;
+
+pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// What is read is also watched.
+pub const READ: [&str; 3] = ["get", "list", "watch"];
+/// `update` is for the objects that a resource asks to have replaced whole.
+pub const MANAGE: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
+pub const WATCHED: [&str; 4] = ["get", "list", "patch", "watch"];
+/// On Secrets, which hold the records of releases.
+pub const RECORDS: [&str; 6] = ["create", "delete", "get", "list", "patch", "watch"];
+
+#[derive(Debug, Default)]
+pub struct Needs {
+    /// Without one of these, some resource cannot be served.
+    pub essential: Rights,
+    /// Without these, the operator goes without a feature.
+    pub optional: Rights,
+    /// Rights that deserve a second look, and reasons why some may be missing.
+    pub warnings: Vec<String>,
+}
+
+impl Needs {
+    /// The rights in every namespace. Those for the lease are [`for_lease`].
+    pub fn of(project: &Project) -> Self {
+        let mut needs = Self { optional: for_features(), ..Self::default() };
+        needs.essential.allow("", "secrets", &RECORDS);
+        for watch in &project.watches {
+            let survey = Survey::of(project, watch);
+            let kinds = Kinds::of(project, &survey);
+            needs.add_watched_kind(watch, &kinds);
+            needs.add_children(watch, &survey, &kinds);
+            needs.add_grants(watch, &survey);
+            let gaps = survey.gaps.iter().map(|gap| format!("may need rights that {EXTRA_ROLE_FILE} must add: {gap}"));
+            gaps.for_each(|gap| needs.warn(watch, &gap));
+        }
+        for role in &project.extra_roles {
+            needs.essential.extend(Rights::from_rules(items(&role.object["rules"])));
+        }
+        needs
+    }
+
+    pub fn all(&self) -> Rights {
+        let mut all = self.essential.clone();
+        all.extend(self.optional.clone());
+        all
+    }
+
+    fn add_watched_kind(&mut self, watch: &Watch, kinds: &Kinds) {
+        let plural = kinds.definition(&GroupKind::new(&watch.group, &watch.kind)).plural;
+        self.essential.allow(&watch.group, &plural, &WATCHED);
+        self.essential.allow(&watch.group, &format!("{plural}/status"), &["patch"]);
+        // Some clusters ask for it before they accept an owner reference that blocks the owner's deletion.
+        self.optional.allow(&watch.group, &format!("{plural}/finalizers"), &["update"]);
+    }
+
+    fn add_children(&mut self, watch: &Watch, survey: &Survey, kinds: &Kinds) {
+        for (used, verbs) in [(&survey.kinds, &MANAGE[..]), (&survey.lookups, &READ[..])] {
+            for kind in used.iter().filter(|kind| may_be_served(kind)) {
+                let Definition { plural, namespaced } = kinds.definition(kind);
+                if namespaced || watch.reach == Reach::Cluster {
+                    self.essential.allow(&kind.group, &plural, verbs);
+                }
+            }
+        }
+        if !survey.installed.is_empty() {
+            self.essential.allow("apiextensions.k8s.io", "customresourcedefinitions", &["create"]);
+        }
+        if watch.chart.reads_capabilities() {
+            self.optional.allow("apiextensions.k8s.io", "customresourcedefinitions", &["list", "watch"]);
+        }
+        // A CRD is deleted only once it is seen to have no instances.
+        for (kind, definition) in survey.templated.iter().filter(|_| watch.reach == Reach::Cluster) {
+            self.optional.allow(&kind.group, &definition.plural, &["list"]);
+        }
+    }
+
+    fn add_grants(&mut self, watch: &Watch, survey: &Survey) {
+        let reaches_cluster = watch.reach == Reach::Cluster;
+        let mut granted = survey.granted_in_namespace.clone();
+        granted.extend(survey.granted_in_cluster.iter().filter(|_| reaches_cluster).cloned());
+        if let Some(wide) = granted.iter().find(|right| right.has_wildcard()) {
+            self.warn(
+                watch,
+                &format!("grants rights with a wildcard, such as `{wide}`, so the operator gets them too"),
+            );
+        }
+        self.essential.extend(granted);
+        for (_, kind, name) in survey.foreign_roles.iter().filter(|(by, ..)| reaches_cluster || by == "RoleBinding") {
+            self.essential.allow_named(RBAC, &plural_of(kind), name, &["bind"]);
+            if ["cluster-admin", "admin", "edit"].contains(&name.as_str()) {
+                self.warn(watch, &format!("can bind the role {name}, so the operator may too"));
+            }
+        }
+        if survey.aggregates_roles && reaches_cluster {
+            self.essential.allow(RBAC, "clusterroles", &["bind", "escalate"]);
+            self.warn(watch, "makes an aggregated ClusterRole, for which the operator must be able to grant any right");
+        }
+    }
+
+    fn warn(&mut self, watch: &Watch, what: &str) {
+        let warning = format!("the chart {} {what}", watch.chart.name());
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+/// The rights in the operator's own namespace, for leader election.
+pub fn for_lease(name: &str) -> Rights {
+    let mut rights = Rights::default();
+    // A request to create has no name yet that a rule could match.
+    rights.allow("coordination.k8s.io", "leases", &["create"]);
+    rights.allow_named("coordination.k8s.io", "leases", name, &["get", "update"]);
+    rights
+}
+
+fn for_features() -> Rights {
+    let mut rights = Rights::default();
+    rights.allow("", "events", &["create"]);
+    // The annotation `opwright.dev/values-from`.
+    rights.allow("", "configmaps", &READ);
+    // Replicas are left to an autoscaler.
+    rights.allow("autoscaling", "horizontalpodautoscalers", &["list", "watch"]);
+    // Policies, which may select namespaces by their labels.
+    rights.allow("opwright.dev", "workloadpolicies", &READ);
+    rights.allow("opwright.dev", "workloadpolicies/status", &["patch"]);
+    rights.allow("", "namespaces", &READ);
+    // `--metrics-require-rbac`.
+    rights.allow("authentication.k8s.io", "tokenreviews", &["create"]);
+    rights.allow("authorization.k8s.io", "subjectaccessreviews", &["create"]);
+    rights
+}
+
+/// False for what Kubernetes has dropped from its own groups, and for documents that only look like objects.
+fn may_be_served(GroupKind { group, kind }: &GroupKind) -> bool {
+    let is_built_in = built_in_kinds().any(|known| known.group == group && known.kind == kind);
+    let is_word = kind.starts_with(char::is_uppercase) && kind.chars().all(|letter| letter.is_ascii_alphanumeric());
+    is_built_in || (is_word && group.contains('.') && opwright_manifest::names::is_subdomain(group))
+}
+
+/// The kinds that the project and one chart define.
+struct Kinds(BTreeMap<GroupKind, Definition>);
+
+impl Kinds {
+    fn of(project: &Project, survey: &Survey) -> Self {
+        let own = project.crds.iter().filter_map(|crd| Definition::of(&crd.object));
+        Self(survey.installed.clone().into_iter().chain(survey.templated.clone()).chain(own).collect())
+    }
+
+    /// A kind that is defined elsewhere is taken to have a namespace and the usual plural.
+    fn definition(&self, kind: &GroupKind) -> Definition {
+        self.0.get(kind).cloned().unwrap_or_else(|| Definition {
+            plural: plural_of(&kind.kind),
+            namespaced: !is_cluster_scoped(&kind.group, &kind.kind),
+        })
+    }
+}
+
+/// Kinds of other projects that charts often hold, and that have no namespace.
+const KNOWN_CLUSTER_SCOPED: [&str; 6] = [
+    "ClusterIssuer",
+    "ClusterPolicy",
+    "ClusterSecretStore",
+    "GatewayClass",
+    "SecurityContextConstraints",
+    "VolumeSnapshotClass",
+];
+
+pub(crate) fn is_cluster_scoped(group: &str, kind: &str) -> bool {
+    KNOWN_CLUSTER_SCOPED.contains(&kind)
+        || built_in_kinds().any(|known| known.group == group && known.kind == kind && !known.namespaced)
+}
