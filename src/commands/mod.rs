@@ -2,11 +2,17 @@
 //!
 //! An `Err` ends the program with code 1, or with code 2 if it is a `clap::Error`.
 
+mod bundle;
 mod completions;
+mod create;
 mod dev;
 mod diff;
+mod image;
+mod init;
+mod manifests;
 mod render;
 mod run;
+mod shipping;
 mod status;
 mod template;
 mod version;
@@ -28,6 +34,17 @@ pub enum Command {
     Status(status::Args),
     /// Render a Helm chart, as `helm template` does
     Template(template::Args),
+    /// Start an operator project, from a chart or from nothing
+    Init(init::Args),
+    /// Add to a project
+    #[command(subcommand)]
+    Create(create::Args),
+    /// Print what installs an operator: its CRDs, rights and Deployment
+    Manifests(manifests::Args),
+    /// Build an operator's image, with no container engine
+    Image(image::Args),
+    /// Make a bundle for Operator Lifecycle Manager
+    Bundle(bundle::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Print the version
@@ -43,6 +60,11 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Status(args) => status::run(args),
             Self::Template(args) => template::run(args),
+            Self::Init(args) => init::run(args),
+            Self::Create(args) => create::run(args),
+            Self::Manifests(args) => manifests::run(args),
+            Self::Image(args) => image::run(args),
+            Self::Bundle(args) => bundle::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Version(args) => version::run(args),
         }

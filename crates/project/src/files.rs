@@ -69,6 +69,10 @@ impl Changes {
         self.new.insert(file, content.into());
     }
 
+    pub fn edit(&mut self, file: PathBuf, content: String) {
+        self.edited.push((file, content.into()));
+    }
+
     /// Has no effect on a file that is also created.
     pub fn remove(&mut self, file: PathBuf) {
         self.stale.push(file);

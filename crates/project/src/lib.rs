@@ -8,6 +8,7 @@ pub mod image;
 pub mod install;
 mod project;
 pub mod rights;
+pub mod scaffold;
 #[cfg(test)]
 mod testing;
 mod trial;

@@ -15,6 +15,8 @@ pub(crate) const RELEASE_NAMESPACE: &str = "trial0namespace";
 pub(crate) struct Trial {
     /// Hooks too, except tests, which an operator never runs.
     pub objects: Vec<Json>,
+    /// Those of `crds/`.
+    pub crds: Vec<Json>,
     pub lookups: Vec<ObjectId>,
 }
 
@@ -36,10 +38,11 @@ pub(crate) fn render(chart: &Chart, values: &Map, tape: &mut Tape) -> Result<Tri
         Release { name: RELEASE_NAME.into(), namespace: RELEASE_NAMESPACE.into(), revision: 1, is_upgrade: false };
     let request = Request { values, release, capabilities: &capabilities, helm_version: HelmVersion::V3 };
     let rendered = with_render_stack(|| chart.render(&request, &mut lookups, tape))?;
-    Ok(Trial { objects: objects_in(&rendered).collect(), lookups: lookups.0 })
+    let crds = rendered.crds.iter().flat_map(|file| objects_of(&file.text).unwrap_or_default()).collect();
+    Ok(Trial { objects: objects_in(&rendered).collect(), crds, lookups: lookups.0 })
 }
 
-pub(crate) fn objects_in(rendered: &Rendered) -> impl Iterator<Item = Json> {
+fn objects_in(rendered: &Rendered) -> impl Iterator<Item = Json> {
     let hooks = rendered.hooks.iter().filter(|hook| !hook.events.iter().all(|event| event.starts_with("test")));
     let manifests = hooks.map(|hook| &hook.manifest).chain([&rendered.manifest]);
     manifests.flat_map(|manifest| objects_of(manifest).unwrap_or_default())

@@ -37,9 +37,13 @@ pub struct Installation {
     pub warnings: Vec<String>,
 }
 
+pub(crate) fn policy_crd() -> Json {
+    opwright_yaml::to_json(POLICY_CRD).expect("the embedded CRD is valid YAML")
+}
+
 /// The project's CRDs, and that of WorkloadPolicy.
 pub fn crds(project: &Project) -> Vec<Json> {
-    let policy = opwright_yaml::to_json(POLICY_CRD).expect("the embedded CRD is valid YAML");
+    let policy = policy_crd();
     let own = project.crds.iter().filter(|crd| policy["metadata"]["name"] != crd.name());
     let mut crds: Vec<_> = own.map(|crd| crd.object.clone()).collect();
     crds.push(policy);

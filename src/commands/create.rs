@@ -1,0 +1,78 @@
+//! `opwright create api`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use opwright_project::scaffold::{self, NewApi, Scaffold};
+
+use super::shipping::reported;
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// Add a kind, with its chart, CRD and sample, to the project in this folder
+    #[command(mut_group("ApiArgs", |group| group.required(true)))]
+    Api {
+        #[command(flatten)]
+        api: ApiArgs,
+        #[command(flatten)]
+        writing: WritingArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct ApiArgs {
+    /// A chart's folder or .tgz, to copy into the project [default: a small chart to start from]
+    #[arg(long, value_name = "PATH")]
+    helm_chart: Option<PathBuf>,
+    /// The API group, to which the project's domain is added [default: charts]
+    #[arg(long)]
+    group: Option<String>,
+    /// The API version [default: v1alpha1]
+    #[arg(long)]
+    version: Option<String>,
+    /// The kind [default: the chart's name]
+    #[arg(long)]
+    kind: Option<String>,
+    #[arg(long, hide = true)]
+    helm_chart_repo: Option<String>,
+    #[arg(long, hide = true)]
+    helm_chart_version: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct WritingArgs {
+    /// Replace files that exist
+    #[arg(long)]
+    pub force: bool,
+    /// The kind of operator; only Helm is supported
+    #[arg(long, value_name = "NAME", value_parser = ["helm", "helm/v1", "helm.sdk.operatorframework.io/v1"], hide_possible_values = true)]
+    plugins: Option<String>,
+}
+
+impl ApiArgs {
+    /// `None` where no flag asks for a kind.
+    pub fn request(self) -> Result<Option<NewApi>> {
+        const FETCH_FIRST: &str =
+            "charts are not downloaded: fetch it with `helm pull`, and give --helm-chart the .tgz";
+        ensure!(self.helm_chart_repo.is_none() && self.helm_chart_version.is_none(), FETCH_FIRST);
+        if let Some(chart) = &self.helm_chart {
+            ensure!(chart.exists(), "there is no chart at {}; {FETCH_FIRST}", chart.display());
+        }
+        let Self { helm_chart: chart, group, version, kind, .. } = self;
+        let is_asked = chart.is_some() || [&group, &version, &kind].iter().any(|flag| flag.is_some());
+        Ok(is_asked.then_some(NewApi { group, version, kind, chart }))
+    }
+}
+
+pub fn run(Args::Api { api, writing }: Args) -> Result<ExitCode> {
+    let request = api.request()?.unwrap_or_default();
+    tell(&scaffold::create_api(Path::new("."), &request, writing.force).map_err(reported)?)
+}
+
+pub fn tell(made: &Scaffold) -> Result<ExitCode> {
+    made.warnings.iter().for_each(output::warn);
+    output::print(made.paths.iter().map(|path| format!("{}\n", path.display())).collect::<String>())?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,74 @@
+//! `opwright image`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use opwright_project::image::{Image, Reference};
+
+use super::shipping::{ProjectArgs, RegistryArgs, parse_tag};
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("destination").args(["output", "push"]).multiple(true).required(true))]
+pub struct Args {
+    #[command(flatten)]
+    project: ProjectArgs,
+    /// The image's name [default: localhost/PROJECT:dev]
+    #[arg(short, long, value_name = "NAME", value_parser = parse_tag)]
+    tag: Option<Reference>,
+    /// Write an OCI archive, which `docker load` reads too
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Push to the registry in --tag, with the login that Docker has stored
+    #[arg(long, requires = "tag")]
+    push: bool,
+    /// The Linux build of opwright to pack [default: this one]
+    #[arg(long, value_name = "FILE")]
+    program: Option<PathBuf>,
+    /// Add the project to this image, which has the program: a name, or an OCI archive
+    #[arg(long, value_name = "IMAGE", conflicts_with = "program")]
+    base: Option<String>,
+    /// The architecture to take from a base that has several
+    #[arg(long, value_name = "NAME", default_value = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" })]
+    arch: String,
+    /// Leave the project out, to make a base image
+    #[arg(long, requires = "tag", conflicts_with_all = ["base", "dir", "watches_file"])]
+    no_project: bool,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let project = (!args.no_project).then(|| args.project.load()).transpose()?;
+    let name = args.tag.clone().or(project.as_ref().map(|project| Reference::local(&project.name)));
+    let name = name.context("the image needs a name: give --tag")?;
+    let image = project.iter().try_fold(base(&args)?, Image::with_project)?;
+    output::tell(format_args!("Built an image of {:.1} MiB", image.compressed_size() as f64 / f64::from(1 << 20)));
+    if let Some(file) = &args.output {
+        image.write_archive(file, &name)?;
+    }
+    if args.push {
+        args.registry.push(&image, &name)?;
+    } else if args.output.as_deref() != Some(Path::new("/dev/stdout")) {
+        output::print(format!("{}\n", name.with_digest(&image.digest())))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn base(args: &Args) -> Result<Image> {
+    Ok(match (&args.base, &args.program) {
+        (Some(base), _) if Path::new(base).is_file() || base.ends_with(".tar") => {
+            Image::read_archive(Path::new(base), &args.arch)?
+        }
+        (Some(base), _) => {
+            let name = base.parse().with_context(|| format!("--base {base} is neither a file nor an image"))?;
+            output::tell(format_args!("Pulling {name}"));
+            args.registry.place_of(&name).pull(&args.arch)?
+        }
+        (None, Some(program)) => Image::of_program(program)?,
+        (None, None) => {
+            Image::of_program(&std::env::current_exe().context("cannot find this program; name it with --program")?)?
+        }
+    })
+}

@@ -1,0 +1,42 @@
+//! `opwright manifests`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use opwright_project::image::Reference;
+use opwright_project::install::{self, Settings};
+
+use super::shipping::{ProjectArgs, reported};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    project: ProjectArgs,
+    /// The operator's image [default: localhost/PROJECT:dev]
+    #[arg(long, value_name = "NAME")]
+    image: Option<Reference>,
+    /// The operator's own namespace [default: PROJECT-system]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// A file of WorkloadPolicy documents for the operator to enforce and to obey; may be repeated
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// Print only the CRDs
+    #[arg(long)]
+    crds_only: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let project = args.project.load()?;
+    let objects = if args.crds_only {
+        install::crds(&project)
+    } else {
+        let settings = Settings { image: args.image, namespace: args.namespace, policy_files: args.policy };
+        let installation = install::installation(&project, &settings).map_err(reported)?;
+        installation.warnings.iter().for_each(output::warn);
+        installation.objects
+    };
+    output::print(install::to_yaml(&objects))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,61 @@
+//! What the commands that make and ship a project share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use opwright_project::image::{Image, Reference, Registry, Transport};
+use opwright_project::{Error, Project};
+
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct ProjectArgs {
+    /// The operator project's folder
+    #[arg(default_value = ".")]
+    pub dir: PathBuf,
+    /// The watches file [default: DIR/watches.yaml]
+    #[arg(long, value_name = "FILE")]
+    watches_file: Option<PathBuf>,
+}
+
+impl ProjectArgs {
+    pub fn load(&self) -> Result<Project> {
+        let project = Project::load(&self.dir, self.watches_file.as_deref())?;
+        project.warnings.iter().for_each(output::tell);
+        Ok(project)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RegistryArgs {
+    /// Talk to registries without TLS; one on loopback needs no flag
+    #[arg(long)]
+    plain_http: bool,
+}
+
+impl RegistryArgs {
+    pub fn place_of(&self, name: &Reference) -> Registry {
+        Registry::new(name, if self.plain_http { Transport::PlainHttp } else { Transport::Tls })
+    }
+
+    /// Prints the name with its digest, for `--image` or a catalog.
+    pub fn push(&self, image: &Image, name: &Reference) -> Result<()> {
+        output::tell(format_args!("Pushing {name}"));
+        Ok(output::print(format!("{}\n", self.place_of(name).push(image)?))?)
+    }
+}
+
+/// The name for an image that is still to be built, and so has no digest.
+pub fn parse_tag(text: &str) -> Result<Reference, String> {
+    let name = text.parse::<Reference>().map_err(|bad| bad.to_string())?;
+    if name.has_digest() { Err("expected a name with a tag, not a digest".to_owned()) } else { Ok(name) }
+}
+
+/// A bad name in a flag is a wrong call.
+pub fn reported(error: Error) -> anyhow::Error {
+    match error {
+        Error::BadName { .. } => clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")).into(),
+        _ => error.into(),
+    }
+}
