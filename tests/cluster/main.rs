@@ -21,6 +21,7 @@ mod process;
 mod rights;
 mod scope;
 mod settling;
+mod shipping;
 mod status;
 mod stored_format;
 mod values;

@@ -15,8 +15,8 @@ mod telling;
 mod values_from;
 pub mod watches;
 
-pub use policy::{PolicyError, read_policies};
 pub use inputs::values_of_spec;
+pub use policy::{PolicyError, read_policies};
 pub use run::{RunError, run, runtime};
 pub use settings::{Serving, Settings};
 pub use subject::operator_label;

@@ -83,9 +83,6 @@ impl Needs {
         if !survey.installed.is_empty() {
             self.essential.allow("apiextensions.k8s.io", "customresourcedefinitions", &["create"]);
         }
-        if watch.chart.reads_capabilities() {
-            self.optional.allow("apiextensions.k8s.io", "customresourcedefinitions", &["list", "watch"]);
-        }
         // A CRD is deleted only once it is seen to have no instances.
         for (kind, definition) in survey.templated.iter().filter(|_| watch.reach == Reach::Cluster) {
             self.optional.allow(&kind.group, &definition.plural, &["list"]);
@@ -139,6 +136,8 @@ fn for_features() -> Rights {
     rights.allow("", "configmaps", &READ);
     // Replicas are left to an autoscaler.
     rights.allow("autoscaling", "horizontalpodautoscalers", &["list", "watch"]);
+    // A CRD that comes or goes changes what a chart sees, and whether there are policies.
+    rights.allow("apiextensions.k8s.io", "customresourcedefinitions", &["list", "watch"]);
     // Policies, which may select namespaces by their labels.
     rights.allow("opwright.dev", "workloadpolicies", &READ);
     rights.allow("opwright.dev", "workloadpolicies/status", &["patch"]);

@@ -14,7 +14,8 @@ static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// A line of YAML that was commented out, or one that announces it.
 static EXAMPLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^(- |  |[a-z][\w./-]*:( [^ ]*| ["'\[{].*)?$|(?i:e\.?g\.?|examples?):?$)"#).expect("the pattern is valid")
+    Regex::new(r#"^(- |  |[a-z][\w./-]*:( [^ ]*| ["'\[{].*)?$|(?i:e\.?g\.?|examples?):?$)"#)
+        .expect("the pattern is valid")
 });
 
 pub(super) struct Comments<'a> {
@@ -48,7 +49,8 @@ impl<'a> Comments<'a> {
             lines.drain(..start);
         }
         let is_prose = |line: &&str| !EXAMPLE.is_match(line);
-        let meaningful = lines.into_iter().filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with('@'));
+        let meaningful =
+            lines.into_iter().filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with('@'));
         Some(meaningful.skip_while(|line| !is_prose(line)).take_while(is_prose).collect::<Vec<_>>().join(" "))
     }
 
@@ -96,7 +98,8 @@ beside: 1 # In seconds.
 ";
         for source in [source.to_owned(), source.replace('\n', "\r\n")] {
             let (comments, root) = (Comments::of(&source), opwright_yaml::parse(&source).unwrap().remove(0));
-            let found = root.as_map().unwrap().iter().map(|entry| comments.describe(&entry.key, entry).unwrap_or_default());
+            let found =
+                root.as_map().unwrap().iter().map(|entry| comments.describe(&entry.key, entry).unwrap_or_default());
             let expected = ["How many pods to run.", "", "The image.", "The first.", "The second.", "In seconds."];
             assert_eq!(found.collect::<Vec<_>>(), expected);
         }

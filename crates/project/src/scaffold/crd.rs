@@ -19,7 +19,8 @@ const LONGEST_NAME: usize = 53;
 pub(super) fn values_of(chart: &Chart, files: &[(String, Vec<u8>)], origin: &Path) -> Result<Field, Error> {
     let content = |name: &str| files.iter().rfind(|(path, _)| path == name).map(|(_, content)| content.as_slice());
     let unusable = |name: &str, cause: &dyn ToString| Error::unusable(&origin.join(name), cause.to_string());
-    let source = opwright_yaml::decode(content("values.yaml").unwrap_or_default()).map_err(|bad| unusable("values.yaml", &bad))?;
+    let source = opwright_yaml::decode(content("values.yaml").unwrap_or_default())
+        .map_err(|bad| unusable("values.yaml", &bad))?;
     // Helm reads only the first document, whatever follows it.
     let documents = opwright_yaml::Document::first(&source).map_err(|bad| unusable("values.yaml", &bad))?;
     let mut values = defaults::read(&source, &documents.root().build());
@@ -27,7 +28,9 @@ pub(super) fn values_of(chart: &Chart, files: &[(String, Vec<u8>)], origin: &Pat
         let schema = serde_json::from_slice(schema).map_err(|bad| unusable("values.schema.json", &bad))?;
         json_schema::overlay(&mut values, &schema);
     }
-    for dependency in items(&chart.record()["metadata"]["dependencies"]).iter().filter(|each| each["condition"].is_string()) {
+    for dependency in
+        items(&chart.record()["metadata"]["dependencies"]).iter().filter(|each| each["condition"].is_string())
+    {
         let key = dependency["alias"].as_str().unwrap_or(text(&dependency["name"]));
         let description = Some(format!("Values for the subchart {}.", text(&dependency["name"])));
         values.fields.entry(key.to_owned()).or_insert(Field { kind: Type::Map, description, ..Field::default() });
@@ -51,7 +54,9 @@ pub(super) fn define(api: &Api, chart: &Chart, values: &Field) -> (Json, Option<
     };
     let full_depth = values.depth();
     // kubectl's copy writes each of `<`, `>` and `&` in six bytes.
-    let fits = |crd: &Json| crd.to_string().bytes().map(|byte| if b"<>&".contains(&byte) { 6 } else { 1 }).sum::<usize>() <= MAX_BYTES;
+    let fits = |crd: &Json| {
+        crd.to_string().bytes().map(|byte| if b"<>&".contains(&byte) { 6 } else { 1 }).sum::<usize>() <= MAX_BYTES
+    };
     let depth = (1..=full_depth).rev().find(|&depth| fits(&at_depth(depth))).unwrap_or(0);
     (at_depth(depth), (depth < full_depth).then_some(depth))
 }
@@ -96,12 +101,14 @@ fn definition(api: &Api, description: &str, spec: &Json) -> Json {
 
 /// WorkloadPolicy has the same overrides and the same conditions.
 fn from_policy(part: &str, field: &str) -> Json {
-    install::policy_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part]["properties"][field].take()
+    install::policy_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part]["properties"][field]
+        .take()
 }
 
 fn pod_overrides() -> Json {
     let mut schema = from_policy("spec", "set");
-    schema["description"] = "Tolerations, affinity, resources and the like for every pod, applied after the chart.".into();
+    schema["description"] =
+        "Tolerations, affinity, resources and the like for every pod, applied after the chart.".into();
     schema
 }
 

@@ -60,7 +60,9 @@ impl Reader<'_> {
             {
                 Type::Any
             }
-            NodeKind::Scalar(Json::Number(number)) if !number.is_i64() || has_point() || is_among(&FRACTIONS) => Type::Number,
+            NodeKind::Scalar(Json::Number(number)) if !number.is_i64() || has_point() || is_among(&FRACTIONS) => {
+                Type::Number
+            }
             NodeKind::Scalar(Json::String(_) | Json::Number(_)) if is_among(&COUNTS_OR_TEXTS) => Type::IntegerOrText,
             NodeKind::Scalar(Json::String(_)) if path.ends_with("port") => Type::IntegerOrText,
             NodeKind::Scalar(Json::String(_)) => Type::Text,

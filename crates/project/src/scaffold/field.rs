@@ -68,7 +68,8 @@ impl Field {
             Type::Map => json!({"type": "object", KEEP_UNKNOWN: true}),
         };
         if self.kind == Type::Map && depth > 0 && !self.fields.is_empty() {
-            schema["properties"] = self.fields.iter().map(|(key, field)| (key.clone(), field.schema(depth - 1))).collect();
+            schema["properties"] =
+                self.fields.iter().map(|(key, field)| (key.clone(), field.schema(depth - 1))).collect();
         }
         schema["nullable"] = true.into();
         self.constraints.iter().for_each(|(key, value)| schema[key] = value.clone());

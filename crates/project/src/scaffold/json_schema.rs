@@ -62,8 +62,15 @@ fn declared_type(schema: &Json) -> Option<Type> {
     names.sort_unstable();
     Some(match names[..] {
         [] if ["anyOf", "oneOf", "enum"].iter().any(|choice| schema[choice].is_array()) => {
-            let is_choice_of_texts = schema["enum"].as_array().is_some_and(|choices| choices.iter().all(Json::is_string));
-            if is_choice_of_texts { Type::Text } else if schema["properties"].is_object() { Type::Map } else { Type::Any }
+            let is_choice_of_texts =
+                schema["enum"].as_array().is_some_and(|choices| choices.iter().all(Json::is_string));
+            if is_choice_of_texts {
+                Type::Text
+            } else if schema["properties"].is_object() {
+                Type::Map
+            } else {
+                Type::Any
+            }
         }
         [] => return schema["properties"].is_object().then_some(Type::Map),
         ["boolean"] => Type::Boolean,
@@ -87,8 +94,11 @@ fn add_constraints(field: &mut Field, schema: &Json) {
     };
     // Go reads fewer patterns than we do, and one that it cannot read has the whole CRD refused.
     let is_portable = |pattern: &str| {
-        let is_special = |escape: &str| escape.starts_with(|letter: char| letter.is_alphanumeric() && !"dws".contains(letter));
-        Regex::new(pattern).is_ok() && !pattern.replace("(?:", "").contains("(?") && !pattern.split('\\').skip(1).any(is_special)
+        let is_special =
+            |escape: &str| escape.starts_with(|letter: char| letter.is_alphanumeric() && !"dws".contains(letter));
+        Regex::new(pattern).is_ok()
+            && !pattern.replace("(?:", "").contains("(?")
+            && !pattern.split('\\').skip(1).any(is_special)
             && !pattern.split(|letter: char| !letter.is_ascii_digit()).any(|number| number.len() > 2)
     };
     for (key, value) in schema.as_object().into_iter().flatten() {

@@ -53,7 +53,13 @@ pub struct Scaffold {
 }
 
 /// Without `force`, nothing is written if that would replace a file.
-pub fn init(folder: &Path, name: Option<&str>, domain: &str, api: Option<&NewApi>, force: bool) -> Result<Scaffold, Error> {
+pub fn init(
+    folder: &Path,
+    name: Option<&str>,
+    domain: &str,
+    api: Option<&NewApi>,
+    force: bool,
+) -> Result<Scaffold, Error> {
     let name = name.map_or_else(|| name_of_folder(folder), str::to_owned);
     if !is_label(&name) || name.len() > LONGEST_NAME || !name.starts_with(char::is_alphabetic) {
         let expected = "at most 48 lower-case letters, digits and dashes, with a letter first";
@@ -138,7 +144,9 @@ impl<'a> Draft<'a> {
         let by_default = match trial::render(chart, &Map::new(), &mut tape) {
             Ok(trial) => trial,
             Err(error) => {
-                self.made.warnings.push(format!("the chart does not render with its defaults, so fill in the sample: {error}"));
+                self.made
+                    .warnings
+                    .push(format!("the chart does not render with its defaults, so fill in the sample: {error}"));
                 return (Map::new(), None);
             }
         };
@@ -182,10 +190,13 @@ fn needed_outside(trial: &Trial) -> Option<String> {
         trial.objects.iter().chain(&trial.crds).find(is_its_crd).is_some_and(|crd| crd["spec"]["scope"] == "Cluster")
     };
     let is_outside = |id: &ObjectId| {
-        !["", RELEASE_NAMESPACE].contains(&id.namespace.as_str()) || is_cluster_scoped(&id.group, &id.kind) || defines_cluster_kind(id)
+        !["", RELEASE_NAMESPACE].contains(&id.namespace.as_str())
+            || is_cluster_scoped(&id.group, &id.kind)
+            || defines_cluster_kind(id)
     };
     let made = trial.objects.iter().map(ObjectId::of).find(is_outside).map(|id| format!("the {id}"));
-    let looked_up = trial.lookups.iter().find(|id| id.namespace != RELEASE_NAMESPACE).map(|id| format!("to look up {}", id.kind));
+    let looked_up =
+        trial.lookups.iter().find(|id| id.namespace != RELEASE_NAMESPACE).map(|id| format!("to look up {}", id.kind));
     made.or(looked_up).map(|what| what.replace(RELEASE_NAME, "<name>").replace(RELEASE_NAMESPACE, "<namespace>"))
 }
 

@@ -38,7 +38,13 @@ pub(super) fn project_with(file: &Path, text: &str, api: &Api) -> Result<String,
 }
 
 /// `outside` names what the chart touches beyond the resource's namespace, if anything.
-pub(super) fn watches_with(file: &Path, text: &str, api: &Api, chart: &str, outside: Option<&str>) -> Result<String, Error> {
+pub(super) fn watches_with(
+    file: &Path,
+    text: &str,
+    api: &Api,
+    chart: &str,
+    outside: Option<&str>,
+) -> Result<String, Error> {
     let old = parse_yaml(file, text)?;
     if !old.is_array() && !old.is_null() {
         return Err(Error::unusable(file, "expected a list of watches"));
@@ -48,14 +54,21 @@ pub(super) fn watches_with(file: &Path, text: &str, api: &Api, chart: &str, outs
         if same["version"] == *api.version && same["chart"] == chart {
             return Ok(text.to_owned());
         }
-        return Err(Error::unusable(file, format!("{kind} is watched already, in another version or with another chart")));
+        return Err(Error::unusable(
+            file,
+            format!("{kind} is watched already, in another version or with another chart"),
+        ));
     }
     let (reach, reason) = match outside {
         None => ("namespace", format!("Whoever may create a {kind} gets objects in its namespace, and nowhere else.")),
-        Some(what) => ("cluster", format!("The chart needs {what}, so whoever may create a {kind} reaches the whole cluster.")),
+        Some(what) => {
+            ("cluster", format!("The chart needs {what}, so whoever may create a {kind} reaches the whole cluster."))
+        }
     };
-    let fields = [("group", group.as_str()), ("version", &api.version), ("kind", kind), ("chart", chart), ("reach", reach)];
-    let [group, version, kind, chart, reach] = fields.map(|(key, value)| opwright_yaml::from_json(&json!({key: value})));
+    let fields =
+        [("group", group.as_str()), ("version", &api.version), ("kind", kind), ("chart", chart), ("reach", reach)];
+    let [group, version, kind, chart, reach] =
+        fields.map(|(key, value)| opwright_yaml::from_json(&json!({key: value})));
     let reason = reason.replace(char::is_control, " ");
     let entry = format!("- {group}  {version}  {kind}  {chart}  # {reason}\n  {reach}");
 

@@ -41,7 +41,10 @@ fn a_chart_alone_gives_operator_sdks_names_and_paths() {
 
 #[test]
 fn the_sample_leaves_out_a_number_that_would_render_differently() {
-    let chart = [("values.yaml", "bytes: 1000000"), ("templates/a.yaml", "{apiVersion: v1, kind: A, a: '{{ .Values.bytes }}'}")];
+    let chart = [
+        ("values.yaml", "bytes: 1000000"),
+        ("templates/a.yaml", "{apiVersion: v1, kind: A, a: '{{ .Values.bytes }}'}"),
+    ];
     assert_eq!(start(&from_chart(&Folder::with_chart(&chart))).load().samples[0].object["spec"], json!({}));
 }
 
@@ -61,8 +64,14 @@ fn the_charts_schema_wins_over_its_defaults() {
         "mode": {"enum": ["a", "b"], "description": "From the schema."}, "port": {"type": ["string", "integer"]},
         "tree": {"$ref": "#/$defs/tree"}, "name": {"type": "string", "pattern": "^\\p{L}$"}}}"##;
     let properties = properties(&[("values.yaml", "mode: a\n# The port.\nport: 80"), ("values.schema.json", schema)]);
-    assert_eq!(properties["mode"], json!({"type": "string", "enum": ["a", "b"], "description": "From the schema.", "nullable": true}));
-    assert_eq!(properties["port"], json!({"x-kubernetes-int-or-string": true, "description": "The port.", "nullable": true}));
+    assert_eq!(
+        properties["mode"],
+        json!({"type": "string", "enum": ["a", "b"], "description": "From the schema.", "nullable": true})
+    );
+    assert_eq!(
+        properties["port"],
+        json!({"x-kubernetes-int-or-string": true, "description": "The port.", "nullable": true})
+    );
     assert!(properties["tree"]["properties"]["next"].is_object() && properties["name"]["pattern"].is_null());
 }
 
@@ -70,12 +79,16 @@ fn the_charts_schema_wins_over_its_defaults() {
 fn a_huge_chart_is_described_less_deeply() {
     let section = |number| format!("s{number}:\n  # {}\n  deep: 1\n", "word ".repeat(70));
     let properties = properties(&[("values.yaml", &(0..600).map(section).collect::<String>())]);
-    assert_eq!(properties["s0"], json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "nullable": true}));
+    assert_eq!(
+        properties["s0"],
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "nullable": true})
+    );
 }
 
 #[test]
 fn reach_is_the_namespace_unless_the_defaults_need_more() {
-    let watches = |template| read(&start(&from_chart(&Folder::with_chart(&[("templates/a.yaml", template)]))), WATCHES_FILE);
+    let watches =
+        |template| read(&start(&from_chart(&Folder::with_chart(&[("templates/a.yaml", template)]))), WATCHES_FILE);
     assert!(watches("{apiVersion: v1, kind: Secret, metadata: {name: a}}").ends_with("reach: namespace\n"));
     let wide = watches("{apiVersion: v1, kind: Namespace, metadata: {name: {{ .Release.Name }}}}");
     assert!(wide.contains("needs the Namespace <name>") && wide.ends_with("reach: cluster\n"), "{wide}");
@@ -92,7 +105,9 @@ fn an_edited_file_stops_everything_unless_forced() {
     assert!(read(&folder, values) == "mine: 1" && !folder.path("config").exists());
 
     create_api(&folder.path(""), &kind("Site"), true).unwrap();
-    assert!(read(&folder, values).contains("replicaCount") && !folder.path("helm-charts/site/templates/old.yaml").exists());
+    assert!(
+        read(&folder, values).contains("replicaCount") && !folder.path("helm-charts/site/templates/old.yaml").exists()
+    );
     assert_eq!(folder.load().watches.len(), 1);
 }
 
@@ -108,7 +123,10 @@ fn a_kind_is_added_to_a_watches_file_however_that_is_written() {
         folder.write(PROJECT_FILE, "# mine\ndomain: example.com").write(WATCHES_FILE, &written);
         create_api(&folder.path(""), &kind("No"), false).unwrap();
         assert_eq!(folder.load().watches[1].kind, "No");
-        assert!(read(&folder, WATCHES_FILE).contains(kept) && read(&folder, PROJECT_FILE).starts_with("# mine\n"), "{kept}");
+        assert!(
+            read(&folder, WATCHES_FILE).contains(kept) && read(&folder, PROJECT_FILE).starts_with("# mine\n"),
+            "{kept}"
+        );
     }
 }
 
@@ -117,7 +135,13 @@ fn a_name_that_kubernetes_would_refuse_writes_nothing() {
     let folder = Folder::empty();
     let group = |group: &str| NewApi { group: Some(group.into()), ..kind("Site") };
     let version = NewApi { version: Some("1".into()), ..kind("Site") };
-    for (domain, api) in [("a.io", kind("site")), ("a.io", group("../x")), ("a.io", version), ("k8s.io", kind("Site")), ("A", kind("Site"))] {
+    for (domain, api) in [
+        ("a.io", kind("site")),
+        ("a.io", group("../x")),
+        ("a.io", version),
+        ("k8s.io", kind("Site")),
+        ("A", kind("Site")),
+    ] {
         assert!(matches!(init(&folder.path("new"), None, domain, Some(&api), false), Err(Error::BadName { .. })));
     }
     assert!(!folder.path("new").exists());
@@ -128,7 +152,9 @@ fn keeps(schema: &Json, value: &Json) -> bool {
     let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true;
     match (value, text(&schema["type"])) {
         (Json::Null, _) => schema["nullable"] == true,
-        (Json::Object(map), "object") => map.iter().all(|(key, value)| schema["properties"].get(key).map_or(is_open, |inner| keeps(inner, value))),
+        (Json::Object(map), "object") => {
+            map.iter().all(|(key, value)| schema["properties"].get(key).map_or(is_open, |inner| keeps(inner, value)))
+        }
         (Json::Array(items), "array") => items.iter().all(|item| keeps(&schema["items"], item)),
         (Json::Bool(_), "boolean") | (Json::String(_), "string") | (Json::Number(_), "number") => true,
         (_, "integer") => value.is_i64(),
@@ -138,7 +164,8 @@ fn keeps(schema: &Json, value: &Json) -> bool {
 }
 
 fn any_values() -> impl Strategy<Value = Json> {
-    let scalars = vec![json!(null), json!(true), json!(1), json!(0.5), json!(u64::MAX), json!(""), json!("a"), json!("1")];
+    let scalars =
+        vec![json!(null), json!(true), json!(1), json!(0.5), json!(u64::MAX), json!(""), json!("a"), json!("1")];
     prop::sample::select(scalars).prop_recursive(3, 24, 4, |inner| {
         let key = prop::sample::select(&["a", "cpu", "port", "timeout", "name", "labels", "hosts", "rate"][..]);
         prop_oneof![
