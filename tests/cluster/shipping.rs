@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::harness::{Case, assert_mentions, control_plane, text};
+use crate::harness::{Case, assert_mentions, control_plane, text, wait_until};
 use crate::templates::{CLAIM, CLUSTER_ROLE, KEPT_PASSWORD, SERVER, SERVICE, SETTINGS, instant_hook};
 
 /// The kind and the verb come from values, so only a render can show them.
@@ -73,10 +73,11 @@ fn scaffolded_crd_checks_types_and_stores_every_other_value_as_it_is() {
     scaffold(&case);
     case.kubectl(&["delete", "crd", &format!("apps.{}", case.group)]);
     install(&case);
-    case.kubectl(&["wait", "--for=condition=Established", &format!("crd/apps.{}", case.group)]);
+    let apps = format!("/apis/{}/v1/namespaces/{}/apps", case.group, case.namespace);
+    wait_until("the kind to be served", || control_plane().api().list(&apps).is_ok());
     let create = |name: &str, spec: &Json| {
         let app = json!({"apiVersion": format!("{}/v1", case.group), "kind": "App", "metadata": {"name": name}, "spec": spec});
-        control_plane().api().create(&format!("/apis/{}/v1/namespaces/{}/apps", case.group, case.namespace), &app)
+        control_plane().api().create(&apps, &app)
     };
 
     let spec = json!({

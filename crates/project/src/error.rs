@@ -33,6 +33,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// The file that could not be read, written or used.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::File { path, .. } | Self::Unusable { path, .. } => Some(path),
+            Self::Invalid(diagnostic) => Some(Path::new(&diagnostic.file)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::File { action: "read", path: path.to_owned(), source }
     }

@@ -20,7 +20,6 @@ pub(crate) const EXTRA_ROLE_FILE: &str = "config/rbac/extra_role.yaml";
 
 /// Of each list, the first place that has what we look for is used.
 const CRD_PLACES: [&str; 6] = ["config/crd/bases", "config/crd", "deploy/crds", "crds", "bundle/manifests", "deploy"];
-const MANAGER_PLACES: [&str; 2] = ["config/manager/manager.yaml", "deploy/operator.yaml"];
 const DOCKERFILE_PLACES: [&str; 3] = ["Dockerfile", "Containerfile", "build/Dockerfile"];
 
 /// Plain data: rights and manifests are made from it without another look at the folder.
@@ -46,6 +45,7 @@ pub struct Project {
 }
 
 impl Project {
+    pub const MANAGER_PLACES: [&str; 2] = ["config/manager/manager.yaml", "deploy/operator.yaml"];
     pub const SAMPLE_PLACES: [&str; 4] = ["config/samples", "deploy/crds", "samples", "deploy"];
 
     /// Fails only if the watches file or a chart cannot be used.
@@ -56,7 +56,7 @@ impl Project {
         }
         let mut search = Search { folder, unreadable: Vec::new() };
         let is_deployment = |document: &Document| document.kind() == "Deployment";
-        let manager = search.first_place_with(&MANAGER_PLACES, is_deployment).into_iter().find(is_deployment);
+        let manager = search.first_place_with(&Self::MANAGER_PLACES, is_deployment).into_iter().find(is_deployment);
         let variables = literal_variables(manager.as_ref());
         let variable = |name: &str| env::var(name).ok().or_else(|| variables.get(name).cloned());
         let surroundings = Surroundings { working_folder: &within(folder, ""), variable: &variable };
@@ -95,7 +95,7 @@ impl Project {
 
     /// Every file and folder that [`Project::read`] may read, except the watches file and charts elsewhere.
     pub fn places(folder: &Path) -> impl Iterator<Item = PathBuf> {
-        let places = CRD_PLACES.iter().chain(&Self::SAMPLE_PLACES).chain(&MANAGER_PLACES).chain(&[CHARTS_FOLDER]);
+        let places = CRD_PLACES.iter().chain(&Self::SAMPLE_PLACES).chain(&Self::MANAGER_PLACES).chain(&[CHARTS_FOLDER]);
         places.map(|place| within(folder, place))
     }
 

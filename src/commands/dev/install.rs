@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use opwright_cluster::{Applied, ApplyOptions, Client, Detail, Discovery, Error, Name, Resource};
 use opwright_manifest::{items, text};
+use opwright_project::Document;
 use serde_json::{Value as Json, json};
 
-use super::documents::Document;
 use super::project::Project;
 
 const APPLY: ApplyOptions = ApplyOptions { detail: Detail::Metadata, only_create: false, dry_run: false };

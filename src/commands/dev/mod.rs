@@ -1,6 +1,5 @@
 //! `opwright dev`
 
-mod documents;
 mod edits;
 mod install;
 mod operator;
