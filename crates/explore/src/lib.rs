@@ -18,7 +18,7 @@ pub mod values;
 pub use choices::MADE_UP;
 pub use job::with_render_stack;
 pub use search::{Exploration, Field, Options, Visitor, explore};
-pub use trial::{Case, Object, Setting, Subject, Trial};
+pub use trial::{Case, Object, RELEASE_NAME, RELEASE_NAMESPACE, Setting, Subject, Trial};
 
 type Json = serde_json::Value;
 type Map = serde_json::Map<String, Json>;

@@ -10,6 +10,9 @@ use opwright_manifest::{POD_OVERRIDES_FIELD, objects_of, text};
 
 use crate::{Json, Map, apis, schema, values};
 
+pub const RELEASE_NAME: &str = "sample";
+pub const RELEASE_NAMESPACE: &str = "default";
+
 /// What is explored.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
@@ -101,8 +104,8 @@ impl Subject<'_> {
         let request = Request {
             values: &self.values_of(&case.spec),
             release: Release {
-                name: "sample".into(),
-                namespace: "default".into(),
+                name: RELEASE_NAME.into(),
+                namespace: RELEASE_NAMESPACE.into(),
                 revision,
                 is_upgrade: case.is_upgrade,
             },

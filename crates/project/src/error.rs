@@ -28,6 +28,8 @@ pub enum Error {
     Unusable { path: PathBuf, cause: String },
     #[error("cannot {action} {image}: {cause}")]
     Registry { action: &'static str, image: String, cause: String },
+    #[error(transparent)]
+    PolicyFile(#[from] opwright_operator::PolicyError),
     #[error("the operator's own pod breaks the policy: {0}")]
     Policy(#[from] opwright_manifest::ShapeError),
 }

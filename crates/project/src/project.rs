@@ -111,6 +111,12 @@ impl Project {
         self.crds_named(&watch.kind).find(|crd| crd.object["spec"]["group"] == *watch.group)
     }
 
+    pub fn spec_schema_of(&self, watch: &Watch) -> Option<&Json> {
+        let versions = items(&self.crd_of(watch)?.object["spec"]["versions"]);
+        let version = versions.iter().find(|version| version["name"] == *watch.version)?;
+        version.pointer("/schema/openAPIV3Schema/properties/spec")
+    }
+
     /// The variables to which the operator's own Deployment gives a literal value, such as `RELATED_IMAGE_*`.
     pub fn variables(&self) -> BTreeMap<String, String> {
         literal_variables(self.manager.as_ref())

@@ -1,8 +1,7 @@
-//! Renders a chart with no cluster, to see what it would do in one.
+//! Renders a chart once, with no cluster, to see what it would make and look up in one.
 
-use std::thread;
-
-use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, RENDER_STACK_BYTES, Release, Rendered, Request, Tape};
+use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Rendered, Request, Tape};
+use opwright_explore::with_render_stack;
 use opwright_manifest::{ObjectId, objects_of, split_api_version};
 use opwright_operator::watches::Watch;
 
@@ -52,11 +51,4 @@ fn objects_in(rendered: &Rendered) -> impl Iterator<Item = Json> {
 pub(crate) fn values_of(watch: &Watch, resource: Option<&Document>) -> Map {
     let spec = resource.map(|resource| resource.object["spec"].clone()).filter(Json::is_object).unwrap_or_default();
     opwright_operator::values_of_spec(spec, watch)
-}
-
-pub(crate) fn with_render_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| {
-        let worker = thread::Builder::new().stack_size(RENDER_STACK_BYTES).spawn_scoped(scope, work);
-        worker.expect("a thread can be started").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }

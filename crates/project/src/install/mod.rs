@@ -6,18 +6,17 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use opwright_engine::METRICS_PATH;
 use opwright_manifest::names::is_label;
-use opwright_manifest::{PodOverrides, PodPaths, Policy, Shape};
+use opwright_manifest::{PodOverrides, PodPaths, Shape};
 use serde_json::json;
 
 pub(crate) use deployment::Deployment;
 
 use crate::image::Reference;
 use crate::rights::{self, Needs, RBAC};
-use crate::{Document, Error, Json, Project, documents};
+use crate::{Error, Json, Project, documents};
 
 const POLICY_CRD: &str = include_str!("../../../../config/crd/opwright.dev_workloadpolicies.yaml");
 
@@ -57,7 +56,7 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         let expected = "at most 63 lower-case letters, digits and dashes";
         return Err(Error::BadName { what: "a namespace", given: namespace, expected });
     }
-    let (policy_documents, policies): (Vec<_>, Vec<_>) = read_policies(&settings.policy_files)?.into_iter().unzip();
+    let policies = opwright_operator::read_policies(&settings.policy_files)?;
     let image = settings.image.clone().unwrap_or_else(|| Reference::local(name));
     let mut deployment = Deployment::of(project, &image);
     let needs = Needs::of(project);
@@ -77,7 +76,10 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         json!({"spec": deployment.metrics_service()}),
     ));
     if !policies.is_empty() {
-        let (config_map, text) = (format!("{name}-policy"), to_yaml(&policy_documents));
+        let documents =
+            settings.policy_files.iter().map(|file| documents::read(file)).collect::<Result<Vec<_>, _>>()?;
+        let documents: Vec<_> = documents.into_iter().flatten().map(|document| document.object).collect();
+        let (config_map, text) = (format!("{name}-policy"), to_yaml(&documents));
         deployment.mount_policy(&config_map, &text);
         objects.push(maker.object("v1", "ConfigMap", &config_map, json!({"data": {deployment::POLICY_FILE: text}})));
     }
@@ -92,22 +94,6 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
 
 pub fn to_yaml(objects: &[Json]) -> String {
     objects.iter().map(|object| ["---\n", &opwright_yaml::from_json(object)].concat()).collect()
-}
-
-fn read_policies(files: &[PathBuf]) -> Result<Vec<(Json, Arc<Policy>)>, Error> {
-    let read = |document: Document| match Policy::from_json(&document.object) {
-        Ok(policy) => Ok((document.object, Arc::new(policy))),
-        Err(mistake) => Err(document.error(&mistake.path.to_string(), mistake.to_string()).into()),
-    };
-    let mut policies = Vec::new();
-    for file in files {
-        let documents = documents::read(file)?;
-        if documents.is_empty() {
-            return Err(Error::unusable(file, "it holds no WorkloadPolicy"));
-        }
-        policies.extend(documents.into_iter().map(read).collect::<Result<Vec<_>, Error>>()?);
-    }
-    Ok(policies)
 }
 
 struct Maker<'a> {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opwright_chart::{Chart, Tape};
-use opwright_manifest::{ObjectId, items, objects_of, text};
+use opwright_chart::Chart;
+use opwright_explore::{MADE_UP, Options, RELEASE_NAME, RELEASE_NAMESPACE, Subject, Trial, explore};
+use opwright_manifest::{ObjectId, items, objects_of, split_api_version, text};
 use opwright_operator::watches::Watch;
 
 use super::scan::{self, UNKNOWN};
 use super::{RBAC, Right, Rights, Target};
-use crate::trial::{self, RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::{Json, Project};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,22 +56,34 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Reads the templates' text, and renders the defaults and the samples.
+    /// Reads the templates' text, and renders the chart under each setting that can be found.
     pub fn of(project: &Project, watch: &Watch) -> Self {
         let mut survey = Self::default();
         survey.scan(&watch.chart);
-        let samples = project.samples_of(watch).map(Some).chain([None]);
-        let starts = samples.map(|sample| trial::values_of(watch, sample));
-        let (trials, failures): (Vec<_>, Vec<_>) =
-            starts.map(|values| trial::render(&watch.chart, &values, &mut Tape::default())).partition(Result::is_ok);
-        if let (true, Some(Err(error))) = (trials.is_empty(), failures.first()) {
-            survey.gaps.push(format!("it renders with neither a sample nor its defaults ({error})"));
-        }
-        for trial in trials.into_iter().flatten() {
-            survey.add(&trial.objects);
-            survey.lookups.extend(trial.lookups.iter().map(|id| GroupKind::new(&id.group, &id.kind)));
+        let specs =
+            project.samples_of(watch).map(|sample| sample.object["spec"].as_object().cloned().unwrap_or_default());
+        let samples: Vec<_> = specs.collect();
+        let schema = project.spec_schema_of(watch);
+        let subject = Subject { chart: &watch.chart, samples: &samples, schema, overrides: &watch.override_values };
+        let mut has_rendered = false;
+        let exploration = explore(&subject, &Options::default(), &mut |trial, parent| {
+            has_rendered |= trial.errors.is_empty();
+            survey.add_trial(trial, parent);
+        });
+        if !has_rendered {
+            survey.gaps.push("no setting was found with which it renders".to_owned());
+        } else if exploration.is_cut_short {
+            survey.gaps.push(format!("only {} of its settings were tried", exploration.trials));
         }
         survey
+    }
+
+    fn add_trial(&mut self, trial: &Trial, parent: Option<&Trial>) {
+        for object in trial.new_objects(parent).filter(|object| !object.is_crd_file) {
+            self.add(&object.json, trial.objects.iter().map(|object| &object.json));
+        }
+        let lookups = trial.lookups.iter();
+        self.lookups.extend(lookups.map(|(api_version, kind)| GroupKind::new(split_api_version(api_version).0, kind)));
     }
 
     fn scan(&mut self, chart: &Chart) {
@@ -85,37 +97,38 @@ impl Survey {
             }
             self.lookups.extend(path.starts_with("templates/").then(|| scan::lookups(&content)).into_iter().flatten());
         }
-        self.add(&outlines);
+        outlines.iter().for_each(|outline| self.add(outline, outlines.iter()));
         chart.subcharts().iter().for_each(|subchart| self.scan(subchart));
     }
 
-    /// Takes in the objects of one render.
-    fn add(&mut self, objects: &[Json]) {
-        let ids: Vec<_> = objects.iter().map(ObjectId::of).collect();
-        for (object, id) in objects.iter().zip(&ids).filter(|(_, id)| !id.kind.is_empty()) {
-            self.kinds.insert(GroupKind::new(&id.group, &id.kind));
-            match (id.group.as_str(), id.kind.as_str()) {
-                (RBAC, "Role") => self.granted_in_namespace.extend(granted_by(object)),
-                (RBAC, "ClusterRole") => {
-                    self.granted_in_cluster.extend(granted_by(object));
-                    self.aggregates_roles |= object["aggregationRule"].is_object();
-                }
-                (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
-                    let (kind, name) = (text(&object["roleRef"]["kind"]), text(&object["roleRef"]["name"]));
-                    let is_own = ids.iter().any(|role| role.is(RBAC, kind) && role.name == name);
-                    if ["Role", "ClusterRole"].contains(&kind) && !is_own && !name.is_empty() && !varies(name) {
-                        self.foreign_roles.insert((id.kind.clone(), kind.to_owned(), name.to_owned()));
-                    }
-                }
-                _ if id.is_crd() => self.templated.extend(Definition::of(object)),
-                _ => {}
+    /// `beside` are the objects of the same render.
+    fn add<'a>(&mut self, object: &Json, mut beside: impl Iterator<Item = &'a Json>) {
+        let id = ObjectId::of(object);
+        match (id.group.as_str(), id.kind.as_str()) {
+            (group, kind) if is_unknown(group) || is_unknown(kind) => return,
+            (RBAC, "Role") => self.granted_in_namespace.extend(granted_by(object)),
+            (RBAC, "ClusterRole") => {
+                self.granted_in_cluster.extend(granted_by(object));
+                self.aggregates_roles |= object["aggregationRule"]["clusterRoleSelectors"].is_array();
             }
+            (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
+                let (kind, name) = (text(&object["roleRef"]["kind"]), text(&object["roleRef"]["name"]));
+                let is_own = name.contains(RELEASE_NAME)
+                    || beside.any(|role| role["kind"] == kind && role["metadata"]["name"] == name);
+                if ["Role", "ClusterRole"].contains(&kind) && !is_own && !name.is_empty() && !is_unknown(name) {
+                    self.foreign_roles.insert((id.kind.clone(), kind.to_owned(), name.to_owned()));
+                }
+            }
+            _ if id.is_crd() => self.templated.extend(Definition::of(object)),
+            _ => {}
         }
+        self.kinds.insert(GroupKind::new(&id.group, &id.kind));
     }
 }
 
-fn varies(word: &str) -> bool {
-    [RELEASE_NAME, RELEASE_NAMESPACE, UNKNOWN].iter().any(|part| word.contains(part))
+/// Whether the word stands for something that only a resource can say.
+fn is_unknown(word: &str) -> bool {
+    [MADE_UP, UNKNOWN].iter().any(|part| word.to_ascii_lowercase().contains(part))
 }
 
 /// The objects that a rule names are usually named after the release, so the operator needs the right on all of them.
@@ -123,11 +136,13 @@ fn granted_by(role: &Json) -> impl Iterator<Item = Right> {
     Rights::from_rules(items(&role["rules"])).into_iter().filter_map(|mut right| {
         let is_known = match &mut right.target {
             Target::Objects { group, resource, name } => {
-                name.take_if(|name| varies(name));
-                !varies(group) && !varies(resource)
+                name.take_if(|name| {
+                    is_unknown(name) || name.contains(RELEASE_NAME) || name.contains(RELEASE_NAMESPACE)
+                });
+                !is_unknown(group) && !is_unknown(resource)
             }
-            Target::Url(url) => !varies(url),
+            Target::Url(url) => !is_unknown(url),
         };
-        (is_known && !varies(&right.verb)).then_some(right)
+        (is_known && !is_unknown(&right.verb)).then_some(right)
     })
 }

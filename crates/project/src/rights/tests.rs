@@ -75,6 +75,15 @@ fn a_watch_confined_to_its_namespace_gets_nothing_for_the_cluster() {
 }
 
 #[test]
+fn a_kind_that_only_a_turned_switch_shows_is_found() {
+    let template = "{{ if .Values.a }}{{ if eq .Values.mode \"timed\" }}{{ toYaml .Values.job }}{{ end }}{{ end }}";
+    let values = "{a: false, mode: plain, job: {apiVersion: batch/v1, kind: CronJob}}";
+    let folder = Folder::with_chart(&[("templates/a.yaml", template), ("values.yaml", values)]);
+    assert_rights(&folder, &["create cronjobs.batch"], &[]);
+    assert!(rights_of(&folder).iter().all(|right| !right.contains(opwright_explore::MADE_UP)));
+}
+
+#[test]
 fn lookups_crds_and_subcharts_count() {
     let folder = Folder::with_chart(&[
         ("templates/_a.tpl", r#"{{ define "a" }}{{ lookup "v1" "Service" "" "" }}{{ end }}"#),
