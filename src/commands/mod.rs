@@ -3,6 +3,7 @@
 //! An `Err` ends the program with code 1, or with code 2 if it is a `clap::Error`.
 
 mod bundle;
+mod check;
 mod completions;
 mod create;
 mod dev;
@@ -32,6 +33,8 @@ pub enum Command {
     Diff(diff::Args),
     /// Show a resource's objects, and why any of them is not ready
     Status(status::Args),
+    /// Find the defects of an operator, a chart, a bundle or a cluster
+    Check(check::Args),
     /// Render a Helm chart, as `helm template` does
     Template(template::Args),
     /// Start an operator project, from a chart or from nothing
@@ -59,6 +62,7 @@ impl Command {
             Self::Render(args) => render::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Status(args) => status::run(args),
+            Self::Check(args) => check::run(args),
             Self::Template(args) => template::run(args),
             Self::Init(args) => init::run(args),
             Self::Create(args) => create::run(args),

@@ -4,6 +4,7 @@ mod harness;
 mod templates;
 
 mod apply;
+mod check;
 mod crashes;
 mod dev;
 mod drift;

@@ -42,7 +42,10 @@ impl Clues<'_> {
             return flags.take(if is_unset { 2 } else { 1 }).map(Choice::Known).collect();
         }
         let fits = |value: &&Json| value.is_string() && matches!(self.type_name(), "" | "string") && **value != "";
-        let known = self.compared_with.iter().filter(is_other).filter(fits).cloned().map(Choice::Known);
+        // A loop that compares its key with this field's name looks like a comparison of the field.
+        let is_no_key = |value: &&Json| value.as_str() != self.path.keys().next_back();
+        let known =
+            self.compared_with.iter().filter(is_other).filter(fits).filter(is_no_key).cloned().map(Choice::Known);
         let shapes = self.shapes();
         known.chain((!shapes.is_empty()).then_some(Choice::Guess(shapes))).collect()
     }

@@ -1,0 +1,176 @@
+//! The rules that explore a chart.
+
+mod fields;
+mod mentions;
+mod sources;
+mod trials;
+
+use std::path::Path;
+
+use opwright_chart::{Chart, ValuePath};
+use opwright_explore::{Exploration, Subject, explore, values};
+use opwright_manifest::{POD_OVERRIDES_FIELD, PodPaths};
+use opwright_project::Document;
+
+use self::fields::Fields;
+pub(crate) use self::sources::Sources;
+use self::trials::Watcher;
+pub(crate) use self::trials::{Making, Usage};
+use crate::crd::{Crd, Version};
+use crate::{Finding, Json, Map, Place, Report, Rule, Settings};
+
+/// A chart, and the kind whose resources give it values.
+pub(crate) struct Served<'a> {
+    pub chart: &'a Chart,
+    pub overrides: &'a Map,
+    /// The API version and the kind. A chart on its own has neither.
+    pub kind: Option<(String, &'a str)>,
+    pub crd: Option<(Crd<'a>, Version<'a>)>,
+    pub samples: Vec<&'a Document>,
+    /// Where the chart is named.
+    pub place: Place,
+}
+
+impl Served<'_> {
+    /// The schema of `spec`, where the CRD prunes by one.
+    fn schema(&self) -> Option<&Json> {
+        let (crd, version) = self.crd.as_ref()?;
+        Some(version.spec_schema()).filter(|schema| crd.prunes() && schema.is_object())
+    }
+
+    /// The resource with this spec, or for a chart on its own the values.
+    fn resource(&self, spec: Map) -> Json {
+        match &self.kind {
+            Some((api_version, kind)) => {
+                serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "sample"}, "spec": spec})
+            }
+            None => spec.into(),
+        }
+    }
+}
+
+pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -> Usage {
+    let specs: Vec<Map> =
+        served.samples.iter().map(|sample| sample.object["spec"].as_object().cloned().unwrap_or_default()).collect();
+    let subject =
+        Subject { chart: served.chart, samples: &specs, schema: served.schema(), overrides: served.overrides };
+    let sources = Sources::of(served.chart);
+    if let Err(error) = served.chart.check_installable()
+        && let Some((_, cause)) = error.to_string().split_once(": charts/")
+    {
+        report.add(Rule::MissingFile.error(
+            served.place.clone(),
+            format!("the chart's charts/{cause}"),
+            "ship every dependency in charts/",
+        ));
+    }
+    let mut watcher = Watcher::new(served, &subject, &sources);
+    let found = explore(&subject, &settings.limits, &mut |trial, parent| watcher.see(trial, parent));
+    report.renders += found.trials;
+    if found.is_cut_short {
+        let message = format!(
+            "the exploration of the chart {} was cut short after {} renders",
+            served.chart.name(),
+            found.trials
+        );
+        report.add(Rule::Incomplete.warning(served.place.clone(), message, "raise --max-renders or --max-time"));
+    }
+    let usage = watcher.finish(report);
+    check_fields(served, &subject, &sources, &found, report);
+    usage
+}
+
+fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &Exploration, report: &mut Report) {
+    let fields = Fields::new(subject, sources, found);
+    let mut dead = Vec::new();
+    if let Some(((crd, version), schema)) = served.crd.as_ref().zip(served.schema()) {
+        dead = fields.dead_in_schema(schema);
+        for path in dead.iter().filter(|path| path.to_string() != POD_OVERRIDES_FIELD) {
+            let (cause, help) = match subject.is_overridden(path) {
+                true => (
+                    "`overrideValues` in the watches file hides it",
+                    "take it out of the CRD, or out of `overrideValues`",
+                ),
+                false => ("no template uses it", "use it in a template, or take it out of the CRD"),
+            };
+            let message = format!("spec.{path} of {} changes no output: {cause}", crd.kind());
+            report.add(Rule::DeadField.warning(version.place(["spec"].into_iter().chain(path.keys())), message, help));
+        }
+        for (path, place) in fields.pruned(schema) {
+            let is_sampled = subject
+                .samples
+                .iter()
+                .any(|spec| values::get(&spec.clone().into(), &path.0).is_some_and(|value| !value.is_null()));
+            let message = format!("the chart reads {path}, but the CRD of {} prunes spec.{path}", crd.kind());
+            let finding =
+                Rule::DeadField.warning(place, message, "add the field to the CRD's schema, so that users can set it");
+            report.add(finding.error_if(is_sampled));
+        }
+    }
+    for sample in &served.samples {
+        for path in fields.dead_in(&sample.object["spec"]) {
+            let is_told = dead.iter().any(|told| path.starts_with(told) || told.starts_with(&path));
+            let is_pruned = served.schema().is_some_and(|schema| fields::is_pruned(schema, &path));
+            if !is_told
+                && !is_pruned
+                && !subject.is_overridden(&path)
+                && path != ValuePath::of_keys(POD_OVERRIDES_FIELD)
+            {
+                let message = format!("spec.{path} in the sample changes no output: no template uses it");
+                let place = Place::of(sample, &format!("spec.{path}"));
+                report.add(Rule::DeadField.warning(
+                    place,
+                    message,
+                    "use it in a template, or take it out of the sample",
+                ));
+            }
+        }
+    }
+}
+
+pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report) {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    let place = Place::whole(if path.is_dir() { path.join("Chart.yaml") } else { path.to_owned() }.display());
+    match Chart::load(path) {
+        Ok(chart) => {
+            let served =
+                Served { chart: &chart, overrides: &Map::new(), kind: None, crd: None, samples: Vec::new(), place };
+            check(&served, settings, report);
+        }
+        Err(error) => report.add(load_failure(path, &error, place)),
+    }
+}
+
+pub(crate) fn load_failure(path: &Path, error: &opwright_chart::Error, fallback: Place) -> Finding {
+    let opened = Chart::open(path).ok();
+    let place = error.location().map(|(file, line)| {
+        let in_chart = opened.as_ref().and_then(|chart| Sources::of(chart).line(file, line));
+        in_chart.unwrap_or_else(|| Place { line, ..Place::whole(file) })
+    });
+    let rule = if error.of_template().is_some() { Rule::RenderError } else { Rule::Unreadable };
+    rule.error(
+        place.unwrap_or(fallback),
+        format!("the chart cannot be loaded: {}", sources::cause(error)),
+        "no chart of this project is explored until that is mended",
+    )
+}
+
+/// The CRDs in the `crds/` folders of a chart and its subcharts.
+pub(crate) fn crd_documents(chart: &Chart) -> Vec<Document> {
+    let mut documents = Vec::new();
+    for part in chart.parts().iter().filter(|part| part.path.starts_with("crds/")) {
+        let (file, source) = (Path::new(part.origin).join(part.path), std::sync::Arc::<str>::from(part.text()));
+        let nodes = opwright_yaml::parse(&source).unwrap_or_default().into_iter();
+        documents.extend(nodes.map(|node| Document {
+            object: node.to_json(),
+            file: file.clone(),
+            source: source.clone(),
+            node,
+        }));
+    }
+    documents
+}
+
+fn has_pods(object: &Json) -> bool {
+    PodPaths::default().has_pods(object)
+}

@@ -1,0 +1,65 @@
+//! From the names that a render uses to places in a chart's files.
+
+use std::collections::HashMap;
+
+use opwright_chart::{Chart, Error, Part, Site};
+use opwright_yaml::Span;
+
+use crate::Place;
+
+pub(crate) struct Sources<'c> {
+    pub parts: Vec<Part<'c>>,
+    by_name: HashMap<String, usize>,
+}
+
+impl<'c> Sources<'c> {
+    pub fn of(chart: &'c Chart) -> Self {
+        let parts = chart.parts();
+        Self { by_name: parts.iter().enumerate().map(|(index, part)| (part.name.clone(), index)).collect(), parts }
+    }
+
+    pub fn part(&self, name: &str) -> Option<&Part<'c>> {
+        self.by_name.get(name).map(|&index| &self.parts[index])
+    }
+
+    pub fn line(&self, name: &str, line: usize) -> Option<Place> {
+        self.part(name).map(|part| Place::of_line(file_of(part), &part.text(), line))
+    }
+
+    /// The word at a site.
+    pub fn site(&self, site: &Site) -> Option<Place> {
+        let part = self.part(&site.file)?;
+        let word = part
+            .data
+            .get(site.offset..)?
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"._$".contains(byte));
+        Some(Place::new(file_of(part), &part.text(), Span::new(site.offset, site.offset + word.count())))
+    }
+
+    /// The line of a template that most likely wrote the field with these keys, in an object of this kind.
+    pub fn field<'k>(&self, name: &str, kind: &str, keys: impl Iterator<Item = &'k str>) -> Option<Place> {
+        let part = self.part(name)?;
+        let text = part.text();
+        let lines: Vec<_> = text.lines().map(|line| line.trim_start_matches([' ', '-', '"'])).collect();
+        let has_key = |line: &str, key: &str| line.strip_prefix(key).is_some_and(|rest| rest.starts_with([':', '"']));
+        let of_kind = lines.iter().position(|line| has_key(line, "kind") && line.contains(kind)).unwrap_or(0);
+        let mut at = of_kind;
+        for key in keys {
+            let from = if key == "apiVersion" { of_kind.saturating_sub(3) } else { at };
+            at = lines.iter().skip(from).position(|line| has_key(line, key)).map_or(at, |further| from + further);
+        }
+        Some(Place::of_line(file_of(part), &text, at + 1))
+    }
+}
+
+fn file_of(part: &Part) -> String {
+    format!("{}/{}", part.origin, part.path)
+}
+
+/// An error's message without its place.
+pub(super) fn cause(error: &Error) -> String {
+    let message = error.to_string();
+    let place = error.location().map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default();
+    message.strip_prefix(&place).unwrap_or(&message).to_owned()
+}

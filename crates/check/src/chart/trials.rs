@@ -1,0 +1,390 @@
+//! Judges each trial: `missing-file`, `render-error`, `invalid-object` and `unstable-output`.
+//!
+//! A made-up value may be plainly wrong, so a trial that has one counts only for faults that no value would mend.
+
+use std::collections::{BTreeMap, HashSet};
+
+use opwright_chart::{Error, ErrorClass, MissingFile};
+use opwright_explore::{Case, MADE_UP, Object, Setting, Subject, Trial};
+use opwright_manifest::{ObjectId, PodPaths, items, text};
+
+use super::sources::{self, Sources};
+use super::{Served, has_pods};
+use crate::object::{self, Fault, Violation};
+use crate::rules::probes::unknown_port_name;
+use crate::{Finding, Json, Place, Report, Rule};
+
+/// What a chart makes and asks for under any setting. Each entry holds a resource that shows it.
+#[derive(Default)]
+pub(crate) struct Usage {
+    /// By group, kind and how the object is made.
+    pub kinds: BTreeMap<(String, String, Making), Json>,
+    /// By API version and kind.
+    pub lookups: BTreeMap<(String, String), Json>,
+    /// The roles that it makes, by their rules.
+    pub roles: BTreeMap<String, (Json, Json)>,
+    /// The plural of each kind that it defines, by group and kind.
+    pub plurals: BTreeMap<(String, String), String>,
+    pub makes_pods: bool,
+    /// Some field of the resource reaches the tolerations or the affinity of a pod.
+    pub places_pods: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Making {
+    Template,
+    Hook,
+    CrdFolder,
+}
+
+pub(super) struct Watcher<'a> {
+    served: &'a Served<'a>,
+    subject: &'a Subject<'a>,
+    sources: &'a Sources<'a>,
+    /// One finding for each defect, by a text that identifies it.
+    findings: BTreeMap<String, Finding>,
+    /// The templates that have been rendered twice because they read the revision.
+    compared: HashSet<String>,
+    reads_revision: bool,
+    first_refusal: Option<Error>,
+    is_ever_accepted: bool,
+    usage: Usage,
+}
+
+fn guesses(case: &Case) -> impl Iterator<Item = &Setting> {
+    case.settings.iter().filter(|setting| setting.is_guess)
+}
+
+impl<'a> Watcher<'a> {
+    pub fn new(served: &'a Served, subject: &'a Subject, sources: &'a Sources) -> Self {
+        Self {
+            served,
+            subject,
+            sources,
+            findings: BTreeMap::new(),
+            compared: HashSet::new(),
+            reads_revision: served.chart.mentions("Release.Revision"),
+            first_refusal: None,
+            is_ever_accepted: false,
+            usage: Usage::default(),
+        }
+    }
+
+    pub fn see(&mut self, trial: &Trial, parent: Option<&Trial>) {
+        // What a refused parent showed was not judged.
+        let judged = parent.filter(|parent| !parent.is_refused());
+        trial.new_errors(judged).for_each(|error| self.judge_error(trial, error));
+        if trial.is_refused() {
+            let refusal = trial.errors.iter().find(|error| error.class() == ErrorClass::Refusal);
+            self.first_refusal = self.first_refusal.take().or(refusal.cloned());
+            return;
+        }
+        self.is_ever_accepted = true;
+        trial.reads.missing_files.iter().for_each(|file| self.judge_file(trial, file));
+        let mut is_worth_comparing = trial.draws_more_than(judged);
+        for object in trial.new_objects(judged) {
+            self.note_usage(trial, judged, object);
+            if !object.is_crd_file {
+                self.judge_object(trial, object);
+            }
+            is_worth_comparing |= self.reads_revision && self.compared.insert(object.template.clone());
+        }
+        for lookup in &trial.lookups {
+            self.usage.lookups.entry(lookup.clone()).or_insert_with(|| self.served.resource(trial.case.spec.clone()));
+        }
+        if is_worth_comparing {
+            self.judge_stability(trial);
+        }
+    }
+
+    pub fn finish(self, report: &mut Report) -> Usage {
+        report.findings.extend(self.findings.into_values());
+        if let Some(refusal) = self.first_refusal.filter(|_| !self.is_ever_accepted) {
+            let message = format!("the chart refused every resource that was tried: {}", sources::cause(&refusal));
+            report.add(Rule::Incomplete.warning(
+                self.served.place.clone(),
+                message,
+                "add a sample that the chart accepts",
+            ));
+        }
+        self.usage
+    }
+
+    /// Keeps the first sighting of a defect, unless a later one is graver.
+    fn keep(&mut self, identity: String, finding: Finding, trial: &Trial, shows: &dyn Fn(&Trial) -> bool) {
+        let is_graver =
+            |known: &Finding| known.severity != finding.severity && finding.severity == crate::Severity::Error;
+        if self.findings.get(&identity).is_some_and(|known| !is_graver(known)) {
+            return;
+        }
+        let spec = self.subject.shrink(trial, &|smaller| !smaller.is_refused() && shows(smaller));
+        let cluster = trial.case.apis.last().map(|api| format!(", on a cluster that serves {api}"));
+        let occasion = cluster.or(trial.case.is_upgrade.then(|| ", on an upgrade".to_owned())).unwrap_or_default();
+        let message = format!("{}{}{occasion}", finding.message, self.trigger(&trial.case, &spec));
+        self.findings.insert(identity, Finding { message, resource: Some(self.served.resource(spec)), ..finding });
+    }
+
+    /// Names the last setting, if the smallest resource still has it.
+    fn trigger(&self, case: &Case, spec: &crate::Map) -> String {
+        let spec = Json::from(spec.clone());
+        let is_kept = |setting: &&Setting| {
+            !setting.path.0.is_empty() && opwright_explore::values::get(&spec, &setting.path.0).is_some()
+        };
+        match case.settings.iter().rfind(is_kept) {
+            Some(Setting { path, is_guess: true, .. }) => format!(" (when {path} is set)"),
+            Some(Setting { path, value, .. }) => format!(" (when {path} is {value})"),
+            None => String::new(),
+        }
+    }
+
+    fn judge_error(&mut self, trial: &Trial, error: &Error) {
+        let (case, cause) = (&trial.case, sources::cause(error));
+        let in_chart = error.location().and_then(|(file, line)| self.sources.line(file, line));
+        let sample =
+            case.sample.filter(|_| case.settings.is_empty()).map(|index| Place::of(self.served.samples[index], "spec"));
+        let place = in_chart.or(sample.clone()).unwrap_or_else(|| self.served.place.clone());
+        let finding = match error.class() {
+            ErrorClass::MissingTemplate if !cause.contains(MADE_UP) => {
+                Rule::MissingFile.error(place, cause, "define the template, or ship the file or subchart that does")
+            }
+            // The chart's schema, not one of its templates, refuses the project's own sample.
+            ErrorClass::Refusal if error.location().is_none() && sample.is_some() => {
+                let finding = Rule::RenderError.error(
+                    place,
+                    format!("the sample does not render: {cause}"),
+                    "make the sample and the chart's schema agree",
+                );
+                return drop(self.findings.insert(format!("sample {:?}", case.sample), finding));
+            }
+            ErrorClass::InvalidOutput | ErrorClass::Other
+                if !trial.is_refused() && self.is_the_charts_fault(trial, error) =>
+            {
+                let help = match error.class() {
+                    ErrorClass::InvalidOutput => "check the indentation and the quotes of what this line writes",
+                    _ => "give the value a default, guard its use, or ask for it with `required`",
+                };
+                Rule::RenderError.error(place, format!("the chart fails to render: {cause}"), help)
+            }
+            _ => return,
+        };
+        let shows = |other: &Trial| {
+            other.errors.iter().any(|again| {
+                again.to_string() == error.to_string()
+                    || again.class() == ErrorClass::InvalidOutput && again.location() == error.location()
+            })
+        };
+        self.keep(format!("error {:?}", error.location()), finding, trial, &shows);
+    }
+
+    fn is_the_charts_fault(&self, trial: &Trial, error: &Error) -> bool {
+        let nil_path = error.of_template().and_then(|error| error.nil_path()).unwrap_or_default();
+        let is_nil_value = nil_path.starts_with(".Values.") && error.to_string().contains("nil pointer");
+        let file = error.location().and_then(|(file, _)| self.sources.part(file));
+        // On a real cluster the lookup may find something.
+        let follows_lookup = !trial.lookups.is_empty() && file.is_some_and(|file| file.text().contains("lookup"));
+        if follows_lookup && error.class() == ErrorClass::Other && !is_nil_value {
+            return false;
+        }
+        let is_last_guessed = trial.case.settings.last().is_some_and(|setting| setting.is_guess);
+        let is_plain = |setting: &Setting| !setting.value.is_array() && !setting.value.is_object();
+        let is_in_nil_path =
+            |setting: &Setting| setting.path.keys().next_back().is_none_or(|key| nil_path.contains(key));
+        match error.class() {
+            _ if guesses(&trial.case).next().is_none() => true,
+            _ if is_last_guessed && !trial.fails_in_any_shape => false,
+            ErrorClass::InvalidOutput => {
+                trial.case.settings.iter().rev().skip(1).all(|earlier| !earlier.is_guess || is_plain(earlier))
+            }
+            _ => is_nil_value && !guesses(&trial.case).any(is_in_nil_path),
+        }
+    }
+
+    fn judge_file(&mut self, trial: &Trial, file: &MissingFile) {
+        let identity = format!("file {} {:?}", file.name, file.site);
+        let Some(part) = self.sources.part(&file.site.file).filter(|_| !self.findings.contains_key(&identity)) else {
+            return;
+        };
+        let source = part.text();
+        let action = source.get(..file.site.offset).and_then(|before| before.rsplit("{{").next()).unwrap_or_default();
+        let is_tested = |action: &str| {
+            ["if ", "else ", "with "].iter().any(|word| action.trim_start_matches(['-', ' ']).starts_with(word))
+        };
+        let rest = source.get(file.site.offset..).and_then(|rest| rest.split("}}").next()).unwrap_or_default();
+        let is_tested_elsewhere = source.split("{{").any(|other| {
+            is_tested(other) && other.split("}}").next().is_some_and(|test| test.contains(&format!("\"{}", file.name)))
+        });
+        let has_fallback =
+            action.contains("default") || rest.contains("default") || file.is_pattern && action.contains(":=");
+        if file.name.is_empty()
+            || file.name.contains(MADE_UP)
+            || is_tested(action)
+            || is_tested_elsewhere
+            || has_fallback
+        {
+            return;
+        }
+        let Some(place) = self.sources.site(&file.site) else { return };
+        let help = "add it to the chart, and see that .helmignore does not drop it";
+        let finding = match file.is_pattern {
+            true => Rule::MissingFile.warning(place, format!("no file of the chart matches {}", file.name), help),
+            false => Rule::MissingFile.error(
+                place,
+                format!("the chart has no file {}, so it reads as empty", file.name),
+                help,
+            ),
+        };
+        self.keep(identity, finding, trial, &|other| other.reads.missing_files.contains(file));
+    }
+
+    fn judge_object(&mut self, trial: &Trial, object: &Object) {
+        let (kind, case) = (text(&object.json["kind"]), &trial.case);
+        let is_sample = case.settings.is_empty() && case.sample.is_some();
+        let is_guessed = guesses(case).next().is_some();
+        for violation in object::violations(&object.json) {
+            if is_guessed && may_come_from_a_guess(&violation, &object.json) {
+                continue;
+            }
+            let place = self
+                .sources
+                .field(&object.template, kind, violation.keys())
+                .unwrap_or_else(|| self.served.place.clone());
+            let help = match violation.fault {
+                Fault::Missing => "give the value a default, or ask for it with `required`",
+                Fault::WrongType => "write it in that type: `quote` makes a string, and `toYaml` a list or a map",
+                Fault::Unserved => "move to a version that is served, or guard it with `.Capabilities.APIVersions.Has`",
+                Fault::WrongValue | Fault::Inconsistent => "mend the template, or refuse the setting with `fail`",
+            };
+            let subject = if kind.is_empty() { "document" } else { kind };
+            let finding =
+                Rule::InvalidObject.error(place, format!("Kubernetes would refuse the {subject}: {violation}"), help);
+            // A switch may need a second value, or be meant for older clusters.
+            let finding = finding.error_if(is_sample || !matches!(violation.fault, Fault::Missing | Fault::Unserved));
+            let keys: Vec<_> = violation.keys().collect();
+            let is_alike = |other: &Violation| other.fault == violation.fault && other.keys().eq(violation.keys());
+            let shows = |other: &Trial| {
+                other.objects.iter().any(|again| {
+                    again.template == object.template && object::violations(&again.json).iter().any(is_alike)
+                })
+            };
+            self.keep(format!("object {} {keys:?} {:?}", object.template, violation.fault), finding, trial, &shows);
+        }
+        if !is_guessed {
+            self.judge_probes(trial, object);
+        }
+    }
+
+    fn judge_probes(&mut self, trial: &Trial, object: &Object) {
+        let faults = |object: &Json| {
+            let containers =
+                PodPaths::default().templates(object).into_iter().flat_map(|pod| items(&pod["spec"]["containers"]));
+            let probes = containers.flat_map(|container| {
+                ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| (probe, container))
+            });
+            Vec::from_iter(probes.filter_map(|(probe, container)| Some((probe, unknown_port_name(container, probe)?))))
+        };
+        for fault @ (probe, message) in &faults(&object.json) {
+            let Some(place) = self.sources.field(&object.template, text(&object.json["kind"]), [*probe].into_iter())
+            else {
+                continue;
+            };
+            let finding = Rule::ProbeMismatch
+                .error(place, message, "declare the port, or probe one that is declared")
+                .error_if(trial.case.settings.is_empty());
+            let shows = |other: &Trial| other.objects.iter().any(|again| faults(&again.json).contains(fault));
+            self.keep(format!("probe {} {probe}", object.template), finding, trial, &shows);
+        }
+    }
+
+    fn judge_stability(&mut self, trial: &Trial) {
+        for (object, again) in self.subject.unstable_objects(trial) {
+            let (kind, keys) = (text(&object.json["kind"]), first_difference(&object.json, &again));
+            let place = self
+                .sources
+                .field(&object.template, kind, keys.iter().copied())
+                .unwrap_or_else(|| self.served.place.clone());
+            let message = format!("{} of the {kind} differs each time one resource is rendered", keys.join("."));
+            let help = "keep the first value with `lookup`, or take it from the spec; Opwright replays random values, but other runtimes upgrade without end";
+            // Comparing costs too many keys and hashes to shrink by it.
+            let shows = |other: &Trial| {
+                !trial.draws_more_than(Some(other)) && other.objects.iter().any(|same| same.template == object.template)
+            };
+            self.keep(
+                format!("unstable {}", object.template),
+                Rule::UnstableOutput.warning(place, message, help),
+                trial,
+                &shows,
+            );
+        }
+    }
+
+    fn note_usage(&mut self, trial: &Trial, parent: Option<&Trial>, object: &Object) {
+        let (id, json) = (ObjectId::of(&object.json), &object.json);
+        if [&id.group, &id.kind].iter().any(|name| name.contains(MADE_UP))
+            || id.kind.is_empty()
+            || !object::is_served(text(&json["apiVersion"]), &id.kind)
+        {
+            return;
+        }
+        let resource = || self.served.resource(trial.case.spec.clone());
+        let making = match object {
+            Object { is_crd_file: true, .. } => Making::CrdFolder,
+            Object { hook_events, .. } if !hook_events.is_empty() => Making::Hook,
+            _ => Making::Template,
+        };
+        if id.is_crd() {
+            let names = &json["spec"]["names"];
+            self.usage.plurals.insert(
+                (text(&json["spec"]["group"]).into(), text(&names["kind"]).into()),
+                text(&names["plural"]).into(),
+            );
+        }
+        if ["Role", "ClusterRole"].contains(&id.kind.as_str()) && guesses(&trial.case).next().is_none() {
+            self.usage.roles.entry(json["rules"].to_string()).or_insert_with(|| (json.clone(), resource()));
+        }
+        if has_pods(json) {
+            let is_placing = |setting: &Setting| {
+                let name = setting.path.to_string().to_lowercase();
+                name.contains("toleration") || name.contains("affinity")
+            };
+            self.usage.makes_pods = true;
+            self.usage.places_pods |= parent.is_some() && trial.case.settings.last().is_some_and(is_placing);
+        }
+        self.usage.kinds.entry((id.group, id.kind, making)).or_insert_with(resource);
+    }
+}
+
+fn may_come_from_a_guess(violation: &Violation, object: &Json) -> bool {
+    let holder = violation.steps.split_last().map_or(&[][..], |(_, holder)| holder);
+    let holder = holder.iter().fold(object, |outer, step| {
+        step.parse().ok().and_then(|index: usize| outer.get(index)).unwrap_or(&outer[step])
+    });
+    let is_made_up = |value: &Json| value.to_string().contains(MADE_UP);
+    match violation.fault {
+        Fault::Unserved => false,
+        Fault::Missing | Fault::WrongValue => true,
+        Fault::WrongType => {
+            violation.value == ""
+                || is_made_up(&violation.value)
+                || violation.field().contains(MADE_UP)
+                || !violation.cause.contains(", not")
+        }
+        Fault::Inconsistent => is_made_up(holder) || !violation.cause.contains("no volume") || is_made_up(object),
+    }
+}
+
+/// The keys that lead to the first place where two objects differ.
+fn first_difference<'j>(one: &'j Json, other: &Json) -> Vec<&'j str> {
+    match one {
+        Json::Object(fields) => {
+            fields.iter().find(|(key, inner)| other[key] != **inner).map_or_else(Vec::new, |(key, inner)| {
+                [key.as_str()].into_iter().chain(first_difference(inner, &other[key])).collect()
+            })
+        }
+        Json::Array(list) => list
+            .iter()
+            .zip(items(other))
+            .find(|(left, right)| left != right)
+            .map_or_else(Vec::new, |(left, right)| first_difference(left, right)),
+        _ => Vec::new(),
+    }
+}

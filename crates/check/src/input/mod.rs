@@ -1,0 +1,142 @@
+//! Turns paths into units: the sets of files that make up one operator.
+
+mod files;
+mod walk;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use opwright_manifest::{PodPaths, items};
+use opwright_project::Document;
+
+pub(crate) use files::{read_text, read_yaml};
+pub(crate) use walk::files_under;
+
+use crate::crd::Crd;
+use crate::{Json, Place, Report, Rule};
+
+pub(crate) const WATCHES_FILE: &str = "watches.yaml";
+
+pub enum Input {
+    /// A project, a chart, a folder of bundles or manifests, or one file.
+    Path(PathBuf),
+    /// Manifests that came from elsewhere, such as stdin.
+    Bytes { name: String, bytes: Vec<u8> },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// A folder with `watches.yaml`.
+    Project,
+    Chart,
+    /// A bundle, a payload or any other set of objects.
+    #[default]
+    Manifests,
+}
+
+#[derive(Default)]
+pub(crate) struct Unit {
+    pub root: PathBuf,
+    pub layout: Layout,
+    /// False for single files and streams.
+    pub is_folder: bool,
+    /// What is shipped. Those in `config/` come first.
+    pub documents: Vec<Document>,
+    /// A project's objects in other folders, such as those of its tests.
+    pub strays: Vec<Document>,
+    /// The files that a kustomization applies as patches.
+    pub patch_files: HashSet<PathBuf>,
+    /// The values that JSON patches add.
+    pub patch_values: Vec<Json>,
+}
+
+/// A pod template, or a pod, in a document.
+pub(crate) struct Pod<'a> {
+    pub document: &'a Document,
+    /// The dotted path of `template` in the document.
+    pub path: String,
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub template: &'a Json,
+}
+
+/// Single files and streams among the inputs make one unit together.
+pub(crate) fn read(inputs: &[Input], report: &mut Report) -> Vec<Unit> {
+    let (mut units, mut loose) = (Vec::new(), Unit::default());
+    for input in inputs {
+        let size =
+            |units: &[Unit], loose: &Unit, report: &Report| units.len() + loose.documents.len() + report.findings.len();
+        let before = size(&units, &loose, report);
+        let name = match input {
+            Input::Bytes { name, bytes } => {
+                loose.add_bytes(Path::new(name), bytes, report);
+                name.clone()
+            }
+            Input::Path(path) => {
+                match path.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
+                    _ if path.is_dir() => units.extend(walk::units(path, report)),
+                    WATCHES_FILE | "Chart.yaml" if path.is_file() => {
+                        units.extend(walk::units(path.parent().unwrap_or(Path::new("")), report));
+                    }
+                    name if name.ends_with(".tgz") || name.ends_with(".tar.gz") => units.push(Unit::chart(path)),
+                    _ => loose.add_file(path, report),
+                }
+                path.display().to_string()
+            }
+        };
+        if size(&units, &loose, report) == before {
+            let help = "name a project, a chart, a bundle, or Kubernetes manifests";
+            report.add(Rule::Unreadable.error(Place::whole(&name), "there is nothing here to check", help));
+        }
+    }
+    units.extend((!loose.documents.is_empty()).then_some(loose));
+    units
+}
+
+impl Unit {
+    fn chart(path: &Path) -> Self {
+        Self { root: path.to_owned(), layout: Layout::Chart, ..Self::default() }
+    }
+
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Document> {
+        self.documents.iter().filter(move |document| document.kind() == kind)
+    }
+
+    /// Every copy of every CRD, patches aside.
+    pub fn all_crds(&self) -> impl Iterator<Item = Crd<'_>> {
+        self.documents.iter().filter_map(Crd::of)
+    }
+
+    /// The first copy of each CRD.
+    pub fn crds(&self) -> Vec<Crd<'_>> {
+        let mut seen = HashSet::new();
+        self.all_crds().filter(|crd| seen.insert((crd.group(), crd.kind()))).collect()
+    }
+
+    pub fn is_patch(&self, document: &Document) -> bool {
+        self.patch_files.contains(&document.file)
+    }
+
+    /// The pods of workloads and of the deployments in a ClusterServiceVersion.
+    pub fn pods(&self) -> Vec<Pod<'_>> {
+        self.documents.iter().filter(|document| !self.is_patch(document)).flat_map(pods_of).collect()
+    }
+}
+
+fn pods_of(document: &Document) -> Vec<Pod<'_>> {
+    if document.kind() == "ClusterServiceVersion" {
+        let deployments = items(&document.object["spec"]["install"]["spec"]["deployments"]).iter().enumerate();
+        return Vec::from_iter(deployments.map(|(index, deployment)| Pod {
+            document,
+            path: format!("spec.install.spec.deployments[{index}].spec.template"),
+            kind: "Deployment",
+            name: opwright_manifest::text(&deployment["name"]),
+            template: &deployment["spec"]["template"],
+        }));
+    }
+    let templates = PodPaths::default().templates(&document.object).into_iter();
+    let path = crate::object::template_path(document.kind());
+    templates
+        .map(|template| Pod { document, path: path.to_owned(), kind: document.kind(), name: document.name(), template })
+        .collect()
+}

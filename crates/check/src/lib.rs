@@ -1,0 +1,122 @@
+//! Finds the defects of an operator without running it: in a project, a chart, a bundle or plain manifests.
+//!
+//! It reads files and nothing else. What a live cluster holds is handed in as a [`Snapshot`].
+
+mod ansible;
+mod chart;
+mod crd;
+mod dockerfile;
+mod finding;
+mod input;
+mod live;
+mod object;
+pub mod output;
+mod project;
+mod rules;
+mod suppress;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use opwright_manifest::Policy;
+use regex::Regex;
+
+pub use finding::{Finding, Place, Rule};
+pub use input::Input;
+use input::Unit;
+pub use live::{Reservation, Snapshot};
+pub use opwright_explore::Options as Limits;
+pub use opwright_yaml::Severity;
+
+type Json = serde_json::Value;
+type Map = serde_json::Map<String, Json>;
+
+#[derive(Default)]
+pub struct Settings<'a> {
+    pub policies: Vec<Arc<Policy>>,
+    /// The release before this one, for `crd-upgrade`.
+    pub previous: Vec<Input>,
+    /// A list of suppressions, besides those in the folders that are checked.
+    pub ignore_file: Option<PathBuf>,
+    pub cluster: Option<Snapshot>,
+    /// For the exploration of each chart.
+    pub limits: Limits<'a>,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// In the order of their places.
+    pub findings: Vec<Finding>,
+    /// Each with the reason that was given.
+    pub suppressed: Vec<(Finding, String)>,
+    /// The CPU that a live cluster's pods reserve, most first.
+    pub reservations: Vec<Reservation>,
+    pub objects: usize,
+    pub renders: usize,
+}
+
+impl Report {
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    fn add(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+}
+
+pub fn check(inputs: &[Input], settings: &Settings) -> Report {
+    // Deeply nested files need as much stack as renders do.
+    opwright_explore::with_render_stack(|| {
+        let mut report = Report::default();
+        let units = input::read(inputs, &mut report);
+        units.iter().for_each(|unit| check_unit(unit, settings, &mut report));
+        if !settings.previous.is_empty() {
+            let previous = input::read(&settings.previous, &mut report);
+            rules::upgrade::check(&previous, &units, &mut report);
+        }
+        if let Some(cluster) = &settings.cluster {
+            live::check(cluster, &units, settings, &mut report);
+        }
+        report.findings.sort_by(|left, right| left.order().cmp(&right.order()));
+        report.findings.dedup_by(|later, earlier| later.order() == earlier.order());
+        suppress::apply(inputs, settings.ignore_file.as_deref(), &mut report);
+        report
+    })
+}
+
+fn check_unit(unit: &Unit, settings: &Settings, report: &mut Report) {
+    report.objects += unit.documents.len();
+    let image = dockerfile::Image::of(unit, report);
+    rules::probes::check(unit, image.as_ref(), report);
+    rules::policy::check(unit, &settings.policies, report);
+    rules::samples::check(unit, report);
+    match &unit.layout {
+        input::Layout::Project => project::check(unit, image.as_ref(), settings, report),
+        input::Layout::Chart => chart::check_alone(&unit.root, settings, report),
+        input::Layout::Manifests => {
+            rules::usage::check(unit, report);
+            unit.crds().into_iter().for_each(|crd| rules::placement::check(crd, report));
+        }
+    }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// `a`, `a and b`, `a, b and c`, or the first few and how many more.
+fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 5;
+    let mut words: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if words.len() > MOST + 1 {
+        let more = words.split_off(MOST).len();
+        words.push(format!("{more} more"));
+    }
+    match words.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => words.concat(),
+    }
+}

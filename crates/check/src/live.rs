@@ -1,0 +1,145 @@
+//! The rules for a live cluster, over what was read from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use opwright_manifest::{Quantity, items, text};
+use opwright_project::Document;
+use opwright_yaml::{Node, NodeKind, Span};
+
+use crate::crd::Crd;
+use crate::input::Unit;
+use crate::rules::{policy, upgrade};
+use crate::{Json, Place, Report, Rule, Settings};
+
+const FILE: &str = "<cluster>";
+/// An object with one of these labels or annotations is looked after by whatever put it there.
+const OWNER_MARKS: [&str; 8] = [
+    "app.kubernetes.io/managed-by",
+    "meta.helm.sh/release-name",
+    "operators.coreos.com/",
+    "olm.managed",
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "include.release.openshift.io/",
+    "opwright.dev/owner",
+];
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub namespaces: Vec<Json>,
+    pub pods: Vec<Json>,
+    /// ReplicaSets and Jobs, which stand between pods and their owners. Their metadata is enough.
+    pub intermediates: Vec<Json>,
+    pub crds: Vec<Json>,
+    /// The names of the CRDs that were seen to have no instances.
+    pub empty_crds: BTreeSet<String>,
+    /// Each request that failed: what was wanted, and the cause.
+    pub failures: Vec<(String, String)>,
+}
+
+/// The CPU that the running pods of one workload reserve.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reservation {
+    pub namespace: String,
+    /// Such as `Deployment/web`.
+    pub owner: String,
+    pub pods: usize,
+    pub millicores: u64,
+}
+
+pub(crate) fn check(cluster: &Snapshot, units: &[Unit], settings: &Settings, report: &mut Report) {
+    report.objects += cluster.pods.len() + cluster.crds.len();
+    for (wanted, cause) in &cluster.failures {
+        let message = format!("cannot list {wanted}: {cause}");
+        report.add(Rule::Unreadable.error(
+            Place::whole(FILE),
+            message,
+            "use an account that may list them in every namespace",
+        ));
+    }
+    check_pods(cluster, settings, report);
+    let shipped: Vec<_> = units.iter().flat_map(Unit::crds).collect();
+    for object in &cluster.crds {
+        let node = Node { kind: NodeKind::Map(Vec::new()), span: Span::default() };
+        let document = Document { object: object.clone(), file: FILE.into(), source: "".into(), node };
+        let Some(live) = Crd::of(&document) else { continue };
+        let is_empty = cluster.empty_crds.contains(live.name());
+        match shipped.iter().find(|crd| crd.name() == live.name()) {
+            Some(&next) if !is_empty => upgrade::compare(live, next, report),
+            None if is_empty && !has_owner(object) => {
+                let message = format!("{} has no instances and no owner", live.name());
+                report.add(Rule::UnusedCrd.warning(
+                    Place::whole(FILE),
+                    message,
+                    "if no operator watches it, delete it",
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn has_owner(object: &Json) -> bool {
+    let metadata = &object["metadata"];
+    let mut keys = ["labels", "annotations"]
+        .into_iter()
+        .filter_map(|part| metadata[part].as_object())
+        .flat_map(|marks| marks.keys());
+    !items(&metadata["ownerReferences"]).is_empty()
+        || keys.any(|key| OWNER_MARKS.iter().any(|mark| key.starts_with(mark)))
+}
+
+fn controller_of(object: &Json) -> Option<&Json> {
+    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}
+
+fn check_pods(cluster: &Snapshot, settings: &Settings, report: &mut Report) {
+    let by_uid: BTreeMap<_, _> =
+        cluster.intermediates.iter().map(|object| (text(&object["metadata"]["uid"]), object)).collect();
+    let mut by_owner: BTreeMap<(&str, &str, &str), Vec<&Json>> = BTreeMap::new();
+    for pod in cluster.pods.iter().filter(|pod| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")) {
+        let owner = controller_of(pod)
+            .map(|near| by_uid.get(text(&near["uid"])).and_then(|between| controller_of(between)).unwrap_or(near));
+        let (kind, name) =
+            owner.map_or(("Pod", text(&pod["metadata"]["name"])), |owner| (text(&owner["kind"]), text(&owner["name"])));
+        by_owner.entry((text(&pod["metadata"]["namespace"]), kind, name)).or_default().push(pod);
+    }
+    for ((namespace, kind, name), pods) in by_owner {
+        let millicores = pods.iter().map(|pod| reserved(&pod["spec"])).fold(0, u64::saturating_add);
+        if millicores > 0 {
+            report.reservations.push(Reservation {
+                namespace: namespace.into(),
+                owner: format!("{kind}/{name}"),
+                pods: pods.len(),
+                millicores,
+            });
+        }
+        let found = cluster.namespaces.iter().find(|object| object["metadata"]["name"] == namespace);
+        let labels = found.map(policy::labels_of).unwrap_or_default();
+        let is_workload = opwright_manifest::built_in_kinds()
+            .any(|known| known.kind == kind && ["apps", "batch"].contains(&known.group));
+        for governing in settings.policies.iter().filter(|policy| policy.governs(namespace, &labels)) {
+            for pod in &pods {
+                let (kind, name) = if is_workload { (kind, name) } else { ("Pod", text(&pod["metadata"]["name"])) };
+                let departures = policy::departures(kind, name, namespace, pod, governing);
+                report.findings.extend(departures.into_iter().map(|departure| departure.at(Place::whole(FILE))));
+            }
+        }
+    }
+    report.reservations.sort_by_key(|reservation| std::cmp::Reverse(reservation.millicores));
+}
+
+/// As the scheduler counts: sidecars run beside everything after them, and other init containers one at a time.
+fn reserved(spec: &Json) -> u64 {
+    let millicores = |amount: &Json| {
+        Quantity::of(amount).map_or(0, |cpu| u64::from(u32::try_from(cpu.thousandths()).unwrap_or(u32::MAX)))
+    };
+    let of = |container: &Json| millicores(policy::request(container, "cpu"));
+    let (mut sidecars, mut while_starting) = (0, 0);
+    for container in items(&spec["initContainers"]) {
+        while_starting = (sidecars + of(container)).max(while_starting);
+        sidecars += if container["restartPolicy"] == "Always" { of(container) } else { 0 };
+    }
+    let of_containers = (items(&spec["containers"]).iter().map(of).sum::<u64>() + sidecars).max(while_starting);
+    of_containers.max(of(spec)) + millicores(&spec["overhead"]["cpu"])
+}

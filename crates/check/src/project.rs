@@ -1,0 +1,341 @@
+//! A project: holds what it watches against its CRDs, its roles, its image and its charts or roles.
+
+use std::path::{Path, PathBuf};
+
+use opwright_manifest::{items, plural_of, text};
+use opwright_operator::watches::{self, Watch};
+use opwright_project::rights::{Needs, Rights, Target};
+use opwright_project::{Error, Project};
+use opwright_yaml::Node;
+
+use crate::chart::{self, Making, Served, Usage};
+use crate::crd::Crd;
+use crate::dockerfile::{Image, Runtime};
+use crate::input::{self, Unit, WATCHES_FILE};
+use crate::rules::rbac::{Grants, Need};
+use crate::rules::{placement, usage};
+use crate::{Json, Place, Report, Rule, Settings, ansible, listed};
+
+/// One entry of the watches file, read leniently and for any runtime.
+pub(crate) struct Entry {
+    pub fields: Json,
+    node: Node,
+    file: PathBuf,
+    source: std::sync::Arc<str>,
+}
+
+impl Entry {
+    pub fn text(&self, key: &str) -> &str {
+        text(&self.fields[key])
+    }
+
+    pub fn place(&self, key: &str) -> Place {
+        Place::new(self.file.display(), &self.source, self.node.get(key).unwrap_or(&self.node).span)
+    }
+
+    fn is_for(&self, crd: Crd) -> bool {
+        self.text("group") == crd.group() && self.text("kind") == crd.kind()
+    }
+
+    fn is_ansible(&self) -> bool {
+        !self.text("role").is_empty() || !self.text("playbook").is_empty()
+    }
+}
+
+/// What the charts or roles of a project turned out to hold.
+#[derive(Default)]
+pub(crate) struct Content {
+    /// Every file that must be in the image.
+    pub files: Vec<PathBuf>,
+    /// The text of its templates and tasks.
+    pub text: String,
+    /// On Operator SDK's runtimes.
+    pub needs: Vec<Need>,
+    pub is_whole: bool,
+}
+
+struct Checker<'a> {
+    unit: &'a Unit,
+    crds: Vec<Crd<'a>>,
+    is_on_opwright: bool,
+    settings: &'a Settings<'a>,
+}
+
+pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &mut Report) {
+    let file = unit.root.join(WATCHES_FILE);
+    let Some((source, documents)) = input::read_yaml(&file, report) else { return };
+    let nodes = documents.iter().find_map(Node::as_list).unwrap_or_default();
+    let entry =
+        |node: &Node| Entry { fields: node.to_json(), node: node.clone(), file: file.clone(), source: source.clone() };
+    let entries: Vec<_> = nodes.iter().map(entry).collect();
+
+    let mut crds = unit.crds();
+    let is_wanted =
+        |stray: &Crd| entries.iter().any(|entry| entry.is_for(*stray) && !crds.iter().any(|crd| entry.is_for(*crd)));
+    crds.extend(Vec::from_iter(unit.strays.iter().rev().filter_map(Crd::of).filter(is_wanted)));
+    let is_on_opwright =
+        image.map_or_else(|| !unit.root.join("config/manager").exists(), |image| image.runtime == Runtime::Opwright);
+    let checker = Checker { unit, crds, is_on_opwright, settings };
+
+    let mut content = Content { files: vec![file.clone()], is_whole: true, ..Content::default() };
+    let is_ansible = entries.iter().any(Entry::is_ansible);
+    let project = if is_ansible { None } else { checker.charts(&entries, &mut content, report) };
+    for entry in &entries {
+        let crd = checker.crd_of(entry, report);
+        content.needs.extend(needs_for_watching(entry, crd));
+        if entry.is_ansible() {
+            ansible::check(&unit.root, entry, crd, &mut content, report);
+            crd.into_iter().for_each(|crd| placement::check(crd, report));
+        }
+    }
+    if content.is_whole {
+        checker.unused_crds(&entries, &content, report);
+    }
+    checker.rights(content.needs, project.as_ref(), report);
+    if let Some(image) = image {
+        check_image(image, &content.files, &unit.root, report);
+    }
+}
+
+impl<'a> Checker<'a> {
+    fn crd_of(&self, entry: &Entry, report: &mut Report) -> Option<Crd<'a>> {
+        let (group, version, kind) = (entry.text("group"), entry.text("version"), entry.text("kind"));
+        let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
+        let is_foreign = !group.contains('.')
+            || group.ends_with(".k8s.io")
+            || group.ends_with(".openshift.io")
+            || self.is_required(group, kind);
+        let (key, lack) = match (crd, self.crds.iter().find(|crd| crd.kind() == kind)) {
+            (Some(crd), _) if crd.version(version).is_some_and(|version| version.is_served) => return Some(crd),
+            (Some(_), _) => ("version", format!("its CRD serves no version {version}")),
+            (None, Some(other)) => ("group", format!("the CRD of that kind is in the group {}", other.group())),
+            (None, None) if is_foreign || kind.is_empty() => return None,
+            (None, None) => ("kind", "the project ships no CRD for it".to_owned()),
+        };
+        let message = format!("the operator watches {kind} in {group}/{version}, but {lack}");
+        report.add(Rule::WatchWithoutCrd.error(
+            entry.place(key),
+            message,
+            "make the watch and the CRD agree, or the operator will not start",
+        ));
+        crd
+    }
+
+    /// Whether a bundle asks another operator for the kind.
+    fn is_required(&self, group: &str, kind: &str) -> bool {
+        let bundles = self.unit.of_kind("ClusterServiceVersion");
+        let mut required =
+            bundles.flat_map(|bundle| items(&bundle.object["spec"]["customresourcedefinitions"]["required"]));
+        required.any(|crd| crd["kind"] == kind && text(&crd["name"]).ends_with(group))
+    }
+
+    fn unused_crds(&self, entries: &[Entry], content: &Content, report: &mut Report) {
+        let has_word = |word: &str| {
+            let is_edge = |rest: Option<char>| rest.is_none_or(|letter| !letter.is_alphanumeric());
+            let mut found =
+                content.text.match_indices(word).map(|(at, _)| (&content.text[..at], &content.text[at + word.len()..]));
+            found.any(|(before, after)| is_edge(before.chars().next_back()) && is_edge(after.chars().next()))
+        };
+        for &crd in self.crds.iter().filter(|crd| !entries.iter().any(|entry| entry.is_for(**crd))) {
+            if !(has_word(crd.group()) && (has_word(crd.kind()) || has_word(crd.plural()))) {
+                let message = format!("the project ships {}, but neither watches nor mentions it", crd.name());
+                report.add(Rule::UnusedCrd.warning(crd.place(), message, format!("watch it, or {}", usage::REMOVE_IT)));
+            }
+        }
+    }
+
+    fn charts(&self, entries: &[Entry], content: &mut Content, report: &mut Report) -> Option<Project> {
+        let project =
+            Project::read(&self.unit.root.join("."), None).map_err(|error| report.add(self.load_failure(&error))).ok();
+        content.is_whole = project.is_some();
+        for (watch, entry) in project.iter().flat_map(|project| &project.watches).zip(entries) {
+            let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
+            let is_sample =
+                |document: &&opwright_project::Document| document.kind() == watch.kind && !self.unit.is_patch(document);
+            let served = Served {
+                chart: &watch.chart,
+                overrides: &watch.override_values,
+                kind: Some((format!("{}/{}", watch.group, watch.version), &watch.kind)),
+                crd: crd.and_then(|crd| Some((crd, crd.version(&watch.version)?))),
+                samples: self.unit.documents.iter().filter(is_sample).collect(),
+                place: entry.place("chart"),
+            };
+            let usage = chart::check(&served, self.settings, report);
+            self.placement(&served, &usage, report);
+            content.needs.extend(self.needs_for_chart(watch, usage));
+            add_chart_files(watch, content);
+        }
+        project
+    }
+
+    fn load_failure(&self, error: &Error) -> crate::Finding {
+        let file = self.unit.root.join(WATCHES_FILE);
+        match error {
+            Error::Watches(watches::Error::Chart { path, source, .. }) => {
+                chart::load_failure(path, source, Place::whole(path.display()))
+            }
+            Error::Watches(watches::Error::Invalid(mistake)) => {
+                let place = Place::of_line(
+                    file.display(),
+                    &input::read_text(&file, &mut Report::default()).unwrap_or_default(),
+                    mistake.line,
+                );
+                let rule =
+                    if mistake.message.starts_with("there is no chart") { Rule::MissingFile } else { Rule::Unreadable };
+                rule.error(
+                    place,
+                    &mistake.message,
+                    mistake.help.as_deref().unwrap_or("no chart is explored until that is mended"),
+                )
+            }
+            other => Rule::Unreadable.error(
+                Place::whole(file.display()),
+                other.to_string(),
+                "no chart is explored until that is mended",
+            ),
+        }
+    }
+
+    /// On Opwright, a CRD that keeps unknown fields keeps `podOverrides` too.
+    fn placement(&self, served: &Served, usage: &Usage, report: &mut Report) {
+        let Some((crd, version)) = served.crd.as_ref().filter(|_| usage.makes_pods && !usage.places_pods) else {
+            return;
+        };
+        let schema = version.spec_schema();
+        let is_open = !crd.prunes() || schema.is_null() || placement::can_place(schema);
+        let has_overrides = schema["properties"].get(opwright_manifest::POD_OVERRIDES_FIELD).is_some();
+        let is_passed_on = ["olerations", "ffinity"].iter().any(|word| served.chart.mentions(word));
+        if !has_overrides && !(is_open && (is_passed_on || self.is_on_opwright)) {
+            report.add(placement::finding(*crd, "renders them"));
+        }
+    }
+
+    /// What Operator SDK's Helm runtime asks of the API server for one chart.
+    fn needs_for_chart(&self, watch: &Watch, usage: Usage) -> Vec<Need> {
+        let plural = |group: &str, kind: &str| {
+            let shipped = self
+                .crds
+                .iter()
+                .find(|crd| crd.group() == group && crd.kind() == kind)
+                .map(|crd| crd.plural().to_owned());
+            shipped
+                .or_else(|| usage.plurals.get(&(group.to_owned(), kind.to_owned())).cloned())
+                .unwrap_or_else(|| plural_of(kind))
+        };
+        let mut needs = vec![Need::new(
+            "",
+            "secrets",
+            &["create", "delete", "get", "list", "update"],
+            "for Helm's release records",
+        )];
+        for ((group, kind, making), trigger) in &usage.kinds {
+            let verbs: &[&str] = match making {
+                Making::Template if watch.watch_dependent_resources => {
+                    &["create", "delete", "get", "list", "patch", "watch"]
+                }
+                Making::Template => &["create", "delete", "get", "patch"],
+                Making::Hook => &["create", "delete"],
+                Making::CrdFolder => &["create"],
+            };
+            let need = Need::new(group, &plural(group, kind), verbs, format!("for the {kind} that its chart makes"));
+            needs.push(Need { trigger: Some(trigger.clone()), ..need });
+        }
+        for ((api_version, kind), trigger) in
+            usage.lookups.iter().filter(|((api_version, kind), _)| crate::object::is_served(api_version, kind))
+        {
+            let group = opwright_manifest::split_api_version(api_version).0;
+            let need = Need::new(group, &plural(group, kind), &["get"], format!("to look up a {kind}"));
+            needs.push(Need { trigger: Some(trigger.clone()), ..need });
+        }
+        for (role, trigger) in usage.roles.values() {
+            let reason = format!("to grant it in the {} that its chart makes", text(&role["kind"]));
+            let rights = Rights::from_rules(items(&role["rules"]));
+            let granted = needs_of(&rights, &reason);
+            let escalation = plural_of(text(&role["kind"]));
+            needs.extend(granted.map(|need| Need {
+                trigger: Some(trigger.clone()),
+                unless_escalating: Some(escalation.clone()),
+                ..need
+            }));
+        }
+        needs
+    }
+
+    fn rights(&self, on_sdk: Vec<Need>, project: Option<&Project>, report: &mut Report) {
+        let bundles: Vec<_> =
+            self.unit.of_kind("ClusterServiceVersion").filter(|bundle| usage::is_installable(bundle)).collect();
+        let all: Vec<_> = Grants::of_manifests(self.unit)
+            .into_iter()
+            .chain(bundles.iter().filter_map(|bundle| Grants::of_bundle(bundle)))
+            .collect();
+        let needs = match project.filter(|_| self.is_on_opwright && !all.is_empty()) {
+            Some(project) => needs_of(&Needs::of(project).essential, "on Opwright").collect(),
+            None => on_sdk,
+        };
+        // A bundle is made from the other manifests, so it is told only of what they have right.
+        let mut told = Report::default();
+        all.iter().for_each(|grants| grants.report_lacking(&needs, &mut told));
+        let mut seen = std::collections::HashSet::new();
+        report.findings.extend(told.findings.into_iter().filter(|finding| seen.insert(finding.message.clone())));
+    }
+}
+
+fn needs_of(rights: &Rights, reason: &str) -> impl Iterator<Item = Need> {
+    rights.iter().filter_map(move |right| match &right.target {
+        Target::Objects { group, resource, name: None } => Some(Need::new(group, resource, &[&right.verb], reason)),
+        _ => None,
+    })
+}
+
+/// What both of Operator SDK's runtimes do with a watched kind.
+fn needs_for_watching(entry: &Entry, crd: Option<Crd>) -> Vec<Need> {
+    let Some(crd) = crd else { return Vec::new() };
+    let mut needs = vec![Need::new(crd.group(), crd.plural(), &["get", "list", "watch"], "to watch them")];
+    if !entry.is_ansible() || entry.fields["finalizer"].is_object() {
+        needs.push(Need::new(crd.group(), crd.plural(), &["update"], "to set its finalizer"));
+    }
+    if entry.fields["manageStatus"] != false {
+        needs.push(Need::new(crd.group(), &format!("{}/status", crd.plural()), &["update"], "to report on them"));
+    }
+    needs
+}
+
+fn add_chart_files(watch: &Watch, content: &mut Content) {
+    let is_folder = watch.chart_path.is_dir();
+    let own = if is_folder {
+        vec![watch.chart_path.join("Chart.yaml"), watch.chart_path.join("values.yaml")]
+    } else {
+        vec![watch.chart_path.clone()]
+    };
+    let parts = watch.chart.parts();
+    let start = content.text.len();
+    content
+        .text
+        .extend(parts.iter().filter(|part| part.is_template || part.path.starts_with("crds/")).map(|part| part.text()));
+    // Other files count if a template names them or their folder.
+    let is_named =
+        |path: &str| content.text[start..].contains(&format!("\"{}", path.split_inclusive('/').next().unwrap_or(path)));
+    let needed = parts.iter().filter(|part| part.is_template || part.path.starts_with("crds/") || is_named(part.path));
+    let on_disk = needed.filter_map(|part| {
+        Path::new(part.origin).join(part.path).ancestors().find(|file| file.is_file()).map(Path::to_owned)
+    });
+    content.files.extend(own.into_iter().filter(|file| file.is_file()).chain(on_disk));
+}
+
+fn check_image(image: &Image, files: &[PathBuf], root: &Path, report: &mut Report) {
+    let mut left_out: Vec<_> = files.iter().filter(|file| image.leaves_out(file)).collect();
+    left_out.sort();
+    left_out.dedup();
+    if !left_out.is_empty() {
+        let names = left_out
+            .iter()
+            .map(|file| file.strip_prefix(root).unwrap_or(file))
+            .map(|file| file.strip_prefix(".").unwrap_or(file).display());
+        let message = format!("the image leaves out {}, which the operator needs", listed(names));
+        report.add(Rule::MissingFile.error(
+            image.copy_place.clone(),
+            message,
+            "COPY them, and see that .dockerignore does not drop them",
+        ));
+    }
+}

@@ -1,0 +1,75 @@
+use super::*;
+
+const TASKS_FILE: &str = "roles/app/tasks/main.yml";
+const TEMPLATE_FILE: &str = "roles/app/templates/server.yaml.j2";
+
+fn project() -> Folder {
+    let apply = "- kubernetes.core.k8s:\n    definition: \"{{ lookup('template', item + '.yaml.j2') }}\"\n  loop: [server, board]\n";
+    Folder::sound(&[
+        ("watches.yaml", "- {group: example.com, version: v1, kind: App, role: app}\n"),
+        (
+            "Dockerfile",
+            "FROM quay.io/operator-framework/ansible-operator:v1.34.0\nCOPY watches.yaml .\nCOPY roles/ roles/\n",
+        ),
+        (CRD_FILE, CRD),
+        (ROLE_FILE, ROLE),
+        (MANAGER_FILE, &MANAGER.replace("8081", "6789")),
+        (TASKS_FILE, "- block:\n  - include_tasks: apply.yml\n"),
+        ("roles/app/tasks/apply.yml", apply),
+        (
+            TEMPLATE_FILE,
+            "apiVersion: apps/v1\nkind: Deployment\nspec: [{{ replicas }}, {{ image }}, {{ tolerations }}]\n",
+        ),
+        ("roles/app/templates/board.yaml.j2", "{% if board.enabled %}{% include 'layout.j2' %}{% endif %}\n"),
+        ("roles/app/templates/layout.j2", ""),
+    ])
+}
+
+#[test]
+fn what_a_task_or_template_includes_must_exist() {
+    project().remove("roles/app/tasks/apply.yml").finds(Rule::MissingFile, "main.yml:2", "apply.yml");
+    project().remove("roles/app/templates/board.yaml.j2").finds(Rule::MissingFile, "apply.yml:2", "board.yaml.j2");
+    project().remove("roles/app/templates/layout.j2").finds(Rule::MissingFile, "board.yaml.j2:1", "layout.j2");
+    project().edit("watches.yaml", "role: app", "role: gone").finds(Rule::MissingFile, "watches.yaml:1", "role gone");
+    project().edit("Dockerfile", "roles/ ", "roles/app/tasks ").finds(
+        Rule::MissingFile,
+        "Dockerfile:3",
+        "server.yaml.j2",
+    );
+}
+
+#[test]
+fn a_name_that_is_only_known_at_run_time_is_not_missed() {
+    project().edit(TASKS_FILE, "apply.yml", "'{{ step }}.yml'").is_silent();
+}
+
+#[test]
+fn readyz_is_not_served_by_an_early_image() {
+    project().edit("Dockerfile", "v1.34.0", "v1.3.0").finds(
+        Rule::ProbeMismatch,
+        "manager.yaml:13",
+        "serves only /healthz",
+    );
+}
+
+#[test]
+fn a_field_that_no_task_names_is_dead() {
+    project().edit(TEMPLATE_FILE, "{{ replicas }}", "1").finds(Rule::DeadField, "apps.yaml:20", "spec.replicas");
+}
+
+#[test]
+fn a_kind_in_a_template_needs_its_rights() {
+    project().edit(TEMPLATE_FILE, "Deployment", "DaemonSet").finds(Rule::MissingRbac, "role.yaml:4", "daemonsets.apps");
+}
+
+#[test]
+fn a_block_with_capitals_is_corrupted_unless_renaming_is_off() {
+    let folder = project();
+    folder.edit(CRD_FILE, "tolerations: {type: array", "affinity: {type: array").edit(
+        TEMPLATE_FILE,
+        "tolerations",
+        "affinity | to_json",
+    );
+    folder.finds(Rule::SnakeCase, "server.yaml.j2:3", "spec.affinity");
+    folder.edit("watches.yaml", "app}", "app, snakeCaseParameters: false}").is_silent();
+}

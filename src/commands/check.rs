@@ -1,0 +1,164 @@
+//! `opwright check`.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::error::ErrorKind;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use opwright_check::{Input, Limits, Settings, Severity, Snapshot, output as formats};
+use opwright_cluster::{Client, Detail, Query, Resource};
+use opwright_manifest::{items, text};
+use opwright_operator::watches::parse_duration;
+use serde_json::Value as Json;
+
+use crate::connection::{ConnectionArgs, block_on};
+use crate::output;
+
+const MAX_STDIN_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Projects, charts, bundles, folders of manifests or single files; `-` reads stdin [default: .]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Hold pods against the WorkloadPolicy objects in this file
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// The release before this one, to compare the CRDs with
+    #[arg(long, value_name = "PATH")]
+    previous: Vec<PathBuf>,
+    /// Also look at the pods and CRDs of a live cluster, which is only read
+    #[arg(long)]
+    cluster: bool,
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit with 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// A list of suppressions, besides a checked folder's .opwright-ignore.yaml
+    #[arg(long, value_name = "FILE")]
+    ignore_file: Option<PathBuf>,
+    /// The most renders of one chart
+    #[arg(long, value_name = "COUNT", default_value_t = Limits::default().max_trials)]
+    max_renders: usize,
+    /// The most time spent on one chart
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    max_time: Duration,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    if args.paths.is_empty() && !args.cluster {
+        args.paths.push(".".into());
+    }
+    let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("exploring {wide_bar} {pos}/{len}")?);
+    let progress = |done: usize, left: usize| {
+        bar.update(|state| {
+            state.set_len((done + left) as u64);
+            state.set_pos(done as u64);
+        });
+        if bar.is_hidden() && bar.elapsed() > Duration::from_millis(500) {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    };
+    let inputs = inputs_of(&args.paths)?;
+    let settings = Settings {
+        policies: opwright_operator::read_policies(&args.policy)?,
+        previous: inputs_of(&args.previous)?,
+        ignore_file: args.ignore_file,
+        cluster: args.cluster.then(|| block_on(snapshot(&args.connection))).transpose()?,
+        limits: Limits { max_trials: args.max_renders, max_time: args.max_time, progress: &progress },
+    };
+    let report = opwright_check::check(&inputs, &settings);
+    bar.finish_and_clear();
+    output::print(match args.format {
+        Format::Text => formats::text(&report),
+        Format::Json => format!("{:#}\n", formats::json(&report)),
+        Format::Sarif => format!("{:#}\n", formats::sarif(&report)),
+    })?;
+    output::tell(formats::summary(&report));
+    let fails = report.count(Severity::Error) > 0 || args.strict && !report.findings.is_empty();
+    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn inputs_of(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
+    let input = |path: &PathBuf| -> anyhow::Result<Input> {
+        if path.as_os_str() == "-" {
+            let mut bytes = Vec::new();
+            io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+            anyhow::ensure!(
+                bytes.len() as u64 <= MAX_STDIN_BYTES,
+                "stdin holds more than {} MiB",
+                MAX_STDIN_BYTES >> 20
+            );
+            return Ok(Input::Bytes { name: "<stdin>".to_owned(), bytes });
+        }
+        match path.try_exists() {
+            Ok(false) => {
+                Err(clap::Error::raw(ErrorKind::InvalidValue, format!("there is no {}\n", path.display())).into())
+            }
+            _ => Ok(Input::Path(path.clone())),
+        }
+    };
+    paths.iter().map(input).collect()
+}
+
+fn everywhere(resource: Resource, detail: Detail) -> Query {
+    Query { resource: Arc::new(resource), namespace: String::new(), labels: String::new(), detail }
+}
+
+/// Sends nothing but lists. One that fails is noted, and the others are still tried.
+async fn snapshot(connection: &ConnectionArgs) -> anyhow::Result<Snapshot> {
+    let (client, mut failures) = (connection.connect().await?, Vec::new());
+    let mut list = async |api_version, kind, detail| {
+        let query = everywhere(Resource::built_in(api_version, kind, true), detail);
+        client.list(&query).await.unwrap_or_else(|error| {
+            failures.push((query.resource.plural.clone(), output::causes(&error.into())));
+            Vec::new()
+        })
+    };
+    let mut snapshot = Snapshot {
+        namespaces: list("v1", "Namespace", Detail::Metadata).await,
+        pods: list("v1", "Pod", Detail::Full).await,
+        intermediates: [
+            list("apps/v1", "ReplicaSet", Detail::Metadata).await,
+            list("batch/v1", "Job", Detail::Metadata).await,
+        ]
+        .concat(),
+        crds: list("apiextensions.k8s.io/v1", "CustomResourceDefinition", Detail::Full).await,
+        ..Snapshot::default()
+    };
+    for crd in &snapshot.crds {
+        let name = text(&crd["metadata"]["name"]).to_owned();
+        match is_empty(&client, crd).await {
+            Ok(is_empty) => snapshot.empty_crds.extend(is_empty.then_some(name)),
+            Err(error) => failures.push((name, output::causes(&error.into()))),
+        }
+    }
+    Ok(Snapshot { failures, ..snapshot })
+}
+
+/// A CRD that serves no version may still store objects.
+async fn is_empty(client: &Client, crd: &Json) -> Result<bool, opwright_cluster::Error> {
+    let spec = &crd["spec"];
+    let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
+    let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return Ok(false) };
+    let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+    let named = Resource::built_in(&api_version, text(&spec["names"]["kind"]), spec["scope"] != "Cluster");
+    let query = everywhere(Resource { plural: text(&spec["names"]["plural"]).to_owned(), ..named }, Detail::Metadata);
+    let mut is_empty = true;
+    client.list_each(&query, 1, |_| is_empty = false).await?;
+    Ok(is_empty)
+}
