@@ -204,7 +204,8 @@ impl<'a> Checker<'a> {
         let schema = version.spec_schema();
         let is_open = !crd.prunes() || schema.is_null() || placement::can_place(schema);
         let has_overrides = schema["properties"].get(opwright_manifest::POD_OVERRIDES_FIELD).is_some();
-        let is_passed_on = ["olerations", "ffinity"].iter().any(|word| served.chart.mentions(word));
+        let is_passed_on =
+            ["olerations", ".affinity", "nodeAffinity", "AntiAffinity"].iter().any(|word| served.chart.mentions(word));
         if !has_overrides && !(is_open && (is_passed_on || self.is_on_opwright)) {
             report.add(placement::finding(*crd, "renders them"));
         }

@@ -69,6 +69,14 @@ fn a_subchart_that_is_switched_off_is_reached() {
 }
 
 #[test]
+fn a_file_that_fails_hides_only_its_own_objects() {
+    let chart = chart(&[("templates/a.yaml", "kind: A"), ("templates/b.yaml", "kind: Broken\n---\nkind: [")]);
+    let subject = Subject { chart: &chart, samples: &[], schema: None, overrides: &Map::new() };
+    let trial = subject.run(Case::default(), None);
+    assert_eq!((trial.errors.len(), trial.objects.len(), text(&trial.objects[0].json["kind"])), (1, 1, "A"));
+}
+
+#[test]
 fn only_what_the_schema_stores_is_tried() {
     let template = "kind: {{ .Values.kind }}\n{{ if .Values.pruned }}---\nkind: Pruned{{ end }}";
     let chart = chart(&[("values.yaml", "kind: One\npruned: false"), ("templates/a.yaml", template)]);

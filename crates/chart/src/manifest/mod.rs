@@ -91,19 +91,22 @@ impl<'a> Documents<'a> {
         self.found.len()
     }
 
-    /// Checks and keeps a file's documents, up to one past the limit. On a mistake it gives the text back.
+    /// Checks and keeps a file's documents, up to one past the limit. On a mistake it keeps none, and gives
+    /// the text back.
     pub fn add(&mut self, path: &'a str, output: Vec<u8>) -> Result<(), (String, Mistake)> {
         let text = String::from_utf8(output).map_err(|error| {
             let at = error.utf8_error().valid_up_to();
             let mistake = Mistake::new(Span::new(at, at + 1), "the text is not UTF-8");
             (String::from_utf8_lossy(error.as_bytes()).into_owned(), mistake)
         })?;
+        let mut found = Vec::new();
         for range in split_documents(&text, self.helm).take((MAX_DOCUMENTS + 1).saturating_sub(self.count())) {
             let head = Head::read(&text[range.clone()]).map_err(|Mistake { span, cause }| {
                 (text.clone(), Mistake::new(Span::new(range.start + span.start, range.start + span.end), cause))
             })?;
-            self.found.push(Document { path, output: self.outputs.len(), range, head });
+            found.push(Document { path, output: self.outputs.len(), range, head });
         }
+        self.found.append(&mut found);
         self.outputs.push(text);
         Ok(())
     }

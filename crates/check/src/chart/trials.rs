@@ -55,6 +55,10 @@ fn guesses(case: &Case) -> impl Iterator<Item = &Setting> {
     case.settings.iter().filter(|setting| setting.is_guess)
 }
 
+fn empties_a_list(setting: &Setting) -> bool {
+    setting.value.as_array().is_some_and(Vec::is_empty)
+}
+
 impl<'a> Watcher<'a> {
     pub fn new(served: &'a Served, subject: &'a Subject, sources: &'a Sources) -> Self {
         Self {
@@ -131,6 +135,7 @@ impl<'a> Watcher<'a> {
             !setting.path.0.is_empty() && opwright_explore::values::get(&spec, &setting.path.0).is_some()
         };
         match case.settings.iter().rfind(is_kept) {
+            Some(setting) if empties_a_list(setting) => format!(" (when {} is empty)", setting.path),
             Some(Setting { path, is_guess: true, .. }) => format!(" (when {path} is set)"),
             Some(Setting { path, value, .. }) => format!(" (when {path} is {value})"),
             None => String::new(),
@@ -163,7 +168,10 @@ impl<'a> Watcher<'a> {
                     ErrorClass::InvalidOutput => "check the indentation and the quotes of what this line writes",
                     _ => "give the value a default, guard its use, or ask for it with `required`",
                 };
-                Rule::RenderError.error(place, format!("the chart fails to render: {cause}"), help)
+                let is_far_fetched = case.settings.last().is_some_and(empties_a_list);
+                Rule::RenderError
+                    .error(place, format!("the chart fails to render: {cause}"), help)
+                    .error_if(!is_far_fetched)
             }
             _ => return,
         };
