@@ -270,7 +270,10 @@ impl<'a> Checker<'a> {
             .chain(bundles.iter().filter_map(|bundle| Grants::of_bundle(bundle)))
             .collect();
         let needs = match project.filter(|_| self.is_on_opwright && !all.is_empty()) {
-            Some(project) => needs_of(&Needs::of(project).essential, "on Opwright").collect(),
+            // Only a resource that asks for `upgrade-force` makes Opwright update an object.
+            Some(project) => {
+                needs_of(&Needs::of(project).essential, "on Opwright").filter(|need| need.verbs != ["update"]).collect()
+            }
             None => on_sdk,
         };
         // A bundle is made from the other manifests, so it is told only of what they have right.

@@ -1,21 +1,23 @@
 //! The rules that explore a chart.
 
+mod excuses;
 mod fields;
 mod mentions;
 mod sources;
 mod trials;
+mod usage;
 
 use std::path::Path;
 
 use opwright_chart::{Chart, ValuePath};
 use opwright_explore::{Exploration, Subject, explore, values};
-use opwright_manifest::{POD_OVERRIDES_FIELD, PodPaths};
+use opwright_manifest::POD_OVERRIDES_FIELD;
 use opwright_project::Document;
 
 use self::fields::Fields;
 pub(crate) use self::sources::Sources;
 use self::trials::Watcher;
-pub(crate) use self::trials::{Making, Usage};
+pub(crate) use self::usage::{Making, Usage};
 use crate::crd::{Crd, Version};
 use crate::{Finding, Json, Map, Place, Report, Rule, Settings};
 
@@ -169,8 +171,4 @@ pub(crate) fn crd_documents(chart: &Chart) -> Vec<Document> {
         }));
     }
     documents
-}
-
-fn has_pods(object: &Json) -> bool {
-    PodPaths::default().has_pods(object)
 }

@@ -1,41 +1,17 @@
 //! Judges each trial: `missing-file`, `render-error`, `invalid-object` and `unstable-output`.
-//!
-//! A made-up value may be plainly wrong, so a trial that has one counts only for faults that no value would mend.
 
 use std::collections::{BTreeMap, HashSet};
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
 use opwright_explore::{Case, MADE_UP, Object, Setting, Subject, Trial};
-use opwright_manifest::{ObjectId, PodPaths, items, text};
+use opwright_manifest::{PodPaths, items, text};
 
+use super::excuses::{guesses, is_optional, is_the_charts_fault, may_come_from_a_guess};
 use super::sources::{self, Sources};
-use super::{Served, has_pods};
+use super::{Served, Usage};
 use crate::object::{self, Fault, Violation};
 use crate::rules::probes::unknown_port_name;
 use crate::{Finding, Json, Place, Report, Rule};
-
-/// What a chart makes and asks for under any setting. Each entry holds a resource that shows it.
-#[derive(Default)]
-pub(crate) struct Usage {
-    /// By group, kind and how the object is made.
-    pub kinds: BTreeMap<(String, String, Making), Json>,
-    /// By API version and kind.
-    pub lookups: BTreeMap<(String, String), Json>,
-    /// The roles that it makes, by their rules.
-    pub roles: BTreeMap<String, (Json, Json)>,
-    /// The plural of each kind that it defines, by group and kind.
-    pub plurals: BTreeMap<(String, String), String>,
-    pub makes_pods: bool,
-    /// Some field of the resource reaches the tolerations or the affinity of a pod.
-    pub places_pods: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Making {
-    Template,
-    Hook,
-    CrdFolder,
-}
 
 pub(super) struct Watcher<'a> {
     served: &'a Served<'a>,
@@ -49,10 +25,6 @@ pub(super) struct Watcher<'a> {
     first_refusal: Option<Error>,
     is_ever_accepted: bool,
     usage: Usage,
-}
-
-fn guesses(case: &Case) -> impl Iterator<Item = &Setting> {
-    case.settings.iter().filter(|setting| setting.is_guess)
 }
 
 fn empties_a_list(setting: &Setting) -> bool {
@@ -87,7 +59,7 @@ impl<'a> Watcher<'a> {
         trial.reads.missing_files.iter().for_each(|file| self.judge_file(trial, file));
         let mut is_worth_comparing = trial.draws_more_than(judged);
         for object in trial.new_objects(judged) {
-            self.note_usage(trial, judged, object);
+            self.usage.note(self.served, trial, object);
             if !object.is_crd_file {
                 self.judge_object(trial, object);
             }
@@ -162,7 +134,7 @@ impl<'a> Watcher<'a> {
                 return drop(self.findings.insert(format!("sample {:?}", case.sample), finding));
             }
             ErrorClass::InvalidOutput | ErrorClass::Other
-                if !trial.is_refused() && self.is_the_charts_fault(trial, error) =>
+                if !trial.is_refused() && is_the_charts_fault(trial, error, self.sources) =>
             {
                 let help = match error.class() {
                     ErrorClass::InvalidOutput => "check the indentation and the quotes of what this line writes",
@@ -184,63 +156,23 @@ impl<'a> Watcher<'a> {
         self.keep(format!("error {:?}", error.location()), finding, trial, &shows);
     }
 
-    fn is_the_charts_fault(&self, trial: &Trial, error: &Error) -> bool {
-        let nil_path = error.of_template().and_then(|error| error.nil_path()).unwrap_or_default();
-        let is_nil_value = nil_path.starts_with(".Values.") && error.to_string().contains("nil pointer");
-        let file = error.location().and_then(|(file, _)| self.sources.part(file));
-        // On a real cluster the lookup may find something.
-        let follows_lookup = !trial.lookups.is_empty() && file.is_some_and(|file| file.text().contains("lookup"));
-        if follows_lookup && error.class() == ErrorClass::Other && !is_nil_value {
-            return false;
-        }
-        let is_last_guessed = trial.case.settings.last().is_some_and(|setting| setting.is_guess);
-        let is_plain = |setting: &Setting| !setting.value.is_array() && !setting.value.is_object();
-        let is_in_nil_path =
-            |setting: &Setting| setting.path.keys().next_back().is_none_or(|key| nil_path.contains(key));
-        match error.class() {
-            _ if guesses(&trial.case).next().is_none() => true,
-            _ if is_last_guessed && !trial.fails_in_any_shape => false,
-            ErrorClass::InvalidOutput => {
-                trial.case.settings.iter().rev().skip(1).all(|earlier| !earlier.is_guess || is_plain(earlier))
-            }
-            _ => is_nil_value && !guesses(&trial.case).any(is_in_nil_path),
-        }
-    }
-
     fn judge_file(&mut self, trial: &Trial, file: &MissingFile) {
         let identity = format!("file {} {:?}", file.name, file.site);
         let Some(part) = self.sources.part(&file.site.file).filter(|_| !self.findings.contains_key(&identity)) else {
             return;
         };
-        let source = part.text();
-        let action = source.get(..file.site.offset).and_then(|before| before.rsplit("{{").next()).unwrap_or_default();
-        let is_tested = |action: &str| {
-            ["if ", "else ", "with "].iter().any(|word| action.trim_start_matches(['-', ' ']).starts_with(word))
-        };
-        let rest = source.get(file.site.offset..).and_then(|rest| rest.split("}}").next()).unwrap_or_default();
-        let is_tested_elsewhere = source.split("{{").any(|other| {
-            is_tested(other) && other.split("}}").next().is_some_and(|test| test.contains(&format!("\"{}", file.name)))
-        });
-        let has_fallback =
-            action.contains("default") || rest.contains("default") || file.is_pattern && action.contains(":=");
-        if file.name.is_empty()
-            || file.name.contains(MADE_UP)
-            || is_tested(action)
-            || is_tested_elsewhere
-            || has_fallback
-        {
+        if file.name.is_empty() || file.name.contains(MADE_UP) || is_optional(file, &part.text()) {
             return;
         }
         let Some(place) = self.sources.site(&file.site) else { return };
         let help = "add it to the chart, and see that .helmignore does not drop it";
-        let finding = match file.is_pattern {
-            true => Rule::MissingFile.warning(place, format!("no file of the chart matches {}", file.name), help),
-            false => Rule::MissingFile.error(
-                place,
-                format!("the chart has no file {}, so it reads as empty", file.name),
-                help,
-            ),
+        let message = match file.is_pattern {
+            true => format!("no file of the chart matches {}", file.name),
+            false => format!("the chart has no file {}, so it reads as empty", file.name),
         };
+        // A folder that is always read may be there for users to fill, but one behind a switch is what it turns on.
+        let finding = Rule::MissingFile.error(place, message, help);
+        let finding = finding.error_if(!file.is_pattern || !trial.case.settings.is_empty());
         self.keep(identity, finding, trial, &|other| other.reads.missing_files.contains(file));
     }
 
@@ -323,60 +255,6 @@ impl<'a> Watcher<'a> {
                 &shows,
             );
         }
-    }
-
-    fn note_usage(&mut self, trial: &Trial, parent: Option<&Trial>, object: &Object) {
-        let (id, json) = (ObjectId::of(&object.json), &object.json);
-        if [&id.group, &id.kind].iter().any(|name| name.contains(MADE_UP))
-            || id.kind.is_empty()
-            || !object::is_served(text(&json["apiVersion"]), &id.kind)
-        {
-            return;
-        }
-        let resource = || self.served.resource(trial.case.spec.clone());
-        let making = match object {
-            Object { is_crd_file: true, .. } => Making::CrdFolder,
-            Object { hook_events, .. } if !hook_events.is_empty() => Making::Hook,
-            _ => Making::Template,
-        };
-        if id.is_crd() {
-            let names = &json["spec"]["names"];
-            self.usage.plurals.insert(
-                (text(&json["spec"]["group"]).into(), text(&names["kind"]).into()),
-                text(&names["plural"]).into(),
-            );
-        }
-        if ["Role", "ClusterRole"].contains(&id.kind.as_str()) && guesses(&trial.case).next().is_none() {
-            self.usage.roles.entry(json["rules"].to_string()).or_insert_with(|| (json.clone(), resource()));
-        }
-        if has_pods(json) {
-            let is_placing = |setting: &Setting| {
-                let name = setting.path.to_string().to_lowercase();
-                name.contains("toleration") || name.contains("affinity")
-            };
-            self.usage.makes_pods = true;
-            self.usage.places_pods |= parent.is_some() && trial.case.settings.last().is_some_and(is_placing);
-        }
-        self.usage.kinds.entry((id.group, id.kind, making)).or_insert_with(resource);
-    }
-}
-
-fn may_come_from_a_guess(violation: &Violation, object: &Json) -> bool {
-    let holder = violation.steps.split_last().map_or(&[][..], |(_, holder)| holder);
-    let holder = holder.iter().fold(object, |outer, step| {
-        step.parse().ok().and_then(|index: usize| outer.get(index)).unwrap_or(&outer[step])
-    });
-    let is_made_up = |value: &Json| value.to_string().contains(MADE_UP);
-    match violation.fault {
-        Fault::Unserved => false,
-        Fault::Missing | Fault::WrongValue => true,
-        Fault::WrongType => {
-            violation.value == ""
-                || is_made_up(&violation.value)
-                || violation.field().contains(MADE_UP)
-                || !violation.cause.contains(", not")
-        }
-        Fault::Inconsistent => is_made_up(holder) || !violation.cause.contains("no volume") || is_made_up(object),
     }
 }
 

@@ -7,7 +7,7 @@ use opwright_project::Document;
 use opwright_project::rights::{Right, Rights, Target};
 use serde_json::json;
 
-use crate::input::Unit;
+use crate::input::{Layout, Unit};
 use crate::{Finding, Json, Place, Report, Rule, listed};
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
@@ -76,6 +76,12 @@ impl Grants {
             if is_unknown || bound[before..].iter().any(|(role, _)| role.object["aggregationRule"].is_object()) {
                 return None;
             }
+        }
+        // A project may leave its bindings to whatever installs it.
+        if bound.is_empty() && unit.layout == Layout::Project {
+            let is_for_people = |name: &str| ["editor", "viewer", "admin"].iter().any(|word| name.contains(word));
+            let own = roles.iter().filter(|role| !is_for_people(role.name()));
+            bound.extend(own.map(|role| (*role, role.kind() == "ClusterRole")));
         }
         let (largest, _) = bound
             .iter()

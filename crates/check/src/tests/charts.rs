@@ -90,6 +90,23 @@ fn a_setting_that_breaks_the_render_is_found() {
 }
 
 #[test]
+fn a_block_that_forgets_the_root_fails_whatever_the_value() {
+    let folder = Folder::helm_project();
+    folder.edit(SERVER_FILE, "toYaml . |", "toYaml .Values.tolerations |");
+    folder.finds(Rule::RenderError, "server.yaml:11", "when tolerations is set");
+}
+
+#[test]
+fn a_pattern_behind_a_switch_must_match_a_file() {
+    let folder = Folder::helm_project();
+    folder
+        .edit(BOARD_FILE, "\ndata:", "\n{{ range $name, $_ := .Files.Glob \"boards/*\" }}{{ end }}\ndata:")
+        .is_silent();
+    let finding = folder.edit(BOARD_FILE, "boards/*", "panels/*").finds(Rule::MissingFile, "board.yaml:5", "panels/*");
+    assert_eq!(finding.severity, Severity::Error);
+}
+
+#[test]
 fn a_deliberate_refusal_is_no_defect() {
     let refusal = r#"{{ if eq .Values.board.theme "dark" }}{{ fail "not yet" }}{{ end }}apiVersion"#;
     Folder::helm_project()

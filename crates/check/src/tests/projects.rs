@@ -71,6 +71,13 @@ fn a_right_that_only_a_switch_needs_is_named_with_its_verbs() {
 }
 
 #[test]
+fn a_role_without_a_binding_is_taken_for_the_operators() {
+    let folder = Folder::helm_project();
+    folder.write(ROLE_FILE, ROLE.split("---").next().unwrap()).is_silent();
+    folder.edit(ROLE_FILE, " patch,", "").finds(Rule::MissingRbac, "role.yaml:4", "may not patch deployments.apps");
+}
+
+#[test]
 fn a_right_that_the_chart_grants_must_be_held() {
     let folder = Folder::helm_project();
     let role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: a}\nrules: [{apiGroups: [''], resources: [pods], verbs: [get]}]";
@@ -87,7 +94,7 @@ fn a_right_that_the_chart_grants_must_be_held() {
 fn a_project_on_opwright_is_held_to_opwrights_needs() {
     let folder = Folder::helm_project();
     folder.edit("Dockerfile", "quay.io/operator-framework/helm-operator:v1.38.0", "opwright:1");
-    folder.edit(ROLE_FILE, "patch, watch", "patch, update, watch").is_silent();
+    folder.is_silent();
     folder.edit(ROLE_FILE, "apps/status], verbs: ['*']", "apps/status], verbs: [get, list, watch, update]");
     assert!(folder.report().findings.iter().any(|finding| finding.message.contains("may not patch apps.example.com")));
 }
