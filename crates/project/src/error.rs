@@ -12,9 +12,9 @@ pub enum Error {
     #[error(transparent)]
     Invalid(#[from] Diagnostic),
     #[error("{}", .0.report())]
-    Watches(#[from] watches::Error),
+    Watches(watches::Error),
     #[error("{}", .0.report())]
-    Chart(#[from] opwright_chart::Error),
+    Chart(opwright_chart::Error),
     #[error("there is no {}: name the folder of an operator project, or start one with `opwright init`", .0.display())]
     NoProject(PathBuf),
     #[error("{} watches {watched}, but there is no CRD for it in {places}", file.display())]
@@ -32,6 +32,19 @@ pub enum Error {
     PolicyFile(#[from] opwright_operator::PolicyError),
     #[error("the operator's own pod breaks the policy: {0}")]
     Policy(#[from] opwright_manifest::ShapeError),
+}
+
+// Not `#[from]`: a report holds its causes already, and they would be told twice.
+impl From<watches::Error> for Error {
+    fn from(error: watches::Error) -> Self {
+        Self::Watches(error)
+    }
+}
+
+impl From<opwright_chart::Error> for Error {
+    fn from(error: opwright_chart::Error) -> Self {
+        Self::Chart(error)
+    }
 }
 
 impl Error {
