@@ -11,14 +11,21 @@ use opwright_chart::{ErrorClass, RENDER_STACK_BYTES, ValuePath};
 use crate::choices::Choice;
 use crate::{Case, Json, Setting, Subject, Trial, schema, values};
 
+/// How many guesses share a render.
+const MAX_TOGETHER: usize = 16;
+
 /// A trial that others grow from.
 pub(crate) struct Parent {
     pub trial: Trial,
     pub merged: Json,
 }
 
+pub(crate) type Guess = (ValuePath, Vec<Json>);
+
 pub(crate) enum Change {
     Value(ValuePath, Choice),
+    /// Guesses that seldom lead anywhere, tried in one render. Each has its shapes, of which the first is used.
+    Together(Vec<Guess>),
     Api(String),
     Upgrade,
 }
@@ -61,13 +68,45 @@ pub(crate) fn run_all(subject: &Subject, jobs: &[Job], deadline: Option<Instant>
     trials
 }
 
+/// Joins the jobs of one parent that only put one text or number in the place of another. Numbers stay among
+/// themselves, because a made-up text could hide what is wrong with one.
+pub(crate) fn joined(jobs: Vec<Job>) -> Vec<Job> {
+    let Some(parent) = jobs.first().map(|job| job.parent.clone()) else { return jobs };
+    let (mut all, mut numbers, mut texts) = (Vec::new(), Vec::new(), Vec::new());
+    for job in jobs {
+        let Change::Value(path, Choice::Guess(shapes)) = &job.change else {
+            all.push(job);
+            continue;
+        };
+        match values::get(&parent.merged, &path.0) {
+            Some(Json::Number(number)) if number.as_f64() != Some(0.0) => numbers.push((path.clone(), shapes.clone())),
+            Some(Json::String(text)) if !text.is_empty() => texts.push((path.clone(), shapes.clone())),
+            _ => all.push(job),
+        }
+    }
+    let groups = numbers.chunks(MAX_TOGETHER).chain(texts.chunks(MAX_TOGETHER));
+    all.extend(groups.map(|guesses| Job::of_guesses(&parent, guesses)));
+    all
+}
+
 impl Job {
+    pub fn of_guesses(parent: &Arc<Parent>, guesses: &[Guess]) -> Self {
+        let change = match guesses {
+            [(path, shapes)] => Change::Value(path.clone(), Choice::Guess(shapes.clone())),
+            _ => Change::Together(guesses.to_vec()),
+        };
+        Self { parent: parent.clone(), change }
+    }
+
     fn run(&self, subject: &Subject) -> Trial {
         let parent = &self.parent.trial;
         let mut case = parent.case.clone();
         match &self.change {
-            Change::Value(path, Choice::Known(value)) => case = self.with(subject, path, value, false),
+            Change::Value(path, Choice::Known(value)) => self.set(&mut case, subject, path, value, false),
             Change::Value(path, Choice::Guess(shapes)) => return self.guess(subject, path, shapes),
+            Change::Together(guesses) => {
+                guesses.iter().for_each(|(path, shapes)| self.set(&mut case, subject, path, &shapes[0], true));
+            }
             Change::Api(api) => case.apis.push(api.clone()),
             Change::Upgrade => case.is_upgrade = true,
         }
@@ -79,7 +118,9 @@ impl Job {
         let parent = Some(&self.parent.trial);
         let mut failed: Vec<Trial> = Vec::new();
         for shape in shapes {
-            let trial = subject.run(self.with(subject, path, shape, true), parent);
+            let mut case = self.parent.trial.case.clone();
+            self.set(&mut case, subject, path, shape, true);
+            let trial = subject.run(case, parent);
             // Another shape does not help where a template is missing, or against the chart's own checks.
             let is_final = |error: &opwright_chart::Error| {
                 error.class() == ErrorClass::MissingTemplate
@@ -103,8 +144,7 @@ impl Job {
         best
     }
 
-    fn with(&self, subject: &Subject, path: &ValuePath, value: &Json, is_guess: bool) -> Case {
-        let mut case = self.parent.trial.case.clone();
+    fn set(&self, case: &mut Case, subject: &Subject, path: &ValuePath, value: &Json, is_guess: bool) {
         let mut spec = Json::from(std::mem::take(&mut case.spec));
         values::set(&mut spec, &self.parent.merged, &path.0, value);
         let is_completed =
@@ -113,6 +153,5 @@ impl Job {
             case.spec = spec;
         }
         case.settings.push(Setting { path: path.clone(), value: value.clone(), is_guess: is_guess || is_completed });
-        case
     }
 }

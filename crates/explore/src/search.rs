@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use opwright_chart::{Site, ValuePath, ValueRead};
 
 use crate::choices::{Choice, Clues};
-use crate::job::{Change, Job, Parent, run_all, with_render_stack};
+use crate::job::{Change, Job, Parent, joined, run_all, with_render_stack};
 use crate::schema::{self, Slot};
 use crate::{Case, Json, MADE_UP, Map, Setting, Subject, Trial, apis, values};
 
@@ -16,7 +16,7 @@ const MAX_SETTINGS: usize = 12;
 /// How often the search tries to get past the error at one place.
 const MAX_REPAIRS: usize = 4;
 /// In how many different surroundings one switch is turned.
-const MAX_TURNS: usize = 6;
+const MAX_TURNS: usize = 4;
 /// Renders that run side by side before their results are looked at. It does not depend on the machine, so that
 /// the results do not either.
 const BATCH: usize = 32;
@@ -130,19 +130,23 @@ impl Search<'_> {
     fn take(&mut self, trial: Trial, job: Option<&Job>, visit: &mut Visitor) {
         let parent = job.map(|job| &job.parent.trial);
         self.found.trials += 1;
+        let fresh: Vec<usize> =
+            (0..trial.reads.values.len()).filter(|&index| self.is_fresh(&trial.reads.values[index])).collect();
+        // Halving finds the guess that led somewhere.
+        if let Some(Job { parent: from, change: Change::Together(guesses) }) = job
+            && (trial.new_errors(parent).next().is_some() || !fresh.is_empty())
+        {
+            let halves = guesses.chunks(guesses.len().div_ceil(2));
+            return self.queue.extend(halves.map(|half| Job::of_guesses(from, half)));
+        }
         visit(&trial, parent);
-        if let Some(Job { parent, change: Change::Value(path, _) }) = job {
-            self.found.fields.entry(path.clone()).or_default().was_changed = true;
-            if trial.differs_from(&parent.trial) {
-                self.found.fields.entry(path.clone()).or_default().changes_output = true;
-            }
+        if let Some(job) = job {
+            self.note_effect(job, trial.differs_from(&job.parent.trial));
         }
         let is_bad_guess = trial.case.settings.last().is_some_and(|setting| setting.is_guess)
             && trial.new_errors(parent).next().is_some();
         let is_dead_end = trial.is_refused() || is_bad_guess;
         let needs_repair = self.needs_repair(&trial, parent);
-        let fresh: Vec<usize> =
-            (0..trial.reads.values.len()).filter(|&index| self.is_fresh(&trial.reads.values[index])).collect();
         let has_new_api = trial.reads.missing_apis.iter().any(|api| !self.apis.contains(api));
         if fresh.is_empty() && !needs_repair && !has_new_api && parent.is_some() {
             return;
@@ -161,7 +165,15 @@ impl Search<'_> {
         if is_dead_end {
             return;
         }
-        fresh.iter().for_each(|&index| self.expand(&grown, &reads.values[index]));
+        let (mut changes, mut inner_changes) = (Vec::new(), Vec::new());
+        for &index in &fresh {
+            changes.extend(self.expand(&grown, &reads.values[index]));
+        }
+        for &index in &fresh {
+            inner_changes.extend(self.open(&grown, &reads.values[index]));
+        }
+        self.queue.extend(joined(changes));
+        self.last_queue.extend(joined(inner_changes));
         for api in &reads.missing_apis {
             let group = api.split('/').next().unwrap_or_default();
             if self.apis.insert(api.clone()) && group.contains('.') && !apis::is_built_in_group(group) {
@@ -170,6 +182,20 @@ impl Search<'_> {
         }
         if parent.is_none() {
             self.last_queue.push_back(Job { parent: grown.clone(), change: Change::Upgrade });
+        }
+    }
+
+    /// Of guesses that were tried together, only the lack of an effect can be put down to each.
+    fn note_effect(&mut self, job: &Job, has_effect: bool) {
+        let paths: Vec<&ValuePath> = match &job.change {
+            Change::Value(path, _) => vec![path],
+            Change::Together(guesses) if !has_effect => guesses.iter().map(|(path, _)| path).collect(),
+            _ => Vec::new(),
+        };
+        for path in paths {
+            let field = self.found.fields.entry(path.clone()).or_default();
+            field.was_changed = true;
+            field.changes_output |= has_effect;
         }
     }
 
@@ -218,23 +244,25 @@ impl Search<'_> {
         }
     }
 
-    fn expand(&mut self, parent: &Arc<Parent>, read: &ValueRead) {
+    fn expand(&mut self, parent: &Arc<Parent>, read: &ValueRead) -> Vec<Job> {
         self.sites.entry(read.path.clone()).or_default().extend(read.sites.iter().cloned());
         let path = values::as_users_write(&read.path, &parent.merged);
-        let jobs = self.untried(parent, &path, &read.compared_with, MAX_TURNS);
-        self.queue.extend(jobs);
+        self.untried(parent, &path, &read.compared_with, MAX_TURNS)
+    }
+
+    /// The changes inside a value that is used whole.
+    fn open(&mut self, parent: &Arc<Parent>, read: &ValueRead) -> Vec<Job> {
         if !read.is_used_whole || !self.opened.insert(read.path.clone()) {
-            return;
+            return Vec::new();
         }
+        let path = values::as_users_write(&read.path, &parent.merged);
         let given = values::get(&parent.merged, &path.0).map(|value| values::leaves(value, &path));
         let described = match self.subject.schema.map(|described| schema::slot(described, &path)) {
             Some(Slot::Described(described)) => schema::leaves(described, &path),
             _ => Vec::new(),
         };
-        for leaf in given.into_iter().flatten().chain(described).filter(|leaf| leaf.keys().all(|key| key != MADE_UP)) {
-            let jobs = self.untried(parent, &values::as_users_write(&leaf, &parent.merged), &[], 1);
-            self.last_queue.extend(jobs);
-        }
+        let leaves = given.into_iter().flatten().chain(described).filter(|leaf| leaf.keys().all(|key| key != MADE_UP));
+        leaves.flat_map(|leaf| self.untried(parent, &values::as_users_write(&leaf, &parent.merged), &[], 1)).collect()
     }
 
     /// A known value may act differently at each place that reads it, so it is tried up to `turns` times.

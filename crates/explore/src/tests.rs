@@ -43,6 +43,10 @@ fn objects_behind_any_kind_of_switch_are_reached() {
         ("a: {b: false, c: {d: false}}", "{{ with .Values.a }}{{ if and .b .c.d }}"),
         ("mode: one", r#"{{ $mode := .Values.mode }}{{ if eq $mode "two" }}"#),
         ("mode: ''", r#"{{ if has .Values.mode (list "two" "three") }}"#),
+        (
+            "{a: one, b: two, c: three}",
+            r#"{{ $_ := list .Values.a .Values.c }}{{ if and (ne .Values.b "two") .Values.d }}"#,
+        ),
         ("hosts: []", "{{ range .Values.hosts }}{{ if .tls }}"),
         ("", "{{ if (.Values.a).b }}"),
         ("a: {}", r#"{{ if dig "b" "enabled" false .Values.a }}"#),

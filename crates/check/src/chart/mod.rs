@@ -149,7 +149,11 @@ pub(crate) fn load_failure(path: &Path, error: &opwright_chart::Error, fallback:
         let in_chart = opened.as_ref().and_then(|chart| Sources::of(chart).line(file, line));
         in_chart.unwrap_or_else(|| Place { line, ..Place::whole(file) })
     });
-    let rule = if error.of_template().is_some() { Rule::RenderError } else { Rule::Unreadable };
+    let rule = match error.of_template() {
+        Some(_) => Rule::RenderError,
+        None if path.is_dir() && !path.join("Chart.yaml").exists() => Rule::MissingFile,
+        None => Rule::Unreadable,
+    };
     rule.error(
         place.unwrap_or(fallback),
         format!("the chart cannot be loaded: {}", sources::cause(error)),

@@ -88,7 +88,7 @@ fn search(folder: &Path, depth: usize, rest: &mut Unit, units: &mut Vec<Unit>, r
     // The base that kustomize completes into a bundle's file is not a bundle.
     let is_bundle = name_of(folder) != "bases"
         && listing.files.iter().any(|file| name_of(file).contains("clusterserviceversion") && is_manifest(file));
-    let mut bundle = Unit { root: folder.to_owned(), ..Unit::default() };
+    let mut bundle = Unit { root: folder.to_owned(), is_folder: true, ..Unit::default() };
     let unit = if is_bundle { &mut bundle } else { &mut *rest };
     listing.files.iter().filter(|file| is_manifest(file)).for_each(|file| unit.add_file(file, report));
     units.extend(is_bundle.then_some(bundle));
