@@ -22,6 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: valkey
+          {{- /* opwright-ignore: dead-field -- users choose the version, but not whose image runs */}}
           image: {{ printf "%s:%s" .Values.repository .Values.version | quote }}
           command: [valkey-server, /etc/valkey/valkey.conf, --requirepass, $(PASSWORD)]
           env:
