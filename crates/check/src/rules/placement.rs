@@ -23,6 +23,7 @@ const PLACING_WORDS: [&str; 15] = [
     "helmvalues",
     "deploymentspec",
 ];
+const LOOKALIKES: [&str; 5] = ["image", "nameoverride", "replacement", "dispatch", "sessionaffinity"];
 /// Beside an image, these show that the image is run.
 const POD_FIELDS: [&str; 5] = ["imagepullpolicy", "pullpolicy", "replicas", "replicacount", "resources"];
 /// How deep in `spec` the signs of a pod are looked for.
@@ -61,9 +62,8 @@ fn can_place_inside(schema: &Json) -> bool {
     };
     let places = |(name, inner): (&String, &Json)| {
         let name = name.to_ascii_lowercase().replace(['_', '-'], "");
-        let is_image = name.contains("image");
-        let is_named_so =
-            PLACING_WORDS.iter().any(|word| name.contains(word)) && !is_image && !name.ends_with("nameoverride");
+        let is_lookalike = LOOKALIKES.iter().any(|word| name.contains(word)) || inner["type"] == "boolean";
+        let is_named_so = PLACING_WORDS.iter().any(|word| name.contains(word)) && !is_lookalike;
         is_named_so || !is_other(&name) && can_place(inner)
     };
     properties(schema).any(places)

@@ -80,7 +80,8 @@ fn a_crd_that_runs_an_image_needs_a_way_to_place_it() {
         "size: {type: string}",
     );
     folder.finds(Rule::NoPlacement, "apps.yaml:3", "`image` and `replicas`");
-    folder.edit("apps.yaml", "size: {type: string}", "podTemplate: {type: object}").is_silent();
+    folder.edit("apps.yaml", "size:", "replacement:").finds(Rule::NoPlacement, "apps.yaml:3", "App makes pods");
+    folder.edit("apps.yaml", "replacement: {type: string}", "podTemplate: {type: object}").is_silent();
 }
 
 #[test]
