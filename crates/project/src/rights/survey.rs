@@ -109,7 +109,9 @@ impl Survey {
             (RBAC, "Role") => self.granted_in_namespace.extend(granted_by(object)),
             (RBAC, "ClusterRole") => {
                 self.granted_in_cluster.extend(granted_by(object));
-                self.aggregates_roles |= object["aggregationRule"]["clusterRoleSelectors"].is_array();
+                // That takes the widest right there is, so a selector that was only made up does not count.
+                let selectors = &object["aggregationRule"]["clusterRoleSelectors"];
+                self.aggregates_roles |= selectors.is_array() && !is_unknown(&selectors.to_string());
             }
             (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
                 let (kind, name) = (text(&object["roleRef"]["kind"]), text(&object["roleRef"]["name"]));

@@ -84,6 +84,16 @@ fn a_kind_that_only_a_turned_switch_shows_is_found() {
 }
 
 #[test]
+fn escalation_is_allowed_only_for_an_aggregation_that_the_chart_spells_out() {
+    let role = "{{ with .Values.selectors }}\napiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\n\
+                aggregationRule: {clusterRoleSelectors: {{ toJson . }} }\n{{ end }}";
+    let with = |values| Folder::with_chart(&[("templates/a.yaml", role), ("values.yaml", values)]);
+    let escalate = ["escalate clusterroles.rbac.authorization.k8s.io"];
+    assert_rights(&with("selectors: [{matchLabels: {a: b}}]"), &escalate, &[]);
+    assert_rights(&with("selectors: []"), &[], &escalate);
+}
+
+#[test]
 fn lookups_crds_and_subcharts_count() {
     let folder = Folder::with_chart(&[
         ("templates/_a.tpl", r#"{{ define "a" }}{{ lookup "v1" "Service" "" "" }}{{ end }}"#),
