@@ -19,7 +19,8 @@ fn check(schema: &Json, at: &At, found: &mut Violations) {
     let fits = match text(&schema["type"]) {
         "object" => value.is_object(),
         "array" => value.is_array(),
-        "string" => value.is_string(),
+        // The API server lets a list through where a string has a format, such as `byte`.
+        "string" => value.is_string() || value.is_array() && schema["format"].is_string(),
         "boolean" => value.is_boolean(),
         "number" => value.is_number(),
         "integer" => is_whole,
