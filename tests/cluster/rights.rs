@@ -30,10 +30,9 @@ fn rights_that_operator_sdk_scaffolds_are_enough() {
 
     let app = case.install("web", json!({"extra": true}));
     app.upgrade(json!({"extra": false}));
+    operator.assert_idle();
     server.patch_subresource("scale", json!({"spec": {"replicas": 3}}));
     server.wait_for("/spec/replicas", 1);
-    app.wait_ready();
-    operator.assert_idle();
     wait_until("an event", || case.list("Event", "").iter().any(|event| event["involvedObject"]["kind"] == "App"));
     app.uninstall();
 

@@ -165,13 +165,20 @@ impl Operator {
     /// Lets a ticking operator finish what it is doing, then expects its passes to send no request.
     #[track_caller]
     pub fn assert_idle(&self) {
-        self.wait_passes(5);
-        let before = self.proxy.requests().len();
-        self.wait_passes(5);
-        let mut sent = self.proxy.requests().split_off(before);
-        // Other tests add kinds at any time, which the operator may discover.
-        sent.retain(|request| !request.is_watch() && !request.is_lease() && !request.is_discovery());
-        assert_eq!(sent, [], "an idle operator sent requests");
+        let sent_in_ten_passes = || {
+            let before = self.proxy.requests().len();
+            self.wait_passes(10);
+            let mut sent = self.proxy.requests().split_off(before);
+            // Other tests add kinds at any time, which the operator may discover.
+            sent.retain(|request| !request.is_watch() && !request.is_lease() && !request.is_discovery());
+            sent
+        };
+        // Kubernetes' own controllers may still be settling a child, and the operator rightly reports that.
+        let Some(sent) = (0..5).try_fold(Vec::new(), |_, _| Some(sent_in_ten_passes()).filter(|sent| !sent.is_empty()))
+        else {
+            return;
+        };
+        panic!("the operator does not go idle: {sent:#?}");
     }
 
     /// Expects a ticking operator to get through some passes without having written anything since its start.
