@@ -117,8 +117,8 @@ fn packaged_charts_and_subcharts_render_as_by_helm() {
 #[test]
 fn links_are_followed_as_by_helm() {
     let (folder, _) = unpack("files.txt");
-    write(&folder.path().join("shared/linked.yaml"), "\u{FEFF}kind: Linked\r\n");
-    symlink("../../shared", folder.path().join("chart/templates/shared")).unwrap();
+    write(&folder.path().join("common/linked.yaml"), "\u{FEFF}kind: Linked\r\n");
+    symlink("../../common", folder.path().join("chart/templates/shared")).unwrap();
     symlink("a", folder.path().join("chart/f/link")).unwrap();
     assert_same(folder.path(), HELMS[0], "rel chart", "", 0);
     symlink("nowhere", folder.path().join("chart/dangling")).unwrap();

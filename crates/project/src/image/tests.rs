@@ -19,8 +19,8 @@ fn files_in(layer: &Blob) -> Vec<String> {
 #[test]
 fn the_image_has_what_the_chart_reads_and_nothing_else_from_the_folder() {
     let folder = Folder::with_chart(&[(".helmignore", "*.key"), ("tls.key", "secret")]);
-    folder.write(".env", "secret").write("shared/dashboard.json", "{}");
-    std::os::unix::fs::symlink("../../shared", folder.path("helm-charts/widget/files")).unwrap();
+    folder.write(".env", "secret").write("common/dashboard.json", "{}");
+    std::os::unix::fs::symlink("../../common", folder.path("helm-charts/widget/files")).unwrap();
     folder.write("watches.yaml", &WATCH.replace("chart: ", "chart: /opt/helm/"));
     let expected = [
         "PROJECT",
