@@ -37,6 +37,10 @@ impl Clues<'_> {
             return allowed.iter().filter(is_other).take(MAX_ENUM_VALUES).cloned().map(Choice::Known).collect();
         }
         if self.type_name() == "boolean" {
+            // A tag that is off may take away a library, which nobody would ask for.
+            if self.path.keys().next() == Some("tags") {
+                return Vec::from_iter((*self.current == false).then_some(Choice::Known(json!(true))));
+            }
             let is_unset = !self.current.is_boolean();
             let flags = [json!(true), json!(false)].into_iter().filter(|flag| flag != self.current);
             return flags.take(if is_unset { 2 } else { 1 }).map(Choice::Known).collect();

@@ -107,6 +107,16 @@ fn a_pattern_behind_a_switch_must_match_a_file() {
 }
 
 #[test]
+fn a_library_is_not_switched_off_by_its_tag() {
+    let folder = Folder::helm_project();
+    let dependency = "dependencies: [{name: lib, version: 1.0.0, tags: [lib]}], name:";
+    folder.remove("helm-charts/app/templates/_names.tpl").edit("helm-charts/app/Chart.yaml", "name:", dependency);
+    folder.write("helm-charts/app/charts/lib/Chart.yaml", "{apiVersion: v2, name: lib, version: 1.0.0, type: library}");
+    folder.write("helm-charts/app/charts/lib/templates/_names.tpl", r#"{{ define "board.name" }}board{{ end }}"#);
+    folder.is_silent();
+}
+
+#[test]
 fn a_deliberate_refusal_is_no_defect() {
     let refusal = r#"{{ if eq .Values.board.theme "dark" }}{{ fail "not yet" }}{{ end }}apiVersion"#;
     Folder::helm_project()
