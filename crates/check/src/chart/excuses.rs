@@ -69,7 +69,7 @@ pub(super) fn may_come_from_a_guess(violation: &Violation, object: &Json) -> boo
     });
     let is_made_up = |value: &Json| value.to_string().contains(MADE_UP);
     match violation.fault {
-        Fault::Unserved => false,
+        Fault::Unserved => violation.cause.contains(MADE_UP),
         Fault::Missing | Fault::WrongValue => true,
         Fault::WrongType => {
             violation.value == ""

@@ -117,6 +117,13 @@ fn a_library_is_not_switched_off_by_its_tag() {
 }
 
 #[test]
+fn a_made_up_value_that_is_only_passed_on_is_no_defect() {
+    let folder = Folder::helm_project();
+    folder.edit(CRD_FILE, "  image:", "  workload: {type: string}\n              image:");
+    folder.edit(SERVER_FILE, "kind: Deployment", r#"kind: {{ .Values.workload | default "Deployment" }}"#).is_silent();
+}
+
+#[test]
 fn a_deliberate_refusal_is_no_defect() {
     let refusal = r#"{{ if eq .Values.board.theme "dark" }}{{ fail "not yet" }}{{ end }}apiVersion"#;
     Folder::helm_project()
