@@ -159,7 +159,7 @@ fn operate(args: Args) -> anyhow::Result<()> {
     for warning in &watches.warnings {
         tracing::warn!("{}", warning.summary());
     }
-    Ok(opwright_operator::run(watches.entries, settings)?)
+    Ok(opwright_operator::run(watches.entries, Vec::new(), settings)?)
 }
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -63,7 +63,7 @@ impl HelmKind {
         uid: &str,
         edit: impl Fn(&Subject) -> Option<Json>,
     ) -> Result<(), Error> {
-        let client = &self.shared.client;
+        let client = &self.host.client;
         let mut known = self.subject(name);
         let mut attempt = 1;
         loop {

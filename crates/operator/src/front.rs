@@ -21,7 +21,7 @@ pub(crate) struct ResourceFront<'a> {
 impl Front for ResourceFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
         let overrides = self.overrides.clone()?;
-        let policies = self.kind.shared.policies.governing(namespaces).await?;
+        let policies = self.kind.host.policies.governing(namespaces).await?;
         Ok(Shape::new(overrides, self.kind.watch.pod_paths.clone(), policies))
     }
 
@@ -30,7 +30,7 @@ impl Front for ResourceFront<'_> {
     }
 
     fn rollout_slot(&self) -> Instant {
-        self.kind.shared.policies.rollout_slot()
+        self.kind.host.policies.rollout_slot()
     }
 
     async fn announce(&self, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
@@ -42,7 +42,7 @@ impl Front for ResourceFront<'_> {
     }
 
     async fn published_manifest(&self) -> Result<String, Error> {
-        let resource = self.kind.shared.client.get(&self.kind.resource, self.name, Detail::Full).await?;
+        let resource = self.kind.host.client.get(&self.kind.resource, self.name, Detail::Full).await?;
         Ok(text(&resource.unwrap_or_default()["status"]["deployedRelease"]["manifest"]).to_owned())
     }
 }

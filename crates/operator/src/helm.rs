@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opwright_cluster::{Cache, Client, Detail, Name, Query, Resource, Subscription, Waker};
-use opwright_engine::{Metrics, Outcome, Queue, Reconciler};
+use opwright_cluster::{Cache, Detail, Name, Query, Resource, Subscription, Waker};
+use opwright_engine::{Outcome, Queue, Reconciler};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION};
-use opwright_release::{Failure, Pass, Releases, Report, Step, Target};
+use opwright_release::{Failure, Pass, Report, Step, Target};
 use serde_json::Value as Json;
 use tracing::Instrument;
 
-use crate::Serving;
+use crate::Host;
 use crate::annotations::VALUES_FROM;
 use crate::front::ResourceFront;
 use crate::inputs::Spec;
-use crate::policy::Policies;
 use crate::status::Written;
 use crate::subject::{Share, Subject, Subjects, operator_label};
 use crate::values_from::{Reference, ReferenceError, Referenced};
@@ -23,18 +22,8 @@ use crate::watches::Watch;
 /// For a write to the resource itself, or a read of its references, that failed.
 const RETRY: Duration = Duration::from_secs(2);
 
-pub(crate) struct Shared {
-    pub client: Client,
-    pub releases: Arc<Releases>,
-    pub policies: Policies,
-    pub metrics: Arc<Metrics>,
-    pub serving: Serving,
-    /// The operator's own, where the releases of cluster-scoped resources live.
-    pub namespace: String,
-}
-
 pub(crate) struct HelmKind {
-    pub shared: Arc<Shared>,
+    pub host: Arc<Host>,
     pub watch: Watch,
     pub resource: Arc<Resource>,
     pub share: Share,
@@ -63,11 +52,11 @@ struct ReadReferences {
 }
 
 impl HelmKind {
-    pub fn start(shared: Arc<Shared>, watch: Watch, resource: Arc<Resource>, share: Share) -> Self {
-        let queue = Queue::new(shared.metrics.controller(&resource.kind, shared.serving.workers));
+    pub fn start(host: Arc<Host>, watch: Watch, resource: Arc<Resource>, share: Share) -> Self {
+        let queue = Queue::new(host.metrics.controller(&resource.kind, host.serving.workers));
         let subjects = Arc::new(Subjects { share: share.clone(), queue: queue.clone() });
-        let watches_all = shared.serving.namespaces.is_empty() || !resource.namespaced;
-        let namespaces = if watches_all { vec![String::new()] } else { shared.serving.namespaces.clone() };
+        let watches_all = host.serving.namespaces.is_empty() || !resource.namespaced;
+        let namespaces = if watches_all { vec![String::new()] } else { host.serving.namespaces.clone() };
         let start = |namespace: String| {
             let query = Query {
                 resource: resource.clone(),
@@ -75,14 +64,14 @@ impl HelmKind {
                 labels: String::new(),
                 detail: Detail::Full,
             };
-            (namespace, Cache::start(shared.client.clone(), query, subjects.clone()))
+            (namespace, Cache::start(host.client.clone(), query, subjects.clone()))
         };
         let caches = namespaces.into_iter().map(start).collect();
-        let within = Some(shared.serving.namespaces.join(",")).filter(|_| !watches_all).map(|all| format!(" in {all}"));
+        let within = Some(host.serving.namespaces.join(",")).filter(|_| !watches_all).map(|all| format!(" in {all}"));
         let with = share.mark.as_ref().map(|selector| format!(" with {selector}"));
         let title = [operator_label(&resource), within.unwrap_or_default(), with.unwrap_or_default()].concat().into();
-        shared.policies.serve(&title);
-        Self { shared, watch, resource, share, queue, title, caches }
+        host.policies.serve(&title);
+        Self { host, watch, resource, share, queue, title, caches }
     }
 
     pub async fn filled(&self) -> Result<(), opwright_cluster::Error> {
@@ -107,7 +96,7 @@ impl HelmKind {
     /// Tells the policies which workloads a resource has.
     async fn count_workloads(&self, name: &Name, objects: &[ObjectId]) {
         let workloads = objects.iter().filter(|id| self.watch.pod_paths.kind_has_pods(&id.group, &id.kind));
-        self.shared.policies.count(&self.title, name, workloads.map(|id| id.namespace.as_str()).collect()).await;
+        self.host.policies.count(&self.title, name, workloads.map(|id| id.namespace.as_str()).collect()).await;
     }
 
     /// Reads the resource's references again if they may have changed.
@@ -130,11 +119,11 @@ impl HelmKind {
         let (references, namespace) = (Reference::list(annotation)?, &target.release.namespace);
         let mut subscriptions = Vec::new();
         for reference in &references {
-            let changes = self.shared.releases.changes();
+            let changes = self.host.releases.changes();
             subscriptions
                 .push(changes.subscribe(&reference.resource(), reference.name(namespace), waker.clone()).await);
         }
-        let (at, outcome) = (Instant::now(), Referenced::read(&self.shared.client, namespace, &references).await);
+        let (at, outcome) = (Instant::now(), Referenced::read(&self.host.client, namespace, &references).await);
         memo.references =
             Some(Box::new(ReadReferences { annotation: annotation.to_owned(), at, subscriptions, outcome }));
         Ok(())
@@ -164,8 +153,8 @@ impl HelmKind {
             name,
             &self.watch,
             &self.resource,
-            &self.shared.namespace,
-            self.shared.serving.reconcile_period,
+            &self.host.namespace,
+            self.host.serving.reconcile_period,
         );
         let waker = self.queue.waker(name);
         let spec = serde_json::from_str(&subject.spec).unwrap_or(Json::Bool(false));
@@ -178,7 +167,7 @@ impl HelmKind {
         let overrides =
             spec.overrides.or_else(|fault| if subject.is_deleting { Ok(Default::default()) } else { Err(fault) });
         let front = ResourceFront { kind: self, name, subject, overrides };
-        let mut pass = Pass::new(&self.shared.releases, &target, &front, &mut memo.release, &waker);
+        let mut pass = Pass::new(&self.host.releases, &target, &front, &mut memo.release, &waker);
         let mut report = match &values {
             Some(values) => pass.reconcile(values.as_ref().map_err(String::clone)).await,
             None => self.finalize(&mut pass, name, subject).await,
@@ -219,7 +208,7 @@ impl Reconciler for HelmKind {
 
     async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
         let Resource { group, version, kind, .. } = &*self.resource;
-        let metrics = &self.shared.metrics;
+        let metrics = &self.host.metrics;
         let Some(subject) = self.subject(name).filter(|subject| !subject.is_deleting || subject.has_our_finalizer())
         else {
             metrics.resource_gone(group, version, kind, &name.namespace, &name.name);

@@ -4,6 +4,7 @@ mod annotations;
 mod finalizer;
 mod front;
 mod helm;
+mod host;
 mod inputs;
 mod policy;
 pub mod preview;
@@ -15,8 +16,9 @@ mod telling;
 mod values_from;
 pub mod watches;
 
+pub use host::{FrontEnd, Host, Starting};
 pub use inputs::values_of_spec;
-pub use policy::{PolicyError, read_policies};
+pub use policy::{Governing, Policies, PolicyError, read_policies};
 pub use run::{RunError, run, runtime};
 pub use settings::{Serving, Settings};
 pub use subject::operator_label;

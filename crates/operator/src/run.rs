@@ -1,4 +1,4 @@
-//! Starts a controller for each entry of a watches file.
+//! Starts a controller for each entry of a watches file, and the other front ends.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,11 +9,11 @@ use opwright_manifest::Policy;
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
-use crate::helm::{HelmKind, Shared};
+use crate::helm::HelmKind;
 use crate::policy::{Policies, PolicyError, read_policies};
 use crate::subject::{Share, operator_label};
 use crate::watches::Watch;
-use crate::{Serving, Settings};
+use crate::{FrontEnd, Host, Serving, Settings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -29,6 +29,8 @@ pub enum RunError {
     NotServed { api_version: String, kind: String, lack: String },
     #[error("cannot watch {kind} resources: {cause}")]
     Watch { kind: String, cause: opwright_cluster::Error },
+    #[error("{0}")]
+    FrontEnd(String),
 }
 
 /// A runtime with one thread for all requests, and threads that can render.
@@ -38,12 +40,12 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 /// Runs the operator until SIGTERM or SIGINT.
-pub fn run(watches: Vec<Watch>, settings: Settings) -> Result<(), RunError> {
+pub fn run(watches: Vec<Watch>, others: Vec<Box<dyn FrontEnd>>, settings: Settings) -> Result<(), RunError> {
     let runtime = runtime().map_err(RunError::Runtime)?;
     let outcome = runtime.block_on(async {
         let policies = read_policies(&settings.policy_files)?;
         let process = Process::start(settings.process).await?;
-        process.lead(serve(&process, watches, settings.serving, policies, settings.policy_rollout_rate)).await
+        process.lead(serve(&process, watches, others, settings.serving, policies, settings.policy_rollout_rate)).await
     });
     // A runaway render is not worth waiting for.
     runtime.shutdown_background();
@@ -53,6 +55,7 @@ pub fn run(watches: Vec<Watch>, settings: Settings) -> Result<(), RunError> {
 async fn serve(
     process: &Process,
     watches: Vec<Watch>,
+    others: Vec<Box<dyn FrontEnd>>,
     serving: Serving,
     policies: Vec<Arc<Policy>>,
     rollout_rate: f64,
@@ -60,16 +63,19 @@ async fn serve(
     let client = &process.client;
     let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
     let entries = assign(watches, &discovery.catalog(), &serving)?;
-    let operators: BTreeSet<String> = entries.iter().map(|(_, resource, _)| operator_label(resource)).collect();
+    let mut operators: BTreeSet<String> = entries.iter().map(|(_, resource, _)| operator_label(resource)).collect();
+    operators.extend(others.iter().flat_map(|other| other.operators()));
     let settings = opwright_release::Settings {
         scope: if serving.namespaces.is_empty() { Scope::Cluster } else { Scope::Namespace },
         operators: operators.into_iter().collect(),
         max_history: serving.max_history,
     };
-    let releases = Arc::new(Releases::new(client.clone(), discovery, settings));
+    let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
     let policies = Policies::start(client, &releases, policies, rollout_rate).await?;
-    let shared = Arc::new(Shared {
+    let host = Arc::new(Host {
         releases,
+        discovery,
+        stop: process.stop.clone(),
         client: client.clone(),
         metrics: process.metrics.clone(),
         namespace: process.namespace.clone(),
@@ -78,7 +84,7 @@ async fn serve(
     });
     let mut controllers = JoinSet::new();
     for (watch, resource, share) in entries {
-        let kind = HelmKind::start(shared.clone(), watch, resource, share);
+        let kind = HelmKind::start(host.clone(), watch, resource, share);
         let name = kind.resource.kind.clone();
         patiently(|| kind.filled()).await.map_err(|cause| RunError::Watch { kind: name.clone(), cause })?;
         tracing::info!(
@@ -88,8 +94,11 @@ async fn serve(
             "watching"
         );
         let controller =
-            Controller { queue: kind.queue.clone(), workers: shared.serving.workers, reconciler: Arc::new(kind) };
+            Controller { queue: kind.queue.clone(), workers: host.serving.workers, reconciler: Arc::new(kind) };
         controllers.spawn(controller.run(process.stop.clone()));
+    }
+    for other in others {
+        other.start(host.clone(), &mut controllers).await?;
     }
     process.stop.asked().await;
     controllers.join_all().await;

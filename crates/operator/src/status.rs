@@ -120,7 +120,7 @@ impl HelmKind {
             status["conditions"] = json!(conditions);
             let path = self.resource.path(&name) + if self.resource.has_status { "/status" } else { "" };
             let patch = json!({"metadata": {"uid": subject.uid}, "status": status});
-            let patched = match self.shared.client.merge(&path, &patch, Detail::Full).await {
+            let patched = match self.host.client.merge(&path, &patch, Detail::Full).await {
                 Err(error) if error.is_not_found() => return Ok(()),
                 patched => patched?,
             };

@@ -32,9 +32,9 @@ pub enum PolicyError {
     Cluster(opwright_cluster::Error),
 }
 
-pub(crate) type Governing = BTreeMap<String, Vec<Arc<Policy>>>;
+pub type Governing = BTreeMap<String, Vec<Arc<Policy>>>;
 
-pub(crate) struct Policies {
+pub struct Policies {
     from_files: Vec<Arc<Policy>>,
     objects: Arc<Objects>,
     labels: NamespaceLabels,
@@ -44,7 +44,7 @@ pub(crate) struct Policies {
 
 impl Policies {
     /// Returns once the cluster's policies are known, so that no pass runs without them.
-    pub async fn start(
+    pub(crate) async fn start(
         client: &Client,
         releases: &Arc<Releases>,
         from_files: Vec<Arc<Policy>>,

@@ -1,0 +1,34 @@
+//! What the front ends of one process share.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use opwright_cluster::{Client, Discovery};
+use opwright_engine::{Metrics, Stop};
+use opwright_release::Releases;
+use tokio::task::JoinSet;
+
+use crate::{Policies, RunError, Serving};
+
+pub struct Host {
+    pub client: Client,
+    pub discovery: Arc<Discovery>,
+    pub releases: Arc<Releases>,
+    pub policies: Policies,
+    pub metrics: Arc<Metrics>,
+    pub serving: Serving,
+    pub stop: Stop,
+    /// The operator's own, where the releases of cluster-scoped resources live.
+    pub namespace: String,
+}
+
+pub type Starting<'a> = Pin<Box<dyn Future<Output = Result<(), RunError>> + 'a>>;
+
+/// Serves other kinds than a Helm watch's, in the same process and under the same lease.
+pub trait FrontEnd {
+    /// The values of [`opwright_release::OPERATOR_LABEL`] that its releases will bear.
+    fn operators(&self) -> Vec<String>;
+
+    /// Adds its controllers, which must end once [`Host::stop`] is asked for.
+    fn start(self: Box<Self>, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Starting<'_>;
+}
