@@ -1,0 +1,33 @@
+//! Stands in for Flux's source-controller and helm-controller, from the same objects.
+
+pub mod kind;
+pub mod pace;
+mod settings;
+pub mod sources;
+pub mod status;
+pub mod subject;
+
+use std::sync::Arc;
+
+use opwright_operator::{FrontEnd, Host, Starting};
+use tokio::task::JoinSet;
+
+pub use settings::Settings;
+use sources::Sources;
+
+/// The front end for Flux's kinds.
+pub struct Flux(pub Settings);
+
+impl FrontEnd for Flux {
+    fn operators(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn start(self: Box<Self>, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Starting<'_> {
+        Box::pin(async move {
+            let settings = Arc::new(self.0);
+            let _sources = Sources::start(&host, &settings, controllers).await?;
+            Ok(())
+        })
+    }
+}

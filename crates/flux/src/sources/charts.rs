@@ -1,0 +1,54 @@
+//! Compiled charts, shared by all releases that use the same bytes.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use opwright_chart::Chart;
+use tokio::sync::Mutex;
+
+use super::{Artifact, Sources};
+
+/// Held while a chart compiles, so that one does at a time and none does twice.
+#[derive(Default)]
+pub(super) struct Charts(Mutex<HashMap<Key, Weak<Chart>>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    digest: String,
+    oci_revision: Option<String>,
+    skips_schemas: bool,
+}
+
+impl Artifact {
+    /// The digest of the manifest that an OCIRepository's artifact came from.
+    pub fn oci_digest(&self) -> Option<&str> {
+        self.revision.rsplit('@').next().filter(|digest| digest.starts_with("sha256:"))
+    }
+}
+
+impl Sources {
+    /// The chart in a HelmChart's or OCIRepository's artifact. It stays compiled for as long as anybody holds it.
+    pub async fn chart(&self, artifact: &Arc<Artifact>, skips_schemas: bool) -> Result<Arc<Chart>, String> {
+        let oci_revision = artifact.oci_digest().map(|_| artifact.revision.clone());
+        let key = Key { digest: artifact.digest.clone(), oci_revision, skips_schemas };
+        let mut charts = self.charts.0.lock().await;
+        if let Some(chart) = charts.get(&key).and_then(Weak::upgrade) {
+            return Ok(chart);
+        }
+        let artifact = artifact.clone();
+        let compiled = tokio::task::spawn_blocking(move || compile(&artifact, skips_schemas)).await;
+        let chart = Arc::new(compiled.map_err(|error| error.to_string())??);
+        charts.retain(|_, chart| chart.strong_count() > 0);
+        charts.insert(key, Arc::downgrade(&chart));
+        Ok(chart)
+    }
+}
+
+fn compile(artifact: &Artifact, skips_schemas: bool) -> Result<Chart, String> {
+    let archive = std::fs::read(&*artifact.file).map_err(|error| format!("cannot read the artifact: {error}"))?;
+    let mut chart = Chart::from_archive("chart", &archive).map_err(|error| error.to_string())?;
+    if skips_schemas {
+        chart.drop_schemas();
+    }
+    Ok(chart)
+}

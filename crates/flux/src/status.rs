@@ -1,0 +1,103 @@
+//! A Flux object's status, while a pass edits it.
+
+use opwright_engine::{Condition, Conditions};
+use serde::Serialize;
+use serde_json::{Map, Value as Json, json};
+
+pub const READY: &str = "Ready";
+/// Present only while true, like [`STALLED`].
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
+
+/// Well within what the CRDs allow.
+const LONGEST_MESSAGE: usize = 8000;
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub conditions: Conditions,
+    fields: Map<String, Json>,
+    /// Stamped on each condition that is set.
+    generation: i64,
+}
+
+impl Status {
+    pub(crate) fn new(stored: Json, generation: i64) -> Self {
+        let mut object = json!({"status": stored});
+        let conditions = Conditions::of(&object);
+        let mut fields = object["status"].as_object_mut().map(std::mem::take).unwrap_or_default();
+        fields.remove("conditions");
+        Self { conditions, fields, generation }
+    }
+
+    /// Null where the field is absent.
+    pub fn get(&self, field: &str) -> &Json {
+        self.fields.get(field).unwrap_or(&Json::Null)
+    }
+
+    /// Null removes the field.
+    pub fn set(&mut self, field: &str, value: impl Serialize) {
+        match json!(value) {
+            Json::Null => self.fields.remove(field),
+            value => self.fields.insert(field.to_owned(), value),
+        };
+    }
+
+    /// Sets a condition; `None` stands for `Unknown`.
+    pub fn mark(&mut self, kind: &str, holds: impl Into<Option<bool>>, reason: &str, message: &str) {
+        let holds = holds.into();
+        // The schema requires a message.
+        let message =
+            if message.is_empty() { reason } else { &message[..message.floor_char_boundary(LONGEST_MESSAGE)] };
+        let mut condition = Condition::new(kind, holds == Some(true), reason, message, Some(self.generation));
+        if holds.is_none() {
+            condition.status = "Unknown".into();
+        }
+        self.conditions.set(condition);
+    }
+
+    /// For what no retry can mend.
+    pub fn stall(&mut self, reason: &str, message: &str) {
+        self.conditions.remove(RECONCILING);
+        self.mark(STALLED, true, reason, message);
+        self.mark(READY, false, reason, message);
+        self.set("observedGeneration", self.generation);
+    }
+
+    pub fn holds(&self, kind: &str) -> bool {
+        self.conditions.get(kind).is_some_and(|condition| condition.status == "True")
+    }
+
+    pub(crate) fn to_json(&self) -> Json {
+        let mut fields = self.fields.clone();
+        if self.conditions != Conditions::default() {
+            fields.insert("conditions".into(), json!(self.conditions));
+        }
+        fields.into()
+    }
+}
+
+/// The JSON merge patch from one value to another, if they differ.
+pub(crate) fn difference(from: &Json, to: &Json) -> Option<Json> {
+    let (Some(from), Some(to)) = (from.as_object(), to.as_object()) else { return (from != to).then(|| to.clone()) };
+    let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Json::Null));
+    let changed = to
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), difference(from.get(key).unwrap_or(&Json::Null), value)?)));
+    Some(removed.chain(changed).collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Json::Object)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_what_changed_and_removes_what_went() {
+        let from = json!({"same": 1, "gone": 1, "list": [1], "map": {"same": 1, "gone": 1}});
+        let to = json!({"same": 1, "new": 1, "list": [1, 2], "map": {"same": 1}});
+        assert_eq!(
+            difference(&from, &to),
+            Some(json!({"gone": null, "new": 1, "list": [1, 2], "map": {"gone": null}}))
+        );
+        assert_eq!(difference(&to, &to), None);
+    }
+}
