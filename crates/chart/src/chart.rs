@@ -79,6 +79,13 @@ impl Chart {
         Ok(chart)
     }
 
+    /// As [`Chart::load`], for the path and content of each file. The limits on a chart's size do not apply.
+    pub fn from_files<'a>(origin: &str, files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Self, Error> {
+        let chart = load::from_files(origin, files)?;
+        chart.compile(chart.name())?;
+        Ok(chart)
+    }
+
     fn compile(&self, path: &str) -> Result<(), Error> {
         for template in self.usable_templates() {
             template.compiled(&format!("{path}/{}", template.file.path))?;

@@ -72,10 +72,7 @@ impl Chart {
 
         let dots = objects::dots(&root, &values, request);
         let jobs = jobs(&dots);
-        let mut templates = Templates::default();
-        for job in &jobs {
-            templates.add(&job.name, job.template.compiled(&job.name)?);
-        }
+        let templates = templates_of(&jobs)?;
         let mut draws = tape.clone();
         let mut renderer = Renderer::new(&templates, request.helm_version, lookup, &mut draws)?;
         if let Some(rehearsal) = rehearsal {
@@ -117,6 +114,36 @@ impl Chart {
         Ok(documents.finish(notes, crd_files(&root)))
     }
 
+    /// Runs a template that the chart defines, on the chart's own dot with `extra` added. Values are not validated.
+    pub fn render_definition(
+        &self,
+        name: &str,
+        request: &Request<'_>,
+        extra: &JsonMap,
+        lookup: &mut dyn Lookup,
+    ) -> Result<String, Error> {
+        let (root, values) = Node::with_values(self, request.helm_version, request.values)?;
+        let dots = objects::dots(&root, &values, request);
+        let (jobs, mut tape) = (jobs(&dots), Tape::default());
+        let templates = templates_of(&jobs)?;
+        let dot = dots.last().map_or_else(Map::new, |(_, dot)| dot.with_type(types::values(root.helm)));
+        dot.insert("Template", objects::template(&root, name));
+        for (key, value) in extra {
+            dot.insert(key.as_str(), Value::from_json(value));
+        }
+        let output = Renderer::new(&templates, request.helm_version, lookup, &mut tape)?.render(name, &dot.into())?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    /// Whether one of the chart's own files defines a template of this name.
+    pub fn defines(&self, name: &str) -> bool {
+        let mut templates = Templates::default();
+        for template in self.usable_templates() {
+            template.compiled(&template.file.path).into_iter().for_each(|compiled| templates.add("", compiled));
+        }
+        templates.has(name)
+    }
+
     fn check_kube_version(&self, capabilities: &Capabilities) -> Result<(), Error> {
         let (range, version) = (&self.metadata.kube_version, capabilities.comparable_version());
         if range.is_empty() || is_in_range(version, range) {
@@ -125,6 +152,14 @@ impl Chart {
         let cause = format!("the chart's kubeVersion is {range}, which rules out Kubernetes {version}");
         Err(Error::new(format_args!("{}/Chart.yaml", self.name()), cause))
     }
+}
+
+fn templates_of<'a>(jobs: &'a [Job<'a>]) -> Result<Templates<'a>, Error> {
+    let mut templates = Templates::default();
+    for job in jobs {
+        templates.add(&job.name, job.template.compiled(&job.name)?);
+    }
+    Ok(templates)
 }
 
 /// Helm's order: the deepest files first, and among equals from z to a. So a parent's definitions win.

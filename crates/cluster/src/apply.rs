@@ -105,13 +105,20 @@ impl Client {
         Ok(items(&moved["metadata"]["managedFields"]).iter().all(|entry| entry["apiVersion"] != dropped))
     }
 
-    /// Makes the fields that Helm wrote ours, so that the next apply removes those it no longer names.
-    pub async fn fold_managers(&self, resource: &Resource, name: &Name, detail: Detail) -> Result<Option<Json>, Error> {
+    /// Makes the fields that Helm or `others` wrote ours, so that the next apply removes those it no longer names.
+    pub async fn fold_managers(
+        &self,
+        resource: &Resource,
+        name: &Name,
+        others: &[String],
+        detail: Detail,
+    ) -> Result<Option<Json>, Error> {
         let mut attempts = 0;
         loop {
             let Some(live) = self.get(resource, name, Detail::Metadata).await? else { return Ok(None) };
             let version = &live["metadata"]["resourceVersion"];
-            let patch = json!({"metadata": {"resourceVersion": version, "managedFields": managed::folded(&live)}});
+            let patch =
+                json!({"metadata": {"resourceVersion": version, "managedFields": managed::folded(&live, others)}});
             match self.merge(&resource.path(name), &patch, detail).await {
                 // The object's controller may be busy writing its status.
                 Err(error) if error.is_conflict() && attempts < 3 => attempts += 1,

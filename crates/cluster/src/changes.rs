@@ -1,8 +1,12 @@
 //! Tells when objects that are not ours change, while holding nothing of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
+
+use opwright_manifest::Selector;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::follow::{Follower, Update};
 use crate::shared::Registry;
@@ -33,7 +37,7 @@ impl Changes {
         if let Err(error) = feed.follower.running().await {
             tracing::debug!(kind = resource.kind, %error, "changes are polled for instead of watched");
         }
-        let signal = Arc::new(Signal { changed: AtomicBool::new(false), waker });
+        let signal = Arc::new(Signal { changed: AtomicBool::new(false), waker, interest: Mutex::default() });
         lock(&feed.listeners.0).entry(name.clone()).or_default().push(Arc::downgrade(&signal));
         Subscription { feed, name, signal }
     }
@@ -48,6 +52,11 @@ pub struct Subscription {
 impl Subscription {
     pub fn has_changed(&self) -> bool {
         self.signal.changed.load(Ordering::Relaxed)
+    }
+
+    /// From now on, reports only objects that match the selector, or that did when they were listed.
+    pub fn narrow(&self, selector: Selector, listed: impl IntoIterator<Item = Name>) {
+        *lock(&self.signal.interest) = Some(Interest { selector, listed: listed.into_iter().collect() });
     }
 
     /// Whether changes go unreported, for want of the right to watch.
@@ -76,6 +85,19 @@ struct Feed {
 struct Signal {
     changed: AtomicBool,
     waker: Waker,
+    interest: Mutex<Option<Interest>>,
+}
+
+struct Interest {
+    selector: Selector,
+    listed: HashSet<Name>,
+}
+
+impl Interest {
+    fn covers(&self, object: &Json) -> bool {
+        let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+        self.selector.matches(&labels) || self.listed.contains(&Name::of(object))
+    }
 }
 
 #[derive(Default)]
@@ -84,17 +106,20 @@ struct Listeners(Mutex<HashMap<Name, Vec<Weak<Signal>>>>);
 impl Listeners {
     fn update(&self, update: Update) {
         let listeners = lock(&self.0);
-        let concerned: Vec<_> = match update {
+        let (concerned, object): (Vec<_>, _) = match &update {
             Update::Relisting | Update::Listed(_) | Update::Refused => return,
             // Anything may have happened while the watch had lost its place.
-            Update::Relisted(_) => listeners.values().collect(),
+            Update::Relisted(_) => (listeners.values().collect(), None),
             Update::Changed(object) | Update::Deleted(object) => {
-                let name = Name::of(&object);
+                let name = Name::of(object);
                 let scopes = [Name::new("", ""), Name::new(&name.namespace, ""), name];
-                scopes.iter().filter_map(|scope| listeners.get(scope)).collect()
+                (scopes.iter().filter_map(|scope| listeners.get(scope)).collect(), Some(object))
             }
         };
         for signal in concerned.into_iter().flatten().filter_map(Weak::upgrade) {
+            if lock(&signal.interest).as_ref().zip(object).is_some_and(|(interest, object)| !interest.covers(object)) {
+                continue;
+            }
             signal.changed.store(true, Ordering::Relaxed);
             (signal.waker)();
         }

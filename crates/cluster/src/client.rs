@@ -58,6 +58,7 @@ pub struct Client {
     observer: Option<RequestObserver>,
     /// Until when we may write; no limit without leader election.
     write_deadline: Arc<Mutex<Option<Instant>>>,
+    manager: Arc<str>,
 }
 
 impl Client {
@@ -80,7 +81,7 @@ impl Client {
         let agent = header::HeaderValue::from_static(concat!("opwright/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
         let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self { inner, observer, write_deadline: Arc::default() })
+        Ok(Self { inner, observer, write_deadline: Arc::default(), manager: MANAGER.into() })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -90,6 +91,11 @@ impl Client {
     /// A client for the same cluster whose writes do not depend on the lease.
     pub fn unfenced(&self) -> Self {
         Self { write_deadline: Arc::default(), ..self.clone() }
+    }
+
+    /// A client whose writes are another field manager's. The name must need no escaping in a URL.
+    pub fn as_manager(&self, manager: &str) -> Self {
+        Self { manager: manager.into(), ..self.clone() }
     }
 
     pub(crate) fn allow_writes_until(&self, deadline: Instant) {
@@ -184,7 +190,7 @@ impl Client {
     ) -> Result<Json, Error> {
         let force = if content_type == APPLY_PATCH { "&force=true" } else { "" };
         let dry_run = if options.dry_run { "&dryRun=All" } else { "" };
-        let path = format!("{path}?fieldManager={MANAGER}&fieldValidation=Ignore{force}{dry_run}");
+        let path = format!("{path}?fieldManager={}&fieldValidation=Ignore{force}{dry_run}", self.manager);
         let answer = self.call(method, &path, options.detail.accept(), Some((content_type, body))).await?;
         Ok(serde_json::from_slice(&answer)?)
     }

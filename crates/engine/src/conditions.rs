@@ -68,6 +68,10 @@ impl Conditions {
         self.0.retain(|condition| condition.kind != kind);
     }
 
+    pub fn retain(&mut self, keep: impl FnMut(&Condition) -> bool) {
+        self.0.retain(keep);
+    }
+
     /// Whether both say the same, apart from the generations that a CRD's schema may have dropped from `self`.
     pub fn already_say(&self, wanted: &Self) -> bool {
         let agree = |(stored, wanted): (&Condition, &Condition)| {

@@ -5,9 +5,12 @@ mod health;
 mod id;
 mod json;
 mod kinds;
+mod lookup;
 pub mod managed;
+mod matcher;
 pub mod names;
 mod normalize;
+mod patch;
 mod secrets;
 mod selector;
 mod shape;
@@ -19,10 +22,13 @@ pub use health::{Health, has_health, health};
 pub use id::{ObjectId, split_api_version};
 pub use json::{items, text};
 pub use kinds::{BuiltInKind, built_in_kinds, plural_of};
+pub use lookup::{Wanted, list_of, look_up_among};
+pub use matcher::Matcher;
 pub use normalize::{drop_field, drop_nulls, is_built_in, normalize, objects_of};
+pub use patch::PatchType;
 pub use secrets::{MASK, Secrets, blank_secret};
 pub use selector::{Selector, SelectorError};
 pub use shape::{
-    FieldError, FieldPath, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides, PodPath, PodPaths, Policy,
-    Quantity, Shape, ShapeError, Step, closest,
+    FieldError, FieldPath, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, Patch, PatchPoint, PodOverrides, PodPath,
+    PodPaths, Policy, Quantity, Shape, ShapeError, Step, closest,
 };

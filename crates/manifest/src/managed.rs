@@ -7,6 +7,9 @@ use crate::{Fingerprint, items, text};
 /// The field manager of every write we make.
 pub const MANAGER: &str = "opwright";
 
+/// With a resource's UID after it, the manager of what that resource writes to an object that is not its own alone.
+pub const SHARER: &str = "opwright-for-";
+
 /// Managers whose fields become ours.
 const PREDECESSORS: [&str; 3] = ["helm", "helm-operator", "helm-controller"];
 
@@ -27,6 +30,28 @@ fn is_predecessor(entry: &Json) -> bool {
 /// The API server takes a field from its manager when anybody else changes or removes it, so this changes exactly
 /// when one of our fields has drifted. `spec.replicas` is left out, since an autoscaler may take it.
 pub fn owned_fields(object: &Json) -> Fingerprint {
+    digest_of(ours(object))
+}
+
+/// The UID of each resource that shares or borrows the object, with a digest of its fields.
+pub fn sharers(object: &Json) -> impl Iterator<Item = (&str, Fingerprint)> {
+    entries(object).filter_map(|entry| Some((text(&entry["manager"]).strip_prefix(SHARER)?, digest_of([entry]))))
+}
+
+fn is_by_us(entry: &Json) -> bool {
+    entry["manager"] == MANAGER || text(&entry["manager"]).starts_with(SHARER)
+}
+
+/// The section and key of each entry of a Secret or ConfigMap that only others have written.
+pub fn foreign_keys(object: &Json) -> impl Iterator<Item = (&str, &str)> {
+    [("data", "f:data"), ("binaryData", "f:binaryData")].into_iter().flat_map(move |(section, set)| {
+        let keys = entries(object).filter_map(move |entry| entry["fieldsV1"][set].as_object()).flat_map(Map::keys);
+        let is_ours = move |key: &str| entries(object).any(|e| is_by_us(e) && e["fieldsV1"][set].get(key).is_some());
+        keys.filter(move |key| !is_ours(key)).filter_map(move |key| Some((section, key.strip_prefix("f:")?)))
+    })
+}
+
+fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Json>) -> Fingerprint {
     fn extend(path: u64, key: &str) -> u64 {
         key.bytes().chain([0]).fold(path, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
     }
@@ -41,13 +66,14 @@ pub fn owned_fields(object: &Json) -> Fingerprint {
     }
     const ROOT: u64 = 0xcbf2_9ce4_8422_2325;
     let replicas = extend(extend(ROOT, "f:spec"), "f:replicas");
-    Fingerprint(ours(object).fold(0, |sum, entry| sum.wrapping_add(sum_of_leaves(&entry["fieldsV1"], ROOT, replicas))))
+    let sums = entries.into_iter().map(|entry| sum_of_leaves(&entry["fieldsV1"], ROOT, replicas));
+    Fingerprint(sums.fold(0, u64::wrapping_add))
 }
 
 /// A manager of `spec.replicas` other than us and Helm.
 pub fn scaled_by(object: &Json) -> Option<&str> {
     entries(object)
-        .filter(|entry| entry["manager"] != MANAGER && !is_predecessor(entry))
+        .filter(|entry| !is_by_us(entry) && !is_predecessor(entry))
         .find(|entry| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object())
         .map(|entry| text(&entry["manager"]))
 }
@@ -65,11 +91,12 @@ pub fn needs_folding(object: &Json) -> bool {
     entries(object).any(is_predecessor) || ours(object).any(|entry| entry["operation"] != "Apply")
 }
 
-/// The object's `managedFields` with Helm's entries and ours joined into one apply of ours.
-pub fn folded(object: &Json) -> Vec<Json> {
+/// The object's `managedFields` with the entries of Helm, of `others` and of us joined into one apply of ours.
+pub fn folded(object: &Json, others: &[String]) -> Vec<Json> {
+    let is_named = |entry: &Json| entry["manager"] == MANAGER || others.iter().any(|other| entry["manager"] == *other);
     let (mut joined, mut kept): (Vec<&Json>, Vec<&Json>) = items(&object["metadata"]["managedFields"])
         .iter()
-        .partition(|entry| is_predecessor(entry) || (entry["manager"] == MANAGER && entry["subresource"].is_null()));
+        .partition(|entry| is_predecessor(entry) || (is_named(entry) && entry["subresource"].is_null()));
     joined.sort_by_key(|entry| text(&entry["time"]));
     let Some(newest) = joined.last() else { return kept.into_iter().cloned().collect() };
     let mut fields = Map::new();
@@ -154,7 +181,7 @@ mod tests {
             (MANAGER, "Apply", json!({"f:data": {"f:c": {}}})),
         ]);
         assert!(needs_folding(&live));
-        let entries = folded(&live);
+        let entries = folded(&live, &[]);
         assert_eq!(entries[0]["manager"], "kubectl");
         assert_eq!(entries[1]["fieldsV1"], json!({"f:data": {"f:a": {}, "f:c": {}}}));
         assert!(!needs_folding(&json!({"metadata": {"managedFields": entries}})));

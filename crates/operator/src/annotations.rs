@@ -7,7 +7,7 @@ use opwright_release::Options;
 
 use crate::finalizer::{KINDS, SERVED_BY};
 use crate::subject::Subject;
-use crate::watches::{Reach, Watch, parse_duration};
+use crate::watches::{Watch, parse_duration};
 
 pub(crate) const PAUSED: &str = "opwright.dev/paused";
 pub(crate) const VALUES_FROM: &str = "opwright.dev/values-from";
@@ -56,7 +56,6 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
     }
     let period = reader.duration(RECONCILE_PERIOD).or(watch.reconcile_period).unwrap_or(default_period);
     let options = Options {
-        is_confined: matches!(watch.reach, Reach::Namespace),
         is_paused: reader.flag(PAUSED),
         repairs_at_once: watch.watch_dependent_resources,
         // Zero turns the periodic pass off.

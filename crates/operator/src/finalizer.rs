@@ -10,7 +10,7 @@ use crate::helm::HelmKind;
 use crate::subject::Subject;
 
 /// helm-operator's, so that either program can finish what the other began. The second is from before its 1.4.
-pub(crate) const FINALIZERS: [&str; 2] = ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
+const FINALIZERS: [&str; 2] = ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
 /// Every `Kind.group` that the release has had, for finding its objects should the record be lost.
 pub(crate) const KINDS: &str = "opwright.dev/kinds";
 /// The selector of the shard that served the resource last.
@@ -25,16 +25,33 @@ pub(crate) fn announced_kinds(subject: &Subject) -> BTreeSet<(String, String)> {
 }
 
 impl HelmKind {
+    fn is_predecessors(&self, finalizer: &String) -> bool {
+        self.watch.rules.predecessor.as_ref().is_some_and(|predecessor| predecessor.finalizers.contains(finalizer))
+    }
+
+    /// Whether it is for us to remove.
+    pub(crate) fn answers_for(&self, finalizer: &String) -> bool {
+        FINALIZERS.contains(&finalizer.as_str()) || self.is_predecessors(finalizer)
+    }
+
+    pub(crate) fn holds(&self, subject: &Subject) -> bool {
+        subject.finalizers.iter().any(|finalizer| self.answers_for(finalizer))
+    }
+
     pub(crate) async fn hold(&self, name: &Name, uid: &str, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
         let mark = self.share.mark.as_deref();
         self.edit_metadata(name, uid, |subject| {
             let announced = announced_kinds(subject);
-            if subject.has_our_finalizer() && announced.is_superset(&kinds) && subject.annotation(SERVED_BY) == mark {
-                return None;
-            }
             let mut finalizers = subject.finalizers.clone();
-            if !subject.has_our_finalizer() {
+            finalizers.retain(|finalizer| !self.is_predecessors(finalizer));
+            if !finalizers.iter().any(|finalizer| self.answers_for(finalizer)) {
                 finalizers.push(FINALIZERS[0].to_owned());
+            }
+            if finalizers == subject.finalizers
+                && announced.is_superset(&kinds)
+                && subject.annotation(SERVED_BY) == mark
+            {
+                return None;
             }
             let spelt =
                 announced.union(&kinds).map(|(group, kind)| format!("{kind}.{group}").trim_end_matches('.').to_owned());
@@ -46,9 +63,8 @@ impl HelmKind {
 
     pub(crate) async fn let_go(&self, name: &Name, uid: &str) -> Result<(), Error> {
         let edit = |subject: &Subject| {
-            let others: Vec<_> =
-                subject.finalizers.iter().filter(|name| !FINALIZERS.contains(&name.as_str())).collect();
-            subject.has_our_finalizer().then(|| json!({"finalizers": others}))
+            let others: Vec<_> = subject.finalizers.iter().filter(|name| !self.answers_for(name)).collect();
+            self.holds(subject).then(|| json!({"finalizers": others}))
         };
         match self.edit_metadata(name, uid, edit).await {
             Err(error) if error.is_not_found() => Ok(()),

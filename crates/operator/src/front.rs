@@ -4,29 +4,30 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use opwright_cluster::{Detail, Error, Name};
-use opwright_manifest::{Fingerprint, PodOverrides, Shape, text};
+use opwright_manifest::{Fingerprint, Shape, text};
 use opwright_release::Front;
 
 use crate::finalizer::announced_kinds;
 use crate::helm::HelmKind;
+use crate::inputs::Overrides;
 use crate::subject::Subject;
 
 pub(crate) struct ResourceFront<'a> {
     pub kind: &'a HelmKind,
     pub name: &'a Name,
     pub subject: &'a Subject,
-    pub overrides: Result<PodOverrides, String>,
+    pub overrides: Result<Overrides, String>,
 }
 
 impl Front for ResourceFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
         let overrides = self.overrides.clone()?;
         let policies = self.kind.host.policies.governing(namespaces).await?;
-        Ok(Shape::new(overrides, self.kind.watch.pod_paths.clone(), policies))
+        Ok(overrides.shape(&self.kind.watch, policies))
     }
 
     fn overrides(&self) -> Fingerprint {
-        Fingerprint::of(&self.overrides.as_ref().map(PodOverrides::digest).ok())
+        self.overrides.as_ref().map(Overrides::fingerprint).unwrap_or_default()
     }
 
     fn rollout_slot(&self) -> Instant {

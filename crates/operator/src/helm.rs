@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use opwright_cluster::{Cache, Detail, Name, Query, Resource, Subscription, Waker};
 use opwright_engine::{Outcome, Queue, Reconciler};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION};
-use opwright_release::{Failure, Pass, Report, Step, Target};
-use serde_json::Value as Json;
+use opwright_release::{Failure, Pass, Report, Step, Target, Values};
+use serde_json::{Value as Json, json};
 use tracing::Instrument;
 
 use crate::Host;
 use crate::annotations::VALUES_FROM;
 use crate::front::ResourceFront;
-use crate::inputs::Spec;
-use crate::status::Written;
+use crate::inputs::{Spec, own_values};
+use crate::own_status::OwnStatus;
+use crate::status::{Written, readiness};
 use crate::subject::{Share, Subject, Subjects, operator_label};
 use crate::values_from::{Reference, ReferenceError, Referenced};
 use crate::watches::Watch;
@@ -136,7 +137,7 @@ impl HelmKind {
         target: &Target,
         waker: &Waker,
         memo: &mut Memo,
-    ) -> Result<opwright_release::Values, String> {
+    ) -> Result<Values, String> {
         match subject.annotation(VALUES_FROM) {
             Some(annotation) => self.follow_references(annotation, target, waker, memo).await?,
             None => memo.references = None,
@@ -149,16 +150,10 @@ impl HelmKind {
     }
 
     async fn serve(&self, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
-        let (target, notices) = subject.target(
-            name,
-            &self.watch,
-            &self.resource,
-            &self.host.namespace,
-            self.host.serving.reconcile_period,
-        );
+        let (target, notices) =
+            subject.target(name, &self.watch, &self.resource, &self.host.namespace, self.host.serving.reconcile_period);
         let waker = self.queue.waker(name);
-        let spec = serde_json::from_str(&subject.spec).unwrap_or(Json::Bool(false));
-        let mut spec = Spec::new(spec, subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
+        let mut spec = Spec::new(subject.read_spec(), subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
         let values = match subject.is_deleting {
             true => None,
             false => Some(self.values(subject, &mut spec, &target, &waker, memo).await),
@@ -177,7 +172,8 @@ impl HelmKind {
         }
         report.notices.extend(notices);
         self.count_workloads(name, &report.objects).await;
-        let reported = self.report(&target, subject, &report, &mut pass, &mut memo.written).await;
+        let own = self.own_status(&mut pass, subject, values.and_then(Result::ok), &mut report).await;
+        let reported = self.report(&target, subject, &report, own.as_ref(), &mut pass, &mut memo.written).await;
 
         let is_unreachable = |read: &ReadReferences| matches!(read.outcome, Err(ReferenceError::Unreachable(..)));
         let must_retry = reported.is_err() || memo.references.as_deref().is_some_and(is_unreachable);
@@ -190,8 +186,37 @@ impl HelmKind {
         if must_retry || report.failure.is_some() { Outcome::Failed(again) } else { Outcome::Succeeded(again) }
     }
 
+    /// What the status template prints, if there is one and it works. Its notices join the report's.
+    async fn own_status(
+        &self,
+        pass: &mut Pass<'_, ResourceFront<'_>>,
+        subject: &Subject,
+        values: Option<Values>,
+        report: &mut Report,
+    ) -> Option<OwnStatus> {
+        let template = self.watch.status_template.as_ref()?;
+        if subject.is_deleting && report.is_complete() {
+            return None;
+        }
+        let values = values.unwrap_or_else(|| own_values(subject.read_spec(), &self.watch));
+        let ready = readiness(report, subject.is_deleting);
+        let told = json!({
+            "ready": ready.status == "True", "message": ready.message, "deleting": subject.is_deleting,
+            "failure": report.failure.as_ref().map_or("", |failure| &failure.message),
+        });
+        let printed = Box::pin(pass.own_status(template, &values, told)).await;
+        report.again = report.again.into_iter().chain(pass.status_due()).min();
+        let own = printed.and_then(|printed| OwnStatus::read(&printed));
+        report.notices.extend(match &own {
+            Ok(own) => own.notices.clone(),
+            Err(cause) => vec![format!("the status template {template} failed: {cause}")],
+        });
+        own.ok()
+    }
+
     async fn finalize(&self, pass: &mut Pass<'_, ResourceFront<'_>>, name: &Name, subject: &Subject) -> Report {
-        let mut report = pass.uninstall().await;
+        let values = self.watch.rules.predecessor.as_ref().map(|_| own_values(subject.read_spec(), &self.watch));
+        let mut report = pass.uninstall(values.as_ref()).await;
         if report.is_complete()
             && let Err(error) = self.let_go(name, &subject.uid).await
         {
@@ -209,8 +234,7 @@ impl Reconciler for HelmKind {
     async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
         let Resource { group, version, kind, .. } = &*self.resource;
         let metrics = &self.host.metrics;
-        let Some(subject) = self.subject(name).filter(|subject| !subject.is_deleting || subject.has_our_finalizer())
-        else {
+        let Some(subject) = self.subject(name).filter(|subject| !subject.is_deleting || self.holds(subject)) else {
             metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
             self.count_workloads(name, &[]).await;
             return Outcome::Gone;

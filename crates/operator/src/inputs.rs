@@ -2,17 +2,36 @@
 
 use std::sync::Arc;
 
-use opwright_manifest::{POD_OVERRIDES_FIELD, PodOverrides, Secrets};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape};
 use opwright_release::Values;
 use serde_json::{Map, Value as Json};
 
+use crate::policy::Governing;
 use crate::values_from::Referenced;
-use crate::watches::Watch;
+use crate::watches::{SETTINGS, Watch};
 
 /// A resource's `spec`, less what is meant for us rather than for the chart.
 pub struct Spec {
     values: Result<Map<String, Json>, String>,
-    pub overrides: Result<PodOverrides, String>,
+    pub overrides: Result<Overrides, String>,
+}
+
+/// What a resource changes in its rendered objects.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    pods: PodOverrides,
+    patches: Vec<Patch>,
+}
+
+impl Overrides {
+    pub fn shape(&self, watch: &Watch, policies: Governing) -> Shape {
+        Shape::new(self.pods.clone(), watch.pod_paths.clone(), policies).with_patches(self.patches.clone())
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let effects = self.patches.iter().map(Patch::effect);
+        effects.fold(Fingerprint::of(&self.pods.digest()), |before, effect| Fingerprint::of(&(before, effect)))
+    }
 }
 
 impl Spec {
@@ -24,9 +43,10 @@ impl Spec {
         };
         let field =
             values.as_mut().ok().filter(|_| watch.spec_has_pod_overrides).and_then(|v| v.remove(POD_OVERRIDES_FIELD));
-        let overrides =
-            PodOverrides::of_resource(field.as_ref(), overrides_annotation).map_err(|error| error.to_string());
-        Self { values, overrides }
+        let patches = values.as_mut().map_or(Ok(Vec::new()), |values| Patch::take_all(&watch.patch_points, values));
+        let pods = PodOverrides::of_resource(field.as_ref(), overrides_annotation);
+        let overrides = pods.and_then(|pods| Ok(Overrides { pods, patches: patches? }));
+        Self { values, overrides: overrides.map_err(|error| error.to_string()) }
     }
 
     /// Later ones win: referenced files, the spec, referenced single values, the watch's `overrideValues`.
@@ -35,6 +55,9 @@ impl Spec {
         let mut map = referenced.files.clone();
         merge(&mut map, spec);
         referenced.set_single_values(&mut map)?;
+        if watch.has_settings {
+            map.remove(SETTINGS);
+        }
         merge(&mut map, watch.override_values.clone());
         let mut secrets: Secrets = referenced.secrets.clone();
         map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
@@ -44,9 +67,12 @@ impl Spec {
 
 /// What the chart gets for a resource that refers to no other values.
 pub fn values_of_spec(spec: Json, watch: &Watch) -> Map<String, Json> {
-    let mut values = Spec::new(spec, None, watch).values.unwrap_or_default();
-    merge(&mut values, watch.override_values.clone());
-    values
+    Arc::unwrap_or_clone(own_values(spec, watch).map)
+}
+
+pub(crate) fn own_values(spec: Json, watch: &Watch) -> Values {
+    let spec = if spec.is_object() { spec } else { Json::Null };
+    Spec::new(spec, None, watch).take_values(&Referenced::default(), watch).unwrap_or_default()
 }
 
 pub(crate) fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {

@@ -6,6 +6,7 @@ mod front;
 mod helm;
 mod host;
 mod inputs;
+mod own_status;
 mod policy;
 pub mod preview;
 mod run;

@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::annotations::{PAUSED, SKIP_DELETE_HOOKS};
 use crate::front::ResourceFront;
 use crate::helm::HelmKind;
+use crate::own_status::{OUR_CONDITIONS, OwnStatus};
 use crate::subject::Subject;
 
 const LONGEST_NOTICE: usize = 8000;
@@ -32,7 +33,13 @@ pub(crate) fn failure_terms(step: Step) -> (&'static str, &'static str) {
 }
 
 fn shown_by(subject: &Subject) -> Fingerprint {
-    Fingerprint::of(&(&subject.uid, &subject.conditions, subject.observed_generation, subject.published))
+    Fingerprint::of(&(
+        &subject.uid,
+        &subject.conditions,
+        subject.observed_generation,
+        subject.published,
+        &subject.own_status,
+    ))
 }
 
 impl HelmKind {
@@ -41,6 +48,7 @@ impl HelmKind {
         target: &Target,
         subject: &Subject,
         report: &Report,
+        own: Option<&OwnStatus>,
         pass: &mut Pass<'_, ResourceFront<'_>>,
         written: &mut Option<Written>,
     ) -> Result<(), Error> {
@@ -48,7 +56,7 @@ impl HelmKind {
         let name = (&target.owner.id).into();
         let Some(now) = self.subject(&name).filter(|now| now.uid == subject.uid) else { return Ok(()) };
         let is_uninstalled = subject.is_deleting && report.is_complete();
-        if is_uninstalled && now.finalizers.iter().all(|name| crate::finalizer::FINALIZERS.contains(&name.as_str())) {
+        if is_uninstalled && now.finalizers.iter().all(|name| self.answers_for(name)) {
             return Ok(());
         }
         // Without the subresource, each write of the status makes a new generation.
@@ -57,19 +65,19 @@ impl HelmKind {
         let observed = if is_paused { now.observed_generation } else { generation };
         let judged = judge(report, subject.is_deleting, is_paused);
         let deployed = report.deployed.map(|deployed| (deployed.revision, deployed.published));
-        let wanted = Fingerprint::of(&(&judged, deployed, generation));
+        let wanted = Fingerprint::of(&(&judged, deployed, generation, own));
         if *written == Some(Written { wanted, shown: shown_by(&now) }) {
             return Ok(());
         }
 
         let mut conditions = now.conditions.clone();
-        let mut status = json!({"observedGeneration": observed});
+        let mut status = Json::from(own.map(|own| own.changes_from(&now.own_status)).unwrap_or_default());
         conditions.set(Condition::new("Initialized", true, "", "", generation));
         match report.deployed {
             Some(deployed) => {
                 let known = now.conditions.get("Deployed");
                 let mut notes = known.map(|known| known.message.clone()).unwrap_or_default();
-                if now.published != Some(deployed.published) {
+                if self.watch.status_template.is_none() && now.published != Some(deployed.published) {
                     let published = pass.published_form(deployed.revision).await?;
                     if now.published
                         != Some(opwright_release::Published::fingerprint(&published.notes, &published.manifest))
@@ -113,11 +121,20 @@ impl HelmKind {
             ));
         }
 
+        if let Some(own) = own {
+            let is_printed = |kind: &str| own.conditions.iter().any(|printed| printed.kind == kind);
+            conditions.retain(|known| OUR_CONDITIONS.contains(&known.kind.as_str()) || is_printed(&known.kind));
+            for mut printed in own.conditions.iter().cloned() {
+                printed.observed_generation = observed;
+                conditions.set(printed);
+            }
+        }
+
         let is_shown = now.conditions.already_say(&conditions) && now.observed_generation == observed;
-        let now = if is_shown && status.get("deployedRelease").is_none() {
+        let now = if is_shown && status == json!({}) {
             now
         } else {
-            status["conditions"] = json!(conditions);
+            (status["conditions"], status["observedGeneration"]) = (json!(conditions), json!(observed));
             let path = self.resource.path(&name) + if self.resource.has_status { "/status" } else { "" };
             let patch = json!({"metadata": {"uid": subject.uid}, "status": status});
             let patched = match self.host.client.merge(&path, &patch, Detail::Full).await {
@@ -132,19 +149,14 @@ impl HelmKind {
     }
 }
 
-/// The conditions that follow from the report alone.
-fn judge(report: &Report, is_deleting: bool, is_paused: bool) -> Vec<Condition> {
-    let holding = |kind, reason, message: &str| Condition::new(kind, true, reason, message, None);
-    let mut conditions = Vec::new();
+pub(crate) fn readiness(report: &Report, is_deleting: bool) -> Condition {
     let not_ready = match (&report.failure, &report.waiting, &report.unhealthy) {
         (Some(failure), ..) => {
-            let (kind, reason) = failure_terms(failure.step);
             let mut message = failure.message.clone();
             if is_deleting && message.contains("hook") {
                 message += &format!("; to delete without hooks, annotate the resource with {SKIP_DELETE_HOOKS}=true");
             }
-            conditions.push(holding(kind, reason, &message));
-            Some((reason, message))
+            Some((failure_terms(failure.step).1, message))
         }
         (_, Some(wait), _) => Some((if is_deleting { "Uninstalling" } else { "Progressing" }, wait.clone())),
         _ if is_deleting => Some(("Uninstalled", "the release has been removed".to_owned())),
@@ -153,10 +165,19 @@ fn judge(report: &Report, is_deleting: bool, is_paused: bool) -> Vec<Condition> 
         _ if report.deployed.is_none() => Some(("Progressing", "nothing is deployed yet".to_owned())),
         _ => None,
     };
-    conditions.push(match not_ready {
+    match not_ready {
         Some((reason, message)) => Condition::new("Ready", false, reason, message, None),
-        None => holding("Ready", "Ready", "every object is ready"),
-    });
+        None => Condition::new("Ready", true, "Ready", "every object is ready", None),
+    }
+}
+
+/// The conditions that follow from the report alone.
+fn judge(report: &Report, is_deleting: bool, is_paused: bool) -> Vec<Condition> {
+    let holding = |kind, reason, message: &str| Condition::new(kind, true, reason, message, None);
+    let ready = readiness(report, is_deleting);
+    let failed = report.failure.as_ref().map(|failure| failure_terms(failure.step));
+    let mut conditions = Vec::from_iter(failed.map(|(kind, reason)| holding(kind, reason, &ready.message)));
+    conditions.push(ready);
     if !report.notices.is_empty() {
         let notices = report.notices.join("\n");
         conditions.push(holding("Notice", "Notice", &notices[..notices.floor_char_boundary(LONGEST_NOTICE)]));

@@ -11,9 +11,9 @@ use opwright_release::{Owner, Published, Target};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::annotations;
-use crate::finalizer::{FINALIZERS, SERVED_BY};
+use crate::finalizer::SERVED_BY;
 use crate::watches::Watch;
+use crate::{annotations, own_status};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Subject {
@@ -33,6 +33,8 @@ pub(crate) struct Subject {
     pub observed_generation: Option<i64>,
     /// Of the notes and manifest in its status.
     pub published: Option<Fingerprint>,
+    /// The fields of its status that a status template answers for, as JSON text.
+    pub own_status: Box<str>,
 }
 
 impl Subject {
@@ -58,6 +60,7 @@ impl Subject {
             published: status["deployedRelease"]["manifest"]
                 .as_str()
                 .map(|manifest| Published::fingerprint(notes, manifest)),
+            own_status: own_status::fields_of(status),
             conditions,
         }
     }
@@ -80,15 +83,16 @@ impl Subject {
             operator: operator_label(resource),
         };
         let namespace = if name.namespace.is_empty() { home } else { &name.namespace };
-        (Target { release: Name::new(namespace, &name.name), owner, chart: watch.chart.clone(), options }, notices)
+        let (chart, rules) = (watch.chart.clone(), watch.rules.clone());
+        (Target { release: Name::new(namespace, &name.name), owner, chart, rules, options }, notices)
+    }
+
+    pub fn read_spec(&self) -> Json {
+        serde_json::from_str(&self.spec).unwrap_or(Json::Bool(false))
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
-    }
-
-    pub fn has_our_finalizer(&self) -> bool {
-        self.finalizers.iter().any(|name| FINALIZERS.contains(&name.as_str()))
     }
 }
 

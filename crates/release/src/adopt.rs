@@ -8,9 +8,10 @@ use opwright_chart::Tape;
 use opwright_manifest::{items, text};
 use serde_json::Value as Json;
 
+use crate::lookups::Sight;
 use crate::plan::Plan;
 use crate::record::Body;
-use crate::render::{Render, Sight, differs_only_by_chance};
+use crate::render::{Render, differs_only_by_chance};
 use crate::revision::{Revision, Status, Stored};
 use crate::state::{Entry, FORMAT, Stage, State};
 use crate::{Error, Front, Pass, Values};

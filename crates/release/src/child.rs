@@ -6,7 +6,7 @@ use opwright_cluster::{Name, Summarizer};
 use opwright_manifest::{Fingerprint, Health, health, items, managed, text};
 use serde_json::Value as Json;
 
-use crate::owner::{self, OPERATOR_LABEL, OWNER_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE};
+use crate::owner::{self, MANAGED_BY, OPERATOR_LABEL, OWNER_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE, SHARED};
 use crate::releases::Wakers;
 
 /// Says for which run of its event a hook was created.
@@ -23,7 +23,12 @@ pub(crate) struct Child {
     operator: Option<Fingerprint>,
     release: Option<Fingerprint>,
     controller: Option<Fingerprint>,
+    pub managed_by: Option<Fingerprint>,
     pub fields: Fingerprint,
+    /// The UID and the fields of each resource that shares or borrows it.
+    pub sharers: Box<[(Box<str>, Fingerprint)]>,
+    pub is_shared: bool,
+    pub has_foreign_keys: bool,
     pub needs_folding: bool,
     pub rival: Option<Box<str>>,
     pub replicas: Option<i64>,
@@ -62,7 +67,11 @@ impl Child {
             operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
             release: release.as_ref().map(Fingerprint::of),
             controller: owner::controller_of(object).map(|controller| Fingerprint::of(text(&controller["uid"]))),
+            managed_by: metadata["labels"][MANAGED_BY].as_str().map(Fingerprint::of),
             fields: managed::owned_fields(object),
+            sharers: managed::sharers(object).map(|(uid, fields)| (uid.into(), fields)).collect(),
+            is_shared: annotations[SHARED].is_string(),
+            has_foreign_keys: managed::foreign_keys(object).next().is_some(),
             needs_folding: managed::needs_folding(object),
             rival: managed::latest_rival(object).map(Into::into),
             replicas: object["spec"]["replicas"].as_i64(),
@@ -74,16 +83,32 @@ impl Child {
         }
     }
 
+    /// The fields that the owner has as one of the object's sharers, if it is one.
+    pub fn share_of(&self, owner: &Owner) -> Option<Fingerprint> {
+        self.sharers.iter().find(|(uid, _)| **uid == owner.uid).map(|(_, fields)| *fields)
+    }
+
+    pub fn fields_of(&self, owner: &Owner) -> Fingerprint {
+        self.share_of(owner).unwrap_or(self.fields)
+    }
+
+    pub fn is_labelled_for(&self, owner: &Owner) -> bool {
+        self.owner.as_deref() == Some(&owner.uid)
+    }
+
+    pub fn is_of_other_operator(&self, owner: &Owner) -> bool {
+        self.operator.is_some_and(|operator| operator != Fingerprint::of(&owner.operator))
+    }
+
     /// Whose the object is by its marks, as seen from a release.
     pub fn claim(&self, owner: &Owner, release: &Name) -> Claim {
         let is_owner = |uid: Fingerprint| uid == Fingerprint::of(&owner.uid);
         let names_release = self.release.map(|named| named == Fingerprint::of(&(&release.namespace, &release.name)));
-        let other_operator = self.operator.is_some_and(|operator| operator != Fingerprint::of(&owner.operator));
         match names_release {
             // Helm's annotations are how people hand an object from one release to another.
             Some(false) => Claim::Theirs,
-            _ if self.owner.as_deref() == Some(&owner.uid) || self.controller.is_some_and(is_owner) => Claim::Ours,
-            Some(true) if !other_operator => Claim::Ours,
+            _ if self.is_labelled_for(owner) || self.controller.is_some_and(is_owner) => Claim::Ours,
+            Some(true) if !self.is_of_other_operator(owner) => Claim::Ours,
             None if self.owner.is_none() && self.controller.is_none() => Claim::Unmarked,
             _ => Claim::Theirs,
         }
@@ -130,5 +155,6 @@ impl Summarizer for Children {
             self.0.saw_hook(owner, run);
         }
         self.0.wake(owner);
+        child.sharers.iter().for_each(|(sharer, _)| self.0.wake(sharer));
     }
 }

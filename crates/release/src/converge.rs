@@ -8,13 +8,14 @@ use opwright_manifest::{Fingerprint, ObjectId, text};
 use serde_json::Value as Json;
 
 use crate::backoff::{self, Backoff};
-use crate::child::{Child, Claim};
+use crate::child::Child;
 use crate::memo::{Fight, Trouble};
 use crate::observe::{MISSING_KIND_FRESHNESS, detail_for};
 use crate::plan::Planned;
 use crate::revision::Revision;
 use crate::state::{Entry, Stage};
-use crate::{Change, Error, Front, Pass};
+use crate::tenure::Tenure;
+use crate::{Change, Error, Front, Pass, Write};
 
 /// Repairs of one object that are made at once, before another manager is taken to be fighting us.
 const FREE_REPAIRS: u32 = 5;
@@ -69,7 +70,8 @@ impl<F: Front> Pass<'_, F> {
             Some(trouble) if !trouble.backoff.is_due() => trouble,
             earlier => match Box::pin(self.apply_entry(revision, index, live.clone())).await {
                 Ok(()) => {
-                    if is_repair {
+                    let is_absent = revision.state.inventory[index].fields.is_some_and(|fields| fields.is_unknown());
+                    if is_repair && !is_absent {
                         self.count_repair(id, live.as_deref());
                     }
                     return Ok(());
@@ -88,10 +90,18 @@ impl<F: Front> Pass<'_, F> {
     }
 
     async fn has_drifted(&mut self, revision: &Revision, entry: &Entry, live: Option<&Child>) -> bool {
-        let Some(live) = live else { return !entry.expires };
+        let Some(live) = live else {
+            // No watch tells when somebody makes the object that we would borrow.
+            let is_awaited = entry.only_borrowed && entry.fields.is_some_and(|fields| fields.is_unknown());
+            return if is_awaited { self.is_poll_due } else { !entry.expires };
+        };
+        if entry.write == Write::Once {
+            return false;
+        }
         let is_rescaled = entry.replicas.is_some() && live.replicas != entry.replicas;
         !live.is_deleting
-            && (Some(live.fields) != entry.fields
+            && (Some(live.fields_of(&self.target.owner)) != entry.fields
+                || (entry.write == Write::Whole && live.has_foreign_keys)
                 || (is_rescaled && !self.is_autoscaled(revision, &entry.id, live).await))
     }
 
@@ -135,18 +145,18 @@ impl<F: Front> Pass<'_, F> {
         let Some(planned) = planned.filter(|object| plan.is_current || object.entry.body == entry.body) else {
             return Err(Error::Input(format!("{id} is not applied while its pod overrides or policy are unsettled")));
         };
-        if live.is_none() && entry.inherited {
+        if live.is_none() && (entry.inherited || entry.only_borrowed) {
             live = self.read(&id).await?;
         }
         let has_run = entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec;
-        if live.is_none() && entry.expires && has_run {
+        if live.is_none() && (entry.only_borrowed || (entry.expires && has_run)) {
             revision.state.inventory[index] = Entry { fields: Some(Fingerprint::default()), inherited: false, ..entry };
             return Ok(());
         }
         let mut outcome = self.apply_over(revision, planned, &mut entry, live.as_deref()).await;
         let cause = |outcome: &Result<(), Error>| outcome.as_ref().err().and_then(Error::cluster_cause).cloned();
-        // It exists after all: it has lost our label, or is another's.
-        if live.is_none() && cause(&outcome).is_some_and(|cause| cause.is_conflict()) {
+        // It exists after all: it has lost our label, or is another's. Or it changed since its keys were read.
+        if cause(&outcome).is_some_and(|cause| cause.is_conflict()) {
             live = self.read(&id).await?;
             outcome = self.apply_over(revision, planned, &mut entry, live.as_deref()).await;
         }
@@ -157,7 +167,7 @@ impl<F: Front> Pass<'_, F> {
         if let Some(live) = live.filter(|_| cause(&outcome).is_some_and(|cause| cause.is_immutable())) {
             if has_run {
                 outcome = self.leave_as_it_is(planned, &mut entry).await;
-            } else if self.may_recreate(&id) {
+            } else if self.may_recreate(&id) && self.is_ours(&entry, &live) {
                 self.delete(&id, &live).await?;
                 self.again_in(Duration::from_secs(1));
                 return Err(Error::Waiting(format!("{id} is being deleted, to be created anew")));
@@ -177,39 +187,55 @@ impl<F: Front> Pass<'_, F> {
         live: Option<&Child>,
     ) -> Result<(), Error> {
         let id = &planned.entry.id;
-        let mut object = planned.json.clone();
+        let Some(tenure) = self.tenure(planned, entry, live)? else { return Ok(()) };
+        let mut object = self.marked(planned, tenure, live);
         let resource = self.resource_to_write(id, &object).await?;
         let (name, detail) = (Name::from(id), detail_for(id));
         // Taking over must change nothing, and an apply after the fold would drop the defaults that Helm came to own.
         let is_takeover = entry.inherited && revision.state.stage == Stage::Done;
         let mut is_autoscaled = false;
         if let Some(live) = live {
-            if !self.is_ours(entry, live) {
-                return Err(Error::NotOurs(Box::new(id.clone())));
+            if live.is_deleting && entry.only_borrowed {
+                entry.fields = Some(Fingerprint::default());
+                return Ok(());
             }
             if live.is_deleting {
                 self.again_in(Duration::from_secs(5));
                 return Err(Error::Waiting(format!("{id} is being deleted, and is created anew once it has gone")));
             }
+            if entry.write == Write::Once && tenure == Tenure::Owner {
+                let is_marked = live.is_labelled_for(&self.target.owner);
+                let fields = if is_marked { live.fields } else { self.mark_only(planned).await? };
+                *entry = Entry { fields: Some(fields), ..planned.entry.clone() };
+                return Ok(());
+            }
             is_autoscaled = self.spare_replicas(revision, &mut object, live).await;
-            let replaces = self.target.options.replaces && revision.state.stage == Stage::Apply;
-            if replaces {
+            let replaces =
+                self.target.options.replaces && revision.state.stage == Stage::Apply && tenure == Tenure::Owner;
+            if replaces && planned.handling.generate_once.is_empty() {
                 self.client().replace_live(&resource, object.clone()).await.map_err(Error::of("replace", id))?;
             }
-            if (live.needs_folding && !is_takeover) || replaces {
-                self.client().fold_managers(&resource, &name, detail).await.map_err(Error::of("apply", id))?;
+            let earlier = self.earlier_managers(live);
+            if tenure == Tenure::Owner && ((live.needs_folding && !is_takeover) || replaces || !earlier.is_empty()) {
+                self.client().fold_managers(&resource, &name, earlier, detail).await.map_err(Error::of("apply", id))?;
             }
+            self.keep_generated(&resource, &planned.handling.generate_once, &mut object).await?;
         }
         let options = ApplyOptions { detail, only_create: live.is_none(), dry_run: false };
-        let applied = self.client().apply(&resource, object, options).await.map_err(Error::of("apply", id))?;
+        let mut applied =
+            self.writer(tenure).apply(&resource, object, options).await.map_err(Error::of("apply", id))?;
+        if entry.write == Write::Whole {
+            applied.object = self.remove_foreign_keys(&resource, id, applied.object).await?;
+        }
         let mut child = self.wrote(id, &applied.object).await;
         if is_takeover && child.needs_folding {
-            let folded = self.client().fold_managers(&resource, &name, detail).await.map_err(Error::of("apply", id))?;
+            let folded =
+                self.client().fold_managers(&resource, &name, &[], detail).await.map_err(Error::of("apply", id))?;
             child = self.wrote(id, &folded.unwrap_or(applied.object)).await;
         }
         let unknown = applied.unknown_fields.join(", ");
         *entry = Entry {
-            fields: Some(child.fields),
+            fields: Some(child.fields_of(&self.target.owner)),
             // A webhook may have changed the count.
             replicas: planned
                 .entry
@@ -226,14 +252,20 @@ impl<F: Front> Pass<'_, F> {
     /// For a Job or Pod that only overrides or policy would change. Its metadata is still brought up to date.
     async fn leave_as_it_is(&mut self, planned: &Planned, entry: &mut Entry) -> Result<(), Error> {
         let id = &planned.entry.id;
+        let notice =
+            format!("{id} is left as it is: its pods cannot change once it exists; delete it to have it made anew");
+        let fields = Some(self.mark_only(planned).await?);
+        *entry = Entry { fields, notice: Some(notice), fixed_spec: planned.fixed_spec, ..planned.entry.clone() };
+        Ok(())
+    }
+
+    /// Writes the object's metadata alone, and returns the fields that we then own.
+    async fn mark_only(&mut self, planned: &Planned) -> Result<Fingerprint, Error> {
+        let id = &planned.entry.id;
         let path = self.resource_to_write(id, &planned.json).await?.path(&id.into());
         let patch = serde_json::json!({"metadata": planned.json["metadata"]});
         let patched = self.client().merge(&path, &patch, detail_for(id)).await.map_err(Error::of("apply", id))?;
-        let notice =
-            format!("{id} is left as it is: its pods cannot change once it exists; delete it to have it made anew");
-        let fields = Some(self.wrote(id, &patched).await.fields);
-        *entry = Entry { fields, notice: Some(notice), fixed_spec: planned.fixed_spec, ..planned.entry.clone() };
-        Ok(())
+        Ok(self.wrote(id, &patched).await.fields)
     }
 
     pub(crate) async fn resource_to_write(&self, id: &ObjectId, object: &Json) -> Result<Arc<Resource>, Error> {
@@ -242,11 +274,6 @@ impl<F: Front> Pass<'_, F> {
 
     pub(crate) fn may_recreate(&self, id: &ObjectId) -> bool {
         self.target.options.may_recreate && !holds_data(id)
-    }
-
-    pub(crate) fn is_ours(&self, entry: &Entry, live: &Child) -> bool {
-        let claim = self.claim(live);
-        claim == Claim::Ours || (claim == Claim::Unmarked && entry.inherited)
     }
 }
 

@@ -6,8 +6,9 @@ use opwright_chart::Tape;
 use opwright_manifest::{Fingerprint, ObjectId};
 
 use crate::backoff::Backoff;
+use crate::lookups::Sight;
 use crate::memo::Refusal;
-use crate::render::{Render, Sight, differs_only_by_chance};
+use crate::render::{Render, differs_only_by_chance};
 use crate::revise::Cause;
 use crate::revision::{Revision, Status};
 use crate::state::Stage;
@@ -110,7 +111,8 @@ impl<F: Front> Pass<'_, F> {
         };
         // Passwords that an unfinished revision drew may be in use already.
         let replays = is_same || latest.status() != Status::Deployed;
-        let replay = if replays { self.body(latest).await?.private.tape.clone() } else { Tape::default() };
+        let replay =
+            if replays { self.body(latest).await?.private.tape.clone() } else { self.lasting_draws(latest).await? };
         self.revise(Some(latest), values, Cause { inputs, replay, echoes }).await.map(Some)
     }
 

@@ -13,6 +13,7 @@ use crate::backoff::Backoff;
 use crate::child::Children;
 use crate::releases::Registration;
 use crate::revision::Records;
+use crate::status_template::StatusRun;
 
 #[derive(Default)]
 pub struct Memo {
@@ -34,6 +35,7 @@ pub struct Memo {
     pub(crate) troubles: HashMap<ObjectId, Trouble>,
     pub(crate) fights: HashMap<ObjectId, Fight>,
     pub(crate) backoff: Option<Backoff>,
+    pub(crate) status_run: Option<Box<StatusRun>>,
     /// The cause of ill health reported last: its fingerprint, and its masked text.
     pub(crate) health_cause: Option<(Fingerprint, String)>,
     pub(crate) distrusts_history: bool,

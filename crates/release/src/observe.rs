@@ -84,7 +84,7 @@ impl<F: Front> Pass<'_, F> {
     /// The first child that has failed, or else the first that is not ready.
     pub(crate) async fn least_healthy(&mut self, state: &State) -> Result<Option<(ObjectId, Health)>, Error> {
         let mut least: Option<(ObjectId, Health)> = None;
-        for entry in &state.inventory {
+        for entry in state.inventory.iter().filter(|entry| !entry.only_borrowed) {
             let health = match self.observe(&entry.id).await? {
                 Some(child) => child.health.clone(),
                 None if entry.expires => Health::Ready,

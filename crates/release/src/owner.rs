@@ -8,6 +8,9 @@ use serde_json::{Value as Json, json};
 pub const OPERATOR_LABEL: &str = "opwright.dev/operator";
 /// The UID of the owning resource.
 pub const OWNER_LABEL: &str = "opwright.dev/owner";
+/// Marks an object that lives for as long as some resource shares it.
+pub(crate) const SHARED: &str = "opwright.dev/shared";
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub(crate) const CHART_LABEL: &str = "helm.sdk.operatorframework.io/chart";
 pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -43,12 +46,18 @@ impl Owner {
             let Self { id: ObjectId { group, kind, namespace, name }, .. } = self;
             set_metadata(object, "annotations", "operator-sdk/primary-resource", &format!("{namespace}/{name}"));
             set_metadata(object, "annotations", "operator-sdk/primary-resource-type", &format!("{kind}.{group}"));
-        } else if !is_kept(object) {
+        }
+        self.add_reference(object, id, true);
+    }
+
+    pub(crate) fn add_reference(&self, object: &mut Json, id: &ObjectId, may_control: bool) {
+        if self.can_own(id) && !is_kept(object) {
             let mut references = opwright_manifest::items(&object["metadata"]["ownerReferences"]).to_vec();
             references.retain(|other| other["uid"] != self.uid);
             let mut reference = self.reference();
             // An object has at most one controller.
-            reference["controller"] = references.iter().all(|other| other["controller"] != true).into();
+            reference["controller"] =
+                (may_control && references.iter().all(|other| other["controller"] != true)).into();
             references.push(reference);
             object["metadata"]["ownerReferences"] = references.into();
         }

@@ -14,7 +14,7 @@ use crate::backoff::Backoff;
 use crate::child::{Child, Children, Claim};
 use crate::record::Body;
 use crate::revision::{Revision, Stored};
-use crate::{Error, Failure, Memo, Owner, Published, Releases, Report, Step};
+use crate::{Error, Failure, Memo, Owner, Published, Releases, Report, Rules, Step};
 
 /// How often a release that is not ready is looked at when its children cannot be watched.
 const POLL: Duration = Duration::from_secs(5);
@@ -24,12 +24,11 @@ pub struct Target {
     pub release: Name,
     pub owner: Owner,
     pub chart: Arc<Chart>,
+    pub rules: Arc<Rules>,
     pub options: Options,
 }
 
 pub struct Options {
-    /// Children and lookups must be in the release's namespace.
-    pub is_confined: bool,
     pub is_paused: bool,
     /// Drift is repaired when it is seen, rather than once a period.
     pub repairs_at_once: bool,

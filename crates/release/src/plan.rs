@@ -6,10 +6,12 @@ use opwright_cluster::{Catalog, Name};
 use opwright_manifest::{Fingerprint, ObjectId, Shape, normalize, objects_of, text};
 use serde_json::Value as Json;
 
-use crate::owner::{CHART_LABEL, RELEASE_NAME, RELEASE_NAMESPACE, is_kept, set_metadata};
+use crate::owner::{CHART_LABEL, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE, is_kept, set_metadata};
 use crate::record::Record;
 use crate::state::Entry;
-use crate::{Error, Target};
+use crate::{Access, Error, Handling, Ownership, Rules, Target, Write};
+
+const SOURCE: &str = "---\n# Source: ";
 
 pub(crate) struct Plan {
     /// In the order of installation.
@@ -26,6 +28,11 @@ pub(crate) struct Planned {
     /// Of the chart's own spec, for a Job or Pod.
     pub fixed_spec: Option<Fingerprint>,
     pub json: Json,
+    /// The file that made it, as far as the manifest says.
+    pub source: String,
+    pub handling: Handling,
+    /// Without the marks of ownership, for an object that may not be ours alone.
+    pub unmarked: Option<Json>,
 }
 
 pub(crate) struct PlannedHook {
@@ -69,8 +76,13 @@ impl Plan {
     }
 
     pub fn objects_in(manifest: &str, release: &Name, revision: u32, catalog: &Catalog) -> Result<Vec<Planned>, Error> {
-        let objects = objects_of(manifest).map_err(|error| Error::BadObject(format!("invalid YAML: {error}")))?;
-        objects.into_iter().map(|json| Planned::new(json, release, revision, catalog)).collect()
+        let mut planned = Vec::new();
+        for (source, document) in documents(manifest) {
+            for json in objects_of(document).map_err(|error| Error::BadObject(format!("invalid YAML: {error}")))? {
+                planned.push(Planned { source: source.to_owned(), ..Planned::new(json, release, revision, catalog)? });
+            }
+        }
+        Ok(planned)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Planned> {
@@ -93,15 +105,18 @@ impl Plan {
         self.hooks.iter().flat_map(|hook| hook.events.iter().cloned()).collect()
     }
 
-    pub fn check_reach(&self, namespace: &str) -> Result<(), Error> {
-        match self.all().find(|object| object.entry.id.namespace != namespace) {
+    pub fn check_reach(&self, rules: &Rules, namespace: &str) -> Result<(), Error> {
+        match self.all().find(|object| !rules.reaches(&object.entry.id, namespace, Access::Write)) {
             Some(outside) => Err(Error::OutOfReach(Box::new(outside.entry.id.clone()))),
             None => Ok(()),
         }
     }
 
-    /// Applies pod overrides and policy.
+    /// Applies patches, pod overrides and policy.
     pub fn shape(&mut self, shape: &Shape) -> Result<(), Error> {
+        let mut patchable: Vec<_> = self.objects.iter_mut().map(|object| (&mut object.json, &*object.source)).collect();
+        self.notices.extend(shape.patch(&mut patchable).map_err(|error| Error::Input(error.to_string()))?);
+        self.objects.iter_mut().for_each(|object| object.entry.replicas = object.json["spec"]["replicas"].as_i64());
         let mut objects: Vec<Json> = self.all_mut().map(|object| object.json.take()).collect();
         let notices = shape.apply(&mut objects).map_err(|error| Error::Input(error.to_string()))?;
         self.notices.extend(notices);
@@ -110,22 +125,51 @@ impl Plan {
     }
 
     /// Adds the marks of ownership, which are no part of the stored manifest, and settles each object's fingerprint.
-    pub fn mark(&mut self, target: &Target) {
+    pub fn mark(&mut self, target: &Target) -> Result<(), Error> {
         let Name { namespace, name } = &target.release;
         for object in &mut self.objects {
-            set_metadata(&mut object.json, "labels", "app.kubernetes.io/managed-by", "Helm");
+            object.handle(&target.rules)?;
+            if !target.rules.keeps_managed_by {
+                set_metadata(&mut object.json, "labels", MANAGED_BY, "Helm");
+            }
             set_metadata(&mut object.json, "annotations", RELEASE_NAME, name);
             set_metadata(&mut object.json, "annotations", RELEASE_NAMESPACE, namespace);
         }
         for object in self.all_mut() {
             set_metadata(&mut object.json, "labels", CHART_LABEL, target.chart.name());
             target.owner.mark(&mut object.json, &object.entry.id);
-            object.entry.body = Fingerprint::of(&object.json);
+            object.entry.body = match object.handling == Handling::default() {
+                true => Fingerprint::of(&object.json),
+                false => Fingerprint::of(&(&object.json, &object.handling)),
+            };
         }
+        Ok(())
     }
 }
 
+/// The parts of a manifest, each with the file that its heading names.
+fn documents(manifest: &str) -> impl Iterator<Item = (&str, &str)> {
+    let is_line_start = |at: &usize| *at > 0 && manifest[..*at].ends_with('\n');
+    let starts = manifest.match_indices(SOURCE).map(|(at, _)| at).filter(is_line_start);
+    starts.chain([manifest.len()]).scan(0, |start, end| {
+        let document = &manifest[std::mem::replace(start, end)..end];
+        Some((document.strip_prefix(SOURCE).and_then(|rest| rest.lines().next()).unwrap_or_default(), document))
+    })
+}
+
 impl Planned {
+    fn handle(&mut self, rules: &Rules) -> Result<(), Error> {
+        self.handling = rules.handling(&self.entry.id, &self.source);
+        let Handling { write, ownership, .. } = self.handling;
+        // Its content would leave with the resource that created it.
+        if (write, ownership) == (Write::Once, Ownership::Shared) {
+            return Err(Error::BadObject(format!("{}, which cannot be both shared and written once", self.entry.id)));
+        }
+        (self.entry.write, self.entry.only_borrowed) = (write, ownership == Ownership::Borrowed);
+        self.unmarked = (ownership != Ownership::Owned).then(|| self.json.clone());
+        Ok(())
+    }
+
     fn new(mut json: Json, release: &Name, revision: u32, catalog: &Catalog) -> Result<Self, Error> {
         let mut id = ObjectId::of(&json);
         let prefix = text(&json["metadata"]["generateName"]);
@@ -156,7 +200,7 @@ impl Planned {
         let expires = id.is("batch", "Job") && json["spec"]["ttlSecondsAfterFinished"].is_number();
         let entry =
             Entry { replicas: json["spec"]["replicas"].as_i64(), keep: is_kept(&json), expires, ..Entry::new(id) };
-        Ok(Self { entry, fixed_spec, json })
+        Ok(Self { entry, fixed_spec, json, source: String::new(), handling: Handling::default(), unmarked: None })
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::child::Child;
 use crate::state::{Entry, State};
-use crate::{Change, Error, Front, OWNER_LABEL, Pass};
+use crate::{Access, Change, Error, Front, OPERATOR_LABEL, OWNER_LABEL, Pass};
 
 /// Enough instances of a CRD to tell whether any is staying.
 const INSTANCES_TO_SEE: usize = 250;
@@ -35,9 +35,14 @@ impl<F: Front> Pass<'_, F> {
         if entry.keep {
             return Ok(Removal::Done);
         }
-        let Some(live) = self.find(id).await?.filter(|live| self.is_ours(entry, live)) else {
-            return Ok(Removal::Done);
+        let Some(live) = self.find(id).await? else { return Ok(Removal::Done) };
+        let is_ours_to_delete = match live.share_of(&self.target.owner) {
+            Some(_) => !self.withdraw(id).await?,
+            None => self.is_ours(entry, &live),
         };
+        if !is_ours_to_delete {
+            return Ok(Removal::Done);
+        }
         if live.is_kept {
             return self.disown(id).await.map(|()| Removal::Done);
         }
@@ -96,20 +101,28 @@ impl<F: Front> Pass<'_, F> {
     /// Finds the release's objects and hooks without its record, among the kinds announced on the resource.
     pub(crate) async fn search_by_label(&mut self) -> Result<(Vec<Entry>, BTreeSet<ObjectId>), Error> {
         let (mut objects, mut hooks) = (Vec::new(), BTreeSet::new());
+        let (owner, rules) = (&self.target.owner, &self.target.rules);
+        // What is shared or borrowed bears only the operator's label.
+        let may_share = rules.objects.iter().any(|rule| rule.ownership.is_some());
+        let (label, value) = if may_share { (OPERATOR_LABEL, &owner.operator) } else { (OWNER_LABEL, &owner.uid) };
         for (group, kind) in self.front.announced_kinds() {
             let Some(resource) = self.releases.discovery.catalog().preferred(&group, &kind).map(Arc::clone) else {
                 continue;
             };
-            let is_local = self.releases.scope == Scope::Namespace || self.target.options.is_confined;
+            let is_local =
+                self.releases.scope == Scope::Namespace || !rules.reaches_beyond(&group, &kind, Access::Write);
             let namespace = if is_local { self.target.release.namespace.clone() } else { String::new() };
-            let labels = format!("{OWNER_LABEL}={},!{}", self.target.owner.uid, crate::revision::RECORD_LABEL);
+            let labels = format!("{label}={value},!{}", crate::revision::RECORD_LABEL);
             let found = match self.client().list(&Query { resource, namespace, labels, detail: Detail::Metadata }).await
             {
                 Err(error) if error.is_forbidden() || error.is_not_found() => continue,
                 found => found?,
             };
             // Controllers copy labels to objects of their own, but not our field manager.
-            for object in found.iter().filter(|object| !Child::of(object).fields.is_unknown()) {
+            let is_written = |child: Child| {
+                (child.is_labelled_for(owner) && !child.fields.is_unknown()) || child.share_of(owner).is_some()
+            };
+            for object in found.iter().filter(|object| is_written(Child::of(object))) {
                 match text(&object["metadata"]["annotations"]["helm.sh/hook"]) {
                     "" => objects.push(Entry::new(ObjectId::of(object))),
                     _ if crate::owner::is_kept(object) => {}

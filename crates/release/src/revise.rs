@@ -8,10 +8,9 @@ use opwright_manifest::{Fingerprint, Shape, text};
 use serde_json::{Map, Value as Json};
 
 use crate::adopt::was_deployed;
-use crate::child::Claim;
+use crate::lookups::Sight;
 use crate::plan::Plan;
 use crate::record::{Body, Published, Record};
-use crate::render::Sight;
 use crate::revision::{Revision, Status};
 use crate::state::{FORMAT, Stage, State};
 use crate::{Error, Front, Pass, Values};
@@ -135,16 +134,17 @@ impl<F: Front> Pass<'_, F> {
     }
 
     pub(crate) fn finish_plan(&self, plan: &mut Plan, shape: &Shape) -> Result<(), Error> {
-        if self.target.options.is_confined {
-            plan.check_reach(&self.target.release.namespace)?;
-        }
+        plan.check_reach(&self.target.rules, &self.target.release.namespace)?;
         plan.shape(shape)?;
-        plan.mark(self.target);
-        Ok(())
+        plan.mark(self.target)
     }
 
     pub(crate) fn shape_fingerprint(&self, shape: &Shape) -> Fingerprint {
-        Fingerprint::of(&(shape.digest(), &self.target.owner))
+        let (plain, rules) = (Fingerprint::of(&(shape.digest(), &self.target.owner)), &self.target.rules);
+        match rules.objects.is_empty() && !rules.keeps_managed_by {
+            true => plain,
+            false => Fingerprint::of(&(plain, &rules.objects, rules.keeps_managed_by)),
+        }
     }
 
     /// Makes the plan's objects what the state aims at.
@@ -159,10 +159,9 @@ impl<F: Front> Pass<'_, F> {
     /// Refuses, before anything is written, a plan with an object that is somebody else's.
     async fn check_vacant(&mut self, plan: &Plan, before: &State) -> Result<(), Error> {
         let known: BTreeSet<_> = before.inventory.iter().chain(&before.stale).map(|entry| &entry.id).collect();
-        for id in plan.objects.iter().map(|object| &object.entry.id).filter(|id| !known.contains(id)) {
-            if self.read(id).await?.is_some_and(|live| self.claim(&live) != Claim::Ours) {
-                return Err(Error::NotOurs(Box::new(id.clone())));
-            }
+        for object in plan.objects.iter().filter(|object| !known.contains(&object.entry.id)) {
+            let live = self.read(&object.entry.id).await?;
+            self.tenure(object, &object.entry, live.as_deref())?;
         }
         Ok(())
     }

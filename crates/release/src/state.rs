@@ -6,6 +6,8 @@ use opwright_chart::Tape;
 use opwright_manifest::{Fingerprint, ObjectId, Secrets};
 use serde::{Deserialize, Serialize};
 
+use crate::Write;
+
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
 pub(crate) const FORMAT: u32 = 1;
 
@@ -127,13 +129,18 @@ pub(crate) struct Entry {
     pub inherited: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub notice: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub write: Write,
+    /// It is somebody else's, so neither its absence nor its health is ours to report.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_borrowed: bool,
 }
 
 impl Entry {
     pub fn new(id: ObjectId) -> Self {
         let (fields, replicas, fixed_spec, notice) = (None, None, None, None);
-        let body = Fingerprint::default();
-        Self { id, body, fields, replicas, fixed_spec, keep: false, expires: false, inherited: false, notice }
+        let (body, write, keep, expires, inherited, only_borrowed) = Default::default();
+        Self { id, body, fields, replicas, fixed_spec, keep, expires, inherited, notice, write, only_borrowed }
     }
 }
 

@@ -1,19 +1,23 @@
 //! Removes a release, whatever state it was left in.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use opwright_chart::Tape;
+
 use crate::adopt::was_deployed;
+use crate::lookups::Sight;
 use crate::plan::Plan;
 use crate::remove::Removal;
 use crate::revision::{Revision, Status};
-use crate::state::{Stage, State};
-use crate::{Change, Error, Front, Pass, Report, Step};
+use crate::state::{Entry, Stage, State};
+use crate::{Access, Change, Error, Front, Ownership, Pass, Report, Step, Target, Values};
 
 impl<F: Front> Pass<'_, F> {
-    /// The release is gone when the report is complete.
-    pub async fn uninstall(&mut self) -> Report {
+    /// The release is gone when the report is complete. `values` serve only to find what a predecessor has left.
+    pub async fn uninstall(&mut self, values: Option<&Values>) -> Report {
         self.step = Step::Uninstall;
-        let outcome = match self.remove_release().await {
+        let outcome = match self.remove_release(values).await {
             // Nothing under that name was ever this resource's.
             Err(Error::NameTaken { .. } | Error::NameTooLong(_)) => Ok(()),
             outcome => outcome.map(|()| self.report.changes.push(Change::Uninstalled)),
@@ -21,7 +25,7 @@ impl<F: Front> Pass<'_, F> {
         self.conclude(outcome)
     }
 
-    async fn remove_release(&mut self) -> Result<(), Error> {
+    async fn remove_release(&mut self, values: Option<&Values>) -> Result<(), Error> {
         self.read_history().await?;
         let latest = match self.latest().await {
             Err(Error::Unreadable { name, cause }) => {
@@ -39,7 +43,10 @@ impl<F: Front> Pass<'_, F> {
                 outcome.map(|()| latest.state)?
             }
             None => {
-                let state = self.state_without_record().await?;
+                let mut state = self.state_without_record().await?;
+                if let Some(values) = values.filter(|_| self.target.rules.predecessor.is_some()) {
+                    state.inventory.extend(Box::pin(self.left_by_predecessor(values)).await?);
+                }
                 self.remove_objects(&state).await.map(|()| state)?
             }
         };
@@ -102,6 +109,28 @@ impl<F: Front> Pass<'_, F> {
             }
             None => Ok(()),
         }
+    }
+
+    /// What would have been adopted, had the resource not been deleted first.
+    async fn left_by_predecessor(&mut self, values: &Values) -> Result<Vec<Entry>, Error> {
+        let render = match self.render(values, 1, true, Tape::default(), Sight::Hiding(&BTreeSet::new())).await {
+            // A spec that does not render must not hold the deletion up.
+            Err(Error::Render(_)) => return Ok(Vec::new()),
+            render => render?,
+        };
+        let Target { release, rules, .. } = self.target;
+        let objects = Plan::objects_in(&render.rendered.manifest, release, 1, &self.releases.discovery.catalog());
+        let mut left = Vec::new();
+        for object in objects.into_iter().flatten() {
+            let (id, ownership) = (&object.entry.id, rules.handling(&object.entry.id, &object.source).ownership);
+            if matches!(ownership, Ownership::Owned | Ownership::OwnedOrBorrowed)
+                && rules.reaches(id, &release.namespace, Access::Write)
+                && self.read(id).await?.is_some_and(|live| self.is_predecessors(&object, &live))
+            {
+                left.push(Entry { inherited: true, ..object.entry });
+            }
+        }
+        Ok(left)
     }
 
     async fn state_without_record(&mut self) -> Result<State, Error> {

@@ -37,6 +37,10 @@ impl<'a> Templates<'a> {
         }
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name.as_bytes()).is_some()
+    }
+
     pub(crate) fn get(&self, name: &[u8]) -> Option<Definition<'a>> {
         self.by_name.get(name).copied()
     }

@@ -25,6 +25,14 @@ impl Tape {
         self.draws.values().map(Vec::len).sum()
     }
 
+    /// The draws of the top-level templates with these names.
+    pub fn of_templates(&self, names: &[&str]) -> Self {
+        let is_of = |key: &str, name: &str| key.strip_prefix(name).is_some_and(|rest| rest.starts_with(' '));
+        let mut draws = self.draws.clone();
+        draws.retain(|key, _| names.iter().any(|name| is_of(key, name)));
+        Self { draws }
+    }
+
     /// The draw on this tape that comes after those which `recording` has under `key`.
     pub(crate) fn next_after(&self, recording: &Tape, key: &str) -> Option<&String> {
         self.draws.get(key)?.get(recording.draws.get(key).map_or(0, Vec::len))

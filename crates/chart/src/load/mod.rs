@@ -45,6 +45,11 @@ pub(crate) fn from_archive(origin: &str, archive: &[u8]) -> Result<Chart, Error>
     loader.assemble(origin, files, 0)
 }
 
+pub(crate) fn from_files<'a>(origin: &str, files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Chart, Error> {
+    let files = files.map(|(path, data)| File { path: path.to_owned(), data: Str::new(data) });
+    Loader::default().assemble(origin, files.collect(), 0)
+}
+
 /// Counts a chart and all the archives within it against one set of limits.
 #[derive(Default)]
 struct Loader {

@@ -1,10 +1,11 @@
-//! The shape step: a resource's pod overrides and the administrator's policies, applied to rendered objects.
+//! The shape step: a resource's patches and pod overrides, and the administrator's policies, applied to rendered objects.
 
 mod autoscalers;
 mod fields;
-mod glob;
+pub(crate) mod glob;
 mod merge;
 mod overrides;
+mod patches;
 mod pods;
 mod policy;
 mod quantity;
@@ -21,6 +22,7 @@ use sha2::{Digest, Sha256};
 use crate::json::{items, text};
 use overrides::Layer;
 pub use overrides::{POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
+pub use patches::{Patch, PatchPoint};
 use pods::{Pod, Workload};
 pub use pods::{PodPath, PodPaths};
 pub use policy::Policy;
@@ -30,6 +32,7 @@ pub use schema::{FieldError, FieldPath, Step, closest};
 /// Everything that changes the pods of one release after rendering.
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
+    patches: Vec<Patch>,
     overrides: PodOverrides,
     pod_paths: PodPaths,
     policies: BTreeMap<String, Vec<Arc<Policy>>>,
@@ -50,11 +53,15 @@ impl Shape {
     pub fn new(overrides: PodOverrides, pod_paths: PodPaths, mut policies: BTreeMap<String, Vec<Arc<Policy>>>) -> Self {
         policies.retain(|_, governing| !governing.is_empty());
         policies.values_mut().for_each(|governing| governing.sort_by(|a, b| a.name().cmp(b.name())));
-        Self { overrides, pod_paths, policies }
+        Self { patches: Vec::new(), overrides, pod_paths, policies }
+    }
+
+    pub fn with_patches(self, patches: Vec<Patch>) -> Self {
+        Self { patches, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.overrides.is_empty() && self.policies.is_empty()
+        self.patches.is_empty() && self.overrides.is_empty() && self.policies.is_empty()
     }
 
     /// Leaves out what cannot change a pod, such as a policy's name or where an override is written.
@@ -65,7 +72,14 @@ impl Shape {
         }
         let effects = |governing: &Vec<Arc<Policy>>| governing.iter().map(|policy| policy.effect()).collect();
         let policies: BTreeMap<_, Vec<_>> = self.policies.iter().map(|(name, all)| (name, effects(all))).collect();
-        digest_of(&json!([self.overrides.digest(), self.pod_paths, policies]))
+        let effect = [json!(self.overrides.digest()), json!(self.pod_paths), json!(policies)];
+        digest_of(&effect.into_iter().chain(self.patches.iter().map(Patch::effect)).collect())
+    }
+
+    /// Applies the resource's patches to objects, each with the file that made it. It comes before [`Self::apply`].
+    pub fn patch(&self, objects: &mut [(&mut Json, &str)]) -> Result<Vec<String>, ShapeError> {
+        let policies = |namespace: &str| self.policies.get(namespace).into_iter().flatten().map(Arc::as_ref).collect();
+        self.patches.iter().filter_map(|patch| patch.apply(objects, &self.pod_paths, policies).transpose()).collect()
     }
 
     /// Shapes a release's objects and hooks, whose namespaces must be filled in, and returns what the

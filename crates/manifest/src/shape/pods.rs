@@ -126,14 +126,35 @@ impl Pod<'_> {
         self.root.get("metadata")?["labels"][key].as_str()
     }
 
+    /// The values that an override of this field would change, such as `resources.limits`.
+    pub fn overridable(&self, field: &str) -> Vec<Json> {
+        let holders: Vec<&Map<String, Json>> = match field {
+            "labels" | "annotations" => self.root.get("metadata").and_then(Json::as_object).into_iter().collect(),
+            _ if field.starts_with("resources") => self.containers().filter_map(Json::as_object).collect(),
+            _ => self.existing_spec().into_iter().collect(),
+        };
+        let (first, rest) = field.split_once('.').unwrap_or((field, ""));
+        let value = |holder: &Map<String, Json>| {
+            let found = rest.split_terminator('.').try_fold(holder.get(first)?, |value, key| value.get(key))?;
+            Some(serde_json::json!([holder.get("name"), found]))
+        };
+        let mut values: Vec<Json> = holders.into_iter().filter_map(value).collect();
+        // A patch may reorder the containers.
+        values.sort_by_cached_key(Json::to_string);
+        values
+    }
+
+    fn existing_spec(&self) -> Option<&Map<String, Json>> {
+        if self.is_template { self.root.get("spec").and_then(Json::as_object) } else { Some(&*self.root) }
+    }
+
     /// Init containers too.
     pub fn containers(&self) -> impl Iterator<Item = &Json> {
         CONTAINER_LISTS.into_iter().flat_map(|list| self.container_list(list))
     }
 
     pub fn container_list(&self, list: &str) -> &[Json] {
-        let spec = if self.is_template { self.root.get("spec").and_then(Json::as_object) } else { Some(&*self.root) };
-        spec.and_then(|spec| spec.get(list)).map_or(&[], items)
+        self.existing_spec().and_then(|spec| spec.get(list)).map_or(&[], items)
     }
 
     pub fn containers_mut(&mut self) -> impl Iterator<Item = &mut Map<String, Json>> {

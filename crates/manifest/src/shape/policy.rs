@@ -111,10 +111,14 @@ impl Policy {
         Ok(self.rules()?.set.layers())
     }
 
+    pub(super) fn denied(&self) -> Result<&[String], ShapeError> {
+        Ok(&self.rules()?.denied)
+    }
+
     /// Refuses a layer of a resource's own overrides if it sets what this policy denies.
     pub(super) fn permit(&self, layer: &Layer) -> Result<(), ShapeError> {
         let is_set = |field: &&String| field.split('.').try_fold(&layer.fields, |value, key| value.get(key)).is_some();
-        let Some(field) = self.rules()?.denied.iter().find(is_set) else { return Ok(()) };
+        let Some(field) = self.denied()?.iter().find(is_set) else { return Ok(()) };
         let path = field.split('.').fold(layer.path.clone(), |path, key| path.key(key));
         Err(path.error(format!("{} {} denies this override", Self::KIND, self.name)).into())
     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope, Waker};
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, PodOverrides, Policy, Shape, items, text};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, items, text};
 use opwright_release::preview::Comparison;
 use opwright_release::{Front, Memo, Pass, Releases};
 use serde_json::{Value as Json, json};
 
 use super::{PreviewError, dropped_fields};
 use crate::annotations::{PAUSED, VALUES_FROM};
-use crate::inputs::Spec;
+use crate::inputs::{Overrides, Spec};
 use crate::policy::{governing, list_policy_objects, read_labels};
 use crate::subject::{Subject, operator_label};
 use crate::values_from::{Reference, Referenced};
@@ -101,18 +101,18 @@ fn was_applied(live: &Json, annotation: &str) -> bool {
 struct PreviewFront<'a> {
     comparer: &'a Comparer,
     watch: &'a Watch,
-    overrides: PodOverrides,
+    overrides: Overrides,
 }
 
 impl Front for PreviewFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
         let Comparer { client, policies, .. } = self.comparer;
         let policies = governing(policies, namespaces, |namespace| read_labels(client, namespace)).await?;
-        Ok(Shape::new(self.overrides.clone(), self.watch.pod_paths.clone(), policies))
+        Ok(self.overrides.shape(self.watch, policies))
     }
 
     fn overrides(&self) -> Fingerprint {
-        Fingerprint::of(&self.overrides.digest())
+        self.overrides.fingerprint()
     }
 
     fn rollout_slot(&self) -> Instant {

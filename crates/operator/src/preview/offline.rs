@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use opwright_chart::Capabilities;
 use opwright_cluster::Name;
-use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy, Shape};
+use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy};
 use opwright_release::preview::{Draft, Sketch};
 use serde_json::Value as Json;
 
@@ -23,7 +23,7 @@ use crate::watches::Watch;
 pub struct Renderer<'a> {
     pub policies: &'a [Arc<Policy>],
     pub capabilities: &'a Capabilities,
-    /// What stands in for the cluster: CRDs, Namespaces, and the Secrets and ConfigMaps that hold values.
+    /// What stands in for the cluster: CRDs, Namespaces, and what lookups and references find.
     pub surroundings: &'a [Json],
 }
 
@@ -31,7 +31,7 @@ impl Renderer<'_> {
     /// `resource` must name its namespace. The calling thread needs [`opwright_chart::RENDER_STACK_BYTES`] of stack.
     pub async fn render(&self, watch: &Watch, resource: &Json) -> Result<Sketch, PreviewError> {
         let (release, subject) = (Name::of(resource), Subject::of(resource));
-        let (options, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
+        let (_, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
         let stored = stored_spec(resource, self.surroundings);
         notices.extend(dropped_fields(&resource["spec"], &stored, "spec"));
 
@@ -45,8 +45,7 @@ impl Renderer<'_> {
         notices.extend(self.unknown_labels(&namespaces));
         let labels = |name: String| ready(Ok(labels_of(&name, self.find("Namespace", "", &name))));
         let policies = governing(self.policies, &namespaces, labels).await.map_err(PreviewError::Input)?;
-        let mut sketch =
-            draft.finish(&Shape::new(overrides, watch.pod_paths.clone(), policies), options.is_confined)?;
+        let mut sketch = draft.finish(&overrides.shape(watch, policies), &watch.rules)?;
         sketch.notices.extend(notices);
         Ok(sketch)
     }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use opwright_chart::Chart;
 use opwright_manifest::{POD_OVERRIDES_FIELD, PodPath, PodPaths, Selector};
+use opwright_release::Rules;
 use opwright_yaml::{Diagnostic, Entry, Node, Span};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use super::source::{Fields, Source};
-use super::{Error, Reach, Surroundings, Watch, environment, parse_duration};
+use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment, parse_duration};
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 18] = [
     "group",
     "version",
     "kind",
@@ -28,6 +29,12 @@ const KEYS: [&str; 12] = [
     "reach",
     "podPaths",
     "specPodOverrides",
+    "reachExceptions",
+    "settings",
+    "statusTemplate",
+    "objects",
+    "keepManagedBy",
+    "predecessor",
 ];
 
 /// The working folder of an operator's image, which older projects spell out.
@@ -37,6 +44,8 @@ pub struct Reader<'a> {
     pub source: Source<'a>,
     folder: &'a Path,
     surroundings: &'a Surroundings<'a>,
+    /// The project's files, where it is not on disk.
+    embedded: Option<&'a Files<'a>>,
     /// By canonical path.
     charts: HashMap<PathBuf, Arc<Chart>>,
 }
@@ -48,8 +57,13 @@ struct OverrideValues {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(source: Source<'a>, folder: &'a Path, surroundings: &'a Surroundings) -> Self {
-        Self { source, folder, surroundings, charts: HashMap::new() }
+    pub fn new(
+        source: Source<'a>,
+        folder: &'a Path,
+        surroundings: &'a Surroundings,
+        embedded: Option<&'a Files>,
+    ) -> Self {
+        Self { source, folder, surroundings, embedded, charts: HashMap::new() }
     }
 
     pub fn read(&mut self, node: &Node) -> Result<Watch, Error> {
@@ -59,9 +73,24 @@ impl<'a> Reader<'a> {
         let fields = self.source.fields(node, &KEYS)?;
         let flag = |key| fields.get(key).map(|node| self.source.flag(node)).transpose();
         let (watch_dependents, spec_overrides) = (flag("watchDependentResources")?, flag("specPodOverrides")?);
+        let keeps_managed_by = flag("keepManagedBy")?.unwrap_or_default();
         let (version, kind) = (self.source.required(&fields, "version")?.0, self.source.required(&fields, "kind")?.0);
-        let values = self.optional(&fields, "overrideValues", Self::override_values)?;
+        let mut values = self.optional(&fields, "overrideValues", Self::override_values)?;
+        let settings = self.optional(&fields, "settings", Self::settings)?;
+        let has_settings = settings.is_some();
+        values.parsed.extend(settings.map(|settings| (SETTINGS.to_owned(), settings.into())));
         let (chart_path, chart) = self.chart(&fields)?;
+        let reach = self.optional(&fields, "reach", Self::reach)?;
+        let (objects, patch_points) =
+            self.optional(&fields, "objects", |reader, node| reader.source.object_rules(node))?;
+        let rules = Rules {
+            is_confined: reach == Reach::Namespace,
+            exceptions: self
+                .optional(&fields, "reachExceptions", |reader, node| reader.source.reach_exceptions(node))?,
+            objects,
+            keeps_managed_by,
+            predecessor: fields.get("predecessor").map(|node| self.source.predecessor(node)).transpose()?,
+        };
         Ok(Watch {
             group: self.group(&fields)?,
             version,
@@ -71,7 +100,11 @@ impl<'a> Reader<'a> {
             watch_dependent_resources: watch_dependents.unwrap_or(true),
             override_values: values.parsed,
             override_texts: values.texts,
-            reach: self.optional(&fields, "reach", Self::reach)?,
+            has_settings,
+            reach,
+            rules: Arc::new(rules),
+            patch_points,
+            status_template: fields.get("statusTemplate").map(|node| self.status_template(node, &chart)).transpose()?,
             pod_paths: self.optional(&fields, "podPaths", Self::pod_paths)?,
             spec_has_pod_overrides: spec_overrides.unwrap_or_else(|| !chart.mentions(POD_OVERRIDES_FIELD)),
             chart,
@@ -94,15 +127,23 @@ impl<'a> Reader<'a> {
 
     fn chart(&mut self, fields: &Fields) -> Result<(PathBuf, Arc<Chart>), Error> {
         let (written, span) = self.source.required(fields, "chart")?;
-        let path = self.find_chart(Path::new(&written), span)?;
-        let canonical = path.canonicalize().map_err(|source| Error::Read { file: path.clone(), source })?;
+        let (path, canonical) = match self.embedded {
+            Some(_) => (self.folder.join(&written), PathBuf::from(&written)),
+            None => {
+                let path = self.find_chart(Path::new(&written), span)?;
+                (path.clone(), path.canonicalize().map_err(|source| Error::Read { file: path, source })?)
+            }
+        };
         if let Some(chart) = self.charts.get(&canonical) {
             return Ok((path, chart.clone()));
         }
-        let chart = Chart::load(&path).map(Arc::new).map_err(|error| Error::Chart {
-            place: self.source.place(span),
-            path: path.clone(),
-            source: Box::new(error),
+        let load_embedded = |files: &Files| {
+            let within =
+                files.iter().filter_map(|(file, data)| Some((file.strip_prefix(&written)?.strip_prefix('/')?, *data)));
+            Chart::from_files(&path.to_string_lossy(), within)
+        };
+        let chart = self.embedded.map_or_else(|| Chart::load(&path), load_embedded).map(Arc::new).map_err(|error| {
+            Error::Chart { place: self.source.place(span), path: path.clone(), source: Box::new(error) }
         })?;
         self.charts.insert(canonical, chart.clone());
         Ok((path, chart))
@@ -138,11 +179,25 @@ impl<'a> Reader<'a> {
     }
 
     fn reach(&mut self, node: &Node) -> Result<Reach, Diagnostic> {
-        match node.as_str().map(str::to_ascii_lowercase).as_deref() {
-            Some("cluster") => Ok(Reach::Cluster),
-            Some("namespace") => Ok(Reach::Namespace),
-            _ => Err(self.source.error(node.span, "expected `namespace` or `cluster`")),
+        self.source.choice(node, &[("namespace", Reach::Namespace), ("cluster", Reach::Cluster)])
+    }
+
+    fn status_template(&self, node: &Node, chart: &Chart) -> Result<String, Diagnostic> {
+        let name = self.source.text(node)?;
+        if !chart.defines(&name) {
+            let error = self.source.error(node.span, format!("the chart defines no template named `{name}`"));
+            return Err(
+                error.help(format!("write it as {{{{ define \"{name}\" }}}} in a file such as templates/_status.tpl"))
+            );
         }
+        Ok(name)
+    }
+
+    fn settings(&mut self, node: &Node) -> Result<Option<Map<String, Json>>, Diagnostic> {
+        let expand = |Entry { key, value, .. }: &Entry| {
+            Ok((key.clone(), environment::expand(&self.source.text(value)?, self.surroundings.variable).0.into()))
+        };
+        self.source.map(node)?.iter().map(expand).collect::<Result<_, _>>().map(Some)
     }
 
     fn override_values(&mut self, node: &Node) -> Result<OverrideValues, Diagnostic> {

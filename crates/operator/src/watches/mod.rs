@@ -3,6 +3,7 @@
 mod duration;
 mod entry;
 mod environment;
+mod rules;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -14,13 +15,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_chart::Chart;
-use opwright_manifest::{PodPaths, Selector};
+use opwright_manifest::{PatchPoint, PodPaths, Selector};
+use opwright_release::Rules;
 use opwright_yaml::{Diagnostic, Span};
 use serde_json::{Map, Value as Json};
 
 pub use duration::{DurationError, parse_duration};
 use entry::Reader;
 use source::Source;
+
+/// The key of the values that holds the administrator's settings.
+pub const SETTINGS: &str = "settings";
+
+/// Each file of a project, by its path from the project's folder.
+pub type Files<'a> = [(&'a str, &'a [u8])];
 
 #[derive(Clone)]
 pub struct Watch {
@@ -36,7 +44,13 @@ pub struct Watch {
     pub override_values: Map<String, Json>,
     /// Each key with its expanded text, for Events.
     pub override_texts: Vec<(String, String)>,
+    /// The overrides hold [`SETTINGS`], to which a resource may add nothing.
+    pub has_settings: bool,
     pub reach: Reach,
+    pub rules: Arc<Rules>,
+    pub patch_points: Vec<PatchPoint>,
+    /// The name of a template that the chart defines.
+    pub status_template: Option<String>,
     pub pod_paths: PodPaths,
     /// False where `spec.podOverrides` is a value of the chart's own.
     pub spec_has_pod_overrides: bool,
@@ -89,8 +103,22 @@ pub fn load(file: &Path) -> Result<Watches, Error> {
 
 pub fn load_with(file: &Path, surroundings: &Surroundings) -> Result<Watches, Error> {
     let bytes = std::fs::read(file).map_err(|source| Error::Read { file: file.to_owned(), source })?;
+    read(file, &bytes, surroundings, None)
+}
+
+/// Loads a project that is part of the program. `folder` is what messages call it.
+pub fn load_embedded(folder: &str, files: &Files, variable: &dyn Fn(&str) -> Option<String>) -> Result<Watches, Error> {
+    const NAME: &str = "watches.yaml";
+    let file = Path::new(folder).join(NAME);
+    let Some((_, bytes)) = files.iter().find(|(path, _)| *path == NAME) else {
+        return Err(Error::Read { file, source: io::ErrorKind::NotFound.into() });
+    };
+    read(&file, bytes, &Surroundings { working_folder: Path::new(folder), variable }, Some(files))
+}
+
+fn read(file: &Path, bytes: &[u8], surroundings: &Surroundings, embedded: Option<&Files>) -> Result<Watches, Error> {
     let name = file.display().to_string();
-    let text = opwright_yaml::decode(&bytes).map_err(|bad| bad.diagnostic(&name, &String::from_utf8_lossy(&bytes)))?;
+    let text = opwright_yaml::decode(bytes).map_err(|bad| bad.diagnostic(&name, &String::from_utf8_lossy(bytes)))?;
     let mut source = Source::new(&name, &text);
     let documents = opwright_yaml::parse(&text).map_err(|bad| bad.diagnostic(&name, &text))?;
     let mut documents = documents.iter().filter(|document| !document.is_null());
@@ -105,7 +133,7 @@ pub fn load_with(file: &Path, surroundings: &Surroundings) -> Result<Watches, Er
         source.warn(ignored.span, "only the first document is read", Some("remove the `---` above".to_owned()));
     }
 
-    let mut reader = Reader::new(source, file.parent().unwrap_or(file), surroundings);
+    let mut reader = Reader::new(source, file.parent().unwrap_or(file), surroundings, embedded);
     let (mut entries, mut lines) = (Vec::new(), HashMap::new());
     for node in nodes {
         let watch = reader.read(node)?;

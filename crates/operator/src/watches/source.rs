@@ -68,6 +68,30 @@ impl<'a> Source<'a> {
         Ok(fields)
     }
 
+    /// For keys that only we know, where ignoring a misspelt one would silently widen or drop a rule.
+    pub fn strict_fields<'n>(&mut self, node: &'n Node, known: &[&'static str]) -> Result<Fields<'n>, Diagnostic> {
+        let is_unknown = |entry: &&Entry| !known.iter().any(|name| name.eq_ignore_ascii_case(&entry.key));
+        match self.map(node)?.iter().find(is_unknown) {
+            None => self.fields(node, known),
+            Some(Entry { key, key_span, .. }) => {
+                let error = self.error(*key_span, format!("unknown key `{key}`"));
+                Err(error.help(match closest(key, known.iter().copied()) {
+                    Some(name) => format!("did you mean `{name}`?"),
+                    None => format!("expected one of {}", known.join(", ")),
+                }))
+            }
+        }
+    }
+
+    /// One of some words, in any case.
+    pub fn choice<T: Copy>(&self, node: &Node, choices: &[(&str, T)]) -> Result<T, Diagnostic> {
+        let chosen = choices.iter().find(|(word, _)| node.as_str().is_some_and(|text| word.eq_ignore_ascii_case(text)));
+        chosen.map(|(_, choice)| *choice).ok_or_else(|| {
+            let words: Vec<_> = choices.iter().map(|(word, _)| format!("`{word}`")).collect();
+            self.error(node.span, format!("expected {}", words.join(" or ")))
+        })
+    }
+
     /// The text of a field that must be there and not be empty.
     pub fn required(&self, fields: &Fields, key: &str) -> Result<(String, Span), Diagnostic> {
         match (fields.get(key), fields.misspelt.get(key)) {

@@ -97,3 +97,18 @@ fn a_chart_keeps_its_own_pod_overrides_value_unless_the_watch_says_otherwise() {
     assert!(!reads_spec(ENTRY));
     assert!(reads_spec(&format!("{ENTRY}  specPodOverrides: true")));
 }
+
+#[test]
+fn a_mistake_in_a_rule_is_refused_rather_than_ignored() {
+    for (more, expected) in [
+        ("objects: [{match: {knid: Secret}, write: once}]", "unknown key `knid`"),
+        ("objects: [{write: once}]", "`match` is missing"),
+        ("objects: [{match: {}, write: twice}]", "expected `fields` or `once` or `whole`"),
+        ("objects: [{match: {kind: Pod}, generateOnce: [a]}]", "for Secrets and ConfigMaps"),
+        ("reachExceptions: [{kind: Namespace}]", "`access` is missing"),
+        ("statusTemplate: status", "defines no template named `status`"),
+    ] {
+        let error = with(more).err().unwrap();
+        assert!(error.starts_with("watches.yaml:5") && error.contains(expected), "{error}");
+    }
+}

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use opwright_chart::Tape;
 use opwright_cluster::{ApplyOptions, Detail};
-use opwright_manifest::{ObjectId, PodPaths, objects_of, text};
+use opwright_manifest::{ObjectId, PodPaths, managed, objects_of, text};
 use serde_json::Value as Json;
 
 use super::mask::mask;
 use crate::child::Child;
+use crate::keys::keep_generated;
+use crate::lookups::Sight;
 use crate::plan::{Plan, Planned};
 use crate::record::Record;
-use crate::render::Sight;
 use crate::revision::{Revision, Status};
 use crate::state::Stage;
-use crate::{Error, Front, Pass, Values};
+use crate::{Error, Front, Pass, Values, Write};
 
 /// No text in it holds a secret.
 #[derive(Default)]
@@ -95,9 +96,7 @@ impl<F: Front> Pass<'_, F> {
             let body = self.body(latest).await?;
             self.secrets.extend(&body.secrets());
             standing = stands.then(|| self.read_plan(body)).transpose()?;
-            if is_unfinished {
-                replay = body.private.tape.clone();
-            }
+            replay = if is_unfinished { body.private.tape.clone() } else { self.lasting_draws(latest).await? };
         }
         let mut plan = match standing {
             Some(plan) => plan,
@@ -140,19 +139,22 @@ impl<F: Front> Pass<'_, F> {
         planned: &Planned,
         notices: &mut Vec<String>,
     ) -> Result<(Json, Json), Error> {
-        let (id, mut object) = (&planned.entry.id, planned.json.clone());
-        let live = self.read_whole(id, text(&object["apiVersion"])).await?;
+        let id = &planned.entry.id;
+        let live = self.read_whole(id, text(&planned.json["apiVersion"])).await?;
         let recorded = latest.and_then(|latest| latest.state.inventory.iter().find(|entry| entry.id == *id));
         let has_run =
             recorded.is_some_and(|entry| entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec);
         if live.is_null() && has_run && planned.entry.expires {
             return Ok((Json::Null, Json::Null));
         }
-        if !live.is_null() {
-            let child = Child::of(&live);
-            if !self.is_ours(recorded.unwrap_or(&planned.entry), &child) {
-                return Err(Error::NotOurs(Box::new(id.clone())));
-            }
+        let child = (!live.is_null()).then(|| Child::of(&live));
+        let tenure = self.tenure(planned, recorded.unwrap_or(&planned.entry), child.as_ref())?;
+        let Some(tenure) = tenure.filter(|_| live.is_null() || planned.entry.write != Write::Once) else {
+            return Ok((Json::Null, Json::Null));
+        };
+        let mut object = self.marked(planned, tenure, child.as_ref());
+        keep_generated(&planned.handling.generate_once, &mut object, &live);
+        if let Some(child) = child {
             if let Some(latest) = latest {
                 self.spare_replicas(latest, &mut object, &child).await;
             }
@@ -163,11 +165,16 @@ impl<F: Front> Pass<'_, F> {
         }
         let options = ApplyOptions { detail: Detail::Full, only_create: false, dry_run: true };
         let applied = match self.releases.discovery.resolve(text(&object["apiVersion"]), &id.kind).await {
-            Ok(resource) => self.client().apply(&resource, object.clone(), options).await,
+            Ok(resource) => self.writer(tenure).apply(&resource, object.clone(), options).await,
             Err(error) => Err(error),
         };
         match applied {
-            Ok(applied) => {
+            Ok(mut applied) => {
+                if planned.entry.write == Write::Whole {
+                    for (section, key) in managed::foreign_keys(&applied.object.clone()) {
+                        applied.object[section].as_object_mut().and_then(|keys| keys.remove(key));
+                    }
+                }
                 notices.extend(
                     applied.unknown_fields.iter().map(|field| format!("{id} has no field {field}, so it is left out")),
                 );

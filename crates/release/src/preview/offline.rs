@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use opwright_chart::{Capabilities, Chart, HelmVersion, Offline, Release, Request, Tape};
+use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Request, Tape};
 use opwright_cluster::{Catalog, Name, Resource};
-use opwright_manifest::{ObjectId, Shape, built_in_kinds, objects_of, text};
+use opwright_manifest::{ObjectId, Shape, built_in_kinds, look_up_among, objects_of, text};
 use serde_json::Value as Json;
 
 use super::{Part, parts_of};
 use crate::history::check_name;
 use crate::plan::Plan;
 use crate::record::Record;
-use crate::{Error, Values};
+use crate::{Error, Rules, Values};
 
 /// Rendered, and not yet shaped: which policies apply depends on its namespaces.
 pub struct Draft {
@@ -28,8 +28,17 @@ pub struct Sketch {
     pub notices: Vec<String>,
 }
 
+struct Among<'a>(&'a [Json]);
+
+impl Lookup for Among<'_> {
+    fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Json>, String> {
+        look_up_among(self.0, api_version, kind, namespace, name)
+    }
+}
+
 impl Draft {
-    /// Lookups find nothing. A custom kind is taken to have a namespace, unless a CRD in `known` or the chart says no.
+    /// Lookups find what is `known`. A custom kind is taken to have a namespace, unless a CRD there or in the chart
+    /// says no.
     pub fn render(
         chart: &Chart,
         release: &Name,
@@ -46,7 +55,7 @@ impl Draft {
             helm_version: HelmVersion::V3,
         };
         let rendered = chart
-            .render(&request, &mut Offline, &mut Tape::default())
+            .render(&request, &mut Among(known), &mut Tape::default())
             .map_err(|error| Error::Render(error.to_string()))?;
         let mut crds = Vec::new();
         for file in &rendered.crds {
@@ -62,10 +71,8 @@ impl Draft {
         self.plan.namespaces()
     }
 
-    pub fn finish(mut self, shape: &Shape, is_confined: bool) -> Result<Sketch, Error> {
-        if is_confined {
-            self.plan.check_reach(&self.namespace)?;
-        }
+    pub fn finish(mut self, shape: &Shape, rules: &Rules) -> Result<Sketch, Error> {
+        self.plan.check_reach(rules, &self.namespace)?;
         self.plan.shape(shape)?;
         let notices = std::mem::take(&mut self.plan.notices);
         Ok(Sketch { crds: self.crds, parts: parts_of(self.plan), notices })

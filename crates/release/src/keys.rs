@@ -1,0 +1,73 @@
+//! Secrets and ConfigMaps whose keys are not all simply enforced.
+
+use opwright_chart::Tape;
+use opwright_cluster::{Detail, Resource};
+use opwright_manifest::{ObjectId, managed};
+use serde_json::{Value as Json, json};
+
+use crate::observe::detail_for;
+use crate::revision::Revision;
+use crate::{Error, Front, Pass};
+
+/// Puts the live values of these keys in the place of ours, on the condition that the object stays as it was read.
+pub(crate) fn keep_generated(keys: &[String], object: &mut Json, live: &Json) {
+    if keys.is_empty() || live.is_null() {
+        return;
+    }
+    for section in ["data", "binaryData"] {
+        for (key, value) in object.get_mut(section).and_then(Json::as_object_mut).into_iter().flatten() {
+            if let Some(kept) = live[section].get(key).filter(|_| keys.iter().any(|name| name == key || name == "*")) {
+                value.clone_from(kept);
+            }
+        }
+    }
+    object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+}
+
+impl<F: Front> Pass<'_, F> {
+    pub(crate) async fn keep_generated(
+        &mut self,
+        resource: &Resource,
+        keys: &[String],
+        object: &mut Json,
+    ) -> Result<(), Error> {
+        let id = ObjectId::of(object);
+        if !keys.is_empty()
+            && let Some(live) =
+                self.client().get(resource, &(&id).into(), Detail::Full).await.map_err(Error::of("read", &id))?
+        {
+            self.secrets.add_object(&live);
+            keep_generated(keys, object, &live);
+        }
+        Ok(())
+    }
+
+    /// Returns the object as it is afterwards.
+    pub(crate) async fn remove_foreign_keys(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        live: Json,
+    ) -> Result<Json, Error> {
+        let mut patch = Json::Null;
+        managed::foreign_keys(&live).for_each(|(section, key)| patch[section][key] = Json::Null);
+        if patch.is_null() {
+            return Ok(live);
+        }
+        patch["metadata"] = json!({"uid": live["metadata"]["uid"]});
+        self.client().merge(&resource.path(&id.into()), &patch, detail_for(id)).await.map_err(Error::of("apply", id))
+    }
+
+    /// The random values and times that the next revision takes over although its inputs are new.
+    pub(crate) async fn lasting_draws(&mut self, latest: &mut Revision) -> Result<Tape, Error> {
+        let rules = &self.target.rules;
+        if rules.objects.is_empty() {
+            return Ok(Tape::default());
+        }
+        let body = self.body(latest).await?;
+        let plan = self.read_plan(body)?;
+        let lasting =
+            plan.objects.iter().filter(|object| rules.handling(&object.entry.id, &object.source).keeps_draws());
+        Ok(body.private.tape.of_templates(&lasting.map(|object| object.source.as_str()).collect::<Vec<_>>()))
+    }
+}

@@ -1,0 +1,92 @@
+//! Runs the template with which a chart makes its resource's own status.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opwright_chart::{HelmVersion, Release, Request};
+use opwright_cluster::{Name, Subscription};
+use opwright_manifest::{Fingerprint, Secrets};
+use serde_json::{Map, Value as Json};
+
+use crate::lookups::{Findings, Sight};
+use crate::{Error, Front, Pass, Values};
+
+const RETRY: Duration = Duration::from_secs(5);
+const LARGEST_OUTPUT: usize = 256 << 10;
+
+type Fields = Arc<Map<String, Json>>;
+
+/// The template's last run.
+pub(crate) struct StatusRun {
+    inputs: Fingerprint,
+    lookups: Vec<Subscription>,
+    outcome: Result<Fields, String>,
+}
+
+impl<F: Front> Pass<'_, F> {
+    /// The fields that the named template prints, with secrets masked. `report` is its `.Report`.
+    pub async fn own_status(&mut self, template: &str, values: &Values, report: Json) -> Result<Fields, String> {
+        let catalog = self.current_catalog(false).await.map_err(|error| self.describe(&error))?;
+        let inputs = Fingerprint::of(&(self.inputs(values), catalog.fingerprint, &report));
+        let is_stale = |watch: &Subscription| watch.has_changed() || watch.is_blind();
+        if let Some(run) = &self.memo.status_run
+            && run.inputs == inputs
+            && !run.lookups.iter().any(is_stale)
+        {
+            return run.outcome.clone();
+        }
+
+        let Name { namespace, name } = self.target.release.clone();
+        let release = Release { name, namespace, revision: 0, is_upgrade: false };
+        let (chart, map, template) = (self.target.chart.clone(), values.map.clone(), template.to_owned());
+        let capabilities = self.releases.capabilities.of(&catalog);
+        let mut findings = Findings { secrets: values.secrets.clone(), ..Findings::default() };
+        let output = self.with_lookups(Sight::Live, &mut findings, move |lookup| {
+            let request = Request { values: &map, release, capabilities: &capabilities, helm_version: HelmVersion::V3 };
+            chart.render_definition(&template, &request, &Map::from_iter([("Report".to_owned(), report)]), lookup)
+        });
+        let output = output.await;
+        let may_pass = output.as_ref().is_err_and(Error::may_pass);
+        findings.secrets.forget_parts_of(&self.target.release.to_string());
+        let outcome = match output {
+            Ok(output) => read_fields(&output, &findings.secrets),
+            Err(Error::Render(cause) | Error::Lookup(cause)) => Err(cause),
+            Err(other) => Err(other.to_string()),
+        };
+        let outcome = outcome.map_err(|cause| self.describe(&cause));
+        let lookups = findings.subscriptions.into_iter().map(|(_, watch)| watch).collect();
+        self.memo.status_run = (!may_pass).then(|| Box::new(StatusRun { inputs, lookups, outcome: outcome.clone() }));
+        if may_pass {
+            self.again_in(RETRY);
+        }
+        outcome
+    }
+
+    /// When [`Self::own_status`] wants another pass.
+    pub fn status_due(&self) -> Option<std::time::Instant> {
+        self.report.again
+    }
+}
+
+fn read_fields(output: &str, secrets: &Secrets) -> Result<Fields, String> {
+    if output.len() > LARGEST_OUTPUT {
+        return Err(format!("its output is over the limit of {} KiB", LARGEST_OUTPUT >> 10));
+    }
+    let parsed = opwright_yaml::to_json(output);
+    let mut fields = parsed.map_err(|error| format!("line {} of its output: {}", error.line(), error.cause()))?;
+    mask(&mut fields, secrets);
+    match fields {
+        Json::Object(fields) => Ok(Arc::new(fields)),
+        Json::Null => Ok(Fields::default()),
+        _ => Err("its output is not a map".into()),
+    }
+}
+
+fn mask(value: &mut Json, secrets: &Secrets) {
+    match value {
+        Json::String(text) => *text = secrets.mask(text),
+        Json::Array(members) => members.iter_mut().for_each(|member| mask(member, secrets)),
+        Json::Object(fields) => fields.values_mut().for_each(|field| mask(field, secrets)),
+        _ => {}
+    }
+}
