@@ -39,9 +39,11 @@ impl Part<'_> {
 
 impl Chart {
     /// As [`Chart::render`], but the tape is written after a failure too.
+    ///
+    /// Keys and password hashes are weak stand-ins, so neither the output nor the tape may be installed.
     pub fn trace(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &mut Tape) -> Trace {
         let mut trace = Trace::default();
-        match self.run(request, lookup, tape, None, Some(&mut trace)) {
+        match self.run(request, lookup, tape, Some(&opwright_template::Rehearsal::throwaway()), Some(&mut trace)) {
             Ok(rendered) => trace.rendered = rendered,
             Err(error) => trace.errors.push(error),
         }

@@ -7,10 +7,12 @@ use std::sync::LazyLock;
 use opwright_chart::Glob;
 use regex::{Captures, Regex};
 
-use crate::input::{Unit, read_text};
+use crate::input::{Unit, files_in, is_dockerfile, read_text};
 use crate::{Place, Report, pattern};
 
 const PLACES: [&str; 3] = ["Dockerfile", "Containerfile", "build/Dockerfile"];
+/// Where one of another name is looked for.
+const FOLDERS: [&str; 3] = ["", "build", "docker"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flavor {
@@ -45,8 +47,11 @@ pub(crate) struct Image {
 
 impl Runtime {
     pub fn of_image(reference: &str) -> Self {
-        static RELEASE: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(^|/)operator-framework/(helm|ansible)-operator:v(\d+)\.(\d+)(\.\d+)?(@|$)"));
+        static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(
+                r"(^|/)operator-framework/(helm|ansible)-operator:v(\d+)\.(\d+)(\.\d+)?(-amd64|-arm64|-ppc64le|-s390x)?(@|$)",
+            )
+        });
         let version = RELEASE.captures(reference).and_then(|found| found[3].parse().ok().zip(found[4].parse().ok()));
         let name = reference.rsplit('/').next().unwrap_or_default();
         match name {
@@ -60,19 +65,31 @@ impl Runtime {
 
 impl Image {
     pub fn of(unit: &Unit, report: &mut Report) -> Option<Self> {
-        let has_root = unit.is_folder;
-        let file = PLACES.iter().map(|place| unit.root.join(place)).find(|file| has_root && file.is_file())?;
+        let file = unit.dockerfile.clone().or_else(|| Self::find(unit))?;
         let mut image = Self::parse(&file, &read_text(&file, report)?)?;
         // A project in a larger repository may be built from a folder above it.
         let root = unit.root.join(".").canonicalize().ok()?;
         let found_in = |folder: &&Path| image.sources.iter().filter(|source| folder.join(source).exists()).count();
         let candidates: Vec<_> = root.ancestors().take(3).collect();
         image.context = candidates.into_iter().rev().max_by_key(found_in)?.to_owned();
-        let ignore_file = image.context.join(".dockerignore");
-        let ignore_text = ignore_file.is_file().then(|| read_text(&ignore_file, report)).flatten().unwrap_or_default();
+        let ignore_files = [file.with_added_extension("dockerignore"), image.context.join(".dockerignore")];
+        let ignore_file = ignore_files.iter().find(|file| file.is_file());
+        let ignore_text = ignore_file.and_then(|file| read_text(file, report)).unwrap_or_default();
         let lines = ignore_text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         image.ignored = lines.map(|line| (line.trim_start_matches('!').to_owned(), !line.starts_with('!'))).collect();
         Some(image)
+    }
+
+    /// A Dockerfile with an unusual name counts only if it builds an operator's runtime.
+    fn find(unit: &Unit) -> Option<PathBuf> {
+        let builds_runtime = |file: &PathBuf| {
+            let image = read_text(file, &mut Report::default()).and_then(|text| Self::parse(file, &text));
+            image.is_some_and(|image| image.runtime != Runtime::Unknown)
+        };
+        let others = FOLDERS.iter().flat_map(|folder| files_in(&unit.root.join(folder)));
+        let usual = PLACES.iter().map(|place| unit.root.join(place)).filter(|file| file.is_file());
+        let mut all = usual.chain(others.filter(|file| is_dockerfile(file) && builds_runtime(file)));
+        unit.is_folder.then(|| all.next())?
     }
 
     fn parse(file: &Path, text: &str) -> Option<Self> {
@@ -83,10 +100,9 @@ impl Image {
             let all: Vec<_> = expanded.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty()).collect();
             let words: Vec<_> = all.iter().skip(1).copied().filter(|word| !word.starts_with("--")).collect();
             match (all.first().map(|word| word.to_ascii_uppercase()).as_deref(), &words[..]) {
-                (Some("ARG"), [assignment, rest @ ..]) => {
-                    if let Some((name, value)) = assignment.split_once('=') {
-                        let value = if value.is_empty() { rest.first().unwrap_or(&"") } else { &value };
-                        variables.insert(name.to_owned(), (*value).to_owned());
+                (Some("ARG"), _) => {
+                    for (name, value) in expanded.split_whitespace().filter_map(|word| word.split_once('=')) {
+                        variables.insert(name.to_owned(), value.trim_matches(['"', '\'']).to_owned());
                     }
                 }
                 (Some("FROM"), [image, rest @ ..]) => {
@@ -152,9 +168,15 @@ fn leads_to(pattern: &[&str], path: &[&str]) -> bool {
 
 /// Each instruction on one line, with the line on which it starts.
 fn instructions(text: &str) -> Vec<(usize, String)> {
-    let (mut all, mut is_continued) = (Vec::<(usize, String)>::new(), false);
+    static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\s<<-?["']?([A-Za-z_]\w*)"#));
+    let (mut all, mut is_continued, mut skipped_until) = (Vec::<(usize, String)>::new(), false, None);
     let lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
     for (line, number) in lines {
+        if let Some(end) = skipped_until {
+            skipped_until = (line != end).then_some(end);
+            continue;
+        }
+        skipped_until = HERE_DOCUMENT.captures(line).and_then(|found| found.get(1)).map(|end| end.as_str());
         match all.last_mut().filter(|_| is_continued) {
             Some((_, instruction)) => *instruction = format!("{instruction} {}", line.trim_end_matches('\\')),
             None => all.push((number, line.trim_end_matches('\\').to_owned())),
@@ -198,6 +220,9 @@ mod tests {
             runtime("FROM ubi\nENTRYPOINT [\"/bin/helm-operator\", \"run\"]"),
             Some(Runtime::Sdk(Flavor::Helm, None))
         );
+        let scripted =
+            "ARG R=operator-framework V='v1.3.0'\nFROM $R/helm-operator:$V-arm64\nRUN <<EOF\nfrom os import a\nEOF";
+        assert_eq!(runtime(scripted), Some(Runtime::Sdk(Flavor::Helm, Some((1, 3)))));
         assert_eq!(runtime("FROM scratch"), Some(Runtime::Unknown));
     }
 

@@ -95,12 +95,21 @@ fn check_unit(unit: &Unit, settings: &Settings, report: &mut Report) {
     rules::samples::check(unit, report);
     match &unit.layout {
         input::Layout::Project => project::check(unit, image.as_ref(), settings, report),
-        input::Layout::Chart => chart::check_alone(&unit.root, settings, report),
-        input::Layout::Manifests => {
-            rules::usage::check(unit, report);
-            unit.crds().into_iter().for_each(|crd| rules::placement::check(crd, report));
+        input::Layout::Chart => {
+            let documents = chart::check_alone(&unit.root, settings, report);
+            let rendered = Unit { documents, layout: unit.layout, ..Unit::default() };
+            rules::probes::check(&rendered, None, report);
+            rules::policy::check(&rendered, &settings.policies, report);
+            check_crds(&rendered, report);
         }
+        input::Layout::Manifests => check_crds(unit, report),
     }
+}
+
+/// For a unit that does not say what it watches.
+fn check_crds(unit: &Unit, report: &mut Report) {
+    rules::usage::check(unit, report);
+    unit.crds().into_iter().for_each(|crd| rules::placement::check(crd, report));
 }
 
 fn pattern(text: &str) -> Regex {

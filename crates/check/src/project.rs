@@ -11,7 +11,7 @@ use opwright_yaml::Node;
 use crate::chart::{self, Making, Served, Usage};
 use crate::crd::Crd;
 use crate::dockerfile::{Image, Runtime};
-use crate::input::{self, Unit, WATCHES_FILE};
+use crate::input::{self, Unit};
 use crate::rules::rbac::{Grants, Need};
 use crate::rules::{placement, usage};
 use crate::{Json, Place, Report, Rule, Settings, ansible, listed};
@@ -62,8 +62,8 @@ struct Checker<'a> {
 }
 
 pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &mut Report) {
-    let file = unit.root.join(WATCHES_FILE);
-    let Some((source, documents)) = input::read_yaml(&file, report) else { return };
+    let file = &unit.watches_file;
+    let Some((source, documents)) = input::read_yaml(file, report) else { return };
     let nodes = documents.iter().find_map(Node::as_list).unwrap_or_default();
     let entry =
         |node: &Node| Entry { fields: node.to_json(), node: node.clone(), file: file.clone(), source: source.clone() };
@@ -85,12 +85,16 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
         content.needs.extend(needs_for_watching(entry, crd));
         if entry.is_ansible() {
             ansible::check(&unit.root, entry, crd, &mut content, report);
-            crd.into_iter().for_each(|crd| placement::check(crd, report));
         }
     }
-    if content.is_whole {
-        checker.unused_crds(&entries, &content, report);
+    // A task names a kind, whose plural only its CRD knows.
+    for need in &mut content.needs {
+        let is_meant = |crd: &&Crd| crd.group() == need.group && plural_of(crd.kind()) == need.resource;
+        if let Some(crd) = checker.crds.iter().find(is_meant) {
+            crd.plural().clone_into(&mut need.resource);
+        }
     }
+    checker.unused_crds(&entries, &content, report);
     checker.rights(content.needs, project.as_ref(), report);
     if let Some(image) = image {
         check_image(image, &content.files, &unit.root, report);
@@ -130,23 +134,23 @@ impl<'a> Checker<'a> {
     }
 
     fn unused_crds(&self, entries: &[Entry], content: &Content, report: &mut Report) {
-        let has_word = |word: &str| {
-            let is_edge = |rest: Option<char>| rest.is_none_or(|letter| !letter.is_alphanumeric());
-            let mut found =
-                content.text.match_indices(word).map(|(at, _)| (&content.text[..at], &content.text[at + word.len()..]));
-            found.any(|(before, after)| is_edge(before.chars().next_back()) && is_edge(after.chars().next()))
-        };
-        for &crd in self.crds.iter().filter(|crd| !entries.iter().any(|entry| entry.is_for(**crd))) {
-            if !(has_word(crd.group()) && (has_word(crd.kind()) || has_word(crd.plural()))) {
+        let is_watched = |crd: Crd| entries.iter().any(|entry| entry.is_for(crd));
+        for &crd in self.crds.iter().filter(|crd| !is_watched(**crd) && !usage::is_named_in(**crd, &content.text)) {
+            let twin = self.crds.iter().find(|other| is_watched(**other) && usage::are_twins(**other, crd));
+            // What could not be read may use any other CRD.
+            if twin.is_some() || content.is_whole {
                 let message = format!("the project ships {}, but neither watches nor mentions it", crd.name());
-                report.add(Rule::UnusedCrd.warning(crd.place(), message, format!("watch it, or {}", usage::REMOVE_IT)));
+                let finding =
+                    Rule::UnusedCrd.warning(crd.place(), message, format!("watch it, or {}", usage::REMOVE_IT));
+                report.add(finding.error_if(twin.is_some_and(|twin| twin.is_namespaced() != crd.is_namespaced())));
             }
         }
     }
 
     fn charts(&self, entries: &[Entry], content: &mut Content, report: &mut Report) -> Option<Project> {
-        let project =
-            Project::read(&self.unit.root.join("."), None).map_err(|error| report.add(self.load_failure(&error))).ok();
+        let project = Project::read(&self.unit.root.join("."), Some(&Path::new(".").join(&self.unit.watches_file)))
+            .map_err(|error| report.add(self.load_failure(&error)))
+            .ok();
         content.is_whole = project.is_some();
         for (watch, entry) in project.iter().flat_map(|project| &project.watches).zip(entries) {
             let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
@@ -169,7 +173,7 @@ impl<'a> Checker<'a> {
     }
 
     fn load_failure(&self, error: &Error) -> crate::Finding {
-        let file = self.unit.root.join(WATCHES_FILE);
+        let file = &self.unit.watches_file;
         match error {
             Error::Watches(watches::Error::Chart { path, source, .. }) => {
                 chart::load_failure(path, source, Place::whole(path.display()))
@@ -177,7 +181,7 @@ impl<'a> Checker<'a> {
             Error::Watches(watches::Error::Invalid(mistake)) => {
                 let place = Place::of_line(
                     file.display(),
-                    &input::read_text(&file, &mut Report::default()).unwrap_or_default(),
+                    &input::read_text(file, &mut Report::default()).unwrap_or_default(),
                     mistake.line,
                 );
                 let rule =

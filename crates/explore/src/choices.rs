@@ -1,7 +1,7 @@
 //! The other values worth trying for one field.
 
 use opwright_chart::ValuePath;
-use opwright_manifest::items;
+use opwright_manifest::{items, text};
 use serde_json::json;
 
 use crate::{Json, schema};
@@ -48,10 +48,18 @@ impl Clues<'_> {
         let fits = |value: &&Json| value.is_string() && matches!(self.type_name(), "" | "string") && **value != "";
         // A loop that compares its key with this field's name looks like a comparison of the field.
         let is_no_key = |value: &&Json| value.as_str() != self.path.keys().next_back();
-        let known =
-            self.compared_with.iter().filter(is_other).filter(fits).filter(is_no_key).cloned().map(Choice::Known);
-        let shapes = self.shapes();
-        known.chain((!shapes.is_empty()).then_some(Choice::Guess(shapes))).collect()
+        let constants = self.compared_with.iter().filter(is_other).filter(fits).filter(is_no_key);
+        // One such as `sha256:` is only the start of a value.
+        let (starts, whole): (Vec<_>, Vec<_>) =
+            constants.partition(|constant| text(constant).ends_with([':', '@', '=']));
+        let mut shapes = self.shapes();
+        shapes.splice(..0, starts.first().map(|start| format!("{}{MADE_UP}", text(start)).into()));
+        whole
+            .into_iter()
+            .cloned()
+            .map(Choice::Known)
+            .chain((!shapes.is_empty()).then_some(Choice::Guess(shapes)))
+            .collect()
     }
 
     /// A field's type by its schema, its value, its use or its name.
@@ -73,6 +81,7 @@ impl Clues<'_> {
         let is_described = |inner: &Json| !schema::type_of(inner).is_empty();
         match self.type_name() {
             "integer" | "number" => self.other_number().into_iter().collect(),
+            "string" if *self.current == MADE_UP => vec![format!("{MADE_UP}-too").into()],
             // A string may be meant to hold YAML.
             "string" => vec![MADE_UP.into(), format!("{MADE_UP}: {MADE_UP}").into(), format!("- {MADE_UP}").into()],
             "array" if !items(self.current).is_empty() => vec![json!([])],

@@ -17,6 +17,8 @@ const MAX_SETTINGS: usize = 12;
 const MAX_REPAIRS: usize = 4;
 /// In how many different surroundings one switch is turned.
 const MAX_TURNS: usize = 4;
+/// In how many an empty value is filled.
+const MAX_FILLS: usize = 2;
 /// Renders that run side by side before their results are looked at. It does not depend on the machine, so that
 /// the results do not either.
 const BATCH: usize = 32;
@@ -268,10 +270,12 @@ impl Search<'_> {
     /// A known value may act differently at each place that reads it, so it is tried up to `turns` times.
     fn untried(&mut self, parent: &Arc<Parent>, path: &ValuePath, compared_with: &[Json], turns: usize) -> Vec<Job> {
         let mut choices = self.choices(parent, path, compared_with);
+        // Filling an empty value may open a branch at each place too.
+        let is_empty = values::get(&parent.merged, &path.0).is_none_or(values::is_empty);
         choices.retain(|choice| {
             let (value, most) = match choice {
                 Choice::Known(value) => (value.clone(), turns),
-                Choice::Guess(_) => (Json::Null, 1),
+                Choice::Guess(_) => (Json::Null, if is_empty { turns.min(MAX_FILLS) } else { 1 }),
             };
             let times = self.tried.entry((path.clone(), value)).or_default();
             *times += usize::from(*times <= most);

@@ -13,6 +13,13 @@ pub fn get<'v>(value: &'v Json, path: &[Step]) -> Option<&'v Json> {
     }
 }
 
+pub(crate) fn is_empty(value: &Json) -> bool {
+    value.is_null()
+        || value == ""
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
+}
+
 /// Sets a value in `target`, in every item of the lists on the way. A list replaces the chart's default instead of
 /// merging with it, so it is first copied from `merged`.
 pub(crate) fn set(target: &mut Json, merged: &Json, path: &[Step], value: &Json) {

@@ -56,11 +56,17 @@ impl fmt::Debug for Tape {
 #[derive(Debug, Default)]
 pub struct Rehearsal {
     fresh_work: Cell<u32>,
+    pub(crate) is_throwaway: bool,
 }
 
 impl Rehearsal {
     /// The work that is done for real. Most charts with keys need no more, and so are rendered only once.
     const REAL_WORK: u32 = 4;
+
+    /// For output that is only looked at: stand-ins are used from the start, and go on the tape.
+    pub fn throwaway() -> Self {
+        Self { fresh_work: Cell::new(Self::REAL_WORK), is_throwaway: true }
+    }
 
     /// If so, the output must be thrown away. Unless it met a limit, render again without a rehearsal.
     pub fn used_stand_ins(&self) -> bool {

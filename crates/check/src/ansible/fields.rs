@@ -62,13 +62,17 @@ fn has_capital_keys(schema: &Json) -> bool {
 
 /// An expression that prints the variable as it is, or as YAML or JSON.
 fn passed_whole(name: &str, reached: &Reached) -> Option<Place> {
-    reached.texts.iter().find_map(|(file, text)| {
+    // Elsewhere, it is only handed from one variable to another.
+    let makes_objects = |(file, text): &(&std::path::PathBuf, &String)| {
+        text.contains("apiVersion") || file.iter().any(|part| part == "templates")
+    };
+    reached.texts.iter().filter(makes_objects).find_map(|(file, text)| {
         let (offset, _) = text.match_indices("{{").find(|(offset, _)| {
             let mut parts = text[offset + 2..].split("}}").next().unwrap_or_default().split('|').map(str::trim);
             let key = text[..*offset].rsplit('\n').next().unwrap_or_default().trim_start_matches([' ', '-']);
             let is_variable = !key.starts_with("loop")
                 && !key.starts_with("with_")
-                && parts.next().is_some_and(|variable| folded(variable) == folded(name));
+                && parts.next().is_some_and(|variable| !variable.starts_with('_') && folded(variable) == folded(name));
             is_variable
                 && parts
                     .all(|filter| ["to_", "default", "indent", "trim"].iter().any(|known| filter.starts_with(known)))

@@ -7,17 +7,36 @@ mod tasks;
 use std::path::Path;
 
 use crate::Report;
-use crate::crd::Crd;
+use crate::crd::{Crd, Version};
 use crate::project::{Content, Entry};
+use crate::rules::placement;
+
+const WORKLOADS: [&str; 5] = ["deployments", "statefulsets", "daemonsets", "jobs", "cronjobs"];
 
 pub(crate) fn check(root: &Path, entry: &Entry, crd: Option<Crd>, content: &mut Content, report: &mut Report) {
     let reached = tasks::follow(root, entry, report);
     if let Some((crd, version)) = crd.and_then(|crd| Some((crd, crd.version(entry.text("version"))?))) {
         fields::check(crd, &version, entry, &reached, report);
+        check_placement(crd, &version, &reached, report);
     }
     content.is_whole &= reached.is_whole;
     content.text.extend(reached.texts.values().map(String::as_str));
     content.text.extend(reached.other_texts);
     content.files.extend(reached.texts.into_keys());
     content.needs.extend(reached.needs);
+}
+
+/// A CRD that keeps unknown fields offers whatever the tasks read.
+fn check_placement(crd: Crd, version: &Version, reached: &tasks::Reached, report: &mut Report) {
+    let schema = version.spec_schema();
+    let is_open = !crd.prunes() || schema.is_null() || placement::can_place(schema);
+    let mut texts = reached.texts.values().chain(&reached.other_texts);
+    let is_passed_on = texts.any(|text| text.contains("oleration") || text.contains("ffinity"));
+    let makes_pods =
+        reached.needs.iter().any(|need| WORKLOADS.contains(&need.resource.as_str()) && need.verbs.len() > 1);
+    match is_open {
+        true if is_passed_on || !reached.is_whole || placement::can_place_inside(schema) => {}
+        _ if makes_pods => report.add(placement::finding(crd, "has a task that applies them")),
+        _ => placement::check(crd, report),
+    }
 }

@@ -8,12 +8,27 @@ use crate::{Json, pattern};
 
 static LOOKUP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?:lookup|query)\(\s*['"](?:ansible\.builtin\.)?(template|file)['"]\s*,\s*((?:'[^']*'|"[^"]*"|[^,()])+)([,()])"#,
+        r#"\b(?:lookup|query|q)\(\s*['"](?:ansible\.builtin\.)?(template|file)['"]\s*,\s*((?:'[^']*'|"[^"]*"|[^,()])+)([,()])"#,
     )
 });
 static INCLUDE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\{%[-+]?\s*(?:include|import|from|extends)\s+['"]([^'"]+)['"]([^%]*)%\}"#));
 static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{(.*?)\}\}"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\{\{.*?\}\}|\S)+"));
+
+/// The file's name in a task's line. Old tasks put other arguments beside it.
+pub(super) fn in_line(line: &str) -> &str {
+    let words = || WORD.find_iter(line).map(|word| word.as_str());
+    let named = words().find_map(|word| word.strip_prefix("src=").or(word.strip_prefix("file=")));
+    let first = || words().next().filter(|_| !line.contains("{%") && !line.contains('\n'));
+    named.map(|name| name.trim_matches(['"', '\''])).or_else(first).unwrap_or(line)
+}
+
+/// Calls a loop's variable by its usual name.
+pub(super) fn with_item_for(variable: &str, text: &str) -> String {
+    let word = Regex::new(&format!(r#"([{{\s(,+~]){}\b"#, regex::escape(variable)));
+    word.map_or_else(|_| text.to_owned(), |word| word.replace_all(text, "${1}item").into_owned())
+}
 
 /// A name for each item of the task's loop. `None` stands for one that depends on something else.
 pub(super) fn of_text(written: &str, items: &[Json]) -> Vec<Option<String>> {
@@ -58,7 +73,7 @@ fn for_each_item(written: &str, items: &[Json], name: impl Fn(&Json) -> Option<S
     }
 }
 
-/// Knows string constants, `item` and its fields, and joining them.
+/// Knows string constants, the role's and the playbook's folder, `item` and its fields, and joining them.
 fn evaluate(expression: &str, item: &Json) -> Option<String> {
     let term = |term: &str| {
         let quoted = ['\'', '"']
@@ -73,7 +88,9 @@ fn evaluate(expression: &str, item: &Json) -> Option<String> {
                 .as_str()
                 .filter(|text| !text.contains("{{"))
         };
-        quoted.or_else(value).map(str::to_owned)
+        // Names are looked for in both of these folders anyway.
+        let folder = ["role_path", "playbook_dir"].contains(&term).then_some(".");
+        quoted.or(folder).or_else(value).map(str::to_owned)
     };
     expression.split(['+', '~']).map(|part| term(part.trim())).collect()
 }

@@ -15,12 +15,13 @@ use crate::{Json, Place, Report, Rule};
 
 /// The working folder of an operator's image.
 const IMAGE_FOLDER: &str = "/opt/ansible";
+const LOOPS: [&str; 3] = ["loop", "with_items", "with_list"];
 const NESTED_TASKS: [&str; 7] = ["block", "rescue", "always", "tasks", "pre_tasks", "post_tasks", "handlers"];
 
 /// All that one watch can run or read.
 pub(super) struct Reached {
     pub texts: BTreeMap<PathBuf, String>,
-    /// The other tasks and templates of its roles, which may be reached in ways that are not followed.
+    /// The other files of its roles, which may be reached in ways that are not followed.
     pub other_texts: Vec<String>,
     pub needs: Vec<Need>,
     /// False if part of it is missing, or lies in a collection.
@@ -70,9 +71,8 @@ pub(super) fn follow(root: &Path, entry: &Entry, report: &mut Report) -> Reached
             walker.read_tasks(file, role);
         }
     }
-    let unreached = walker.roles.iter().flat_map(|role| ["tasks", "templates"].map(|folder| role.join(folder)));
-    for file in unreached.flat_map(|folder| files_under(&folder, &mut Report::default())) {
-        if !walker.reached.texts.contains_key(&file) {
+    for file in walker.roles.iter().flat_map(|role| files_under(role, &mut Report::default())) {
+        if !walker.reached.texts.contains_key(&file) && file.extension().is_none_or(|ending| ending != "md") {
             walker.reached.other_texts.extend(read_text(&file, walker.report));
         }
     }
@@ -168,11 +168,15 @@ impl Walker<'_> {
 
     /// Also takes a play, and a role's metadata.
     fn task(&mut self, scope: &Scope, task: &Node) {
-        let looped = ["loop", "with_items"].iter().find_map(|key| task.get(key)).map(Node::to_json).unwrap_or_default();
+        let looped = LOOPS.iter().find_map(|key| task.get(key)).map(Node::to_json).unwrap_or_default();
+        let variable = task.get("loop_control").and_then(|control| control.get("loop_var")?.as_str());
+        let with_item = |text: &str| variable.map_or_else(|| text.to_owned(), |name| names::with_item_for(name, text));
         let near = scope.file.parent().unwrap_or(self.root);
         for entry in task.as_map().unwrap_or_default() {
             let (module, arguments) = (entry.key.rsplit('.').next().unwrap_or_default(), &entry.value);
-            let argument = |key: &str| arguments.get(key).filter(|node| node.as_str().is_some());
+            let argument = |key: &str| {
+                arguments.get(key).or_else(|| task.get("args")?.get(key)).filter(|node| node.as_str().is_some())
+            };
             let mut files = Vec::new();
             match module {
                 _ if NESTED_TASKS.contains(&module) => {
@@ -199,7 +203,16 @@ impl Walker<'_> {
                     files.push(("tasks", argument("file").unwrap_or(arguments)))
                 }
                 "include_vars" => files.push(("vars", argument("file").unwrap_or(arguments))),
-                "template" => files.extend(argument("src").map(|name| ("templates", name))),
+                "with_template" | "with_file" => {
+                    let folder = if module == "with_file" { "files" } else { "templates" };
+                    let listed = arguments.as_list().unwrap_or(std::slice::from_ref(arguments));
+                    files.extend(listed.iter().map(|name| (folder, name)));
+                }
+                "template" => {
+                    let in_one_line =
+                        Some(arguments).filter(|line| line.as_str().is_some_and(|line| line.contains("src=")));
+                    files.extend(argument("src").or(in_one_line).map(|name| ("templates", name)));
+                }
                 "copy" if arguments.get("remote_src").is_none() => {
                     files.extend(argument("src").map(|name| ("files", name)))
                 }
@@ -214,17 +227,12 @@ impl Walker<'_> {
             }
             let mut wanted = Vec::new();
             for (folder, node) in files {
-                // Old tasks put variables after the name.
-                let written = node
-                    .as_str()
-                    .map(|name| if name.contains("{{") { name } else { name.split(' ').next().unwrap_or(name) });
-                let found = written
-                    .into_iter()
-                    .flat_map(|written| names::of_text(written.trim_start_matches("file="), items(&looped)));
+                let written = node.as_str().map(|line| with_item(names::in_line(line)));
+                let found = written.iter().flat_map(|written| names::of_text(written, items(&looped)));
                 wanted.extend(found.map(|name| (folder, name, node.span)));
             }
             for node in strings(arguments) {
-                let found = names::looked_up(node.as_str().unwrap_or_default(), items(&looped));
+                let found = names::looked_up(&with_item(node.as_str().unwrap_or_default()), items(&looped));
                 wanted.extend(found.into_iter().map(|(folder, name)| (folder, name, node.span)));
             }
             let read: Vec<_> =
@@ -255,7 +263,9 @@ impl Walker<'_> {
             .chain([self.root.join("playbooks"), self.root.to_owned()]);
         let places = homes.flat_map(|home| [home.join(folder).join(&name), home.join(&name)]);
         let Some(file) = places.chain([self.in_project(&name)]).find(|file| file.exists()) else {
-            self.missing(if folder == "templates" { "template" } else { "file" }, &name, scope.place(span));
+            if !self.is_written_by_a_task(&name) {
+                self.missing(if folder == "templates" { "template" } else { "file" }, &name, scope.place(span));
+            }
             return None;
         };
         if folder == "tasks" {
@@ -273,6 +283,13 @@ impl Walker<'_> {
             }
         }
         Some(file)
+    }
+
+    fn is_written_by_a_task(&self, name: &str) -> bool {
+        let last = name.rsplit('/').next().unwrap_or(name);
+        let lines = self.reached.texts.values().flat_map(|text| text.lines());
+        let mut targets = lines.filter_map(|line| line.split_once("dest:").or(line.split_once("dest=")));
+        targets.any(|(_, target)| target.split([' ', '/', '"', '\'']).any(|word| word == last))
     }
 
     /// The module reads an object before it writes it.
@@ -293,6 +310,7 @@ impl Walker<'_> {
         });
         for (api_version, kind) in written.into_iter().chain(of_files) {
             if kind.chars().all(char::is_alphanumeric)
+                && kind != "List"
                 && !api_version.contains('{')
                 && crate::object::is_served(api_version, kind)
             {

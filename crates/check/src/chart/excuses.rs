@@ -55,11 +55,20 @@ pub(super) fn is_optional(file: &MissingFile, source: &str) -> bool {
     let (before, after) = source.split_at(source.floor_char_boundary(file.site.offset));
     let action = [before.rsplit("{{").next(), after.split("}}").next()].map(Option::unwrap_or_default).concat();
     let tested = if file.is_pattern { "Files.Glob".to_owned() } else { format!("\"{}", file.name) };
-    let mut actions = source.split("{{").filter_map(|rest| rest.split("}}").next());
+    let actions = || source.split("{{").filter_map(|rest| rest.split("}}").next());
+    let variable = action
+        .trim_start_matches(['-', ' '])
+        .split([' ', ':', '='])
+        .next()
+        .filter(|word| word.starts_with('$') && !word.contains('.'));
+    let is_spare = |name: &str| {
+        let uses: Vec<_> = actions().filter(|other| other.contains(name)).collect();
+        uses.len() == 1 || uses.iter().any(|other| is_test(other) || other.contains("default"))
+    };
     is_test(&action)
-        || actions.any(|other| is_test(other) && other.contains(&tested))
+        || actions().any(|other| is_test(other) && other.contains(&tested))
         || action.split([' ', '(', '|']).any(|word| word == "default" || word == "coalesce")
-        || file.is_pattern && starts_with(&action, &["$"])
+        || variable.is_some_and(is_spare)
 }
 
 pub(super) fn may_come_from_a_guess(violation: &Violation, object: &Json) -> bool {

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::Sources;
 use crate::{Json, pattern};
 
-static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|\{\{.*?\}\}"));
+pub(super) static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|\{\{.*?\}\}"));
 static CHAIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\)*\.[A-Za-z_][A-Za-z0-9_]*)+"));
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([A-Za-z0-9_./-]+)""#));
 static DECLARATION: LazyLock<Regex> =

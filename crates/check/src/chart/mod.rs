@@ -5,6 +5,7 @@ mod fields;
 mod mentions;
 mod sources;
 mod trials;
+mod unreached;
 mod usage;
 
 use std::path::Path;
@@ -78,6 +79,7 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
         report.add(Rule::Incomplete.warning(served.place.clone(), message, "raise --max-renders or --max-time"));
     }
     let usage = watcher.finish(report);
+    unreached::check(&sources, report);
     check_fields(served, &subject, &sources, &found, report);
     usage
 }
@@ -130,16 +132,21 @@ fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &E
     }
 }
 
-pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report) {
+/// Returns what the chart makes of the first values that it accepts.
+pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report) -> Vec<Document> {
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
     let place = Place::whole(if path.is_dir() { path.join("Chart.yaml") } else { path.to_owned() }.display());
     match Chart::load(path) {
         Ok(chart) => {
             let served =
                 Served { chart: &chart, overrides: &Map::new(), kind: None, crd: None, samples: Vec::new(), place };
-            check(&served, settings, report);
+            let (usage, sources) = (check(&served, settings, report), Sources::of(&chart));
+            usage.first_objects.iter().filter_map(|object| sources.document(object)).collect()
         }
-        Err(error) => report.add(load_failure(path, &error, place)),
+        Err(error) => {
+            report.add(load_failure(path, &error, place));
+            Vec::new()
+        }
     }
 }
 

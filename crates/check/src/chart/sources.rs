@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 
 use opwright_chart::{Chart, Error, Part, Site};
+use opwright_explore::{Object, RELEASE_NAMESPACE};
+use opwright_manifest::text;
+use opwright_project::Document;
 use opwright_yaml::Span;
 
 use crate::Place;
@@ -24,6 +27,17 @@ impl<'c> Sources<'c> {
 
     pub fn line(&self, name: &str, line: usize) -> Option<Place> {
         self.part(name).map(|part| Place::of_line(file_of(part), &part.text(), line))
+    }
+
+    /// A rendered object, with places in its template. It keeps no namespace that only the release chose.
+    pub fn document(&self, rendered: &Object) -> Option<Document> {
+        let (part, mut object) = (self.part(&rendered.template)?, rendered.json.clone());
+        if let Some(namespace) = object.pointer_mut("/metadata/namespace").filter(|name| **name == RELEASE_NAMESPACE) {
+            namespace.take();
+        }
+        let source = part.text();
+        let node = crate::input::outline(&source, text(&object["kind"]));
+        Some(Document { object, file: file_of(part).into(), source: source.into(), node })
     }
 
     /// The word at a site.

@@ -56,6 +56,9 @@ impl<'a> Watcher<'a> {
             return;
         }
         self.is_ever_accepted = true;
+        if self.usage.first_objects.is_empty() {
+            self.usage.first_objects.clone_from(&trial.objects);
+        }
         trial.reads.missing_files.iter().for_each(|file| self.judge_file(trial, file));
         let mut is_worth_comparing = trial.draws_more_than(judged);
         for object in trial.new_objects(judged) {
@@ -197,8 +200,10 @@ impl<'a> Watcher<'a> {
             let subject = if kind.is_empty() { "document" } else { kind };
             let finding =
                 Rule::InvalidObject.error(place, format!("Kubernetes would refuse the {subject}: {violation}"), help);
-            // A switch may need a second value, or be meant for older clusters.
-            let finding = finding.error_if(is_sample || !matches!(violation.fault, Fault::Missing | Fault::Unserved));
+            // A switch or an emptied list may need a second value, or be meant for older clusters.
+            let is_excusable = matches!(violation.fault, Fault::Missing | Fault::Unserved)
+                || case.settings.last().is_some_and(empties_a_list);
+            let finding = finding.error_if(is_sample || !is_excusable);
             let keys: Vec<_> = violation.keys().collect();
             let is_alike = |other: &Violation| other.fault == violation.fault && other.keys().eq(violation.keys());
             let shows = |other: &Trial| {

@@ -1,6 +1,7 @@
 //! What a chart makes and asks for, over all its trials.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use opwright_explore::{MADE_UP, Object, Setting, Trial};
 use opwright_manifest::{ObjectId, PodPaths, text};
@@ -19,6 +20,8 @@ pub(crate) struct Usage {
     pub roles: BTreeMap<String, (Json, Json)>,
     /// The plural of each kind that it defines, by group and kind.
     pub plurals: BTreeMap<(String, String), String>,
+    /// Those of the first trial that renders any.
+    pub first_objects: Vec<Arc<Object>>,
     pub makes_pods: bool,
     /// Some field of the resource reaches the tolerations or the affinity of a pod.
     pub places_pods: bool,

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use opwright_manifest::{items, text};
 use opwright_project::Document;
-use opwright_yaml::Node;
+use opwright_yaml::{Node, NodeKind, Span};
 use regex::{Captures, Regex};
 
 use super::Unit;
@@ -62,6 +62,13 @@ fn parse(file: &Path, bytes: &[u8], report: &mut Report) -> Option<(Arc<str>, Ve
     parsed.map_err(|error| report.add(failed(error))).ok()
 }
 
+/// What the text of a template shows of its object of this kind, to point into it. It may be empty.
+pub(crate) fn outline(template: &str, kind: &str) -> Node {
+    let nodes = opwright_yaml::parse(&masked(template)).unwrap_or_default();
+    let found = nodes.into_iter().find(|node| node.get("kind").and_then(Node::as_str) == Some(kind));
+    found.unwrap_or(Node { kind: NodeKind::Map(Vec::new()), span: Span::default() })
+}
+
 /// Blanks the lines that hold only a template's action, and turns other placeholders into words. Offsets stay.
 fn masked(source: &str) -> String {
     static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^[ \t]*(\{\{[^}\n]*\}\}|\{%[^}\n]*%\})[ \t]*$"));
@@ -81,9 +88,18 @@ impl Unit {
         let Some((source, nodes)) = parse(file, bytes, report) else { return };
         let is_kustomization = file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
         for node in nodes {
+            let [kind, api_version] =
+                ["kind", "apiVersion"].map(|key| node.get(key).and_then(Node::as_str).unwrap_or_default().to_owned());
             let members = ["items", "objects"].iter().find_map(|key| node.get(key)?.as_list()).map(<[Node]>::to_vec);
             for node in members.unwrap_or_else(|| vec![node]) {
-                let object = node.to_json();
+                let mut object = node.to_json();
+                // The API server leaves these out of the items of a list.
+                if let Some((kind, fields)) =
+                    kind.strip_suffix("List").filter(|kind| !kind.is_empty()).zip(object.as_object_mut())
+                {
+                    fields.entry("kind").or_insert_with(|| kind.into());
+                    fields.entry("apiVersion").or_insert_with(|| api_version.as_str().into());
+                }
                 if is_kustomization {
                     self.add_patches(file.parent().unwrap_or(file), &object);
                 } else if object["kind"].is_string() {

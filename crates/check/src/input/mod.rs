@@ -6,16 +6,18 @@ mod walk;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use opwright_manifest::{PodPaths, items};
+use opwright_manifest::{PodPath, PodPaths, items};
 use opwright_project::Document;
 
-pub(crate) use files::{read_text, read_yaml};
-pub(crate) use walk::files_under;
+pub(crate) use files::{outline, read_text, read_yaml};
+pub(crate) use walk::{files_in, files_under, is_dockerfile};
 
 use crate::crd::Crd;
 use crate::{Json, Place, Report, Rule};
 
-pub(crate) const WATCHES_FILE: &str = "watches.yaml";
+const WATCHES_FILE: &str = "watches.yaml";
+/// Workloads that are not built in, and keep their pods where a Deployment does.
+const OTHER_WORKLOADS: [(&str, &str); 2] = [("apps.openshift.io", "DeploymentConfig"), ("argoproj.io", "Rollout")];
 
 pub enum Input {
     /// A project, a chart, a folder of bundles or manifests, or one file.
@@ -26,7 +28,7 @@ pub enum Input {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Layout {
-    /// A folder with `watches.yaml`.
+    /// A folder with a watches file.
     Project,
     Chart,
     /// A bundle, a payload or any other set of objects.
@@ -40,6 +42,10 @@ pub(crate) struct Unit {
     pub layout: Layout,
     /// False for single files and streams.
     pub is_folder: bool,
+    /// Empty unless it is a project.
+    pub watches_file: PathBuf,
+    /// One that was named among single files.
+    pub dockerfile: Option<PathBuf>,
     /// What is shipped. Those in `config/` come first.
     pub documents: Vec<Document>,
     /// A project's objects in other folders, such as those of its tests.
@@ -79,6 +85,10 @@ pub(crate) fn read(inputs: &[Input], report: &mut Report) -> Vec<Unit> {
                         units.extend(walk::units(path.parent().unwrap_or(Path::new("")), report));
                     }
                     name if name.ends_with(".tgz") || name.ends_with(".tar.gz") => units.push(Unit::chart(path)),
+                    _ if is_dockerfile(path) => {
+                        loose.dockerfile = Some(path.clone());
+                        continue;
+                    }
                     _ => loose.add_file(path, report),
                 }
                 path.display().to_string()
@@ -88,6 +98,10 @@ pub(crate) fn read(inputs: &[Input], report: &mut Report) -> Vec<Unit> {
             let help = "name a project, a chart, a bundle, or Kubernetes manifests";
             report.add(Rule::Unreadable.error(Place::whole(&name), "there is nothing here to check", help));
         }
+    }
+    if let Some(file) = loose.dockerfile.as_ref().filter(|_| loose.documents.is_empty()) {
+        let help = "name the operator's manifests too, or only the project's folder";
+        report.add(Rule::Unreadable.error(Place::whole(file.display()), "no manifest goes with this Dockerfile", help));
     }
     units.extend((!loose.documents.is_empty()).then_some(loose));
     units
@@ -123,7 +137,23 @@ impl Unit {
     }
 }
 
-fn pods_of(document: &Document) -> Vec<Pod<'_>> {
+pub(crate) fn pod_paths() -> PodPaths {
+    let path = |(group, kind): (&str, &str)| PodPath {
+        group: group.into(),
+        kind: kind.into(),
+        path: "spec.template".into(),
+        is_template: true,
+    };
+    OTHER_WORKLOADS.into_iter().map(path).collect()
+}
+
+/// The group of a kind that has pods.
+pub(crate) fn group_of_workload(kind: &str) -> &'static str {
+    let built_in = opwright_manifest::built_in_kinds().map(|known| (known.group, known.kind));
+    built_in.chain(OTHER_WORKLOADS).find(|(_, known)| *known == kind).map_or("", |(group, _)| group)
+}
+
+pub(crate) fn pods_of(document: &Document) -> Vec<Pod<'_>> {
     if document.kind() == "ClusterServiceVersion" {
         let deployments = items(&document.object["spec"]["install"]["spec"]["deployments"]).iter().enumerate();
         return Vec::from_iter(deployments.map(|(index, deployment)| Pod {
@@ -134,7 +164,7 @@ fn pods_of(document: &Document) -> Vec<Pod<'_>> {
             template: &deployment["spec"]["template"],
         }));
     }
-    let templates = PodPaths::default().templates(&document.object).into_iter();
+    let templates = pod_paths().templates(&document.object).into_iter();
     let path = crate::object::template_path(document.kind());
     templates
         .map(|template| Pod { document, path: path.to_owned(), kind: document.kind(), name: document.name(), template })

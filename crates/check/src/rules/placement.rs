@@ -25,7 +25,16 @@ const PLACING_WORDS: [&str; 15] = [
 ];
 const LOOKALIKES: [&str; 5] = ["image", "nameoverride", "replacement", "dispatch", "sessionaffinity"];
 /// Beside an image, these show that the image is run.
-const POD_FIELDS: [&str; 5] = ["imagepullpolicy", "pullpolicy", "replicas", "replicacount", "resources"];
+const POD_FIELDS: [&str; 8] = [
+    "imagepullpolicy",
+    "pullpolicy",
+    "replicas",
+    "replicacount",
+    "resources",
+    "nodeselector",
+    "priorityclassname",
+    "podsecuritycontext",
+];
 /// How deep in `spec` the signs of a pod are looked for.
 const SIGN_DEPTH: usize = 2;
 
@@ -33,7 +42,7 @@ pub fn check(crd: Crd, report: &mut Report) {
     let versions = crd.versions();
     let served = || versions.iter().filter(|version| version.is_served);
     let only_describes_pods = ["Defaults", "Template", "Policy", "Profile"].iter().any(|end| crd.kind().ends_with(end));
-    if only_describes_pods || !crd.prunes() || served().any(|version| can_place(version.spec_schema())) {
+    if only_describes_pods || served().any(|version| can_place(version.spec_schema())) {
         return;
     }
     if let Some(signs) = served().rev().find_map(|version| signs_of_pods(version.spec_schema(), SIGN_DEPTH)) {
@@ -54,7 +63,7 @@ pub(crate) fn can_place(schema: &Json) -> bool {
     keeps_unknown(schema) || can_place_inside(schema)
 }
 
-fn can_place_inside(schema: &Json) -> bool {
+pub(crate) fn can_place_inside(schema: &Json) -> bool {
     let is_other = |name: &str| {
         ["resources", "label", "annotation", "securitycontext", "probe", "env", "selector"]
             .iter()

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use opwright_manifest::{PodOverrides, PodPaths, Policy, Quantity, Shape, items, text};
+use opwright_manifest::{PodOverrides, Policy, Quantity, Shape, items, names, text};
 use serde_json::json;
 
-use crate::input::Unit;
+use crate::input::{Unit, group_of_workload, pod_paths};
 use crate::{Finding, Json, Place, Report, Rule};
 
 pub(crate) const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
@@ -33,10 +33,12 @@ pub(crate) fn labels_of(object: &Json) -> BTreeMap<String, String> {
 pub fn check(unit: &Unit, policies: &[Arc<Policy>], report: &mut Report) {
     for pod in unit.pods() {
         // These are what generators write until a namespace is chosen, so any policy may come to govern the pod.
-        let namespace =
-            Some(pod.document.namespace_or("")).filter(|name| !["", "system", "placeholder"].contains(name));
+        let is_chosen =
+            |name: &&str| !["system", "placeholder"].contains(name) && names::is_label(name) && !name.contains("xxxx");
+        let namespace = Some(pod.document.namespace_or("")).filter(is_chosen);
         let shipped = unit.of_kind("Namespace").find(|document| Some(document.name()) == namespace);
-        let labels = shipped.map(|document| labels_of(&document.object)).unwrap_or_default();
+        let mut labels = shipped.map(|document| labels_of(&document.object)).unwrap_or_default();
+        labels.extend(namespace.map(|name| ("kubernetes.io/metadata.name".to_owned(), name.to_owned())));
         for policy in policies.iter().filter(|policy| namespace.is_none_or(|name| policy.governs(name, &labels))) {
             for departure in departures(pod.kind, pod.name, namespace.unwrap_or_default(), pod.template, policy) {
                 let place = Place::of(pod.document, &format!("{}.{}", pod.path, departure.field));
@@ -57,7 +59,7 @@ pub(crate) fn departures(
     // A policy may select workloads by kind, so the template is put back into one of that kind.
     let path = crate::object::template_path(kind);
     let mut object = path.rsplit_terminator('.').fold(template.clone(), |inner, key| json!({key: inner}));
-    let group = opwright_manifest::built_in_kinds().find(|known| known.kind == kind).map_or("", |known| known.group);
+    let group = group_of_workload(kind);
     let Some(fields) = object.as_object_mut() else { return Vec::new() };
     let labels = &template["metadata"];
     let metadata =
@@ -67,8 +69,7 @@ pub(crate) fn departures(
             .map(|(key, value)| (key.to_owned(), value)),
     );
 
-    let shape =
-        Shape::new(PodOverrides::default(), PodPaths::default(), [(namespace.to_owned(), vec![policy.clone()])].into());
+    let shape = Shape::new(PodOverrides::default(), pod_paths(), [(namespace.to_owned(), vec![policy.clone()])].into());
     let mut shaped = [object];
     let refusal = shape.apply(&mut shaped).err().map(|error| Departure {
         field: "spec.containers".to_owned(),

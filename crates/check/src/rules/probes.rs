@@ -1,22 +1,31 @@
-//! `probe-mismatch`: compares each HTTP probe with what its container serves.
+//! `probe-mismatch`: compares each probe with what its container serves.
 
 use opwright_manifest::{items, text};
+use opwright_project::Document;
 
 use crate::dockerfile::{Flavor, Image, Runtime};
-use crate::input::{Layout, Pod, Unit};
+use crate::input::{Layout, Pod, Unit, pods_of};
 use crate::{Finding, Json, Place, Report, Rule, listed};
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 const ADDRESS_FLAGS: [&str; 3] = ["health-probe-bind-address", "health-probe-addr", "probe-addr"];
 const BOTH_PATHS: &[&str] = &["/healthz", "/readyz"];
+/// The ports on which runtimes serve probes, and nothing else.
+const PROBE_PORTS: [u64; 2] = [6789, 8081];
+/// A container with one of these in a name or an argument is an operator's.
+const OPERATOR_SIGNS: [&str; 5] =
+    ["WATCH_NAMESPACE", "OPERATOR_NAME", "ANSIBLE_", "--leader-election-id", "--watches-file"];
 /// The release of Operator SDK that added `/readyz`, the address flag, and any probe port for Helm.
 const PROBES_RELEASE: (u32, u32) = (1, 4);
 
 struct Probe<'a> {
     name: &'a str,
-    /// The dotted path of its `httpGet`.
+    /// The workload, or the patch that gives it the probe.
+    document: &'a Document,
+    /// The dotted path of its `httpGet` or `tcpSocket`.
     field: String,
-    path: &'a str,
+    /// `None` if it only connects.
+    path: Option<&'a str>,
     port: u64,
 }
 
@@ -33,8 +42,8 @@ struct Server<'a> {
 pub fn check(unit: &Unit, image: Option<&Image>, report: &mut Report) {
     let pods = unit.pods();
     for pod in &pods {
-        for (index, container) in items(&pod.template["spec"]["containers"]).iter().enumerate() {
-            let probes = probes_of(pod, index, report);
+        for container in items(&pod.template["spec"]["containers"]) {
+            let probes = probes_of(unit, pod, container, report);
             let built = image.filter(|image| image.runtime != Runtime::Unknown || unit.layout == Layout::Project);
             let built = built.filter(|_| is_operator(pod, container, &pods));
             let own_image = text(&container["image"]);
@@ -63,26 +72,45 @@ pub fn check(unit: &Unit, image: Option<&Image>, report: &mut Report) {
 /// Whether the container runs the image that the project builds.
 fn is_operator(pod: &Pod, container: &Json, pods: &[Pod]) -> bool {
     let (name, image) = (text(&container["name"]), text(&container["image"]));
-    let is_alone = pods.len() == 1 && items(&pod.template["spec"]["containers"]).len() == 1;
+    let is_alone =
+        pods.iter().all(|other| other.name == pod.name) && items(&pod.template["spec"]["containers"]).len() == 1;
     let is_named_so =
         name.ends_with("manager") && pod.name.contains("controller") || name == "manager" || name.ends_with("operator");
-    pod.kind == "Deployment"
-        && !image.contains("proxy")
-        && (is_named_so || is_alone || image.starts_with("controller:"))
+    let repository = image.rsplit('/').next().unwrap_or_default().split([':', '@']).next().unwrap_or_default();
+    let variables = items(&container["env"]).iter().map(|variable| text(&variable["name"]));
+    let has_sign =
+        variables.chain(words(container)).any(|word| OPERATOR_SIGNS.iter().any(|sign| word.starts_with(sign)));
+    let is_built = repository == "controller" || repository.ends_with("operator");
+    pod.kind == "Deployment" && !repository.ends_with("proxy") && (is_named_so || is_alone || has_sign || is_built)
 }
 
-/// A probe on a port name that the container lacks is reported here.
-fn probes_of<'a>(pod: &'a Pod, index: usize, report: &mut Report) -> Vec<Probe<'a>> {
-    let container = &pod.template["spec"]["containers"][index];
+/// The container's probes as kustomize's patches leave them. One on a port name that it lacks is reported here.
+fn probes_of<'a>(unit: &'a Unit, pod: &Pod<'a>, container: &'a Json, report: &mut Report) -> Vec<Probe<'a>> {
+    let patches = unit.of_kind(pod.kind).filter(|patch| unit.is_patch(patch) && patch.name() == pod.name);
+    let own = Pod { path: pod.path.clone(), ..*pod };
+    let mut layers = Vec::new();
+    for layer in [own].into_iter().chain(patches.flat_map(pods_of).filter(|_| pod.document.kind() == pod.kind)) {
+        let containers = items(&layer.template["spec"]["containers"]).iter().enumerate();
+        let same = containers.filter(|(_, other)| other["name"] == container["name"]);
+        layers.extend(
+            same.map(|(index, same)| (layer.document, format!("{}.spec.containers[{index}]", layer.path), same)),
+        );
+    }
     let mut probes = Vec::new();
     for name in PROBES {
-        let Some(get) = container[name].get("httpGet") else { continue };
-        let field = format!("{}.spec.containers[{index}].{name}.httpGet", pod.path);
-        let named = items(&container["ports"]).iter().find(|port| port["name"] == get["port"]);
-        match get["port"].as_u64().or_else(|| named?["containerPort"].as_u64()) {
-            Some(port) => probes.push(Probe { name, field, path: get["path"].as_str().unwrap_or("/"), port }),
-            None => report.findings.extend(unknown_port_name(container, name).map(|message| {
-                let place = Place::of(pod.document, &format!("{field}.port"));
+        let handlers = layers.iter().flat_map(|layer| ["httpGet", "tcpSocket"].map(|handler| (layer, handler)));
+        let last = handlers.rev().find(|((.., written), handler)| !written[name][handler]["port"].is_null());
+        let Some((&(document, ref at, written), handler)) = last else { continue };
+        let (target, field) = (&written[name][handler], format!("{at}.{name}.{handler}"));
+        let named =
+            layers.iter().flat_map(|(.., layer)| items(&layer["ports"])).find(|port| port["name"] == target["port"]);
+        let path = (handler == "httpGet").then(|| target["path"].as_str().unwrap_or("/"));
+        match target["port"].as_u64().or_else(|| named?["containerPort"].as_u64()) {
+            Some(port) => probes.push(Probe { name, document, field, path, port }),
+            // Every render of a chart is searched for these.
+            None if unit.layout == Layout::Chart => {}
+            None => report.findings.extend(unknown_port_name(written, name).map(|message| {
+                let place = Place::of(document, &format!("{field}.port"));
                 Rule::ProbeMismatch.error(place, message, "add the name to the container's `ports`, or give a number")
             })),
         }
@@ -136,13 +164,12 @@ impl Server<'_> {
         let (field, served, help) = self.wrong_port(probe).or_else(|| self.wrong_path(probe))?;
         let message = format!(
             "the {} of {} asks for {} on port {}, but {served}",
-            probe.name, self.pod.name, probe.path, probe.port
+            probe.name,
+            self.pod.name,
+            probe.path.unwrap_or("a connection"),
+            probe.port
         );
-        Some(Rule::ProbeMismatch.error(
-            Place::of(self.pod.document, &format!("{}.{field}", probe.field)),
-            message,
-            help,
-        ))
+        Some(Rule::ProbeMismatch.error(Place::of(probe.document, &format!("{}.{field}", probe.field)), message, help))
     }
 
     fn is_before_probes(&self) -> bool {
@@ -188,9 +215,12 @@ impl Server<'_> {
 
     /// A probe may aim at the metrics, at a webhook, or at another container of the pod.
     fn is_served_by_another(&self, probe: &Probe) -> bool {
-        let is_health_path = BOTH_PATHS.iter().any(|path| probe.path.starts_with(path));
+        let Some(asked) = probe.path else {
+            return self.runtime == Runtime::Unknown || !PROBE_PORTS.contains(&probe.port);
+        };
+        let is_health_path = BOTH_PATHS.iter().any(|path| asked.starts_with(path));
         if self.runtime != Runtime::Unknown {
-            return probe.path == "/metrics";
+            return asked == "/metrics";
         }
         let port = probe.port.to_string();
         let names_port = |word: &str| word.split(|letter: char| !letter.is_ascii_digit()).any(|number| number == port);
@@ -206,7 +236,7 @@ impl Server<'_> {
             Runtime::Sdk(..) | Runtime::Opwright => BOTH_PATHS,
             Runtime::Unknown => return None,
         };
-        let asked = format!("/{}", probe.path.split('?').next().unwrap_or_default().trim_matches('/'));
+        let asked = format!("/{}", probe.path?.split('?').next().unwrap_or_default().trim_matches('/'));
         // Below each path, every check answers under its own name.
         let is_served = |path: &&str| ["", path, "/ping"].iter().any(|check| asked == format!("{path}{check}"));
         let help = if asked == "/readyz" {

@@ -60,11 +60,21 @@ fn is_live_twin(twin: Crd, crd: Crd, unit: &Unit) -> bool {
             None => has_text(&other.object, &|text| names_group(text, crd)),
         })
     };
-    twin.kind() == crd.kind()
-        && twin.plural() == crd.plural()
-        && twin.group() != crd.group()
-        && !is_in_use(crd)
-        && is_in_use(twin)
+    are_twins(twin, crd) && !is_in_use(crd) && is_in_use(twin)
+}
+
+pub(crate) fn are_twins(one: Crd, other: Crd) -> bool {
+    one.kind() == other.kind() && one.plural() == other.plural() && one.group() != other.group()
+}
+
+/// Whether templates or tasks name the CRD, or both its group and its kind or plural.
+pub(crate) fn is_named_in(crd: Crd, text: &str) -> bool {
+    let words = || {
+        text.split(|letter: char| !letter.is_alphanumeric() && !".-".contains(letter))
+            .map(|word| word.trim_matches('.'))
+    };
+    words().any(|word| word == crd.name())
+        || words().any(|word| word == crd.group()) && words().any(|word| word == crd.kind() || word == crd.plural())
 }
 
 fn names_group(text: &str, crd: Crd) -> bool {

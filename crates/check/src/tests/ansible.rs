@@ -73,3 +73,54 @@ fn a_block_with_capitals_is_corrupted_unless_renaming_is_off() {
     folder.finds(Rule::SnakeCase, "server.yaml.j2:3", "spec.affinity");
     folder.edit("watches.yaml", "app}", "app, snakeCaseParameters: false}").is_silent();
 }
+
+#[test]
+fn a_missing_file_is_found_however_a_task_names_it() {
+    for task in [
+        "k8s: {src: '{{ role_path }}/files/gone.j2'}",
+        "template: dest=/tmp/a src=gone.j2",
+        "{template: , args: {src: gone.j2}}",
+        "{debug: , with_template: [gone.j2]}",
+        "{k8s: {template: '{{ part }}.j2'}, with_list: [gone], loop_control: {loop_var: part}}",
+    ] {
+        project().edit(TASKS_FILE, "- block", &format!("- {task}\n- block")).finds(
+            Rule::MissingFile,
+            "main.yml:1",
+            "gone.j2",
+        );
+    }
+}
+
+#[test]
+fn a_file_that_a_task_writes_is_not_missing() {
+    let tasks = "- copy: {content: a, dest: '{{ role_path }}/made.yml' }\n- k8s: {src: made.yml}\n- block";
+    project().edit(TASKS_FILE, "- block", tasks).is_silent();
+}
+
+#[test]
+fn a_field_that_any_file_of_the_role_names_is_alive() {
+    project().edit(TEMPLATE_FILE, "{{ replicas }}", "1").write("roles/app/flavours/a.j2", "{{ replicas }}").is_silent();
+}
+
+#[test]
+fn the_plural_of_a_kind_is_its_crds() {
+    let folder = project();
+    folder.edit(CRD_FILE, "apps", "appz").edit(ROLE_FILE, "apps, apps/", "appz, appz/");
+    folder.edit(TASKS_FILE, "- block", "- k8s: {api_version: example.com/v1, kind: App}\n- block").is_silent();
+}
+
+#[test]
+fn pods_that_a_task_applies_need_a_way_to_be_placed() {
+    let folder = project();
+    folder.write(CRD_FILE, CRD.split("              image").next().unwrap());
+    folder.finds(Rule::NoPlacement, "apps.yaml:3", "a task");
+}
+
+#[test]
+fn a_twin_is_unused_although_its_group_ends_the_watched_one() {
+    let folder = project();
+    folder.write("config/crd/bases/twin.yaml", &CRD.replace("example.com", "com"));
+    let tasks =
+        "- include_role: {name: some.collection.role}\n- k8s_info: {api_version: example.com/v1, kind: App}\n- block";
+    folder.edit(TASKS_FILE, "- block", tasks).finds(Rule::UnusedCrd, "twin.yaml:3", "neither watches");
+}

@@ -195,3 +195,38 @@ fn a_chart_on_its_own_is_explored() {
 fn a_chart_that_does_not_compile_is_pointed_into() {
     Folder::helm_project().edit(BOARD_FILE, "| quote", "| quotes").finds(Rule::RenderError, "board.yaml:7", "quotes");
 }
+
+#[test]
+fn what_an_unreached_branch_lacks_is_a_warning() {
+    for (call, words) in [(r#"include "gone" ."#, "lacks gone"), (r#".Files.Get "gone.txt""#, "lacks gone.txt")] {
+        let branch = format!("\n{{{{ if gt (int .Values.replicas) 9 }}}}{{{{ {call} }}}}{{{{ end }}}}\ndata:");
+        let finding =
+            Folder::helm_project().edit(BOARD_FILE, "\ndata:", &branch).finds(Rule::MissingFile, "board.yaml:5", words);
+        assert_eq!(finding.severity, Severity::Warning);
+    }
+}
+
+#[test]
+fn a_file_in_a_variable_is_needed_unless_the_variable_is_tested() {
+    let folder = Folder::helm_project();
+    folder.edit(BOARD_FILE, "\ndata:", "\n{{ $all := .Files.Glob \"panels/*\" }}{{ range $all }}{{ end }}\ndata:");
+    folder.finds(Rule::MissingFile, "board.yaml:5", "panels/*");
+    folder.edit(BOARD_FILE, "range $all", "if $all").is_silent();
+}
+
+#[test]
+fn the_start_of_a_value_is_not_tried_as_a_value() {
+    let image = r#"{{ if eq (substr 0 7 .Values.image) "sha256:" }}web@{{ end }}{{ .Values.image }}"#;
+    Folder::helm_project().edit(SERVER_FILE, "{{ .Values.image | quote }}", image).is_silent();
+}
+
+#[test]
+fn a_fresh_key_is_unstable() {
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {key: {{ (genCA \"a\" 1).Key | b64enc }} }}";
+    Folder::helm_project().write("helm-charts/app/templates/key.yaml", secret).finds(
+        Rule::UnstableOutput,
+        "key.yaml:1",
+        "data.key",
+    );
+}

@@ -80,6 +80,7 @@ fn a_crd_that_runs_an_image_needs_a_way_to_place_it() {
         "size: {type: string}",
     );
     folder.finds(Rule::NoPlacement, "apps.yaml:3", "`image` and `replicas`");
+    folder.edit("apps.yaml", "k8s.io/v1", "k8s.io/v1beta1").finds(Rule::NoPlacement, "apps.yaml:3", "App makes pods");
     folder.edit("apps.yaml", "size:", "replacement:").finds(Rule::NoPlacement, "apps.yaml:3", "App makes pods");
     folder.edit("apps.yaml", "replacement: {type: string}", "podTemplate: {type: object}").is_silent();
 }
@@ -95,6 +96,17 @@ fn a_pod_is_held_against_the_policies_of_its_namespace() {
     only(report("cpu: 0", "cpu: 10m"), Rule::Policy, "m.yaml:11", "is 10m, but");
     only(report("requests: {cpu: 0}, ", ""), Rule::Policy, "m.yaml:11", "500m, implied by its limit");
     only(report(", memory: 64Mi", ""), Rule::Policy, "m.yaml:7", "requires a limit for memory");
+    let greedy = MANAGER.replace("cpu: 0", "cpu: 10m");
+    for written in [
+        greedy.replace("system", "'${NAMESPACE}'"),
+        greedy.replace("apps/v1", "apps.openshift.io/v1").replace("Deployment", "DeploymentConfig"),
+        format!(
+            "{{apiVersion: apps/v1, kind: DeploymentList, items: [{}]}}",
+            json!({"spec": opwright_yaml::to_json(&greedy).unwrap()["spec"]})
+        ),
+    ] {
+        only(Folder::with(&[("m.yaml", &written)]).report_with(&settings), Rule::Policy, "1", "is 10m, but");
+    }
     let elsewhere = MANAGER.replace("system", "shop").replace("cpu: 0", "cpu: 1");
     assert_eq!(Folder::with(&[("m.yaml", &elsewhere)]).report_with(&settings).findings, []);
 }

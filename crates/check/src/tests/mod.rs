@@ -2,6 +2,7 @@
 
 mod ansible;
 mod charts;
+mod layouts;
 mod manifests;
 mod projects;
 mod reports;
@@ -170,6 +171,10 @@ impl Folder {
     fn remove(&self, path: &str) -> &Self {
         fs::remove_file(self.path(path)).unwrap();
         self
+    }
+
+    fn rename(&self, from: &str, to: &str) -> &Self {
+        self.write(to, &fs::read_to_string(self.path(from)).unwrap()).remove(from)
     }
 
     fn report_with(&self, settings: &Settings) -> Report {

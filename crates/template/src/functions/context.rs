@@ -97,6 +97,7 @@ impl<'a> Context<'a> {
         let key = format!("{} {function} {}", self.file_name, binary_text::hex(&hasher.finalize()[..DIGEST_BYTES]));
         let drawn = match self.tape.next_after(&self.recording, &key) {
             Some(replayed) => replayed.clone(),
+            None if self.rehearsal.is_some_and(|rehearsal| rehearsal.is_throwaway) => fresh(work > 0)?,
             None if self.wants_stand_in(work) => return fresh(true),
             None => fresh(false)?,
         };
