@@ -25,7 +25,9 @@ pub fn warn(message: impl Display) {
 
 /// An error as a terminal shows it. A drawn diagnostic brings its own heading.
 pub fn describe(error: &anyhow::Error) -> String {
-    let text = causes(error);
+    let drawn = error.chain().find_map(|cause| cause.downcast_ref::<opwright_yaml::Diagnostic>());
+    let text =
+        drawn.filter(|drawn| drawn.summary() == error.to_string()).map_or_else(|| causes(error), ToString::to_string);
     if text.starts_with("error") { text } else { format!("error: {text}") }
 }
 
@@ -70,6 +72,13 @@ impl Palette {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_diagnostic_under_its_own_summary_is_drawn_once() {
+        let drawn = opwright_yaml::Diagnostic::error("a.yaml", "a: b", opwright_yaml::Span::new(0, 1), "unknown");
+        let error = anyhow::Error::from(drawn.clone()).context(drawn.summary());
+        assert_eq!(describe(&error), drawn.to_string());
+    }
 
     #[test]
     fn a_cause_already_quoted_is_not_repeated() {

@@ -76,6 +76,14 @@ pub(super) fn follow(root: &Path, entry: &Entry, report: &mut Report) -> Reached
             walker.reached.other_texts.extend(read_text(&file, walker.report));
         }
     }
+    // Another role, run in a pod perhaps, may read the resource back from the cluster.
+    let reads_spec = |line: &&str| [".spec.", "spec'][", "spec\"]["].iter().any(|way| line.contains(way));
+    for file in files_under(&root.join("roles"), &mut Report::default()) {
+        if file.iter().any(|part| part == "tasks") && !walker.roles.iter().any(|role| file.starts_with(role)) {
+            let text = read_text(&file, &mut Report::default()).unwrap_or_default();
+            walker.reached.other_texts.extend(text.lines().filter(reads_spec).map(str::to_owned));
+        }
+    }
     walker.reached
 }
 
@@ -110,6 +118,10 @@ impl Walker<'_> {
     }
 
     fn role(&mut self, name: &str, first_tasks: &str, near: &Path, place: Place) {
+        if name.contains("{{") {
+            self.reached.is_whole = false;
+            return self.roles_like(name).iter().for_each(|role| self.role(role, first_tasks, near, place.clone()));
+        }
         let places =
             [self.root.join("roles").join(name), near.join("roles").join(name), near.join(name), self.in_project(name)];
         let Some(role) =
@@ -137,6 +149,15 @@ impl Walker<'_> {
         if let Some(meta) = yaml_file(&role.join("meta/main")) {
             self.pending.push((meta, Some(role)));
         }
+    }
+
+    /// The roles whose names end as a name does that is only partly known.
+    fn roles_like(&self, name: &str) -> Vec<String> {
+        let (folder, end) = (self.root.join("roles"), name.rsplit("}}").next().unwrap_or_default());
+        let files = files_under(&folder, &mut Report::default());
+        let firsts = files.iter().filter(|file| file.with_extension("").ends_with("tasks/main"));
+        let roles = firsts.filter_map(|file| file.ancestors().nth(2)?.strip_prefix(&folder).ok()?.to_str());
+        roles.filter(|role| !end.is_empty() && role.ends_with(end) && !role.contains("{{")).map(str::to_owned).collect()
     }
 
     /// For a name that is only known at run time.

@@ -42,8 +42,10 @@ pub fn check(unit: &Unit, report: &mut Report) {
     bundles.into_iter().for_each(|bundle| check_owned(bundle, unit, &crds, report));
 }
 
+/// What a base in `bases` says of deployments and rights is replaced when the bundle is made.
 pub(crate) fn is_installable(bundle: &Document) -> bool {
-    !items(&bundle.object["spec"]["install"]["spec"]["deployments"]).is_empty()
+    !bundle.file.parent().is_some_and(|folder| folder.ends_with("bases"))
+        && !items(&bundle.object["spec"]["install"]["spec"]["deployments"]).is_empty()
 }
 
 fn can_read(rights: &Rights, crd: Crd) -> bool {

@@ -122,5 +122,22 @@ fn a_twin_is_unused_although_its_group_ends_the_watched_one() {
     folder.write("config/crd/bases/twin.yaml", &CRD.replace("example.com", "com"));
     let tasks =
         "- include_role: {name: some.collection.role}\n- k8s_info: {api_version: example.com/v1, kind: App}\n- block";
-    folder.edit(TASKS_FILE, "- block", tasks).finds(Rule::UnusedCrd, "twin.yaml:3", "neither watches");
+    folder.edit(TASKS_FILE, "- block", tasks).finds(Rule::UnusedCrd, "twin.yaml:3", "ships apps.com");
+}
+
+#[test]
+fn a_role_whose_name_is_partly_known_is_followed() {
+    let folder = project();
+    folder.edit(TASKS_FILE, "- block", "- include_role: {name: '{{ version }}/board'}\n- block").is_silent();
+    folder.write("roles/v2/board/tasks/main.yml", "- include_tasks: gone.yml").finds(
+        Rule::MissingFile,
+        "board/tasks/main.yml:1",
+        "gone.yml",
+    );
+}
+
+#[test]
+fn a_field_that_another_role_reads_from_the_cluster_is_alive() {
+    let reader = "- debug: {msg: '{{ found.resources[0].spec.replicas }}'}";
+    project().edit(TEMPLATE_FILE, "{{ replicas }}", "1").write("roles/runner/tasks/main.yml", reader).is_silent();
 }

@@ -142,3 +142,11 @@ fn a_sample_is_held_against_its_crd() {
         "must be one of",
     );
 }
+
+#[test]
+fn the_rights_in_a_bundles_base_do_not_count() {
+    let base = "kind: ClusterServiceVersion\nspec: {install: {spec: {deployments: [{}], permissions: [{rules: []}]}}}";
+    let folder = Folder::helm_project();
+    folder.write("config/manifests/bases/app.yaml", base).is_silent();
+    assert!(!folder.rename("config/manifests/bases/app.yaml", "bundle/app.yaml").report().findings.is_empty());
+}
