@@ -1,5 +1,6 @@
 //! The `opwright` program: the command line and nothing else.
 
+mod builtins;
 mod cli;
 mod commands;
 mod connection;

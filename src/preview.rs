@@ -12,6 +12,7 @@ use opwright_operator::watches::{self, Surroundings, Watch};
 use opwright_operator::{PolicyError, read_policies};
 use serde_json::Value as Json;
 
+use crate::builtins::BuiltinArgs;
 use crate::output;
 
 const LARGEST_FILE: u64 = 32 << 20;
@@ -24,9 +25,11 @@ pub struct InputArgs {
     /// FILE, in kubectl's spelling
     #[arg(short, long, conflicts_with = "file", value_name = "FILE")]
     filename: Option<PathBuf>,
-    /// The operator's folder, which holds watches.yaml
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    project: PathBuf,
+    /// The operator's folder, which holds watches.yaml [default: ., or none with --builtin]
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    #[command(flatten)]
+    builtins: BuiltinArgs,
     /// Another watches file; its paths start at the project's folder
     #[arg(long, value_name = "FILE")]
     watches_file: Option<PathBuf>,
@@ -47,8 +50,17 @@ pub struct Input {
 }
 
 impl InputArgs {
-    pub fn project(&self) -> &Path {
-        &self.project
+    fn project(&self) -> Option<&Path> {
+        self.builtins.own_folder(self.project.as_deref(), self.watches_file.as_deref())
+    }
+
+    /// The operator's CRDs. They add defaults to a resource, as the API server would.
+    pub fn definitions(&self) -> anyhow::Result<Vec<Json>> {
+        let mut crds = self.project().map(definitions_in).unwrap_or_default();
+        for builtin in self.builtins.chosen() {
+            crds.extend(builtin.crds()?.into_iter().map(|crd| crd.object));
+        }
+        Ok(crds)
     }
 
     pub fn read(&self, default_namespace: &str) -> anyhow::Result<Input> {
@@ -74,11 +86,20 @@ impl InputArgs {
     }
 
     fn watches(&self) -> anyhow::Result<Vec<Watch>> {
-        let file = self.watches_file.clone().unwrap_or_else(|| self.project.join("watches.yaml"));
-        let surroundings = Surroundings { working_folder: &self.project, variable: &|name| std::env::var(name).ok() };
+        let mut watches = self.project().map(|project| self.watches_in(project)).transpose()?.unwrap_or_default();
+        for builtin in self.builtins.chosen() {
+            builtin.add_watches(&mut watches)?.iter().for_each(output::tell);
+        }
+        ensure!(!watches.is_empty(), "these built-ins have no chart of their own to render");
+        Ok(watches)
+    }
+
+    fn watches_in(&self, project: &Path) -> anyhow::Result<Vec<Watch>> {
+        let file = self.watches_file.clone().unwrap_or_else(|| project.join("watches.yaml"));
+        let surroundings = Surroundings { working_folder: project, variable: &|name| std::env::var(name).ok() };
         let watches = watches::load_with(&file, &surroundings).map_err(|error| match error {
             watches::Error::Read { .. } if self.watches_file.is_none() => {
-                anyhow!("{error}; give the operator's folder with --project")
+                anyhow!("{error}; give the operator's folder with --project, or name a built-in with --builtin")
             }
             _ => anyhow!(error.report()),
         })?;
@@ -105,7 +126,20 @@ impl InputArgs {
     }
 }
 
-pub fn read_objects(file: &Path) -> anyhow::Result<Vec<Json>> {
+/// The CRDs where Operator SDK keeps them.
+fn definitions_in(project: &Path) -> Vec<Json> {
+    let entries =
+        ["config/crd/bases", "deploy/crds"].into_iter().flat_map(|folder| project.join(folder).read_dir()).flatten();
+    let files = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|file| file.extension().is_some_and(|e| e == "yaml" || e == "yml"));
+    let objects =
+        files.flat_map(|file| read_objects(&file).inspect_err(|error| output::warn(error)).unwrap_or_default());
+    objects.filter(|object| ObjectId::of(object).is_crd()).collect()
+}
+
+fn read_objects(file: &Path) -> anyhow::Result<Vec<Json>> {
     let (name, mut bytes) = (name_of(file), Vec::new());
     let source: io::Result<Box<dyn Read>> =
         if file == "-" { Ok(Box::new(io::stdin())) } else { File::open(file).map(|file| Box::new(file) as _) };

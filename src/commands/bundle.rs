@@ -52,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(name) = &args.push {
         args.registry.push(&bundle.image()?, name)?;
     } else {
-        let folder = args.output_dir.unwrap_or_else(|| args.project.dir.join("bundle"));
+        let folder = args.output_dir.unwrap_or_else(|| args.project.dir().join("bundle"));
         bundle.write(&folder, args.force)?;
         output::print(format!("{}\n", folder.display()))?;
     }

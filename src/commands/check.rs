@@ -13,8 +13,10 @@ use opwright_check::{Input, Limits, Settings, Severity, Snapshot, output as form
 use opwright_cluster::{Client, Detail, Query, Resource};
 use opwright_manifest::{items, text};
 use opwright_operator::watches::parse_duration;
+use opwright_project::Embedded;
 use serde_json::Value as Json;
 
+use crate::builtins::BuiltinArgs;
 use crate::connection::{ConnectionArgs, block_on};
 use crate::output;
 
@@ -25,6 +27,8 @@ pub struct Args {
     /// Projects, charts, bundles, folders of manifests or single files; `-` reads stdin [default: .]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    builtins: BuiltinArgs,
     /// Hold pods against the WorkloadPolicy objects in this file
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
@@ -60,6 +64,11 @@ enum Format {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    let builtins = args.builtins.chosen();
+    let unpacked = (!builtins.is_empty()).then(|| Embedded::unpack(&builtins)).transpose()?;
+    if let Some(folder) = &unpacked {
+        args.paths.extend(builtins.iter().map(|builtin| folder.path().join(builtin.name)));
+    }
     if args.paths.is_empty() && !args.cluster {
         args.paths.push(".".into());
     }
@@ -81,7 +90,12 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         cluster: args.cluster.then(|| block_on(snapshot(&args.connection))).transpose()?,
         limits: Limits { max_trials: args.max_renders, max_time: args.max_time, progress: &progress },
     };
-    let report = opwright_check::check(&inputs, &settings);
+    let mut report = opwright_check::check(&inputs, &settings);
+    if let Some(folder) = &unpacked {
+        for finding in report.findings.iter_mut().chain(report.suppressed.iter_mut().map(|(finding, _)| finding)) {
+            finding.place.file = finding.place.file.replacen(&*folder.path().to_string_lossy(), Embedded::FOLDER, 1);
+        }
+    }
     bar.finish_and_clear();
     output::print(match args.format {
         Format::Text => formats::text(&report),

@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" })]
     arch: String,
     /// Leave the project out, to make a base image
-    #[arg(long, requires = "tag", conflicts_with_all = ["base", "dir", "watches_file"])]
+    #[arg(long, requires = "tag", conflicts_with_all = ["base", "dir", "watches_file", "builtin"])]
     no_project: bool,
     #[command(flatten)]
     registry: RegistryArgs,

@@ -1,6 +1,5 @@
 //! `opwright render`
 
-use std::path::Path;
 use std::process::ExitCode;
 use std::thread;
 
@@ -8,9 +7,8 @@ use anyhow::Context;
 use opwright_chart::{Capabilities, HelmVersion};
 use opwright_manifest::ObjectId;
 use opwright_operator::preview::{Renderer, watch_for};
-use serde_json::Value as Json;
 
-use crate::preview::{InputArgs, read_objects};
+use crate::preview::InputArgs;
 use crate::{connection, output};
 
 #[derive(clap::Args)]
@@ -39,7 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn render(args: &Args) -> anyhow::Result<String> {
     let capabilities = capabilities(args)?;
     let mut input = args.input.read("default")?;
-    input.others.extend(definitions(args.input.project()));
+    input.others.extend(args.input.definitions()?);
     let renderer = Renderer { policies: &input.policies, capabilities: &capabilities, surroundings: &input.others };
     let mut yaml = String::new();
     for resource in &input.resources {
@@ -64,17 +62,4 @@ fn capabilities(args: &Args) -> anyhow::Result<Capabilities> {
     }
     args.api_versions.iter().for_each(|api_version| capabilities.add_api_version(api_version));
     Ok(capabilities)
-}
-
-/// The CRDs where Operator SDK keeps them. They add defaults to a resource, as the API server would.
-fn definitions(project: &Path) -> Vec<Json> {
-    let entries =
-        ["config/crd/bases", "deploy/crds"].into_iter().flat_map(|folder| project.join(folder).read_dir()).flatten();
-    let files = entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|file| file.extension().is_some_and(|e| e == "yaml" || e == "yml"));
-    let objects =
-        files.flat_map(|file| read_objects(&file).inspect_err(|error| output::warn(error)).unwrap_or_default());
-    objects.filter(|object| ObjectId::of(object).is_crd()).collect()
 }

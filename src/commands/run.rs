@@ -1,7 +1,8 @@
 //! `opwright run`, with the flags and environment of `helm-operator run`.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -14,7 +15,11 @@ use opwright_manifest::Selector;
 use opwright_operator::watches::{self, parse_duration};
 use opwright_operator::{Serving, Settings};
 
+use crate::builtins::BuiltinArgs;
 use crate::connection::ConnectionArgs;
+
+/// An image's entry point names it, whether or not the image has a project.
+const USUAL_WATCHES_FILE: &str = "./watches.yaml";
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
@@ -22,9 +27,11 @@ use crate::connection::ConnectionArgs;
   POD_NAMESPACE    The operator's own namespace [default: the context's]
   OPERATOR_NAME    Stands in for --leader-election-id")]
 pub struct Args {
-    /// Says which chart serves which kind
-    #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
-    watches_file: PathBuf,
+    /// Says which chart serves which kind. Beside --builtin the default may be absent, and an empty name reads none
+    #[arg(long, value_name = "FILE", default_value = USUAL_WATCHES_FILE)]
+    watches_file: OsString,
+    #[command(flatten)]
+    builtins: BuiltinArgs,
     /// How often to look at what cannot be watched; a watch entry or an annotation overrides it
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
     reconcile_period: Duration,
@@ -142,6 +149,9 @@ impl GoSwitch for clap::Arg {
 
 /// From here on a failure is told in the log, whose readers expect one format.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.watches_file.is_empty() && args.builtins.is_empty() {
+        return Err(crate::cli::wrong_call("there is nothing to run: give --watches-file a file, or add --builtin"));
+    }
     logging::init(&args.logs.settings());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     Ok(match operate(args) {
@@ -155,16 +165,26 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn operate(args: Args) -> anyhow::Result<()> {
     let settings = args.settings(&|name| std::env::var(name).ok())?;
-    let watches = watches::load(&args.watches_file)?;
-    for warning in &watches.warnings {
+    let own = args.watches_file().map(watches::load).transpose()?;
+    let (mut watches, mut warnings) = own.map(|own| (own.entries, own.warnings)).unwrap_or_default();
+    for builtin in args.builtins.chosen() {
+        warnings.extend(builtin.add_watches(&mut watches)?);
+    }
+    for warning in &warnings {
         tracing::warn!("{}", warning.summary());
     }
-    Ok(opwright_operator::run(watches.entries, Vec::new(), settings)?)
+    Ok(opwright_operator::run(watches, args.builtins.front_ends(), settings)?)
 }
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Args {
+    fn watches_file(&self) -> Option<&Path> {
+        let file = Path::new(&self.watches_file);
+        let is_optional = !self.builtins.is_empty() && self.watches_file == USUAL_WATCHES_FILE;
+        (!self.watches_file.is_empty() && (!is_optional || file.exists())).then_some(file)
+    }
+
     fn settings(&self, variable: Environment) -> anyhow::Result<Settings> {
         ensure!(self.config.is_none(), "--config is not supported: give the file's settings as flags");
         let namespaces = variable("WATCH_NAMESPACE").unwrap_or_default();
@@ -283,7 +303,7 @@ mod tests {
     fn a_scaffolded_deployments_arguments_follow_the_entry_points() {
         let line = "run --watches-file=./watches.yaml --metrics-require-rbac --metrics-secure --metrics-bind-address=:8443 \
                     --leader-elect --leader-election-id=demo --watches-file other.yaml";
-        assert_eq!(parse(line).watches_file, PathBuf::from("other.yaml"));
+        assert_eq!(parse(line).watches_file(), Some(Path::new("other.yaml")));
         let Settings { process, serving, .. } = settings(line).unwrap();
         assert!(process.servers.metrics_secure && process.servers.metrics_address == ":8443");
         assert_eq!(process.lease.unwrap().name, Name::new("", "demo"));

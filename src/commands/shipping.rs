@@ -1,27 +1,35 @@
 //! What the commands that make and ship a project share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::error::ErrorKind;
 use opwright_project::image::{Image, Reference, Registry, Transport};
 use opwright_project::{Error, Project};
 
+use crate::builtins::BuiltinArgs;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {
-    /// The operator project's folder
-    #[arg(default_value = ".")]
-    pub dir: PathBuf,
+    /// The operator project's folder [default: ., or none with --builtin]
+    dir: Option<PathBuf>,
     /// The watches file [default: DIR/watches.yaml]
     #[arg(long, value_name = "FILE")]
     watches_file: Option<PathBuf>,
+    #[command(flatten)]
+    builtins: BuiltinArgs,
 }
 
 impl ProjectArgs {
+    pub fn dir(&self) -> &Path {
+        self.dir.as_deref().unwrap_or(Path::new("."))
+    }
+
     pub fn load(&self) -> Result<Project> {
-        let project = Project::load(&self.dir, self.watches_file.as_deref())?;
+        let watches_file = self.watches_file.as_deref();
+        let folder = self.builtins.own_folder(self.dir.as_deref(), watches_file);
+        let project = self.builtins.project(folder.map(|folder| Project::load(folder, watches_file)).transpose()?)?;
         project.warnings.iter().for_each(output::tell);
         Ok(project)
     }

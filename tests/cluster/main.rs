@@ -4,6 +4,7 @@ mod harness;
 mod templates;
 
 mod apply;
+mod builtins;
 mod check;
 mod crashes;
 mod dev;
@@ -22,6 +23,7 @@ mod policy;
 mod previews;
 mod process;
 mod rights;
+mod runner;
 mod scope;
 mod settling;
 mod shipping;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use opwright_template::{Map, Rehearsal, Renderer, Template, Templates, Value, types};
+use opwright_template::{Map, Reads, Rehearsal, Renderer, Template, Templates, Value, types};
 use opwright_yaml::{Diagnostic, Span};
 
 use crate::chart::TemplateFile;
@@ -122,6 +122,17 @@ impl Chart {
         extra: &JsonMap,
         lookup: &mut dyn Lookup,
     ) -> Result<String, Error> {
+        self.run_definition(name, request, extra, lookup, None)
+    }
+
+    pub(crate) fn run_definition(
+        &self,
+        name: &str,
+        request: &Request<'_>,
+        extra: &JsonMap,
+        lookup: &mut dyn Lookup,
+        reads: Option<&mut Reads>,
+    ) -> Result<String, Error> {
         let (root, values) = Node::with_values(self, request.helm_version, request.values)?;
         let dots = objects::dots(&root, &values, request);
         let (jobs, mut tape) = (jobs(&dots), Tape::default());
@@ -131,8 +142,15 @@ impl Chart {
         for (key, value) in extra {
             dot.insert(key.as_str(), Value::from_json(value));
         }
-        let output = Renderer::new(&templates, request.helm_version, lookup, &mut tape)?.render(name, &dot.into())?;
-        Ok(String::from_utf8_lossy(&output).into_owned())
+        let mut renderer = Renderer::new(&templates, request.helm_version, lookup, &mut tape)?;
+        if reads.is_some() {
+            renderer.record_reads(&values);
+        }
+        let output = renderer.render(name, &dot.into());
+        if let Some(reads) = reads {
+            *reads = renderer.take_reads();
+        }
+        Ok(String::from_utf8_lossy(&output?).into_owned())
     }
 
     /// Whether one of the chart's own files defines a template of this name.

@@ -50,6 +50,18 @@ impl Chart {
         trace
     }
 
+    /// As [`Chart::render_definition`], with what it read.
+    pub fn trace_definition(
+        &self,
+        name: &str,
+        request: &Request<'_>,
+        extra: &JsonMap,
+        lookup: &mut dyn Lookup,
+    ) -> (Result<String, Error>, Reads) {
+        let mut reads = Reads::default();
+        (self.run_definition(name, request, extra, lookup, Some(&mut reads)), reads)
+    }
+
     /// What `.Values` holds when a render starts.
     pub fn merged_values(&self, given: &JsonMap, helm: HelmVersion) -> Result<Json, Error> {
         let (_, values) = Node::with_values(self, helm, given)?;

@@ -152,13 +152,15 @@ impl<'a> Checker<'a> {
             .map_err(|error| report.add(self.load_failure(&error)))
             .ok();
         content.is_whole = project.is_some();
-        for (watch, entry) in project.iter().flat_map(|project| &project.watches).zip(entries) {
+        let watches = project.iter().flat_map(|project| project.watches.iter().map(|w| (w, project.extras_of(w))));
+        for ((watch, extras), entry) in watches.zip(entries) {
             let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
             let is_sample =
                 |document: &&opwright_project::Document| document.kind() == watch.kind && !self.unit.is_patch(document);
             let served = Served {
                 chart: &watch.chart,
                 overrides: &watch.override_values,
+                extras,
                 kind: Some((format!("{}/{}", watch.group, watch.version), &watch.kind)),
                 crd: crd.and_then(|crd| Some((crd, crd.version(&watch.version)?))),
                 samples: self.unit.documents.iter().filter(is_sample).collect(),
@@ -207,7 +209,8 @@ impl<'a> Checker<'a> {
         };
         let schema = version.spec_schema();
         let is_open = !crd.prunes() || schema.is_null() || placement::can_place(schema);
-        let has_overrides = schema["properties"].get(opwright_manifest::POD_OVERRIDES_FIELD).is_some();
+        let has_overrides = schema["properties"].get(opwright_manifest::POD_OVERRIDES_FIELD).is_some()
+            || served.extras.patch_fields.iter().any(|field| schema["properties"].get(field).is_some());
         let is_passed_on =
             ["olerations", ".affinity", "nodeAffinity", "AntiAffinity"].iter().any(|word| served.chart.mentions(word));
         if !has_overrides && !(is_open && (is_passed_on || self.is_on_opwright)) {

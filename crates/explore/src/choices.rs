@@ -4,7 +4,7 @@ use opwright_chart::ValuePath;
 use opwright_manifest::{items, text};
 use serde_json::json;
 
-use crate::{Json, schema};
+use crate::{Json, RELEASE_NAMESPACE, schema};
 
 /// The text in every made-up string and key, so that it can be recognised in output.
 pub const MADE_UP: &str = "made-up";
@@ -18,6 +18,13 @@ pub(crate) enum Choice {
     Known(Json),
     /// Made-up values of different shapes. The first that renders is taken.
     Guess(Vec<Json>),
+}
+
+/// A setting is always text, and often a switch or a list of the namespaces that it applies to.
+pub(crate) fn for_setting(compared_with: &[Json]) -> Vec<Choice> {
+    let mut texts = Vec::from(["true", RELEASE_NAMESPACE, MADE_UP].map(Json::from));
+    texts.extend(compared_with.iter().filter(|value| value.is_string()).cloned());
+    texts.into_iter().map(Choice::Known).collect()
 }
 
 /// What is known of a field.

@@ -152,6 +152,7 @@ impl Job {
         if let Json::Object(spec) = spec {
             case.spec = spec;
         }
-        case.settings.push(Setting { path: path.clone(), value: value.clone(), is_guess: is_guess || is_completed });
+        let is_guess = is_guess || is_completed || subject.is_setting(path);
+        case.settings.push(Setting { path: path.clone(), value: value.clone(), is_guess });
     }
 }

@@ -10,6 +10,7 @@ pub mod schema;
 mod search;
 mod shrink;
 mod stability;
+mod status;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -18,7 +19,8 @@ pub mod values;
 pub use choices::MADE_UP;
 pub use job::with_render_stack;
 pub use search::{Exploration, Field, Options, Visitor, explore};
-pub use trial::{Case, Object, RELEASE_NAME, RELEASE_NAMESPACE, Setting, Subject, Trial};
+pub use status::StatusFault;
+pub use trial::{Case, Extras, Object, RELEASE_NAME, RELEASE_NAMESPACE, Setting, Subject, Trial};
 
 type Json = serde_json::Value;
 type Map = serde_json::Map<String, Json>;

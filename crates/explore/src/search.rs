@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use opwright_chart::{Site, ValuePath, ValueRead};
 
-use crate::choices::{Choice, Clues};
+use crate::choices::{self, Choice, Clues};
 use crate::job::{Change, Job, Parent, joined, run_all, with_render_stack};
 use crate::schema::{self, Slot};
 use crate::{Case, Json, MADE_UP, Map, Setting, Subject, Trial, apis, values};
@@ -125,7 +125,8 @@ impl Search<'_> {
         let settings = Vec::from_iter(is_guess.then(|| Setting { path: ValuePath::default(), value: least, is_guess }));
         let least = (!is_guess || self.subject.samples.is_empty()).then(|| Case { spec, settings, ..Case::default() });
         let samples = self.subject.samples.iter().enumerate();
-        let samples = samples.map(|(index, spec)| Case { spec: spec.clone(), sample: Some(index), ..Case::default() });
+        let samples = samples.map(|(index, spec)| (index, self.subject.extras.without_settings(spec.clone())));
+        let samples = samples.map(|(index, spec)| Case { spec, sample: Some(index), ..Case::default() });
         least.into_iter().chain(samples).collect()
     }
 
@@ -287,6 +288,9 @@ impl Search<'_> {
 
     fn choices(&self, parent: &Parent, path: &ValuePath, compared_with: &[Json]) -> Vec<Choice> {
         let is_set = parent.trial.case.settings.iter().any(|setting| setting.path == *path);
+        if self.subject.is_setting(path) && !is_set {
+            return choices::for_setting(compared_with);
+        }
         if path.0.is_empty() || is_set || self.subject.is_overridden(path) {
             return Vec::new();
         }

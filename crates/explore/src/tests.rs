@@ -20,7 +20,7 @@ fn chart(files: &[(&str, &str)]) -> Chart {
 /// The kinds that any trial which the chart accepts has made.
 fn kinds_of(chart: &Chart, schema: Option<&Json>, options: &Options) -> (Vec<String>, Exploration) {
     let mut kinds = BTreeSet::new();
-    let subject = Subject { chart, samples: &[], schema, overrides: &Map::new() };
+    let subject = Subject { chart, samples: &[], schema, overrides: &Map::new(), extras: &Extras::default() };
     let found = explore(&subject, options, &mut |trial, _| {
         let objects = trial.objects.iter().filter(|_| trial.errors.is_empty());
         kinds.extend(objects.map(|object| text(&object.json["kind"]).to_owned()));
@@ -75,7 +75,8 @@ fn a_subchart_that_is_switched_off_is_reached() {
 #[test]
 fn a_file_that_fails_hides_only_its_own_objects() {
     let chart = chart(&[("templates/a.yaml", "kind: A"), ("templates/b.yaml", "kind: Broken\n---\nkind: [")]);
-    let subject = Subject { chart: &chart, samples: &[], schema: None, overrides: &Map::new() };
+    let subject =
+        Subject { chart: &chart, samples: &[], schema: None, overrides: &Map::new(), extras: &Extras::default() };
     let trial = subject.run(Case::default(), None);
     assert_eq!((trial.errors.len(), trial.objects.len(), text(&trial.objects[0].json["kind"])), (1, 1, "A"));
 }
@@ -103,7 +104,8 @@ fn a_search_that_meets_its_limit_says_so() {
 #[test]
 fn a_resource_shrinks_to_the_fields_that_matter() {
     let chart = chart(&[("templates/a.yaml", "{{ if (.Values.a).b }}kind: A{{ end }}")]);
-    let subject = Subject { chart: &chart, samples: &[], schema: None, overrides: &Map::new() };
+    let subject =
+        Subject { chart: &chart, samples: &[], schema: None, overrides: &Map::new(), extras: &Extras::default() };
     let spec = json!({"a": {"b": true, "c": 1}, "d": 2, "e": {"f": 3}}).as_object().unwrap().clone();
     let trial = subject.run(Case { spec, ..Case::default() }, None);
     assert_eq!(Json::from(subject.shrink(&trial, &|trial| !trial.objects.is_empty())), json!({"a": {"b": true}}));

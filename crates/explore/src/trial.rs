@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock};
 use opwright_chart::{
     Capabilities, Chart, Error, ErrorClass, HelmVersion, Lookup, Reads, Release, Rendered, Request, Tape, ValuePath,
 };
-use opwright_manifest::{POD_OVERRIDES_FIELD, objects_of, text};
+use opwright_manifest::{POD_OVERRIDES_FIELD, look_up_among, objects_of};
 
-use crate::{Json, Map, apis, schema, values};
+use crate::{Json, Map, StatusFault, apis, schema, values};
 
+const SETTINGS: &str = "settings";
 pub const RELEASE_NAME: &str = "sample";
 pub const RELEASE_NAMESPACE: &str = "default";
 
@@ -23,6 +24,27 @@ pub struct Subject<'a> {
     pub schema: Option<&'a Json>,
     /// Values that win over every spec.
     pub overrides: &'a Map,
+    pub extras: &'a Extras,
+}
+
+/// What a watch entry and its project add to a plain chart.
+#[derive(Debug, Default)]
+pub struct Extras {
+    /// The overrides hold `settings`. No resource can set them, but the search does, in [`Case::spec`].
+    pub has_settings: bool,
+    /// Fields of the spec that hold patches, and so are no values.
+    pub patch_fields: Vec<String>,
+    pub status_template: Option<String>,
+    /// What lookups find.
+    pub surroundings: Vec<Json>,
+}
+
+impl Extras {
+    /// The part of a spec that is the resource's to say.
+    pub fn without_settings(&self, mut spec: Map) -> Map {
+        spec.retain(|key, _| !self.has_settings || key != SETTINGS);
+        spec
+    }
 }
 
 /// A resource and the cluster that it meets.
@@ -65,28 +87,37 @@ pub struct Trial {
     /// What the files that did not fail made, less the hooks that only `helm test` runs.
     pub objects: Vec<Arc<Object>>,
     pub errors: Vec<Error>,
+    pub status_fault: Option<StatusFault>,
     pub reads: Reads,
     /// The API version and kind of each lookup.
     pub lookups: BTreeSet<(String, String)>,
     /// The last setting is a guess, and its other shapes failed in the same way.
     pub fails_in_any_shape: bool,
+    /// With the output of the status template.
     pub(crate) notes: String,
     pub(crate) tape: Tape,
     /// The objects of each document, by its text.
     documents: HashMap<Arc<str>, Vec<Arc<Object>>>,
 }
 
-/// Answers lookups from a list of objects.
+/// Answers lookups from what a trial installed, and from the objects beside the samples. Namespaces do not count.
 pub(crate) struct Cluster<'a> {
-    pub objects: &'a [Json],
+    existing: &'a [Json],
+    surroundings: &'a [Json],
     pub asked: BTreeSet<(String, String)>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(existing: &'a [Json], extras: &'a Extras) -> Self {
+        Self { existing, surroundings: &extras.surroundings, asked: BTreeSet::new() }
+    }
 }
 
 impl Lookup for Cluster<'_> {
     fn lookup(&mut self, api_version: &str, kind: &str, _: &str, name: &str) -> Result<Option<Json>, String> {
         self.asked.insert((api_version.to_owned(), kind.to_owned()));
-        let is_wanted = |object: &&Json| object["kind"] == kind && text(&object["metadata"]["name"]) == name;
-        Ok(self.objects.iter().find(is_wanted).cloned())
+        let among = |objects| look_up_among(objects, api_version, kind, "", name);
+        Ok(among(self.existing)?.or(among(self.surroundings)?))
     }
 }
 
@@ -112,13 +143,14 @@ impl Subject<'_> {
             capabilities: extended.as_ref().unwrap_or(&PLAIN_CLUSTER),
             helm_version: HelmVersion::V3,
         };
-        let mut cluster = Cluster { objects: existing, asked: BTreeSet::new() };
+        let mut cluster = Cluster::new(existing, self.extras);
         let mut tape = parent.map(|parent| parent.tape.clone()).unwrap_or_default();
         let trace = self.chart.trace(&request, &mut cluster, &mut tape);
         let mut trial = Trial {
             case,
             objects: Vec::new(),
             errors: trace.errors,
+            status_fault: None,
             reads: trace.reads,
             lookups: cluster.asked,
             fails_in_any_shape: false,
@@ -127,6 +159,7 @@ impl Subject<'_> {
             documents: HashMap::new(),
         };
         trial.read_documents(trace.rendered, parent);
+        self.run_status(&mut trial, &request, parent.is_none());
         trial
     }
 
@@ -138,13 +171,25 @@ impl Subject<'_> {
         if given.contains_key(POD_OVERRIDES_FIELD) && !self.chart.mentions(POD_OVERRIDES_FIELD) {
             given.remove(POD_OVERRIDES_FIELD);
         }
+        given.retain(|key, _| !self.extras.patch_fields.contains(key));
         values::merge(&mut given, self.overrides);
+        if let Some(tried) = spec.get(SETTINGS).filter(|_| self.extras.has_settings) {
+            values::merge(&mut given, &Map::from_iter([(SETTINGS.to_owned(), tried.clone())]));
+        }
         given
     }
 
     /// What templates see as `.Values` for a spec, or null if the values cannot be merged.
     pub fn merged_values(&self, spec: &Map) -> Json {
         self.chart.merged_values(&self.values_of(spec), HelmVersion::V3).unwrap_or_default()
+    }
+
+    /// Whether the path is that of one of the administrator's settings.
+    pub fn is_setting(&self, path: &ValuePath) -> bool {
+        self.extras.has_settings
+            && path.0.len() == 2
+            && path.keys().next() == Some(SETTINGS)
+            && self.is_overridden(path)
     }
 
     /// Whether an override hides the value at this path, or one that holds it.

@@ -60,8 +60,19 @@ impl Spec {
         }
         merge(&mut map, watch.override_values.clone());
         let mut secrets: Secrets = referenced.secrets.clone();
-        map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
+        map.iter().for_each(|(key, value)| add_secrets(&mut secrets, key, value, &watch.public_fields));
         Ok(Values { map: Arc::new(map), secrets })
+    }
+}
+
+/// `path` is dotted, and so ends as the value's own key does.
+fn add_secrets(secrets: &mut Secrets, path: &str, value: &Json, public: &[String]) {
+    match value {
+        _ if public.iter().any(|field| field == path) => {}
+        Json::Object(fields) if public.iter().any(|field| field.starts_with(path)) => {
+            fields.iter().for_each(|(key, inner)| add_secrets(secrets, &format!("{path}.{key}"), inner, public));
+        }
+        _ => secrets.add_if_named_so(path, value),
     }
 }
 
@@ -81,5 +92,17 @@ pub(crate) fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {
             (Some(Json::Object(base)), Json::Object(over)) => merge(base, over),
             (_, value) => drop(base.insert(key, value)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_public_field_is_not_masked_and_its_neighbours_are() {
+        let (mut secrets, values) = (Secrets::default(), serde_json::json!({"token": "a-name", "password": "hunter2"}));
+        add_secrets(&mut secrets, "git", &values, &["git.token".to_owned()]);
+        assert_eq!(secrets.mask("a-name hunter2"), "a-name REDACTED");
     }
 }

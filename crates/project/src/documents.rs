@@ -99,8 +99,11 @@ fn is_manifest(file: &Path) -> bool {
 }
 
 fn read_file(file: &Path) -> Result<Vec<Document>, Error> {
-    let name = file.display().to_string();
-    let source: Arc<str> = read_text(file)?.into();
+    parse(file, &read_text(file)?)
+}
+
+pub(crate) fn parse(file: &Path, text: &str) -> Result<Vec<Document>, Error> {
+    let (name, source) = (file.display().to_string(), Arc::<str>::from(text));
     let nodes = opwright_yaml::parse(&source).map_err(|error| error.diagnostic(&name, &source))?;
     let objects = nodes.into_iter().filter(|node| !node.is_null()).flat_map(|node| {
         let is_list = node.get("kind").and_then(Node::as_str) == Some("List");

@@ -21,6 +21,8 @@ pub enum Error {
     NoCrd { file: PathBuf, watched: String, places: String },
     #[error("{} exists already, so nothing was written; --force replaces it", .0.display())]
     Exists(PathBuf),
+    #[error("the watches file and the built-in {builtin} both serve {kind}: leave one out")]
+    ServedTwice { builtin: &'static str, kind: String },
     /// A mistake in a flag.
     #[error("`{given}` cannot be {what}: expected {expected}")]
     BadName { what: &'static str, given: String, expected: &'static str },

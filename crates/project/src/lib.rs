@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod documents;
+mod embedded;
 mod error;
 mod files;
 pub mod image;
@@ -14,6 +15,7 @@ mod testing;
 mod trial;
 
 pub use documents::Document;
+pub use embedded::Embedded;
 pub use error::Error;
 pub use project::Project;
 

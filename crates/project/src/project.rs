@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use opwright_explore::Extras;
 use opwright_manifest::names::is_label;
 use opwright_manifest::{items, text};
 use opwright_operator::watches::{self, Surroundings, Watch};
@@ -11,7 +12,7 @@ use opwright_yaml::Diagnostic;
 
 use crate::documents::{self, Document};
 use crate::files::{parse_yaml, read_text, within};
-use crate::{Error, Json};
+use crate::{Embedded, Error, Json};
 
 pub(crate) const PROJECT_FILE: &str = "PROJECT";
 pub(crate) const WATCHES_FILE: &str = "watches.yaml";
@@ -23,12 +24,15 @@ const CRD_PLACES: [&str; 6] = ["config/crd/bases", "config/crd", "deploy/crds", 
 const DOCKERFILE_PLACES: [&str; 3] = ["Dockerfile", "Containerfile", "build/Dockerfile"];
 
 /// Plain data: rights and manifests are made from it without another look at the folder.
+#[derive(Default)]
 pub struct Project {
     pub folder: PathBuf,
     /// From `PROJECT`, or else the folder's. It is a valid name for a namespace.
     pub name: String,
     pub watches_file: PathBuf,
     pub watches: Vec<Watch>,
+    /// Those whose watches, CRDs, samples and rights have been added.
+    pub builtins: Vec<Embedded>,
     pub crds: Vec<Document>,
     /// Resources of the watched kinds.
     pub samples: Vec<Document>,
@@ -74,6 +78,7 @@ impl Project {
             folder: folder.to_owned(),
             watches_file,
             watches: watches.entries,
+            builtins: Vec::new(),
             crds,
             samples,
             beside_samples,
@@ -117,6 +122,21 @@ impl Project {
         version.pointer("/schema/openAPIV3Schema/properties/spec")
     }
 
+    /// What an exploration of the watch's chart must know.
+    pub fn extras_of(&self, watch: &Watch) -> Extras {
+        let in_any_namespace = |document: &Document| {
+            let mut object = document.object.clone();
+            object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("namespace"));
+            object
+        };
+        Extras {
+            has_settings: watch.has_settings,
+            patch_fields: watch.patch_points.iter().map(|point| point.field.clone()).collect(),
+            status_template: watch.status_template.clone(),
+            surroundings: self.beside_samples.iter().map(in_any_namespace).collect(),
+        }
+    }
+
     /// The variables to which the operator's own Deployment gives a literal value, such as `RELATED_IMAGE_*`.
     pub fn variables(&self) -> BTreeMap<String, String> {
         literal_variables(self.manager.as_ref())
@@ -154,7 +174,7 @@ impl Project {
     }
 }
 
-fn is_of(resource: &Document, watch: &Watch) -> bool {
+pub(crate) fn is_of(resource: &Document, watch: &Watch) -> bool {
     watch.group == resource.group() && watch.kind == resource.kind()
 }
 
@@ -178,7 +198,7 @@ pub(crate) fn name_of_folder(folder: &Path) -> String {
     tidy_name(&folder.file_name().unwrap_or_default().to_string_lossy())
 }
 
-fn tidy_name(name: &str) -> String {
+pub(crate) fn tidy_name(name: &str) -> String {
     let words: Vec<_> = name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|w| !w.is_empty()).collect();
     let name: String = words.join("-").to_ascii_lowercase().chars().take(LONGEST_NAME).collect();
     let name = name.trim_start_matches(|letter: char| !letter.is_ascii_lowercase()).trim_end_matches('-');

@@ -19,6 +19,7 @@ use opwright_operator::watches::parse_duration;
 use opwright_sandbox::{ControlPlane, NODE_NAME, Options};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::builtins::BuiltinArgs;
 use crate::connection;
 use edits::Edits;
 use project::Project;
@@ -27,9 +28,10 @@ use session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The operator project's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
+    /// The operator project's folder [default: ., or none with --builtin]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    builtins: BuiltinArgs,
     /// Exit with 0 when the samples are Ready, or with 1 and the cause when they fail
     #[arg(long)]
     once: bool,
@@ -60,12 +62,13 @@ pub struct Args {
 }
 
 impl Args {
-    fn in_project(&self, path: &str) -> PathBuf {
-        if self.dir == Path::new(".") { path.into() } else { self.dir.join(path) }
+    fn dir(&self) -> Option<&Path> {
+        self.builtins.own_folder(self.dir.as_deref(), self.watches_file.as_deref())
     }
 
-    fn watches_file(&self) -> PathBuf {
-        self.watches_file.clone().unwrap_or_else(|| self.in_project("watches.yaml"))
+    fn watches_file(&self) -> Option<PathBuf> {
+        let usual = |dir: &Path| dir.strip_prefix(".").unwrap_or(dir).join("watches.yaml");
+        self.watches_file.clone().or(self.dir().map(usual))
     }
 }
 

@@ -1,11 +1,12 @@
 //! The operator as a child process: this same program's `run`, exactly as it would run in a cluster.
 
 use std::fs::{self, OpenOptions};
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail};
+use opwright_project::Embedded;
 use opwright_sandbox::{ControlPlane, ProcessGroup};
 
 use super::Args;
@@ -36,9 +37,15 @@ impl<'a> Operator<'a> {
     pub fn start(&mut self, project: &Project, namespace: &str) -> Result<()> {
         self.stop();
         let mut command = Command::new(&self.program);
-        command.current_dir(&self.args.dir).envs(&project.variables).env("POD_NAMESPACE", namespace);
+        command
+            .current_dir(self.args.dir().unwrap_or(Path::new(".")))
+            .envs(&project.variables)
+            .env("POD_NAMESPACE", namespace);
         command.args(["run", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-encoder=console"]);
-        command.arg("--watches-file").arg(path::absolute(self.args.watches_file())?);
+        command
+            .arg("--watches-file")
+            .arg(self.args.watches_file().map(path::absolute).transpose()?.unwrap_or_default());
+        command.args((!self.args.builtins.is_empty()).then(|| Embedded::flag(&self.args.builtins.chosen())));
         if let Some(plane) = self.plane {
             command.env("KUBECONFIG", plane.kubeconfig()).env_remove("WATCH_NAMESPACE");
         } else {

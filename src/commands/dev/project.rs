@@ -28,7 +28,8 @@ pub struct Project {
 
 impl Project {
     pub fn load(args: &Args) -> Result<Self> {
-        let mut files = Files::read(&args.dir, args.watches_file.as_deref())?;
+        let own = args.dir().map(|dir| Files::read(dir, args.watches_file.as_deref())).transpose()?;
+        let mut files = args.builtins.project(own)?;
         let mut warnings: Vec<_> = files.warnings.iter().map(ToString::to_string).collect();
         for error in std::mem::take(&mut files.unreadable) {
             let is_manager = |file: &Path| Files::MANAGER_PLACES.iter().any(|place| file.ends_with(place));
@@ -56,7 +57,7 @@ impl Project {
     /// Every file and folder that [`Project::load`] may read, except the charts.
     pub fn sources(args: &Args) -> Vec<PathBuf> {
         let named = args.sample.iter().chain(&args.apply).cloned();
-        Files::places(&args.dir).chain(named).chain([args.watches_file()]).collect()
+        args.dir().into_iter().flat_map(Files::places).chain(named).chain(args.watches_file()).collect()
     }
 
     /// The namespaces that the samples are in, or the default one where there is no sample.

@@ -115,6 +115,12 @@ impl Case {
         self.resource_in(None, kind, name)
     }
 
+    /// A resource of a namespaced kind in any group.
+    pub fn resource_of(&self, api_version: &str, kind: &str, name: &str) -> Resource {
+        let object = Object::new(api_version, kind, &plural(kind), Some(&self.namespace), name);
+        Resource { object, namespace: self.namespace.clone() }
+    }
+
     fn resource_in(&self, namespace: Option<&str>, kind: &str, name: &str) -> Resource {
         let object = Object::new(&format!("{}/v1", self.group), kind, &plural(kind), namespace, name);
         Resource { object, namespace: self.namespace.clone() }

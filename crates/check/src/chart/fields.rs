@@ -67,7 +67,9 @@ impl<'a> Fields<'a> {
         };
         // An empty `global` is what Helm adds to every subchart.
         let is_global = path.keys().next_back() == Some("global") || as_written != *path;
+        let is_patch = self.subject.extras.patch_fields.iter().any(|field| path.keys().next() == Some(field));
         !is_global
+            && !is_patch
             && !self.at_or_below(path).any(is_alive)
             && !self.mentions.has_at_or_below(path)
             && !path.ancestry().take(path.0.len()).any(|holder| self.may_reach(&holder, path))

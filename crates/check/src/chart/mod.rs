@@ -11,7 +11,7 @@ mod usage;
 use std::path::Path;
 
 use opwright_chart::{Chart, ValuePath};
-use opwright_explore::{Exploration, Subject, explore, values};
+use opwright_explore::{Exploration, Extras, Subject, explore, values};
 use opwright_manifest::POD_OVERRIDES_FIELD;
 use opwright_project::Document;
 
@@ -26,6 +26,7 @@ use crate::{Finding, Json, Map, Place, Report, Rule, Settings};
 pub(crate) struct Served<'a> {
     pub chart: &'a Chart,
     pub overrides: &'a Map,
+    pub extras: Extras,
     /// The API version and the kind. A chart on its own has neither.
     pub kind: Option<(String, &'a str)>,
     pub crd: Option<(Crd<'a>, Version<'a>)>,
@@ -43,6 +44,7 @@ impl Served<'_> {
 
     /// The resource with this spec, or for a chart on its own the values.
     fn resource(&self, spec: Map) -> Json {
+        let spec = self.extras.without_settings(spec);
         match &self.kind {
             Some((api_version, kind)) => {
                 serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "sample"}, "spec": spec})
@@ -55,8 +57,13 @@ impl Served<'_> {
 pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -> Usage {
     let specs: Vec<Map> =
         served.samples.iter().map(|sample| sample.object["spec"].as_object().cloned().unwrap_or_default()).collect();
-    let subject =
-        Subject { chart: served.chart, samples: &specs, schema: served.schema(), overrides: served.overrides };
+    let subject = Subject {
+        chart: served.chart,
+        samples: &specs,
+        schema: served.schema(),
+        overrides: served.overrides,
+        extras: &served.extras,
+    };
     let sources = Sources::of(served.chart);
     if let Err(error) = served.chart.check_installable()
         && let Some((_, cause)) = error.to_string().split_once(": charts/")
@@ -138,8 +145,15 @@ pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report)
     let place = Place::whole(if path.is_dir() { path.join("Chart.yaml") } else { path.to_owned() }.display());
     match Chart::load(path) {
         Ok(chart) => {
-            let served =
-                Served { chart: &chart, overrides: &Map::new(), kind: None, crd: None, samples: Vec::new(), place };
+            let served = Served {
+                chart: &chart,
+                overrides: &Map::new(),
+                extras: Extras::default(),
+                kind: None,
+                crd: None,
+                samples: Vec::new(),
+                place,
+            };
             let (usage, sources) = (check(&served, settings, report), Sources::of(&chart));
             usage.first_objects.iter().filter_map(|object| sources.document(object)).collect()
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
-use opwright_explore::{Case, MADE_UP, Object, Setting, Subject, Trial};
+use opwright_explore::{Case, MADE_UP, Object, Setting, StatusFault, Subject, Trial};
 use opwright_manifest::{PodPaths, items, text};
 
 use super::excuses::{guesses, is_optional, is_the_charts_fault, may_come_from_a_guess};
@@ -50,6 +50,7 @@ impl<'a> Watcher<'a> {
         // What a refused parent showed was not judged.
         let judged = parent.filter(|parent| !parent.is_refused());
         trial.new_errors(judged).for_each(|error| self.judge_error(trial, error));
+        self.judge_status(trial);
         if trial.is_refused() {
             let refusal = trial.errors.iter().find(|error| error.class() == ErrorClass::Refusal);
             self.first_refusal = self.first_refusal.take().or(refusal.cloned());
@@ -157,6 +158,21 @@ impl<'a> Watcher<'a> {
             })
         };
         self.keep(format!("error {:?}", error.location()), finding, trial, &shows);
+    }
+
+    /// Unlike a chart, a status template has no right to refuse anything: it must explain the refusal.
+    fn judge_status(&mut self, trial: &Trial) {
+        let Some(fault) = trial.status_fault.as_ref().filter(|_| guesses(&trial.case).next().is_none()) else { return };
+        let (location, cause, help) = match fault {
+            StatusFault::Failure(error) => {
+                (error.location(), sources::cause(error), "it runs before its objects exist too: read them with `dig`")
+            }
+            StatusFault::Output(cause) => (None, cause.clone(), "print a YAML map, and `quote` each text"),
+        };
+        let place = location.and_then(|(file, line)| self.sources.line(file, line));
+        let place = place.unwrap_or_else(|| self.served.place.clone());
+        let finding = Rule::RenderError.error(place, format!("the status template fails: {cause}"), help);
+        self.keep(format!("status {location:?}"), finding, trial, &|other| other.status_fault.is_some());
     }
 
     fn judge_file(&mut self, trial: &Trial, file: &MissingFile) {

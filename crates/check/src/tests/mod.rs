@@ -6,6 +6,7 @@ mod layouts;
 mod manifests;
 mod projects;
 mod reports;
+mod watch_fields;
 
 use std::fs;
 use std::path::PathBuf;

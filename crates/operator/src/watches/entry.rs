@@ -15,7 +15,7 @@ use serde_json::{Map, Value as Json};
 use super::source::{Fields, Source};
 use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment, parse_duration};
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 19] = [
     "group",
     "version",
     "kind",
@@ -35,6 +35,7 @@ const KEYS: [&str; 18] = [
     "objects",
     "keepManagedBy",
     "predecessor",
+    "publicFields",
 ];
 
 /// The working folder of an operator's image, which older projects spell out.
@@ -101,6 +102,7 @@ impl<'a> Reader<'a> {
             override_values: values.parsed,
             override_texts: values.texts,
             has_settings,
+            public_fields: self.optional(&fields, "publicFields", |reader, node| reader.source.texts(node))?,
             reach,
             rules: Arc::new(rules),
             patch_points,

@@ -46,6 +46,8 @@ pub struct Watch {
     pub override_texts: Vec<(String, String)>,
     /// The overrides hold [`SETTINGS`], to which a resource may add nothing.
     pub has_settings: bool,
+    /// Dotted paths of values that are named like secrets and are none.
+    pub public_fields: Vec<String>,
     pub reach: Reach,
     pub rules: Arc<Rules>,
     pub patch_points: Vec<PatchPoint>,

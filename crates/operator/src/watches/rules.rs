@@ -76,7 +76,7 @@ impl Source<'_> {
         fields.get(key).map(|node| self.text(node)).transpose()
     }
 
-    fn texts(&self, node: &Node) -> Result<Vec<String>, Diagnostic> {
+    pub(super) fn texts(&self, node: &Node) -> Result<Vec<String>, Diagnostic> {
         self.list(node, "a list of names")?.iter().map(|node| self.text(node)).collect()
     }
 }

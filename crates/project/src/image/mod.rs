@@ -70,8 +70,14 @@ impl Image {
         Self { config, layers: Vec::new() }.with(&layer, "files")
     }
 
-    /// Adds the project in the image's working folder.
-    pub fn with_project(self, project: &Project) -> Result<Self, Error> {
+    /// Adds the project in the image's working folder. Built-ins are in the program, and need only be asked for.
+    pub fn with_project(mut self, project: &Project) -> Result<Self, Error> {
+        if !project.builtins.is_empty() {
+            self.config["config"]["Cmd"] = project.builtin_flags().into();
+        }
+        if !project.is_on_disk() {
+            return Ok(self);
+        }
         let working_folder = self.config["config"]["WorkingDir"].as_str().filter(|folder| !folder.is_empty());
         let layer = contents::project(project, working_folder)?;
         self.with(&layer, "the project")

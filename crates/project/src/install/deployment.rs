@@ -47,8 +47,9 @@ impl Deployment {
             .filter(Json::is_object)
             .unwrap_or_else(|| json!({"app.kubernetes.io/name": project.name, "control-plane": "controller-manager"}));
         let kept_flags = old_flags.iter().filter(|flag| KEPT_FLAGS.iter().any(|kept| flag.starts_with(kept)));
+        let flags = project.builtin_flags().into_iter().chain(own_flags(lease)).chain(kept_flags.cloned());
         let mut pod = json!({
-            "containers": [container(image, own_flags(lease).into_iter().chain(kept_flags.cloned()).collect())],
+            "containers": [container(image, flags.collect())],
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
             "serviceAccountName": name,
             "terminationGracePeriodSeconds": 10,

@@ -9,7 +9,8 @@ mod tests;
 use std::collections::BTreeMap;
 
 use opwright_manifest::{built_in_kinds, items, plural_of};
-use opwright_operator::watches::{Reach, Watch};
+use opwright_operator::watches::Watch;
+use opwright_release::Access;
 
 pub use set::{Right, Rights, Target};
 pub use survey::{Definition, GroupKind, Survey};
@@ -23,6 +24,7 @@ pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 pub const READ: [&str; 3] = ["get", "list", "watch"];
 /// `update` is for the objects that a resource asks to have replaced whole.
 pub const MANAGE: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
+/// For a watched kind, and for objects that are only borrowed.
 pub const WATCHED: [&str; 4] = ["get", "list", "patch", "watch"];
 /// On Secrets, which hold the records of releases.
 pub const RECORDS: [&str; 6] = ["create", "delete", "get", "list", "patch", "watch"];
@@ -72,10 +74,14 @@ impl Needs {
     }
 
     fn add_children(&mut self, watch: &Watch, survey: &Survey, kinds: &Kinds) {
-        for (used, verbs) in [(&survey.kinds, &MANAGE[..]), (&survey.lookups, &READ[..])] {
+        for (used, verbs, access) in [
+            (&survey.kinds, &MANAGE[..], Access::Write),
+            (&survey.borrowed, &WATCHED[..], Access::Write),
+            (&survey.lookups, &READ[..], Access::Read),
+        ] {
             for kind in used.iter().filter(|kind| may_be_served(kind)) {
                 let Definition { plural, namespaced } = kinds.definition(kind);
-                if namespaced || watch.reach == Reach::Cluster {
+                if namespaced || watch.rules.reaches_beyond(&kind.group, &kind.kind, access) {
                     self.essential.allow(&kind.group, &plural, verbs);
                 }
             }
@@ -84,15 +90,16 @@ impl Needs {
             self.essential.allow("apiextensions.k8s.io", "customresourcedefinitions", &["create"]);
         }
         // A CRD is deleted only once it is seen to have no instances.
-        for (kind, definition) in survey.templated.iter().filter(|_| watch.reach == Reach::Cluster) {
+        let makes_crds = watch.rules.reaches_beyond("apiextensions.k8s.io", "CustomResourceDefinition", Access::Write);
+        for (kind, definition) in survey.templated.iter().filter(|_| makes_crds) {
             self.optional.allow(&kind.group, &definition.plural, &["list"]);
         }
     }
 
     fn add_grants(&mut self, watch: &Watch, survey: &Survey) {
-        let reaches_cluster = watch.reach == Reach::Cluster;
+        let reaches = |kind: &str| watch.rules.reaches_beyond(RBAC, kind, Access::Write);
         let mut granted = survey.granted_in_namespace.clone();
-        granted.extend(survey.granted_in_cluster.iter().filter(|_| reaches_cluster).cloned());
+        granted.extend(survey.granted_in_cluster.iter().filter(|_| reaches("ClusterRole")).cloned());
         if let Some(wide) = granted.iter().find(|right| right.has_wildcard()) {
             self.warn(
                 watch,
@@ -100,13 +107,13 @@ impl Needs {
             );
         }
         self.essential.extend(granted);
-        for (_, kind, name) in survey.foreign_roles.iter().filter(|(by, ..)| reaches_cluster || by == "RoleBinding") {
+        for (_, kind, name) in survey.foreign_roles.iter().filter(|(by, ..)| reaches(by) || by == "RoleBinding") {
             self.essential.allow_named(RBAC, &plural_of(kind), name, &["bind"]);
             if ["cluster-admin", "admin", "edit"].contains(&name.as_str()) {
                 self.warn(watch, &format!("can bind the role {name}, so the operator may too"));
             }
         }
-        if survey.aggregates_roles && reaches_cluster {
+        if survey.aggregates_roles && reaches("ClusterRole") {
             self.essential.allow(RBAC, "clusterroles", &["bind", "escalate"]);
             self.warn(watch, "makes an aggregated ClusterRole, for which the operator must be able to grant any right");
         }

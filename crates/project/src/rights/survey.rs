@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use opwright_chart::Chart;
 use opwright_explore::{MADE_UP, Options, RELEASE_NAME, RELEASE_NAMESPACE, Subject, Trial, explore};
-use opwright_manifest::{ObjectId, items, objects_of, split_api_version, text};
+use opwright_manifest::{Matcher, ObjectId, items, objects_of, split_api_version, text};
 use opwright_operator::watches::Watch;
+use opwright_release::{ObjectRule, Ownership, Rules};
 
 use super::scan::{self, UNKNOWN};
 use super::{RBAC, Right, Rights, Target};
@@ -40,6 +41,8 @@ impl Definition {
 #[derive(Debug, Default)]
 pub struct Survey {
     pub kinds: BTreeSet<GroupKind>,
+    /// Kinds of which it writes to objects that are somebody else's.
+    pub borrowed: BTreeSet<GroupKind>,
     pub lookups: BTreeSet<GroupKind>,
     /// What its Roles grant. Kubernetes lets nobody grant a right that they lack.
     pub granted_in_namespace: Rights,
@@ -59,16 +62,17 @@ impl Survey {
     /// Reads the templates' text, and renders the chart under each setting that can be found.
     pub fn of(project: &Project, watch: &Watch) -> Self {
         let mut survey = Self::default();
-        survey.scan(&watch.chart);
+        survey.scan(&watch.chart, &watch.rules);
         let specs =
             project.samples_of(watch).map(|sample| sample.object["spec"].as_object().cloned().unwrap_or_default());
         let samples: Vec<_> = specs.collect();
-        let schema = project.spec_schema_of(watch);
-        let subject = Subject { chart: &watch.chart, samples: &samples, schema, overrides: &watch.override_values };
+        let (schema, extras) = (project.spec_schema_of(watch), &project.extras_of(watch));
+        let subject =
+            Subject { chart: &watch.chart, samples: &samples, schema, overrides: &watch.override_values, extras };
         let mut has_rendered = false;
         let exploration = explore(&subject, &Options::default(), &mut |trial, parent| {
             has_rendered |= trial.errors.is_empty();
-            survey.add_trial(trial, parent);
+            survey.add_trial(trial, parent, &watch.rules);
         });
         if !has_rendered {
             survey.gaps.push("no setting was found with which it renders".to_owned());
@@ -78,31 +82,36 @@ impl Survey {
         survey
     }
 
-    fn add_trial(&mut self, trial: &Trial, parent: Option<&Trial>) {
+    fn add_trial(&mut self, trial: &Trial, parent: Option<&Trial>, rules: &Rules) {
         for object in trial.new_objects(parent).filter(|object| !object.is_crd_file) {
-            self.add(&object.json, trial.objects.iter().map(|object| &object.json));
+            let ownership = rules.handling(&ObjectId::of(&object.json), &object.template).ownership;
+            self.add(&object.json, ownership == Ownership::Borrowed, trial.objects.iter().map(|object| &object.json));
         }
         let lookups = trial.lookups.iter();
         self.lookups.extend(lookups.map(|(api_version, kind)| GroupKind::new(split_api_version(api_version).0, kind)));
     }
 
-    fn scan(&mut self, chart: &Chart) {
+    fn scan(&mut self, chart: &Chart, rules: &Rules) {
         let mut outlines = Vec::new();
         for (path, content) in chart.texts() {
             let content = String::from_utf8_lossy(content);
             if path.starts_with("templates/") && !path.ends_with("NOTES.txt") {
-                outlines.extend(scan::objects(&content));
+                let source = format!("{}/{path}", chart.name());
+                let with_doubt = |outline: Json| (may_be_borrowed(&outline, &source, rules), outline);
+                outlines.extend(scan::objects(&content).into_iter().map(with_doubt));
             } else if path.starts_with("crds/") {
                 self.installed.extend(objects_of(&content).iter().flatten().filter_map(Definition::of));
             }
             self.lookups.extend(path.starts_with("templates/").then(|| scan::lookups(&content)).into_iter().flatten());
         }
-        outlines.iter().for_each(|outline| self.add(outline, outlines.iter()));
-        chart.subcharts().iter().for_each(|subchart| self.scan(subchart));
+        for (is_borrowed, outline) in &outlines {
+            self.add(outline, *is_borrowed, outlines.iter().map(|(_, outline)| outline));
+        }
+        chart.subcharts().iter().for_each(|subchart| self.scan(subchart, rules));
     }
 
     /// `beside` are the objects of the same render.
-    fn add<'a>(&mut self, object: &Json, mut beside: impl Iterator<Item = &'a Json>) {
+    fn add<'a>(&mut self, object: &Json, is_borrowed: bool, mut beside: impl Iterator<Item = &'a Json>) {
         let id = ObjectId::of(object);
         match (id.group.as_str(), id.kind.as_str()) {
             (group, kind) if is_unknown(group) || is_unknown(kind) => return,
@@ -124,8 +133,15 @@ impl Survey {
             _ if id.is_crd() => self.templated.extend(Definition::of(object)),
             _ => {}
         }
-        self.kinds.insert(GroupKind::new(&id.group, &id.kind));
+        if is_borrowed { &mut self.borrowed } else { &mut self.kinds }.insert(GroupKind::new(&id.group, &id.kind));
     }
+}
+
+/// An outline has no name, so where a rule goes by name it takes a render to show an object that is not borrowed.
+fn may_be_borrowed(outline: &Json, source: &str, rules: &Rules) -> bool {
+    let matches =
+        |rule: &ObjectRule| Matcher { name: None, ..rule.matcher.clone() }.matches(&ObjectId::of(outline), source);
+    rules.objects.iter().any(|rule| rule.ownership == Some(Ownership::Borrowed) && matches(rule))
 }
 
 /// Whether the word stands for something that only a resource can say.

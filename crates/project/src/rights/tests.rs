@@ -121,3 +121,33 @@ fn a_wildcard_of_the_chart_is_passed_on_with_a_warning() {
     assert_rights(&folder, &["* nodes"], &[]);
     assert!(Needs::of(&folder.load()).warnings[0].contains("`* nodes`"));
 }
+
+fn watching_with(fields: &str, template: &str) -> Folder {
+    let folder = Folder::with_chart(&[("templates/all.yaml", template)]);
+    folder.write("watches.yaml", &WATCH.replace('}', &format!(", {fields}}}")));
+    folder
+}
+
+#[test]
+fn a_borrowed_kind_is_neither_created_nor_deleted() {
+    let template = "apiVersion: v1\nkind: Service\nmetadata:\n  name: {{ print \"theirs\" }}\n";
+    let folder = watching_with("objects: [{match: {name: theirs}, ownership: borrowed}]", template);
+    assert_rights(&folder, &["patch services", "watch services"], &["create services", "delete services"]);
+    folder.write("helm-charts/widget/templates/own.yaml", &template.replace("theirs", "ours"));
+    assert_rights(&folder, &["create services"], &[]);
+}
+
+#[test]
+fn settings_exceptions_and_the_status_template_count() {
+    let template = r#"
+{{- define "status" }}nodes: {{ len (lookup "v1" (print "No" "de") "" "") }}{{ end }}
+{{- if has .Release.Namespace (splitList "," .Values.settings.trusted) }}
+{{ toYaml (dict "apiVersion" "storage.k8s.io/v1" "kind" "StorageClass" "metadata" (dict "name" "a")) }}
+{{- end }}"#;
+    let exceptions = "[{kind: Node, access: read}, {group: storage.k8s.io, kind: StorageClass, access: write}]";
+    let fields = "reach: namespace, statusTemplate: status, settings: {trusted: $TRUSTED}";
+    let rights = ["list nodes", "create storageclasses.storage.k8s.io"];
+    assert_rights(&watching_with(fields, template), &[], &rights);
+    let folder = watching_with(&format!("{fields}, reachExceptions: {exceptions}"), template);
+    assert_rights(&folder, &rights, &["patch nodes"]);
+}

@@ -1,0 +1,51 @@
+//! What a watch entry adds to its chart.
+
+use super::*;
+
+const STATUS_FILE: &str = "helm-charts/app/templates/_status.tpl";
+
+/// `legacy` is read by the status alone, and under a name that no search of the text would find.
+const STATUS: &str = r#"{{- define "app.status" }}
+{{- $server := lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name }}
+ready: {{ dig "status" "readyReplicas" 0 $server }}
+message: {{ quote .Report.failure }}
+legacy: {{ index .Values (print "leg" "acy") | default false }}
+region: {{ quote .Values.settings.region }}
+{{- end }}
+"#;
+
+fn project() -> Folder {
+    let project = Folder::helm_project();
+    let fields = "statusTemplate: app.status, settings: {region: $REGION}, \
+                  objects: [{match: {kind: Deployment}, patches: [{from: podSpec, root: spec.template.spec}]}]";
+    let described = "legacy: {type: boolean}
+              podSpec: {type: array, items: {type: object, properties: {patch: {type: string}}}}
+              image:";
+    project.edit("watches.yaml", "helm-charts/app", &format!("helm-charts/app, {fields}"));
+    project.edit(CRD_FILE, "image:", described).write(STATUS_FILE, STATUS).is_silent();
+    project
+}
+
+#[test]
+fn status_template_that_needs_an_object_to_exist_is_found() {
+    let project = project();
+    project.edit(STATUS_FILE, r#"dig "status" "readyReplicas" 0 $server"#, "$server.spec.replicas");
+    project.finds(Rule::RenderError, "_status.tpl:3", "the status template fails");
+}
+
+#[test]
+fn status_template_that_a_failures_text_breaks_is_found() {
+    let project = project();
+    project.edit(STATUS_FILE, "quote .Report.failure", ".Report.failure");
+    project.finds(Rule::RenderError, "watches.yaml:1", "of its output");
+}
+
+#[test]
+fn lookups_find_the_objects_beside_the_samples() {
+    let project = project();
+    let guarded = r#"{{ if (lookup "v1" "Secret" .Release.Namespace "key").data }}a: [{{ end }}"#;
+    project.write("helm-charts/app/templates/guarded.yaml", guarded).is_silent();
+    project
+        .write("config/samples/key.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: b}}");
+    project.finds(Rule::RenderError, "guarded.yaml:1", "fails to render");
+}

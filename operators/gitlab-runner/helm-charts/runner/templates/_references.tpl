@@ -1,0 +1,85 @@
+{{/*
+The Secrets and ConfigMaps that a Runner names. It fills `.found` with:
+  sources    what to mount, each with the file that a key becomes
+  contents   their data, of which a change restarts the pod
+  problems   why the Runner cannot start
+  tokenKey   the key that holds the token
+  variables  the entries of the `env` ConfigMap
+*/}}
+{{- define "runner.references" }}
+{{- $found := .found }}
+{{- $namespace := .root.Release.Namespace }}
+{{- $spec := .root.Values }}
+{{- $problems := list }}
+
+{{- /* An empty key counts as absent: an early operator wrote an empty `runner-token` into users' Secrets. */}}
+{{- $tokens := dict }}
+{{- if include "runner.isName" $spec.token }}{{ $tokens = (lookup "v1" "Secret" $namespace $spec.token).data | default dict }}{{ end }}
+{{- $isLegacy := get $tokens "runner-registration-token" | b64dec | trim | empty | not }}
+{{- if and $isLegacy (get $tokens "runner-token" | b64dec | trim) }}
+{{- $problems = append $problems (printf "the Secret %q (spec.token) has both runner-token and runner-registration-token; keep one" $spec.token) }}
+{{- end }}
+{{- $tokenKey := ternary "runner-registration-token" "runner-token" $isLegacy }}
+
+{{- $wanted := list
+  (list "token" "Secret" $spec.token (dict $tokenKey (ternary "REGISTRATION_TOKEN" "CI_SERVER_TOKEN" $isLegacy)))
+  (list "ca" "Secret" $spec.ca (dict "tls.crt" "ca.crt"))
+  (list "s3.credentials" "Secret" $spec.s3.credentials (dict "accesskey" "CACHE_S3_ACCESS_KEY" "secretkey" "CACHE_S3_SECRET_KEY"))
+  (list "gcs.credentials" "Secret" $spec.gcs.credentials (dict "access-id" "CACHE_GCS_ACCESS_ID" "private-key" "CACHE_GCS_PRIVATE_KEY"))
+  (list "gcs.credentialsFile" "Secret" (and (not $spec.gcs.credentials) $spec.gcs.credentialsFile) (dict "keys.json" "gcs-keys.json"))
+  (list "azure.credentials" "Secret" $spec.azure.credentials (dict "accountName" "CACHE_AZURE_ACCOUNT_NAME" "privateKey" "CACHE_AZURE_ACCOUNT_KEY"))
+  (list "config" "ConfigMap" $spec.config (dict "config.toml" "template.toml"))
+  (list "env" "ConfigMap" $spec.env dict)
+}}
+{{- $sources := list }}
+{{- $contents := dict }}
+{{- range $wanted }}
+{{- $field := index . 0 }}{{ $kind := index . 1 }}{{ $name := index . 2 }}{{ $files := index . 3 }}
+{{- if not $name }}{{ continue }}{{ end }}
+{{- /* It is not shown, for it may be the secret itself. */}}
+{{- if not (include "runner.isName" $name) }}
+{{- $problems = append $problems (printf "spec.%s must be the name of a %s" $field $kind) }}
+{{- continue }}
+{{- end }}
+{{- $subject := printf "the %s %q (spec.%s)" $kind $name $field }}
+{{- $object := lookup "v1" $kind $namespace $name }}
+{{- if not $object }}{{ $problems = append $problems (print $subject " does not exist") }}{{ end }}
+{{- $data := $object.data | default dict }}
+{{- $items := list }}
+{{- range $key, $file := $files }}
+{{- $items = append $items (dict "key" $key "path" $file) }}
+{{- $_ := set $contents $file (get $data $key) }}
+{{- if and $object (not (get $data $key)) }}
+{{- $problems = append $problems (print $subject " has no key " $key (ternary " or runner-registration-token" "" (eq $field "token"))) }}
+{{- end }}
+{{- end }}
+{{- if $items }}
+{{- $sources = append $sources (dict (untitle $kind) (dict "name" $name "items" $items)) }}
+{{- else }}
+{{- $_ := set $contents "env" $data }}
+{{- end }}
+{{- end }}
+
+{{- $_ := set $found "sources" $sources }}
+{{- $_ := set $found "contents" $contents }}
+{{- $_ := set $found "problems" $problems }}
+{{- $_ := set $found "tokenKey" $tokenKey }}
+{{- $_ := set $found "variables" ($contents.env | default dict) }}
+{{- end }}
+
+{{- define "runner.isName" }}
+{{- regexFind "^[a-z0-9][-.a-z0-9]*$" (. | default "") }}
+{{- end }}
+
+{{/* The first value that would keep gitlab-runner from starting. */}}
+{{- define "runner.mistake" }}
+{{- if not .Values.gitlabUrl }}spec.gitlabUrl is empty
+{{- else if not .Values.token }}spec.token is empty; it must name a Secret
+{{- else if not (has (.Values.logLevel | default "info" | lower) (list "trace" "debug" "info" "warn" "warning" "error" "fatal" "panic")) -}}
+spec.logLevel must be debug, info, warn, error, fatal or panic
+{{- else if not (has (.Values.logFormat | default "runner") (list "runner" "text" "json")) -}}
+spec.logFormat must be runner, text or json
+{{- else if not (regexMatch `^[-+]?(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$` (.Values.connectionMaxAge | default "0")) -}}
+spec.connectionMaxAge must be a duration, such as 15m
+{{- end }}
+{{- end }}

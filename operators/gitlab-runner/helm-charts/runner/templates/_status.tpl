@@ -1,0 +1,32 @@
+{{- define "runner.status" }}
+{{- $found := dict }}
+{{- include "runner.references" (dict "root" . "found" $found) }}
+{{- $problems := prepend $found.problems (include "runner.mistake" .) | compact }}
+{{- $account := (include "runner.account" . | fromJson) }}
+{{- if not (or $account.isProvided (lookup "v1" "ServiceAccount" .Release.Namespace $account.name)) }}
+{{- $problems = append $problems (printf "the ServiceAccount %q does not exist" $account.name) }}
+{{- end }}
+{{- /* A pod is ready only once it has registered. */}}
+{{- $deployment := lookup "apps/v1" "Deployment" .Release.Namespace (print .Release.Name "-runner") }}
+{{- $isRegistered := dig "status" "readyReplicas" 0 $deployment }}
+{{- if and $isRegistered .Report.ready (not $problems) }}
+phase: Running
+{{- else }}
+phase: Pending
+message: {{ coalesce (join "; " $problems) .Report.failure (and (not .Report.ready) .Report.message) "no pod has registered" | quote }}
+{{- end }}
+{{- if $isRegistered }}
+registration: succeeded
+{{- end }}
+notices:
+{{- if and (eq $found.tokenKey "runner-token") (not $found.problems) }}
+{{- range $field, $value := dict "tags" .Values.tags "locked" .Values.locked "runUntagged" .Values.runUntagged "protected" .Values.protected }}
+{{- if $value }}
+  - "spec.{{ $field }} has no effect with an authentication token: set it in GitLab"
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if and .Values.gcs.credentials .Values.gcs.credentialsFile }}
+  - spec.gcs.credentialsFile has no effect beside spec.gcs.credentials
+{{- end }}
+{{- end }}
