@@ -6,14 +6,15 @@ use std::sync::OnceLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use opwright_template::semver::{Constraints, Version};
 use opwright_template::{Str, Template};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::metadata::{Lock, Metadata};
+use crate::metadata::{Dependency, Lock, Metadata};
 use crate::schema::Schema;
 use crate::values::Defaults;
-use crate::{Error, Json, load};
+use crate::{Error, Files, Json, load};
 
 /// A chart with its subcharts. Each template and schema is compiled once, and threads can share the result.
 pub struct Chart {
@@ -28,6 +29,16 @@ pub struct Chart {
     pub(crate) files: Vec<File>,
     pub(crate) subcharts: Vec<Chart>,
     pub(crate) digest: OnceLock<String>,
+}
+
+/// A dependency that `charts/` lacks.
+pub struct Missing {
+    pub name: String,
+    pub repository: String,
+    /// A range.
+    pub version: String,
+    /// The version in the lock file, if that is in the range.
+    pub locked: Option<String>,
 }
 
 pub(crate) struct File {
@@ -86,6 +97,11 @@ impl Chart {
         Ok(chart)
     }
 
+    /// As [`Chart::open`], for files that are at hand.
+    pub fn open_files(origin: &str, files: &Files) -> Result<Self, Error> {
+        load::from_counted_files(origin, files)
+    }
+
     fn compile(&self, path: &str) -> Result<(), Error> {
         for template in self.usable_templates() {
             template.compiled(&format!("{path}/{}", template.file.path))?;
@@ -108,6 +124,27 @@ impl Chart {
         &self.metadata.version
     }
 
+    pub fn set_version(&mut self, version: String) {
+        self.metadata.version = version;
+        self.digest = OnceLock::new();
+    }
+
+    pub fn missing(&self) -> Vec<Missing> {
+        let wanted = self.metadata.dependencies().iter();
+        let missing = wanted.filter(|wanted| self.subcharts.iter().all(|found| found.name() != wanted.name));
+        let described = missing.map(|Dependency { name, repository, version, .. }| {
+            let range = Constraints::parse(if version.is_empty() { "*" } else { version }).ok();
+            let fits = |locked: &&Dependency| {
+                let pair = range.as_ref().zip(Version::parse(&locked.version).ok());
+                locked.name == *name && pair.is_some_and(|(range, version)| range.allows(&version))
+            };
+            let locked = self.lock.iter().flat_map(|lock| &lock.dependencies).find(fits);
+            let locked = locked.map(|locked| locked.version.clone());
+            Missing { name: name.clone(), repository: repository.clone(), version: version.clone(), locked }
+        });
+        described.collect()
+    }
+
     pub fn subcharts(&self) -> &[Self] {
         &self.subcharts
     }
@@ -127,8 +164,7 @@ impl Chart {
         if self.metadata.is_library() {
             return Err(Error::new(&self.origin, "a library chart cannot be installed"));
         }
-        let wanted = self.metadata.dependencies().iter().map(|dependency| dependency.name.as_str());
-        let missing: Vec<_> = wanted.filter(|name| self.subcharts.iter().all(|found| found.name() != *name)).collect();
+        let missing: Vec<_> = self.missing().into_iter().map(|missing| missing.name).collect();
         if missing.is_empty() {
             return Ok(());
         }

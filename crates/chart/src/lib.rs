@@ -20,10 +20,10 @@ mod tree;
 mod values;
 
 pub use capabilities::Capabilities;
-pub use chart::Chart;
+pub use chart::{Chart, Missing};
 pub use error::Error;
 pub use glob::Glob;
-pub use load::read_files;
+pub use load::{Files, HelmIgnore, read_archive, read_files};
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
 pub use opwright_template::{
     ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,

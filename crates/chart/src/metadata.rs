@@ -83,7 +83,7 @@ pub(crate) struct Import {
 pub(crate) struct Lock {
     generated: String,
     digest: String,
-    dependencies: Vec<Dependency>,
+    pub dependencies: Vec<Dependency>,
 }
 
 impl Metadata {

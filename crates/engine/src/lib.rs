@@ -16,4 +16,4 @@ pub use metrics::{ControllerMetrics, Metrics, Running};
 pub use process::{Process, ProcessError, ProcessSettings, Stop, patiently};
 pub use queue::Queue;
 pub use server::{LIVENESS_PATH, METRICS_PATH, PROBE_PORT, READINESS_PATH};
-pub use server::{Review, Reviewer, ServeError, ServerSettings, serve};
+pub use server::{Review, Reviewer, ServeError, ServerSettings, serve, serve_downloads};

@@ -69,6 +69,10 @@ impl Kind {
         self.cache(&name.namespace)?.get(name)
     }
 
+    pub fn subjects_in(&self, namespace: &str) -> Vec<Arc<Subject>> {
+        self.cache(namespace).map(|cache| cache.starting_with(&Name::new(namespace, ""))).unwrap_or_default()
+    }
+
     /// Takes in the answer to a write, so that the next read sees it.
     pub fn wrote(&self, object: &Json) -> Option<Arc<Subject>> {
         let name = Name::of(object);

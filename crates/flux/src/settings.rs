@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use opwright_source::limits::HelmLimits;
+
 /// What the flags of Flux's controllers say, beyond [`opwright_operator::Serving`].
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -9,6 +11,7 @@ pub struct Settings {
     pub storage_address: String,
     /// The host in the URLs of artifacts; by default, that of `storage_address`.
     pub advertised_address: Option<String>,
+    pub helm_limits: HelmLimits,
     pub no_cross_namespace_refs: bool,
     /// Impersonated by a release that names none.
     pub default_service_account: Option<String>,

@@ -4,7 +4,8 @@ use opwright_yaml::Span;
 
 use crate::{Error, Glob};
 
-pub(super) struct Rules(Vec<Rule>);
+/// The rules of a `.helmignore`.
+pub struct HelmIgnore(Vec<Rule>);
 
 struct Rule {
     pattern: Glob,
@@ -15,7 +16,7 @@ struct Rule {
     is_negated: bool,
 }
 
-impl Rules {
+impl HelmIgnore {
     pub fn parse(file: &str, text: &str) -> Result<Self, Error> {
         let (mut rules, mut offset) = (Vec::new(), 0);
         for line in text.split_inclusive('\n') {
@@ -31,7 +32,12 @@ impl Rules {
         Ok(Self(rules))
     }
 
-    pub fn ignores(&self, path: &str, is_folder: bool) -> bool {
+    /// Whether neither the file nor a folder above it is ignored.
+    pub fn leaves(&self, file: &str) -> bool {
+        !self.ignores(file, false) && !file.match_indices('/').any(|(end, _)| self.ignores(&file[..end], true))
+    }
+
+    pub(super) fn ignores(&self, path: &str, is_folder: bool) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
         self.0.iter().any(|rule| {
             let subject = if rule.has_slash { path } else { name };

@@ -19,6 +19,10 @@ use crate::metadata::{Lock, Metadata, read_dependencies};
 use crate::schema::Schema;
 use crate::values::Defaults;
 use crate::{Chart, Error};
+pub use ignore::HelmIgnore;
+
+/// Contents, by their path from a chart's root.
+pub type Files = Vec<(String, Vec<u8>)>;
 
 pub(crate) fn from_path(path: &Path) -> Result<Chart, Error> {
     let mut loader = Loader::default();
@@ -27,8 +31,27 @@ pub(crate) fn from_path(path: &Path) -> Result<Chart, Error> {
 }
 
 /// What a chart is loaded from, by path: the files of a `.tgz`, or those of a folder that `.helmignore` leaves.
-pub fn read_files(path: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
-    Ok(files_at(path, &mut Loader::default())?.into_iter().map(|file| (file.path, file.data.to_vec())).collect())
+pub fn read_files(path: &Path) -> Result<Files, Error> {
+    files_at(path, &mut Loader::default()).map(plain)
+}
+
+/// The files of a `.tgz`. `origin` is what messages call it.
+pub fn read_archive(origin: &str, archive: impl Read) -> Result<Files, Error> {
+    archive::read(origin, archive, &mut Loader::default()).map(plain)
+}
+
+fn plain(files: Vec<File>) -> Files {
+    files.into_iter().map(|file| (file.path, file.data.to_vec())).collect()
+}
+
+pub(crate) fn from_counted_files(origin: &str, files: &Files) -> Result<Chart, Error> {
+    let (mut loader, mut read) = (Loader::default(), Vec::new());
+    for (path, content) in files {
+        loader.count_entry(path).map_err(|limit| Error::new(origin, limit))?;
+        let data = loader.read_data(&content[..]).map_err(|error| Error::new(format_args!("{origin}/{path}"), error))?;
+        read.push(File { path: path.clone(), data });
+    }
+    loader.assemble(origin, read, 0)
 }
 
 fn files_at(path: &Path, loader: &mut Loader) -> Result<Vec<File>, Error> {

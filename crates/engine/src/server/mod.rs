@@ -21,6 +21,7 @@ use crate::Metrics;
 use access::Gate;
 pub use access::{METRICS_PATH, Review, Reviewer};
 use listener::Listener;
+pub use listener::serve_downloads;
 use tls::Tls;
 
 pub const PROBE_PORT: u16 = 8081;

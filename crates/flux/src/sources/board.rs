@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use opwright_cluster::{Waker, lock};
 
 use super::{Artifact, SourceRef};
 use crate::subject::Subject;
+
+/// For those who have just read its URL.
+const SUPERSEDED_STAYS: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SourceState {
@@ -26,11 +30,14 @@ pub(super) struct Board {
     followers: Mutex<HashMap<SourceRef, Vec<Waker>>>,
 }
 
-#[derive(PartialEq)]
 struct Notice {
     uid: String,
     generation: i64,
     state: SourceState,
+    /// The last good one, which stays when a fetch fails.
+    artifact: Option<Arc<Artifact>>,
+    /// The one before, and when it goes.
+    superseded: Option<(Arc<Artifact>, Instant)>,
 }
 
 impl Board {
@@ -38,6 +45,45 @@ impl Board {
         let notices = lock(&self.notices);
         let is_current = |notice: &&Notice| notice.uid == subject.uid && notice.generation == subject.generation;
         notices.get(source).filter(is_current).map_or(SourceState::Pending, |notice| notice.state.clone())
+    }
+
+    pub fn artifact(&self, source: &SourceRef) -> Option<Arc<Artifact>> {
+        lock(&self.notices).get(source)?.artifact.clone()
+    }
+
+    pub fn superseded(&self, source: &SourceRef) -> Option<Arc<Artifact>> {
+        lock(&self.notices).get(source)?.superseded.as_ref().map(|(artifact, _)| artifact.clone())
+    }
+
+    /// Returns when to post again, so that a superseded artifact goes.
+    pub fn post(&self, source: &SourceRef, subject: &Subject, state: SourceState, artifact: Option<Arc<Artifact>>) -> Option<Instant> {
+        let mut notices = lock(&self.notices);
+        let before = notices.remove(source).filter(|before| before.uid == subject.uid);
+        let is_news = before.as_ref().is_none_or(|before| {
+            (before.generation, &before.state, &before.artifact) != (subject.generation, &state, &artifact)
+        });
+        let superseded = before.and_then(|before| match before.artifact {
+            Some(old) if Some(&old) != artifact.as_ref() => Some((old, Instant::now() + SUPERSEDED_STAYS)),
+            _ => before.superseded.filter(|(_, end)| Instant::now() < *end),
+        });
+        let end = superseded.as_ref().map(|(_, end)| *end);
+        let (uid, generation) = (subject.uid.clone(), subject.generation);
+        notices.insert(source.clone(), Notice { uid, generation, state, artifact, superseded });
+        drop(notices);
+        if is_news {
+            self.wake(source);
+        }
+        end
+    }
+
+    pub fn withdraw(&self, source: &SourceRef) {
+        lock(&self.notices).remove(source);
+        self.wake(source);
+    }
+
+    fn wake(&self, source: &SourceRef) {
+        let wakers = lock(&self.followers).get(source).cloned().unwrap_or_default();
+        wakers.iter().for_each(|wake| wake());
     }
 
     pub fn follow(self: &Arc<Self>, source: &SourceRef, waker: Waker) -> Following {

@@ -4,6 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use opwright_chart::Chart;
+use opwright_chart::limits::MAX_CHART_BYTES;
+use opwright_source::helm::with_metadata;
+use opwright_template::semver::Version;
 use tokio::sync::Mutex;
 
 use super::{Artifact, Sources};
@@ -44,9 +47,24 @@ impl Sources {
     }
 }
 
+/// The digest joins the version, so that a tag that is pushed again makes an upgrade.
+fn version_in_registry(version: &str, revision: &str, digest: &str) -> Result<String, String> {
+    let tag = revision.split_once('@').map(|(tag, _)| tag.replace('_', "+")).unwrap_or_default();
+    if tag.split('.').count() >= 3 && Version::parse(&tag).is_ok_and(|tagged| Version::parse(version).ok() != Some(tagged)) {
+        return Err(format!("the tag {tag} holds a chart of the version {version}"));
+    }
+    Ok(with_metadata(version, &digest["sha256:".len()..][..12]))
+}
+
 fn compile(artifact: &Artifact, skips_schemas: bool) -> Result<Chart, String> {
-    let archive = std::fs::read(&*artifact.file).map_err(|error| format!("cannot read the artifact: {error}"))?;
+    if artifact.blob.size > MAX_CHART_BYTES as u64 {
+        return Err(format!("over the chart size limit: a chart may be {} MiB", MAX_CHART_BYTES >> 20));
+    }
+    let archive = std::fs::read(artifact.blob.path()).map_err(|error| format!("cannot read the artifact: {error}"))?;
     let mut chart = Chart::from_archive("chart", &archive).map_err(|error| error.to_string())?;
+    if let Some(digest) = artifact.oci_digest() {
+        chart.set_version(version_in_registry(chart.version(), &artifact.revision, digest)?);
+    }
     if skips_schemas {
         chart.drop_schemas();
     }

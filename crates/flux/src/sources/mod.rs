@@ -2,13 +2,24 @@
 
 mod board;
 mod charts;
+mod controller;
+mod credentials;
+mod git_repository;
+mod helm_chart;
+mod helm_repository;
+mod oci_repository;
+mod report;
+mod server;
+mod spec;
 mod storage;
+mod work;
 
 use std::fmt;
 use std::sync::Arc;
 
 use opwright_cluster::{Name, Waker};
 use opwright_operator::{Host, RunError};
+use opwright_source::limits::HelmLimits;
 use tokio::task::JoinSet;
 
 use crate::Settings;
@@ -16,7 +27,10 @@ use crate::kind::Kind;
 use board::Board;
 pub use board::{Following, SourceState};
 use charts::Charts;
+use controller::control;
 pub use storage::Artifact;
+use storage::Storage;
+use work::Steps;
 
 pub const GROUP: &str = "source.toolkit.fluxcd.io";
 
@@ -62,19 +76,38 @@ pub struct Sources {
     kinds: Vec<Arc<Kind>>,
     board: Arc<Board>,
     charts: Charts,
+    storage: Storage,
+    steps: Steps,
+    /// Of the artifact server, as others reach it.
+    base_url: String,
+    helm_limits: HelmLimits,
 }
 
 impl Sources {
     pub async fn start(
         host: &Arc<Host>,
-        _settings: &Settings,
-        _controllers: &mut JoinSet<()>,
+        settings: &Settings,
+        controllers: &mut JoinSet<()>,
     ) -> Result<Arc<Self>, RunError> {
         let mut kinds = Vec::new();
         for kind in SourceKind::ALL {
             kinds.push(Kind::watch(host, GROUP, kind.name()).await?);
         }
-        Ok(Arc::new(Self { kinds, board: Arc::default(), charts: Charts::default() }))
+        let board = Arc::<Board>::default();
+        let sources = Arc::new(Self {
+            kinds,
+            charts: Charts::default(),
+            storage: Storage::open(settings.storage_path.as_deref()).map_err(RunError::FrontEnd)?,
+            steps: Steps::default(),
+            base_url: server::start(board.clone(), settings).await?,
+            helm_limits: settings.helm_limits,
+            board,
+        });
+        control::<git_repository::GitRepository>(&sources, controllers);
+        control::<helm_repository::HelmRepository>(&sources, controllers);
+        control::<oci_repository::OciRepository>(&sources, controllers);
+        control::<helm_chart::HelmChart>(&sources, controllers);
+        Ok(sources)
     }
 
     pub fn kind(&self, kind: SourceKind) -> &Arc<Kind> {

@@ -2,10 +2,8 @@
 
 mod archive;
 mod contents;
-mod credentials;
 mod layer;
 mod program;
-mod reference;
 mod registry;
 #[cfg(test)]
 mod tests;
@@ -19,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use layer::{Entry, Layer};
 use program::Program;
-pub use reference::{BadReference, Reference};
+pub use opwright_source::oci::{BadReference, Reference};
 pub use registry::{Registry, Transport};
 
 use crate::{Error, Json, Project};

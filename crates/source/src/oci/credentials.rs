@@ -9,23 +9,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_manifest::text;
 
 use super::reference::DOCKER_HUB;
-use crate::Json;
-use crate::files::read_text;
+use crate::{Json, Login};
 
 /// The name under which Docker stores Docker Hub's login.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
 
-/// Not `Debug`, so that it cannot reach a message.
-pub(super) enum Login {
-    Password {
-        user: String,
-        password: String,
-    },
-    /// Exchanged for a token by OAuth 2.
-    RefreshToken(String),
-}
-
-pub(super) fn config_file() -> Option<PathBuf> {
+/// Where Docker keeps its logins.
+pub fn config_file() -> Option<PathBuf> {
     let named = env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     Some(named.or_else(|| Some(env::home_dir()?.join(".docker")))?.join("config.json"))
 }
@@ -35,17 +25,23 @@ pub(super) fn find(file: &Path, registry: &str) -> Result<Option<Login>, String>
         return Ok(None);
     }
     // No error quotes the file, which holds passwords.
-    let content = read_text(file).map_err(|_| format!("cannot read {}", file.display()))?;
-    let config: Json = serde_json::from_str(if content.trim().is_empty() { "{}" } else { &content })
+    let content = std::fs::read_to_string(file).map_err(|_| format!("cannot read {}", file.display()))?;
+    let content = content.trim_start_matches('\u{feff}');
+    let config: Json = serde_json::from_str(if content.trim().is_empty() { "{}" } else { content })
         .map_err(|error| format!("{}:{}: not valid JSON", file.display(), error.line()))?;
     let key = if registry == DOCKER_HUB { DOCKER_HUB_KEY } else { registry };
     let helper = config["credHelpers"][key].as_str().or(config["credsStore"].as_str()).filter(|name| !name.is_empty());
     if let Some(login) = helper.map(|helper| ask_helper(helper, key)).transpose()?.flatten() {
         return Ok(Some(login));
     }
-    let is_meant = |stored: &str| [registry, host_of(key)].contains(&host_of(stored));
-    let entry = config["auths"].as_object().into_iter().flatten().find(|(stored, _)| is_meant(stored));
-    Ok(entry.and_then(|(_, entry)| stored_login(entry)))
+    Ok(login_in(&config["auths"], registry))
+}
+
+/// The login for a registry among the `auths` of a Docker configuration.
+pub fn login_in(auths: &Json, registry: &str) -> Option<Login> {
+    let hosts = if registry == DOCKER_HUB { &[DOCKER_HUB, "index.docker.io", "registry-1.docker.io"][..] } else { &[registry] };
+    let mut entries = auths.as_object()?.iter().filter(|(stored, _)| hosts.contains(&host_of(stored)));
+    entries.find_map(|(_, entry)| stored_login(entry))
 }
 
 fn host_of(key: &str) -> &str {
@@ -88,12 +84,12 @@ fn ask_helper(helper: &str, key: &str) -> Result<Option<Login>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::Folder;
 
     fn password(config: &str, registry: &str) -> Result<Option<String>, String> {
-        let folder = Folder::empty();
-        let login = find(&folder.write("config.json", config).path("config.json"), registry)?;
-        Ok(login.map(|(Login::Password { password: secret, .. } | Login::RefreshToken(secret))| secret))
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("config.json");
+        std::fs::write(&file, config).unwrap();
+        Ok(find(&file, registry)?.map(|login| login.secret().to_owned()))
     }
 
     #[test]

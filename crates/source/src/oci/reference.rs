@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::{Error, Fault};
+
 pub(super) const DOCKER_HUB: &str = "docker.io";
 
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
@@ -18,10 +20,10 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    pub(super) registry: String,
-    pub(super) repository: String,
-    pub(super) tag: Option<String>,
-    pub(super) digest: Option<String>,
+    pub registry: String,
+    pub repository: String,
+    tag: Option<String>,
+    pub digest: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,9 +45,28 @@ impl Reference {
         Self { digest: Some(digest.to_owned()), ..self.clone() }
     }
 
+    /// Reads `oci://HOST/REPOSITORY`. Unlike in an image's name, the first part is always the host, and no tag is implied.
+    pub fn of_url(url: &str) -> Result<Self, Error> {
+        let bad = || Fault::Address.because("expected a URL in lower case, such as oci://registry.example.com/team/app");
+        let (host, path) = url.trim().strip_prefix("oci://").and_then(|rest| rest.split_once('/')).ok_or_else(bad)?;
+        if host.is_empty() || !host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:[]".contains(letter)) {
+            return Err(bad());
+        }
+        let path = path.trim_matches('/').replace('+', "_");
+        let is_hub = [DOCKER_HUB, "index.docker.io", "registry-1.docker.io"].contains(&host);
+        let named: Self = format!("{}/{path}", if is_hub { DOCKER_HUB } else { "localhost" }).parse().map_err(|_| bad())?;
+        let tag = named.tag.filter(|_| path.contains(':'));
+        Ok(Self { registry: if is_hub { DOCKER_HUB } else { host }.to_owned(), tag, ..named })
+    }
+
+    /// The digest or tag, if one was given.
+    pub fn pinned(&self) -> Option<&str> {
+        self.digest.as_deref().or(self.tag.as_deref())
+    }
+
     /// What a registry is asked for.
-    pub(super) fn version(&self) -> &str {
-        self.digest.as_ref().or(self.tag.as_ref()).map_or("latest", String::as_str)
+    pub fn version(&self) -> &str {
+        self.pinned().unwrap_or("latest")
     }
 }
 

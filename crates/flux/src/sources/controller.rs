@@ -1,0 +1,192 @@
+//! The pass that all source kinds share: fetch if that is due, tell the dependents, and report.
+
+use std::marker::PhantomData;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opwright_cluster::{Error, Name};
+use opwright_engine::{Outcome, Reconciler};
+use opwright_manifest::Fingerprint;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::report::Report;
+use super::spec::{FETCH_FAILED, Failure, Fetched, Spec};
+use super::work::{Step, Work};
+use super::{Following, SourceRef, SourceState, Sources};
+use crate::kind::{Kind, Written};
+use crate::pace;
+use crate::subject::Subject;
+
+/// A quicker fetch is not worth a write to say that it is under way.
+const SLOW: Duration = Duration::from_secs(2);
+
+pub(super) fn control<S: Spec>(sources: &Arc<Sources>, controllers: &mut JoinSet<()>) {
+    let kind = sources.kind(S::KIND);
+    kind.control(Controller::<S> { sources: sources.clone(), kind: kind.clone(), spec: PhantomData }, controllers);
+}
+
+struct Controller<S> {
+    sources: Arc<Sources>,
+    kind: Arc<Kind>,
+    spec: PhantomData<S>,
+}
+
+#[derive(Default)]
+pub(super) struct Memo {
+    uid: String,
+    inputs: Vec<Following>,
+    /// The spec, request and inputs that the last fetch answered.
+    answered: Fingerprint,
+    due: Option<Instant>,
+    /// The last good result, and its generation.
+    fetched: Option<(Fetched, i64)>,
+    steps: Vec<Arc<Step>>,
+    failure: Option<Failure>,
+    failed_fetches: u32,
+    failed_writes: u32,
+    /// What a suspended source had in storage before a restart.
+    lost_revision: Option<String>,
+    written: Written,
+}
+
+impl<S: Spec> Reconciler for Controller<S> {
+    type Memo = Memo;
+
+    async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
+        let (source, subject) = (SourceRef { kind: S::KIND, name: name.clone() }, self.kind.subject(name));
+        self.kind.count(name, subject.as_deref());
+        let span = tracing::error_span!("pass", kind = S::KIND.name(), namespace = name.namespace, name = name.name);
+        let outcome = match subject {
+            Some(subject) if !subject.is_deleting => self.serve(&source, &subject, memo).instrument(span.clone()).await,
+            Some(subject) => self.kind.let_go(name, &subject.uid).await.map(|()| Outcome::Gone),
+            None => Ok(Outcome::Gone),
+        };
+        if let Ok(Outcome::Gone) = outcome {
+            self.sources.board.withdraw(&source);
+        }
+        memo.failed_writes = if outcome.is_ok() { 0 } else { memo.failed_writes + 1 };
+        outcome.unwrap_or_else(|error| {
+            span.in_scope(|| tracing::error!(%error, "cannot write to the source's object"));
+            Outcome::Failed(Some(pace::after_failures(memo.failed_writes.min(6))))
+        })
+    }
+}
+
+impl<S: Spec> Controller<S> {
+    async fn serve(&self, source: &SourceRef, subject: &Subject, memo: &mut Memo) -> Result<Outcome, Error> {
+        if memo.uid != subject.uid {
+            *memo = Memo { uid: subject.uid.clone(), ..Memo::default() };
+        }
+        let (spec, report) = (subject.spec::<S>(), Report { sources: &self.sources, source, subject });
+        if spec.as_ref().is_ok_and(|spec| spec.is_static() && spec.common().check().is_ok()) {
+            *memo = Memo::default();
+            let state = SourceState::NotReady { reason: "Static", message: "it only holds settings".into() };
+            let again = self.sources.board.post(source, subject, state, None);
+            self.kind.let_go(&source.name, &subject.uid).await?;
+            return report.nothing(&mut memo.written).await.map(|()| Outcome::Succeeded(again));
+        }
+        self.kind.hold(&source.name, &subject.uid).await?;
+
+        let inputs = spec.as_ref().map(|spec| spec.inputs(&source.name.namespace)).unwrap_or_default();
+        if !memo.inputs.iter().map(|following| &following.source).eq(&inputs) {
+            memo.inputs = inputs.iter().map(|input| self.sources.follow(input, self.kind.queue.waker(&source.name))).collect();
+        }
+        let marks: Vec<_> = inputs.iter().map(|input| self.mark_of(input)).collect();
+        let asked = Fingerprint::of(&(subject.generation, subject.requested_at(), &marks));
+        if is_at_rest(subject, memo) {
+            memo.due = None;
+        } else if memo.answered != asked || memo.due.is_some_and(|due| due <= Instant::now()) {
+            let interval = spec.as_ref().ok().and_then(|spec| spec.common().interval().ok()).unwrap_or_default();
+            let checked = spec.map_err(Failure::invalid).and_then(|spec| {
+                spec.common().check()?;
+                spec.check_inputs(&self.sources, &source.name).map(|()| spec)
+            });
+            let outcome = match checked {
+                // The input will wake us.
+                Ok(_) if marks.contains(&None) => return Ok(Outcome::Succeeded(None)),
+                Ok(spec) => self.fetch(spec, &report, memo).await,
+                Err(failure) => Err(failure),
+            };
+            memo.answered = asked;
+            memo.take_in(outcome, subject.generation, interval);
+        }
+
+        let fetched = memo.fetched.as_ref().map(|(fetched, _)| fetched);
+        let artifact = fetched.map(|fetched| fetched.artifact.clone());
+        let state = match (&memo.failure, artifact.clone()) {
+            (Some(failure), _) => SourceState::NotReady { reason: failure.reason, message: failure.message.clone() },
+            (None, Some(artifact)) => SourceState::Ready(artifact),
+            (None, None) => SourceState::NotReady { reason: "Suspended", message: "it is suspended".into() },
+        };
+        let again = self.sources.board.post(source, subject, state, artifact).into_iter().chain(memo.due).min();
+        report.outcome(fetched, memo.failure.as_ref(), &mut memo.written).await?;
+        Ok(if memo.failure.is_some() { Outcome::Failed(again) } else { Outcome::Succeeded(again) })
+    }
+
+    /// Changes whenever what a fetch would see of an input does. None while that is not known yet.
+    fn mark_of(&self, input: &SourceRef) -> Option<Fingerprint> {
+        let subject = self.sources.kind(input.kind).subject(&input.name);
+        let artifact = self.sources.board.artifact(input);
+        let trouble = match self.sources.state(input) {
+            SourceState::Pending => return None,
+            SourceState::NotReady { message, .. } if artifact.is_none() => message,
+            _ => String::new(),
+        };
+        let subject = subject.as_ref().map(|subject| (&subject.uid, subject.generation, subject.is_deleting));
+        Some(Fingerprint::of(&(subject, artifact.as_ref().map(|artifact| (&artifact.revision, &artifact.digest)), trouble)))
+    }
+
+    async fn fetch(&self, spec: S, report: &Report<'_>, memo: &mut Memo) -> Result<Fetched, Failure> {
+        let (generation, pinned) = (report.subject.generation, memo.lost_revision.clone());
+        let current = memo.fetched.as_ref().filter(|(_, made_for)| *made_for == generation);
+        let work = Work {
+            sources: self.sources.clone(),
+            runtime: Handle::current(),
+            namespace: report.source.name.namespace.clone(),
+            current: current.map(|(fetched, _)| fetched.clone()),
+            used: Default::default(),
+            pinned: pinned.clone(),
+            generation,
+        };
+        let mut running = pin!(tokio::task::spawn_blocking(move || (spec.fetch(&work), work.used.take())));
+        let ended = match tokio::time::timeout(SLOW, &mut running).await {
+            Ok(ended) => ended,
+            Err(_) => {
+                // The report of the outcome follows, and is repeated until it gets through.
+                report.progress(&mut memo.written).await.ok();
+                running.await
+            }
+        };
+        let (outcome, steps) = ended.map_err(|_| Failure::new(FETCH_FAILED, "Failed", "the fetch ended in a panic"))?;
+        let fetched = outcome?;
+        if let Some(lost) = pinned.filter(|lost| *lost != fetched.artifact.revision) {
+            let message = format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");
+            return Err(Failure::new(FETCH_FAILED, "Suspended", message).stalling());
+        }
+        memo.steps = steps;
+        Ok(fetched)
+    }
+}
+
+/// A suspended source is fetched only to bring back the artifact that a restart has lost.
+fn is_at_rest(subject: &Subject, memo: &mut Memo) -> bool {
+    memo.lost_revision = match subject.is_suspended && memo.fetched.is_none() {
+        true => memo.lost_revision.take().or_else(|| subject.status().get("artifact")["revision"].as_str().map(str::to_owned)),
+        false => None,
+    };
+    subject.is_suspended && memo.lost_revision.is_none()
+}
+
+impl Memo {
+    fn take_in(&mut self, outcome: Result<Fetched, Failure>, generation: i64, interval: Duration) {
+        self.due = pace::after_interval(interval);
+        self.failure = outcome.map(|fetched| self.fetched = Some((fetched, generation))).err();
+        self.failed_fetches = if self.failure.is_some() { self.failed_fetches.saturating_add(1) } else { 0 };
+        if self.failure.as_ref().is_some_and(|failure| !failure.stalls) {
+            self.due = self.due.into_iter().chain([pace::after_failures(self.failed_fetches)]).min();
+        }
+    }
+}

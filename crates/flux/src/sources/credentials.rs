@@ -1,0 +1,102 @@
+//! From Secrets, with the keys that Flux gives meaning to, to an [`Access`].
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use opwright_manifest::{items, text};
+use opwright_source::oci::login_in;
+use opwright_source::{Access, Login, SshKey};
+use serde_json::Value as Json;
+
+use super::spec::{FETCH_FAILED, Failure, Named};
+use super::work::Work;
+
+pub(super) struct Secret {
+    name: String,
+    data: Json,
+}
+
+pub(super) fn access_for(timeout: Duration) -> Access {
+    Access { deadline: Some(Instant::now() + timeout), ..Access::default() }
+}
+
+fn unusable(message: impl Display) -> Failure {
+    Failure::new(FETCH_FAILED, "AuthenticationFailed", message)
+}
+
+impl Work {
+    fn existing(&self, kind: &str, name: &str) -> Result<Json, Failure> {
+        self.read(kind, name)?.ok_or_else(|| unusable(format_args!("the {kind} '{}/{name}' does not exist", self.namespace)))
+    }
+
+    pub fn secret(&self, reference: Option<&Named>) -> Result<Option<Secret>, Failure> {
+        let Some(Named { name }) = reference.filter(|reference| !reference.name.is_empty()) else { return Ok(None) };
+        Ok(Some(Secret { name: format!("{}/{name}", self.namespace), data: self.existing("Secret", name)?["data"].take() }))
+    }
+
+    /// The first login for a registry among a ServiceAccount's pull secrets.
+    pub fn login_of_account(&self, account: &str, registry: &str) -> Result<Option<Login>, Failure> {
+        for listed in items(&self.existing("ServiceAccount", account)?["imagePullSecrets"]) {
+            let secret = self.secret(Some(&Named { name: text(&listed["name"]).to_owned() }))?;
+            if let Some(login) = secret.map(|secret| secret.registry_login(registry)).transpose()?.flatten() {
+                return Ok(Some(login));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Secret {
+    fn get(&self, key: &str) -> Option<String> {
+        let bytes = BASE64_STANDARD.decode(self.data[key].as_str()?).ok().filter(|bytes| !bytes.is_empty())?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn lacks(&self, what: &str) -> Failure {
+        unusable(format_args!("the Secret '{}' lacks {what}", self.name))
+    }
+
+    pub fn login(&self) -> Result<Option<Login>, Failure> {
+        // `echo` and editors leave a line break, which no server expects.
+        let [user, password, token] = ["username", "password", "bearerToken"]
+            .map(|key| self.get(key).map(|value| value.trim_end_matches(['\r', '\n']).to_owned()));
+        match (user, password, token) {
+            (Some(user), Some(password), _) => Ok(Some(Login::Password { user, password })),
+            (_, _, Some(token)) => Ok(Some(Login::Bearer(token))),
+            (Some(_), None, None) => Err(self.lacks("the key password")),
+            (None, Some(_), None) => Err(self.lacks("the key username")),
+            (None, None, None) => Ok(None),
+        }
+    }
+
+    pub fn registry_login(&self, registry: &str) -> Result<Option<Login>, Failure> {
+        let Some(config) = self.get(".dockerconfigjson").or_else(|| self.get(".dockercfg")) else { return self.login() };
+        let config: Json = serde_json::from_str(&config).map_err(|_| self.lacks("valid JSON in its Docker configuration"))?;
+        Ok(login_in(config.get("auths").unwrap_or(&config), registry))
+    }
+
+    pub fn ssh_key(&self) -> Result<SshKey, Failure> {
+        Ok(SshKey {
+            private_key: self.get("identity").ok_or_else(|| self.lacks("the key identity"))?,
+            known_hosts: self.get("known_hosts").ok_or_else(|| self.lacks("the key known_hosts"))?,
+            passphrase: self.get("password"),
+        })
+    }
+
+    /// The second spelling of each key is Flux's older one.
+    pub fn add_tls_to(&self, access: &mut Access) -> Result<(), Failure> {
+        let [authority, certificate, key] = [["ca.crt", "caFile"], ["tls.crt", "certFile"], ["tls.key", "keyFile"]]
+            .map(|spellings| spellings.into_iter().find_map(|key| self.get(key)));
+        if let Some(authority) = authority {
+            access.authorities = authority;
+        }
+        match (certificate, key) {
+            (Some(certificate), Some(key)) => access.identity = format!("{certificate}\n{key}"),
+            (Some(_), None) => return Err(self.lacks("the key tls.key")),
+            (None, Some(_)) => return Err(self.lacks("the key tls.crt")),
+            (None, None) => {}
+        }
+        Ok(())
+    }
+}

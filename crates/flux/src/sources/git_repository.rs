@@ -1,0 +1,149 @@
+//! GitRepository: a commit's files, as an archive.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use opwright_cluster::Name;
+use opwright_source::git::{Repository, Selector};
+use opwright_source::{Access, Error, Tree};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::credentials::access_for;
+use super::spec::{Common, Failure, Fetched, INCLUDE_UNAVAILABLE, Named, Spec};
+use super::work::Work;
+use super::{Artifact, SourceKind, SourceRef, Sources};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct GitRepository {
+    url: String,
+    r#ref: Reference,
+    secret_ref: Option<Named>,
+    ignore: Option<String>,
+    recurse_submodules: bool,
+    include: Vec<Include>,
+    sparse_checkout: Vec<String>,
+    #[serde(flatten)]
+    common: Common,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reference {
+    commit: String,
+    name: String,
+    semver: String,
+    tag: String,
+    branch: String,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Include {
+    repository: Named,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    from_path: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    to_path: String,
+}
+
+impl Reference {
+    fn selector(&self) -> Selector {
+        let given = |field: &String| Some(field.clone()).filter(|value| !value.is_empty());
+        (given(&self.commit).map(|id| Selector::Commit { id, branch: self.branch.clone() }))
+            .or(given(&self.name).map(Selector::Name))
+            .or(given(&self.semver).map(Selector::Range))
+            .or(given(&self.tag).map(Selector::Tag))
+            .unwrap_or(Selector::Branch(given(&self.branch).unwrap_or("master".into())))
+    }
+}
+
+impl Spec for GitRepository {
+    const KIND: SourceKind = SourceKind::GitRepository;
+
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn inputs(&self, namespace: &str) -> Vec<SourceRef> {
+        let names = self.include.iter().map(|include| Name::new(namespace, &include.repository.name));
+        names.map(|name| SourceRef { kind: Self::KIND, name }).collect()
+    }
+
+    fn check_inputs(&self, sources: &Sources, name: &Name) -> Result<(), Failure> {
+        let (mut paths, mut seen) = (vec![vec![name.name.clone()]], HashSet::new());
+        while let Some(path) = paths.pop() {
+            let subject = path.last().and_then(|last| sources.kind(Self::KIND).subject(&Name::new(&name.namespace, last)));
+            for include in subject.and_then(|subject| subject.spec::<Self>().ok()).unwrap_or_default().include {
+                let (next, longer) = (&include.repository.name, [&path[..], std::slice::from_ref(&include.repository.name)].concat());
+                if *next == name.name {
+                    let message = format!("the includes form a cycle: {}", longer.join(" -> "));
+                    return Err(Failure::new(INCLUDE_UNAVAILABLE, "IncludeCycle", message).stalling());
+                }
+                paths.extend(seen.insert(next.clone()).then_some(longer));
+            }
+        }
+        Ok(())
+    }
+
+    fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
+        let failed = Failure::of_fetch("GitOperationFailed");
+        let inputs = self.inputs(&work.namespace);
+        let included = inputs.iter().map(|input| work.artifact_of(input)).collect::<Result<Vec<_>, _>>();
+        let included = included.map_err(|cause| Failure::new(INCLUDE_UNAVAILABLE, "NoArtifact", cause))?;
+        let selector = match work.pinned.as_ref().and_then(|revision| revision.rsplit_once("sha1:")) {
+            Some((label, id)) => Selector::Commit { id: id.into(), branch: label.trim_end_matches('@').into() },
+            None => self.r#ref.selector(),
+        };
+        let access = self.access(work)?;
+        let mut repository = Repository::new(&self.url, &access).map_err(&failed)?;
+        let commit = repository.resolve(&selector).map_err(&failed)?;
+
+        let digests: Vec<_> = included.iter().map(|artifact| &artifact.digest).collect();
+        let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, digests);
+        let blob = work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
+            let tree = repository.check_out(&commit, self.recurse_submodules, &work.sources.storage.folder).map_err(&failed)?;
+            let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
+            work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
+        })?;
+
+        let described = inputs.iter().zip(&included).map(|(input, artifact)| work.sources.describe(input, artifact, &Json::Null));
+        let unless_empty = |list: Json| if list == json!([]) { Json::Null } else { list };
+        let observed = vec![
+            ("observedIgnore", json!(self.ignore)),
+            ("observedRecurseSubmodules", json!(self.recurse_submodules.then_some(true))),
+            ("observedSparseCheckout", unless_empty(json!(self.sparse_checkout))),
+            ("observedInclude", unless_empty(json!(self.include))),
+            ("includedArtifacts", unless_empty(described.collect())),
+        ];
+        Ok(Fetched::new(Artifact::new(commit.revision(), &format!("{}.tar.gz", commit.id), blob), observed))
+    }
+}
+
+impl GitRepository {
+    fn access(&self, work: &Work) -> Result<Access, Failure> {
+        let mut access = access_for(self.common.timeout()?);
+        if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
+            match self.url.starts_with("ssh:") {
+                true => access.ssh = Some(secret.ssh_key()?),
+                false => access.login = secret.login()?,
+            }
+            secret.add_tls_to(&mut access)?;
+        }
+        Ok(access)
+    }
+
+    fn shape(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
+        if !self.sparse_checkout.is_empty() {
+            tree.keep_only(&self.sparse_checkout)?;
+        }
+        for (Include { repository, from_path, to_path }, artifact) in self.include.iter().zip(included) {
+            let other = Tree::unpack(artifact.blob.open()?, &work.sources.storage.folder)?;
+            let grafted = tree.graft(&other, from_path, if to_path.is_empty() { &repository.name } else { to_path });
+            grafted.map_err(|error| error.about(format_args!("cannot include {}", repository.name)))?;
+        }
+        tree.ignore(self.ignore.as_deref().unwrap_or_default())?;
+        Ok(tree)
+    }
+}

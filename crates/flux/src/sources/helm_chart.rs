@@ -1,0 +1,236 @@
+//! HelmChart: a chart from a Helm repository, or one packaged from a commit.
+
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+use opwright_chart::Files;
+use opwright_chart::limits::MAX_FILE_BYTES;
+use opwright_cluster::Name;
+use opwright_source::helm::{Package, Supplier, with_metadata};
+use opwright_source::{Error, Fault, Tree, clean_path};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::helm_repository::HelmRepository;
+use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec};
+use super::storage::Blob;
+use super::work::Work;
+use super::{Artifact, SourceKind, SourceRef, Sources};
+
+const SOURCE_REVISION: &str = "observedSourceArtifactRevision";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct HelmChart {
+    source_ref: Origin,
+    chart: String,
+    version: String,
+    reconcile_strategy: String,
+    values_files: Vec<String>,
+    /// From the beta versions. It comes before the others.
+    values_file: String,
+    ignore_missing_values_files: bool,
+    #[serde(flatten)]
+    common: Common,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Origin {
+    kind: String,
+    name: String,
+}
+
+/// A chart in storage.
+#[derive(Clone)]
+struct Built {
+    name: String,
+    version: String,
+    blob: Arc<Blob>,
+    is_packaged: bool,
+    values_files: Vec<String>,
+}
+
+impl Spec for HelmChart {
+    const KIND: SourceKind = SourceKind::HelmChart;
+
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn inputs(&self, namespace: &str) -> Vec<SourceRef> {
+        let name = Name::new(namespace, &self.source_ref.name);
+        SourceKind::named(&self.source_ref.kind).map(|kind| SourceRef { kind, name }).into_iter().collect()
+    }
+
+    fn check_inputs(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
+        match self.source_ref.kind.as_str() {
+            "HelmRepository" | "GitRepository" => Ok(()),
+            other => Err(Failure::unsupported(&format!("spec.sourceRef.kind: {other}"))),
+        }
+    }
+
+    fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
+        let source = work.source(SourceKind::named(&self.source_ref.kind).unwrap_or(Self::KIND), &self.source_ref.name);
+        let subject = work.sources.kind(source.kind).subject(&source.name).filter(|subject| !subject.is_deleting);
+        let subject = subject.ok_or_else(|| Failure::new(FETCH_FAILED, "SourceUnavailable", format_args!("{source} does not exist")))?;
+        let artifact = || work.artifact_of(&source).map_err(|cause| Failure::new(FETCH_FAILED, "NoSourceArtifact", cause));
+        if source.kind == SourceKind::GitRepository {
+            return self.package_commit(&*artifact()?, work);
+        }
+        let repository: HelmRepository = subject.spec().map_err(Failure::invalid)?;
+        let index = (!repository.is_static()).then(artifact).transpose()?;
+        let built = self.pull(&repository, index.as_deref(), work)?;
+        Ok(built.fetched(index.as_ref().map(|index| index.revision.as_str())))
+    }
+}
+
+impl HelmChart {
+    fn values_files(&self) -> Vec<&String> {
+        [&self.values_file].into_iter().filter(|file| !file.is_empty()).chain(&self.values_files).collect()
+    }
+
+    fn pull(&self, described: &HelmRepository, index: Option<&Artifact>, work: &Work) -> Result<Built, Failure> {
+        let (repository, storage) = (described.open(work)?, &work.sources.storage);
+        let not_pulled = |error: Error| match error.fault {
+            Fault::Reference => bad_reference(error),
+            _ => Failure::of_fetch("ChartPullError")(error),
+        };
+        let range = work.pinned.as_ref().filter(|_| self.values_files().is_empty()).unwrap_or(&self.version);
+        let offer = match index {
+            Some(index) => work.once(("offer", repository.digest(), &index.digest, &self.chart, range), || {
+                repository.find_in_index(&index.blob.open()?, &self.chart, range)
+            }),
+            None => repository.find_in_registry(&self.chart, range),
+        };
+        let offer = offer.map_err(not_pulled)?;
+        let pulled = work.once(("chart", repository.digest(), &offer), || {
+            let archive = repository.download(&offer)?;
+            let Package { name, version, .. } = Package::unpack(&self.chart, &archive)?;
+            let blob = storage.keep(|out| Ok(out.write_all(&archive)?))?;
+            Ok(Built { name, version, blob, is_packaged: false, values_files: Vec::new() })
+        });
+        let pulled = pulled.map_err(not_pulled)?;
+        if self.values_files().is_empty() {
+            return Ok(pulled);
+        }
+        let version = with_metadata(&pulled.version, &work.generation.to_string());
+        work.once(("values", &pulled.blob.digest, &version, self.values_files(), self.ignore_missing_values_files), || {
+            let archive = std::fs::read(pulled.blob.path()).map_err(|error| not_packaged(error.into()))?;
+            let package = Package::unpack(&self.chart, &archive).map_err(not_packaged)?;
+            let values = self.read_values(|path| Ok(clean_path(path).and_then(|path| package.file(&path)).map(Vec::from)))?;
+            store(package, &version, &values, work)
+        })
+    }
+
+    fn package_commit(&self, commit: &Artifact, work: &Work) -> Result<Fetched, Failure> {
+        let tree = LazyCell::new(|| Tree::unpack(commit.blob.open()?, &work.sources.storage.folder));
+        let open = || {
+            let tree = (*tree).as_ref().map_err(|error| not_packaged(error.clone()))?;
+            let package = tree.chart(&self.chart).and_then(|files| Package::new(&self.chart, files));
+            Ok((tree, package.map_err(|error| if error.fault == Fault::Reference { bad_reference(error) } else { not_packaged(error) })?))
+        };
+        let (name, mut version, is_whole) = work.once(("description", &commit.digest, &self.chart), || {
+            open().map(|(_, package)| (package.name.clone(), package.version.clone(), package.is_whole()))
+        })?;
+        let short_id = commit.revision.rsplit(':').next().and_then(|id| id.get(..12)).map(str::to_owned);
+        let generation = (!self.values_files().is_empty()).then(|| work.generation.to_string());
+        let metadata: Vec<_> = short_id.filter(|_| self.reconcile_strategy == "Revision").into_iter().chain(generation).collect();
+        if !metadata.is_empty() {
+            version = with_metadata(&version, &metadata.join("."));
+        }
+        // A commit that leaves the version alone leaves the chart alone.
+        if let Some(mut current) = work.current.clone().filter(|current| current.artifact.revision == version && current.observed.contains(&("observedChartName", json!(name)))) {
+            current.observed.retain(|(field, _)| *field != SOURCE_REVISION);
+            current.observed.push((SOURCE_REVISION, json!(commit.revision)));
+            return Ok(current);
+        }
+
+        // Dependencies are fetched with the credentials of the namespace.
+        let (values, namespace) = ((self.values_files(), self.ignore_missing_values_files), (!is_whole).then_some(&work.namespace));
+        let built = work.once(("package", &commit.digest, &self.chart, &version, values, namespace), || {
+            let (tree, mut package) = open()?;
+            let completed = package.complete(&mut Dependencies { tree, work });
+            completed.map_err(|error| Failure::new(BUILD_FAILED, "DependencyBuildError", error))?;
+            store(package, &version, &self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?, work)
+        })?;
+        Ok(built.fetched(Some(&commit.revision)))
+    }
+
+    fn read_values(&self, read: impl Fn(&str) -> Result<Option<Vec<u8>>, Error>) -> Result<Files, Failure> {
+        let mut found = Files::new();
+        for path in self.values_files() {
+            match read(path).map_err(bad_values)? {
+                Some(content) => found.push((path.clone(), content)),
+                None if self.ignore_missing_values_files => {}
+                None => return Err(bad_values(Fault::Reference.because(format_args!("there is no values file {path:?}")))),
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn store(mut package: Package, version: &str, values: &Files, work: &Work) -> Result<Built, Failure> {
+    if !values.is_empty() {
+        package.set_values(values).map_err(bad_values)?;
+    }
+    if package.version != version {
+        package.set_version(version).map_err(not_packaged)?;
+    }
+    let blob = work.sources.storage.keep(|out| package.pack(out)).map_err(not_packaged)?;
+    let values_files = values.iter().map(|(path, _)| path.clone()).collect();
+    Ok(Built { name: package.name, version: package.version, blob, is_packaged: true, values_files })
+}
+
+fn bad_reference(error: Error) -> Failure {
+    Failure::new(FETCH_FAILED, "InvalidChartReference", error).stalling()
+}
+
+fn bad_values(error: Error) -> Failure {
+    Failure::new(BUILD_FAILED, "ValuesFilesError", error)
+}
+
+fn not_packaged(error: Error) -> Failure {
+    Failure::new(BUILD_FAILED, "ChartPackageError", error)
+}
+
+impl Built {
+    fn fetched(self, source_revision: Option<&str>) -> Fetched {
+        let Self { name, version, blob, is_packaged, values_files } = self;
+        let (reason, verb) = if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
+        let mut message = format!("{verb} '{name}' chart with version '{version}'");
+        if !values_files.is_empty() {
+            message += &format!(" and merged values files [{}]", values_files.join(" "));
+        }
+        let observed = vec![
+            ("observedChartName", json!(name)),
+            ("observedValuesFiles", if values_files.is_empty() { Json::Null } else { json!(values_files) }),
+            (SOURCE_REVISION, json!(source_revision)),
+        ];
+        let file_name = format!("{name}-{version}.tgz");
+        Fetched { reason, message, ..Fetched::new(Artifact::new(version, &file_name, blob), observed) }
+    }
+}
+
+struct Dependencies<'a> {
+    tree: &'a Tree,
+    work: &'a Work,
+}
+
+impl Supplier for Dependencies<'_> {
+    fn local(&mut self, path: &str) -> Result<Files, Error> {
+        self.tree.chart(path)
+    }
+
+    /// As in Flux, a HelmRepository of the namespace with the same URL lends its settings.
+    fn remote(&mut self, url: &str, chart: &str, range: &str) -> Result<Vec<u8>, Error> {
+        if !url.contains("://") {
+            return Err(Fault::Reference.because("its repository must be given as a URL"));
+        }
+        let subjects = self.work.sources.kind(SourceKind::HelmRepository).subjects_in(&self.work.namespace);
+        let mut described = subjects.iter().filter_map(|subject| subject.spec::<HelmRepository>().ok());
+        let described = described.find(|known| known.url.trim_end_matches('/') == url.trim_end_matches('/'));
+        let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(self.work);
+        repository.map_err(|failure| Fault::Login.because(failure.message))?.pull(chart, range, &self.work.sources.storage.folder)
+    }
+}

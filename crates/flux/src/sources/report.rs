@@ -1,0 +1,146 @@
+//! Tells what a source's pass found, in Flux's conditions and Events.
+
+use opwright_cluster::Error;
+use opwright_engine::Severity;
+use serde_json::{Value as Json, json};
+
+use super::server::{alias_of, folder_of};
+use super::spec::{BUILD_FAILED, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, STORAGE_FAILED};
+use super::{Artifact, SourceKind, SourceRef, Sources};
+use crate::kind::{Kind, Written};
+use crate::status::{READY, RECONCILING, STALLED, Status};
+use crate::subject::Subject;
+
+const IN_STORAGE: &str = "ArtifactInStorage";
+/// Present only while true. The last two are Flux's alone, and would be stale once we have taken over.
+const PASSING: [&str; 8] =
+    [FETCH_FAILED, BUILD_FAILED, INCLUDE_UNAVAILABLE, STORAGE_FAILED, STALLED, RECONCILING, "ArtifactOutdated", "SourceVerified"];
+
+pub(super) struct Report<'a> {
+    pub sources: &'a Sources,
+    pub source: &'a SourceRef,
+    pub subject: &'a Subject,
+}
+
+impl Sources {
+    /// An artifact as a status shows it. Its time stays that of `before`, if that is the same artifact.
+    pub(super) fn describe(&self, source: &SourceRef, artifact: &Artifact, before: &Json) -> Json {
+        let path = format!("{}/{}", folder_of(source), artifact.file_name);
+        let is_same = before["revision"] == artifact.revision && before["digest"] == artifact.digest;
+        let since = before["lastUpdateTime"].as_str().filter(|_| is_same).map(str::to_owned);
+        json!({
+            "url": format!("{}/{path}", self.base_url), "path": path,
+            "revision": artifact.revision, "digest": artifact.digest, "size": artifact.blob.size,
+            "lastUpdateTime": since.unwrap_or_else(|| format!("{:.0}", jiff::Timestamp::now())),
+        })
+    }
+}
+
+impl Report<'_> {
+    fn kind(&self) -> &Kind {
+        self.sources.kind(self.source.kind)
+    }
+
+    async fn write(&self, status: &Status, written: &mut Written) -> Result<(), Error> {
+        self.kind().write_status(&self.source.name, &self.subject.uid, status, written).await
+    }
+
+    /// For an object that only holds settings.
+    pub async fn nothing(&self, written: &mut Written) -> Result<(), Error> {
+        let mut status = self.subject.status();
+        status.conditions = Default::default();
+        ["artifact", "url"].into_iter().for_each(|field| status.set(field, Json::Null));
+        self.write(&status, written).await
+    }
+
+    /// Only a generation that the status says nothing of yet is reported as under way.
+    pub async fn progress(&self, written: &mut Written) -> Result<(), Error> {
+        let mut status = self.subject.status();
+        let described = status.conditions.get(READY).and_then(|ready| ready.observed_generation);
+        if self.subject.is_suspended || described == Some(self.subject.generation) {
+            return Ok(());
+        }
+        status.conditions.remove(STALLED);
+        status.mark(RECONCILING, true, "Progressing", "building artifact");
+        status.mark(READY, None, "Progressing", "building artifact");
+        self.write(&status, written).await
+    }
+
+    pub async fn outcome(&self, fetched: Option<&Fetched>, failure: Option<&Failure>, written: &mut Written) -> Result<(), Error> {
+        let before = self.subject.status();
+        let mut status = before.clone();
+        self.show_artifact(fetched, &mut status);
+        match (failure, fetched) {
+            (Some(failure), _) => show_failure(failure, &mut status),
+            // Its conditions go on describing the generation that was last worked on.
+            (None, _) if self.subject.is_suspended && before.holds(READY) => {}
+            (None, Some(fetched)) => {
+                PASSING.into_iter().for_each(|kind| status.conditions.remove(kind));
+                status.mark(READY, true, fetched.reason, &fetched.message);
+                status.mark(IN_STORAGE, true, fetched.reason, &fetched.message);
+                status.set("observedGeneration", self.subject.generation);
+            }
+            (None, None) => {}
+        }
+        if let Some(token) = self.subject.requested_at().filter(|_| !self.subject.is_suspended) {
+            status.set("lastHandledReconcileAt", token);
+        }
+        self.write(&status, written).await?;
+        self.tell_news(&before, &status).await;
+        Ok(())
+    }
+
+    fn show_artifact(&self, fetched: Option<&Fetched>, status: &mut Status) {
+        let Some(fetched) = fetched else {
+            ["artifact", "url"].into_iter().for_each(|field| status.set(field, Json::Null));
+            return status.conditions.remove(IN_STORAGE);
+        };
+        let mut artifact = self.sources.describe(self.source, &fetched.artifact, status.get("artifact"));
+        if !fetched.metadata.is_empty() {
+            artifact["metadata"] = json!(fetched.metadata);
+        }
+        status.set("artifact", artifact);
+        let alias = alias_of(self.source.kind);
+        status.set("url", alias.map(|alias| format!("{}/{}/{alias}", self.sources.base_url, folder_of(self.source))));
+        for (field, value) in &fetched.observed {
+            let mut value = value.clone();
+            keep_times(&mut value, status.get(field));
+            status.set(field, value);
+        }
+    }
+
+    /// Of a failure or an artifact when it first appears, rather than at every pass.
+    async fn tell_news(&self, before: &Status, after: &Status) {
+        let Some(ready) = after.conditions.get(READY) else { return };
+        let is_known = before.conditions.get(READY).is_some_and(|known| (&known.status, &known.message) == (&ready.status, &ready.message));
+        let is_new = ["revision", "digest"].iter().any(|field| before.get("artifact")[field] != after.get("artifact")[field]);
+        let (severity, reason) = match after.holds(READY) {
+            true if is_new && self.source.kind != SourceKind::HelmChart => (Severity::Normal, "NewArtifact"),
+            true if is_new || !before.holds(READY) => (Severity::Normal, ready.reason.as_str()),
+            false if !is_known => (Severity::Warning, ready.reason.as_str()),
+            _ => return,
+        };
+        self.kind().tell(&self.source.name, &self.subject.uid, severity, reason, &ready.message).await;
+    }
+}
+
+fn show_failure(failure: &Failure, status: &mut Status) {
+    let Failure { condition, reason, message, stalls } = failure;
+    let kept = [*condition, if *stalls { STALLED } else { RECONCILING }];
+    PASSING.into_iter().filter(|kind| !kept.contains(kind)).for_each(|kind| status.conditions.remove(kind));
+    status.mark(READY, false, reason, message);
+    status.mark(condition, true, reason, message);
+    match stalls {
+        true => status.stall(reason, message),
+        false => status.mark(RECONCILING, true, "ProgressingWithRetry", "building artifact"),
+    }
+}
+
+/// In a list of artifacts, those that were there before keep their time.
+fn keep_times(list: &mut Json, before: &Json) {
+    for (index, artifact) in list.as_array_mut().into_iter().flatten().enumerate() {
+        if artifact["digest"].is_string() && artifact["digest"] == before[index]["digest"] {
+            artifact["lastUpdateTime"] = before[index]["lastUpdateTime"].clone();
+        }
+    }
+}

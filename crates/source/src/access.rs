@@ -1,0 +1,107 @@
+//! What it takes to be let in. None of it is `Debug`, so that it cannot reach a message.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use opwright_manifest::MASK;
+use serde::Serialize;
+
+use crate::{Error, Fault, digest_of};
+
+const LONGEST_QUOTE: usize = 300;
+
+#[derive(Clone, Default, Serialize)]
+pub struct Access {
+    pub login: Option<Login>,
+    /// Where to look if a registry wants a login and there is none.
+    pub docker_configs: Vec<PathBuf>,
+    /// Certificates in PEM, trusted besides the system's.
+    pub authorities: String,
+    /// A client's certificate and key in PEM.
+    pub identity: String,
+    pub ssh: Option<SshKey>,
+    /// Whether a registry is spoken to without TLS.
+    pub plain_http: bool,
+    /// For all that is done with it. Without one, only silence is limited.
+    #[serde(skip)]
+    pub deadline: Option<Instant>,
+}
+
+#[derive(Clone, Serialize)]
+pub enum Login {
+    Password {
+        user: String,
+        password: String,
+    },
+    Bearer(String),
+    /// Exchanged for a token by OAuth 2.
+    RefreshToken(String),
+}
+
+#[derive(Clone, Serialize)]
+pub struct SshKey {
+    pub private_key: String,
+    pub passphrase: Option<String>,
+    pub known_hosts: String,
+}
+
+impl Login {
+    /// The value of an `Authorization` header.
+    pub(crate) fn header(&self) -> String {
+        match self {
+            Self::Password { user, password } => format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))),
+            Self::Bearer(token) | Self::RefreshToken(token) => format!("Bearer {}", token.trim()),
+        }
+    }
+
+    pub(crate) fn secret(&self) -> &str {
+        let (Self::Password { password: secret, .. } | Self::Bearer(secret) | Self::RefreshToken(secret)) = self;
+        secret
+    }
+}
+
+impl Access {
+    /// Equal for those who may see the same.
+    pub fn digest(&self) -> String {
+        digest_of(&serde_json::to_vec(self).unwrap_or_default())
+    }
+
+    /// For a host that the credentials are not meant for.
+    pub(crate) fn anonymous(&self) -> Self {
+        Self { authorities: self.authorities.clone(), deadline: self.deadline, ..Self::default() }
+    }
+
+    pub(crate) fn time_left(&self) -> Result<Option<Duration>, Error> {
+        let left = self.deadline.map(|deadline| deadline.checked_duration_since(Instant::now()));
+        left.map(|left| left.ok_or_else(timed_out)).transpose()
+    }
+
+    /// A server's own words, made fit for a message. It may have repeated what it was sent.
+    pub(crate) fn quote(&self, said: &str) -> String {
+        let mut said = said.to_owned();
+        if let Some(login) = &self.login {
+            let header = login.header();
+            let secrets = [header.split_once(' ').unwrap_or_default().1, login.secret().trim()];
+            said = secrets.iter().filter(|secret| !secret.is_empty()).fold(said, |said, secret| said.replace(secret, MASK));
+        }
+        said.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter }).take(LONGEST_QUOTE).collect()
+    }
+}
+
+pub(crate) fn timed_out() -> Error {
+    Fault::Transfer.because("operation timed out")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_cannot_echo_a_login_into_a_message() {
+        let login = Login::Password { user: "u".into(), password: "hunter2".into() };
+        let said = format!("bad\nlogin {} (hunter2)", login.header());
+        let access = Access { login: Some(login), ..Access::default() };
+        assert_eq!(access.quote(&said), format!("bad login Basic {MASK} ({MASK})"));
+    }
+}

@@ -1,0 +1,13 @@
+//! Helm repositories, of both kinds, and the packaging of charts.
+
+mod index;
+mod index_json;
+mod index_yaml;
+mod package;
+mod repository;
+mod user;
+
+pub use index::check_index;
+pub use package::{Package, Supplier, with_metadata};
+pub use repository::{Offer, Repository};
+pub use user::UserRepositories;

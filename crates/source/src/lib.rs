@@ -1,0 +1,25 @@
+//! Fetches from Git, Helm repositories and OCI registries, verifies what comes, and packs it repeatably.
+//!
+//! Everything here blocks. What is large goes through files, so memory does not grow with a source's size.
+
+mod access;
+mod digest;
+mod error;
+pub mod git;
+pub mod helm;
+mod http;
+mod ignore;
+pub mod limits;
+pub mod oci;
+mod scratch;
+mod tree;
+mod versions;
+
+pub use access::{Access, Login, SshKey};
+pub use digest::{Digesting, digest_of};
+pub use error::{Error, Fault};
+pub use http::parse_url;
+pub use reqwest::Url;
+pub use tree::{Tree, clean_path};
+
+type Json = serde_json::Value;

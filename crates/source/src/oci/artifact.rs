@@ -1,0 +1,119 @@
+//! Pulls an artifact: a manifest, and one of its layers.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use opwright_manifest::{items, text};
+use reqwest::header::LINK;
+
+use super::Session;
+use super::session::{json_of, parse_json};
+use crate::digest::{is_digest, verify};
+use crate::http::body;
+use crate::limits::{MAX_RECORD_BYTES, too_large};
+use crate::versions::Range;
+use crate::{Digesting, Error, Fault, Json, digest_of};
+
+const MOST_PAGES_OF_TAGS: usize = 1_000;
+
+pub struct Manifest {
+    pub digest: String,
+    content: Json,
+}
+
+#[derive(Clone, serde::Serialize)]
+pub struct Layer {
+    pub digest: String,
+    size: u64,
+}
+
+impl Manifest {
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        let all = self.content["annotations"].as_object().into_iter().flatten();
+        all.map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
+    }
+
+    /// The first of that media type, or the first of all where none is given.
+    pub fn layer(&self, media_type: &str) -> Result<Layer, Error> {
+        let found = items(&self.content["layers"]).iter().find(|layer| media_type.is_empty() || layer["mediaType"] == media_type);
+        let found = found.ok_or_else(|| match media_type {
+            "" => Fault::Content.because("the artifact has no layers"),
+            _ => Fault::Content.because(format_args!("the artifact has no layer of the type {media_type}")),
+        })?;
+        let digest = Some(text(&found["digest"])).filter(|digest| is_digest(digest));
+        let digest = digest.ok_or_else(|| Fault::Content.because("the layer has no SHA-256 digest"))?.to_owned();
+        Ok(Layer { digest, size: found["size"].as_u64().unwrap_or(0) })
+    }
+}
+
+impl Session {
+    fn name(&self) -> String {
+        format!("oci://{}/{}", self.place.registry, self.place.repository)
+    }
+
+    /// By a tag or a digest. Of an index, that of its first entry, under the index's digest.
+    pub fn manifest(&mut self, version: &str) -> Result<Manifest, Error> {
+        let mut read = || {
+            let mut manifest = self.verified_manifest(&version.replace('+', "_"))?;
+            if let Some(first) = manifest.content["manifests"][0]["digest"].as_str() {
+                manifest.content = self.verified_manifest(first)?.content;
+            }
+            Ok(manifest)
+        };
+        let mark = if version.contains(':') { '@' } else { ':' };
+        read().map_err(|error: Error| error.about(format_args!("{}{mark}{version}", self.name())))
+    }
+
+    fn verified_manifest(&mut self, version: &str) -> Result<Manifest, Error> {
+        let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+        let is_tag = version.starts_with(is_word) && version.chars().all(|letter| is_word(letter) || ".-".contains(letter));
+        if !is_tag && !is_digest(version) {
+            return Err(Fault::Reference.because("neither a tag nor a SHA-256 digest"));
+        }
+        let bytes = self.download(&format!("manifests/{version}"), MAX_RECORD_BYTES)?;
+        let digest = digest_of(&bytes);
+        if !is_tag {
+            verify(&digest, version)?;
+        }
+        Ok(Manifest { digest, content: parse_json(&bytes)? })
+    }
+
+    /// The highest tag in a range of versions, among those that a regular expression finds.
+    pub fn highest_tag(&mut self, range: &str, filter: &str) -> Result<String, Error> {
+        self.search_tags(range, filter).map_err(|error| error.about(self.name()))
+    }
+
+    fn search_tags(&mut self, range_text: &str, filter: &str) -> Result<String, Error> {
+        let range = Range::parse(range_text)?;
+        let filter = regex::Regex::new(filter).map_err(|_| Fault::Reference.because("the filter is not a regular expression"))?;
+        let (mut page, mut best) = (self.url("tags/list")?, None);
+        for _ in 0..MOST_PAGES_OF_TAGS {
+            let answer = self.get(&page)?;
+            let link = answer.headers().get(LINK).and_then(|link| link.to_str().ok()).filter(|link| link.contains("next"));
+            let next = link.and_then(|link| page.join(link.split_once('<')?.1.split_once('>')?.0).ok());
+            for tag in items(&json_of(answer)?["tags"]).iter().map(text).filter(|tag| filter.is_match(tag)) {
+                // A tag cannot hold the `+` of a version.
+                best = best.max(range.admit_tag(&tag.replace('_', "+")).map(|version| (version, tag.to_owned())));
+            }
+            match (next, &best) {
+                (Some(next), _) => page = next,
+                (None, Some((_, tag))) => return Ok(tag.clone()),
+                (None, None) => return Err(Fault::Reference.because(format_args!("no tag is in the range {range_text:?}"))),
+            }
+        }
+        Err(Fault::Content.because(format_args!("over the limit of {MOST_PAGES_OF_TAGS} pages of tags")))
+    }
+
+    /// If this fails, what was written must not be used.
+    pub fn copy_layer(&mut self, layer: &Layer, limit: u64, out: impl Write) -> Result<(), Error> {
+        let copy = || {
+            if layer.size > limit {
+                return Err(too_large("the layer", limit));
+            }
+            let (answer, mut out) = (self.get(&self.url(&format!("blobs/{}", layer.digest))?)?, Digesting::new(out));
+            io::copy(&mut body(answer, "the layer", limit)?, &mut out)?;
+            verify(&out.finish()?, &layer.digest)
+        };
+        copy().map_err(|error| error.about(self.name()))
+    }
+}

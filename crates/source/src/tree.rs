@@ -1,0 +1,256 @@
+//! Regular files by path, on their way from a source to an archive. Links are left out.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use opwright_chart::limits::{MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_PATH_BYTES};
+use opwright_chart::{Files, HelmIgnore};
+
+use crate::ignore::Rules;
+use crate::limits::{Limited, MAX_FILES, MAX_RECORD_BYTES, MAX_UNPACKED_BYTES, too_large};
+use crate::scratch::{Piece, Scratch};
+use crate::{Error, Fault};
+
+const IGNORE_FILE: &str = ".sourceignore";
+
+#[derive(Default)]
+pub struct Tree {
+    files: BTreeMap<String, Entry>,
+    /// Entries of any kind that were met, and their bytes. One stored content can stand at any number of paths.
+    count: usize,
+    bytes: u64,
+}
+
+#[derive(Clone)]
+struct Entry {
+    content: Piece,
+    is_executable: bool,
+}
+
+/// A path from the root, without `.`, `..` and spare slashes; none if it leaves the root.
+pub fn clean_path(path: &str) -> Option<String> {
+    let mut kept = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(kept.pop()?),
+            _ => kept.push(part),
+        }
+    }
+    Some(kept.join("/"))
+}
+
+fn inside(path: &str) -> Result<String, Error> {
+    clean_path(path).ok_or_else(|| Fault::Reference.because(format_args!("the path {path:?} lies outside the source")))
+}
+
+/// What is left of `path` below `folder`; nothing, for `folder` itself.
+fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder)?;
+    if folder.is_empty() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+impl Tree {
+    /// Reads a gzipped tar archive. `scratch` is a folder for temporary files.
+    pub fn unpack(compressed: impl Read, scratch: &Path) -> Result<Self, Error> {
+        // The tar reader's own messages quote the broken header.
+        let damaged = |error: io::Error| match Error::from(error) {
+            error if error.fault == Fault::Content => error,
+            _ => Fault::Content.because("not a gzipped tar archive, or a damaged one"),
+        };
+        let (mut tree, mut scratch) = (Self::default(), Scratch::new(scratch)?);
+        let unpacked = Limited::new(MultiGzDecoder::new(compressed), "the unpacked files", MAX_UNPACKED_BYTES);
+        let mut archive = tar::Archive::new(unpacked);
+        // Raw, because the tar reader would hold a long name of any size in memory.
+        let mut long_name = None;
+        for entry in archive.entries().map_err(damaged)?.raw(true) {
+            let entry = entry.map_err(damaged)?;
+            let kind = entry.header().entry_type();
+            if kind.is_gnu_longname() || kind.is_pax_local_extensions() {
+                let record = Limited::new(entry, "an entry's header", MAX_RECORD_BYTES).whole()?;
+                long_name = name_in(&record, kind.is_gnu_longname()).or(long_name);
+                continue;
+            }
+            let name = long_name.take().unwrap_or_else(|| String::from_utf8_lossy(&entry.path_bytes()).into_owned());
+            tree.meet(&name, entry.size())?;
+            let escapes = || Fault::Content.because(format_args!("the entry {name:?} lies outside the archive"));
+            let path = clean_path(&name).filter(|_| !name.starts_with('/')).ok_or_else(escapes)?;
+            if kind.is_file() && !path.is_empty() && !name.ends_with('/') {
+                let (size, is_executable) = (entry.size(), entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0));
+                let content = scratch.copy(entry)?;
+                if content.length != size {
+                    return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
+                }
+                tree.insert(path, content, is_executable);
+            }
+        }
+        Ok(tree)
+    }
+
+    /// Counts an entry against the limits.
+    pub(crate) fn meet(&mut self, path: &str, size: u64) -> Result<(), Error> {
+        self.count += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        if self.count > MAX_FILES {
+            let limit = format!("over the file count limit: a source may have {MAX_FILES} files and folders");
+            return Err(Fault::Content.because(limit));
+        }
+        if path.len() > MAX_PATH_BYTES {
+            return Err(too_large("a path", MAX_PATH_BYTES as u64));
+        }
+        if self.bytes > MAX_UNPACKED_BYTES { Err(too_large("the unpacked files", MAX_UNPACKED_BYTES)) } else { Ok(()) }
+    }
+
+    pub(crate) fn insert(&mut self, path: String, content: Piece, is_executable: bool) {
+        self.files.insert(path, Entry { content, is_executable });
+    }
+
+    /// A file's content, if it is there and no larger than `limit`.
+    pub fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+        let read = |entry: &Entry| Limited::new(entry.content.clone(), "the file", limit).whole();
+        self.files.get(&inside(path)?).map(read).transpose().map_err(|error| error.about(path))
+    }
+
+    /// The files of a chart's folder that its `.helmignore` leaves, or those of a chart's archive.
+    pub fn chart(&self, path: &str) -> Result<Files, Error> {
+        let folder = inside(path)?;
+        if let Some(archive) = self.files.get(&folder) {
+            return Ok(opwright_chart::read_archive(path, archive.content.clone())?);
+        }
+        if !self.files.contains_key(&inside(&format!("{folder}/Chart.yaml"))?) {
+            return Err(Fault::Reference.because(format_args!("the source has no chart at {path:?}")));
+        }
+        let rules_path = format!("{folder}/.helmignore");
+        let rules = self.read(&rules_path, MAX_RECORD_BYTES)?.unwrap_or_default();
+        let rules = HelmIgnore::parse(&rules_path, &String::from_utf8_lossy(&rules))?;
+        let (mut files, mut bytes) = (Files::new(), 0);
+        for (path, entry) in &self.files {
+            let Some(relative) = within(&folder, path).filter(|relative| rules.leaves(relative)) else { continue };
+            bytes += entry.content.length;
+            if bytes > MAX_CHART_BYTES as u64 {
+                return Err(too_large("a chart", MAX_CHART_BYTES as u64));
+            }
+            files.extend(self.read(path, MAX_FILE_BYTES as u64)?.map(|content| (relative.to_owned(), content)));
+        }
+        Ok(files)
+    }
+
+    /// Drops what lies in none of these folders.
+    pub fn keep_only(&mut self, folders: &[String]) -> Result<(), Error> {
+        let folders = folders.iter().map(|folder| inside(folder)).collect::<Result<Vec<_>, _>>()?;
+        self.files.retain(|path, _| folders.iter().any(|folder| within(folder, path).is_some()));
+        Ok(())
+    }
+
+    /// Puts the file or folder `from` of another tree at `to`.
+    pub fn graft(&mut self, other: &Self, from: &str, to: &str) -> Result<(), Error> {
+        let (folder, to, count) = (inside(from)?, inside(to)?, self.count);
+        for (path, entry) in &other.files {
+            if let Some(relative) = within(&folder, path) {
+                let path = Some(inside(&format!("{to}/{relative}"))?).filter(|path| !path.is_empty());
+                let path = path.unwrap_or_else(|| folder.rsplit('/').next().unwrap_or_default().to_owned());
+                self.meet(&path, entry.content.length)?;
+                self.files.insert(path, entry.clone());
+            }
+        }
+        match self.count == count && !folder.is_empty() {
+            true => Err(Fault::Reference.because(format_args!("there is nothing at {from:?}"))),
+            false => Ok(()),
+        }
+    }
+
+    /// Applies the `.sourceignore` files, and then `last_word`.
+    pub fn ignore(&mut self, last_word: &str) -> Result<(), Error> {
+        let mut rule_files: Vec<_> = self.files.iter().filter(|(path, _)| path.rsplit('/').next() == Some(IGNORE_FILE)).collect();
+        rule_files.sort_by_key(|(path, _)| path.len());
+        let mut rules = Rules::default();
+        for (path, entry) in rule_files {
+            let text = entry.content.record("a file of ignore rules")?;
+            rules.add(path.trim_end_matches(IGNORE_FILE), &String::from_utf8_lossy(&text))?;
+        }
+        rules.add("", last_word)?;
+        let rules = rules.with_defaults()?;
+        self.files.retain(|path, _| !rules.ignores(path));
+        Ok(())
+    }
+
+    /// Writes a gzipped tar archive, whose bytes depend on nothing but the files.
+    pub fn pack(&self, out: impl Write) -> Result<(), Error> {
+        let entries = self.files.iter();
+        pack(entries.map(|(path, file)| (path.clone(), file.is_executable, file.content.length, file.content.clone())), out)
+    }
+}
+
+/// The path that a GNU or PAX header gives to the next entry.
+fn name_in(record: &[u8], is_gnu: bool) -> Option<String> {
+    let mut fields = tar::PaxExtensions::new(record).map_while(Result::ok);
+    let name = match is_gnu {
+        true => record.split(|byte| *byte == 0).next()?,
+        false => fields.find(|field| field.key_bytes() == b"path")?.value_bytes(),
+    };
+    Some(String::from_utf8_lossy(name).into_owned())
+}
+
+/// Each entry is a path, whether it is executable, its size and its content.
+pub(crate) fn pack(entries: impl Iterator<Item = (String, bool, u64, impl Read)>, out: impl Write) -> Result<(), Error> {
+    let mut archive = tar::Builder::new(GzEncoder::new(out, Compression::default()));
+    for (path, is_executable, size, content) in entries {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_mode(if is_executable { 0o755 } else { 0o644 });
+        header.set_size(size);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, path, content)?;
+    }
+    archive.into_inner()?.finish()?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree_of(files: &[(&str, &str)]) -> Tree {
+        let mut archive = Vec::new();
+        let entries = files.iter().map(|(path, text)| (path.to_string(), false, text.len() as u64, text.as_bytes()));
+        pack(entries, &mut archive).unwrap();
+        Tree::unpack(&archive[..], &std::env::temp_dir()).unwrap()
+    }
+
+    fn paths(tree: &Tree) -> Vec<&str> {
+        tree.files.keys().map(String::as_str).collect()
+    }
+
+    #[test]
+    fn the_same_files_give_the_same_bytes_in_any_order() {
+        let long = "folder/".repeat(30) + "file";
+        let packed = |files: &[(&str, &str)]| {
+            let (tree, mut bytes) = (tree_of(files), Vec::new());
+            assert_eq!(paths(&tree), ["a", &long]);
+            tree.pack(&mut bytes).unwrap();
+            bytes
+        };
+        assert_eq!(packed(&[("a", "1"), (&long, "2")]), packed(&[(&long, "2"), ("a", "1")]));
+    }
+
+    #[test]
+    fn a_graft_takes_a_folder_or_a_file_and_cannot_leave_the_tree() {
+        let (mut tree, other) = (Tree::default(), tree_of(&[("a/b", ""), ("ab", "")]));
+        tree.graft(&other, "./a/", "x").unwrap();
+        tree.graft(&other, "ab", "y/z").unwrap();
+        assert_eq!(paths(&tree), ["x/b", "y/z"]);
+        assert!(tree.graft(&other, "a", "../x").is_err() && tree.graft(&other, "none", "x").is_err());
+    }
+
+    #[test]
+    fn deeper_ignore_files_and_then_the_spec_have_the_last_word() {
+        let mut tree = tree_of(&[(".sourceignore", "*.md\n.s*"), ("a.md", ""), ("b.md", ""), ("d/.sourceignore", "!c.md"), ("d/c.md", ""), ("c.md", "")]);
+        tree.ignore("!/b.md").unwrap();
+        assert_eq!(paths(&tree), ["b.md", "d/c.md"]);
+    }
+}
