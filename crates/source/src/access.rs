@@ -50,7 +50,9 @@ impl Login {
     /// The value of an `Authorization` header.
     pub(crate) fn header(&self) -> String {
         match self {
-            Self::Password { user, password } => format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))),
+            Self::Password { user, password } => {
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+            }
             Self::Bearer(token) | Self::RefreshToken(token) => format!("Bearer {}", token.trim()),
         }
     }
@@ -83,7 +85,10 @@ impl Access {
         if let Some(login) = &self.login {
             let header = login.header();
             let secrets = [header.split_once(' ').unwrap_or_default().1, login.secret().trim()];
-            said = secrets.iter().filter(|secret| !secret.is_empty()).fold(said, |said, secret| said.replace(secret, MASK));
+            said = secrets
+                .iter()
+                .filter(|secret| !secret.is_empty())
+                .fold(said, |said, secret| said.replace(secret, MASK));
         }
         said.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter }).take(LONGEST_QUOTE).collect()
     }

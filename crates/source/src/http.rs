@@ -23,7 +23,9 @@ const MOST_CLIENTS: usize = 8;
 pub fn parse_url(text: &str, schemes: &[&str]) -> Result<Url, Error> {
     let url = Url::parse(text.trim()).map_err(|error| Fault::Address.because(format_args!("invalid URL: {error}")))?;
     if !schemes.contains(&url.scheme()) || url.host_str().is_none_or(str::is_empty) {
-        return Err(Fault::Address.because(format_args!("the URL must start with {}:// and a host", schemes.join(":// or "))));
+        return Err(
+            Fault::Address.because(format_args!("the URL must start with {}:// and a host", schemes.join(":// or ")))
+        );
     }
     Ok(url)
 }
@@ -163,7 +165,8 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
         return Err(Fault::Login.because("the certificate authority is not a certificate in PEM"));
     }
     let identity = Some(access.identity.as_bytes()).filter(|pem| !pem.is_empty()).map(Identity::from_pem).transpose();
-    let identity = identity.map_err(|_| Fault::Login.because("the client's certificate and key are not both in PEM"))?;
+    let identity =
+        identity.map_err(|_| Fault::Login.because("the client's certificate and key are not both in PEM"))?;
     let build = |roots: Vec<Certificate>| {
         let builder = Client::builder()
             .user_agent(concat!("opwright/", env!("CARGO_PKG_VERSION")))

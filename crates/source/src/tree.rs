@@ -165,7 +165,8 @@ impl Tree {
 
     /// Applies the `.sourceignore` files, and then `last_word`.
     pub fn ignore(&mut self, last_word: &str) -> Result<(), Error> {
-        let mut rule_files: Vec<_> = self.files.iter().filter(|(path, _)| path.rsplit('/').next() == Some(IGNORE_FILE)).collect();
+        let mut rule_files: Vec<_> =
+            self.files.iter().filter(|(path, _)| path.rsplit('/').next() == Some(IGNORE_FILE)).collect();
         rule_files.sort_by_key(|(path, _)| path.len());
         let mut rules = Rules::default();
         for (path, entry) in rule_files {
@@ -181,7 +182,10 @@ impl Tree {
     /// Writes a gzipped tar archive, whose bytes depend on nothing but the files.
     pub fn pack(&self, out: impl Write) -> Result<(), Error> {
         let entries = self.files.iter();
-        pack(entries.map(|(path, file)| (path.clone(), file.is_executable, file.content.length, file.content.clone())), out)
+        pack(
+            entries.map(|(path, file)| (path.clone(), file.is_executable, file.content.length, file.content.clone())),
+            out,
+        )
     }
 }
 
@@ -196,7 +200,10 @@ fn name_in(record: &[u8], is_gnu: bool) -> Option<String> {
 }
 
 /// Each entry is a path, whether it is executable, its size and its content.
-pub(crate) fn pack(entries: impl Iterator<Item = (String, bool, u64, impl Read)>, out: impl Write) -> Result<(), Error> {
+pub(crate) fn pack(
+    entries: impl Iterator<Item = (String, bool, u64, impl Read)>,
+    out: impl Write,
+) -> Result<(), Error> {
     let mut archive = tar::Builder::new(GzEncoder::new(out, Compression::default()));
     for (path, is_executable, size, content) in entries {
         let mut header = tar::Header::new_gnu();
@@ -249,7 +256,14 @@ mod tests {
 
     #[test]
     fn deeper_ignore_files_and_then_the_spec_have_the_last_word() {
-        let mut tree = tree_of(&[(".sourceignore", "*.md\n.s*"), ("a.md", ""), ("b.md", ""), ("d/.sourceignore", "!c.md"), ("d/c.md", ""), ("c.md", "")]);
+        let mut tree = tree_of(&[
+            (".sourceignore", "*.md\n.s*"),
+            ("a.md", ""),
+            ("b.md", ""),
+            ("d/.sourceignore", "!c.md"),
+            ("d/c.md", ""),
+            ("c.md", ""),
+        ]);
         tree.ignore("!/b.md").unwrap();
         assert_eq!(paths(&tree), ["b.md", "d/c.md"]);
     }

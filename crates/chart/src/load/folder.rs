@@ -20,7 +20,8 @@ pub(super) fn read(root: &Path, loader: &mut Loader) -> Result<Vec<File>, Error>
         let data = fs::File::open(&rules_path).and_then(|file| loader.read_data(file));
         rules_text = data.map_err(|error| Error::new(rules_path.display(), error))?.to_string();
     }
-    let mut walk = Walk { rules: HelmIgnore::parse(&rules_path.to_string_lossy(), &rules_text)?, loader, files: Vec::new() };
+    let mut walk =
+        Walk { rules: HelmIgnore::parse(&rules_path.to_string_lossy(), &rules_text)?, loader, files: Vec::new() };
     walk.folder(root, "")?;
     Ok(walk.files)
 }

@@ -48,7 +48,8 @@ pub(crate) fn from_counted_files(origin: &str, files: &Files) -> Result<Chart, E
     let (mut loader, mut read) = (Loader::default(), Vec::new());
     for (path, content) in files {
         loader.count_entry(path).map_err(|limit| Error::new(origin, limit))?;
-        let data = loader.read_data(&content[..]).map_err(|error| Error::new(format_args!("{origin}/{path}"), error))?;
+        let data =
+            loader.read_data(&content[..]).map_err(|error| Error::new(format_args!("{origin}/{path}"), error))?;
         read.push(File { path: path.clone(), data });
     }
     loader.assemble(origin, read, 0)

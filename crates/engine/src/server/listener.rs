@@ -8,8 +8,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response};
 use http::request::Parts;
+use http::{Request, Response};
 use hyper::body::{Body, Incoming};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -36,7 +36,11 @@ pub(super) struct Listener {
 }
 
 /// Serves plain HTTP, with time for large answers. Returns where, unless `address` turns it off.
-pub async fn serve_downloads<A, F, B>(what: &'static str, address: &str, answer: A) -> Result<Option<SocketAddr>, ServeError>
+pub async fn serve_downloads<A, F, B>(
+    what: &'static str,
+    address: &str,
+    answer: A,
+) -> Result<Option<SocketAddr>, ServeError>
 where
     A: Fn(Parts) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
@@ -51,7 +55,9 @@ impl Listener {
         if matches!(address, "" | "0") {
             return Ok(None);
         }
-        let bound = bind_socket(address).await.and_then(|socket| Ok(Self { address: socket.local_addr()?, socket, age: CONNECTION_AGE }));
+        let bound = bind_socket(address)
+            .await
+            .and_then(|socket| Ok(Self { address: socket.local_addr()?, socket, age: CONNECTION_AGE }));
         let listener = bound.map_err(|source| ServeError::Bind { what, address: address.to_owned(), source })?;
         tracing::info!(address = %listener.address, "serving {what}");
         Ok(Some(listener))

@@ -56,7 +56,13 @@ impl Board {
     }
 
     /// Returns when to post again, so that a superseded artifact goes.
-    pub fn post(&self, source: &SourceRef, subject: &Subject, state: SourceState, artifact: Option<Arc<Artifact>>) -> Option<Instant> {
+    pub fn post(
+        &self,
+        source: &SourceRef,
+        subject: &Subject,
+        state: SourceState,
+        artifact: Option<Arc<Artifact>>,
+    ) -> Option<Instant> {
         let mut notices = lock(&self.notices);
         let before = notices.remove(source).filter(|before| before.uid == subject.uid);
         let is_news = before.as_ref().is_none_or(|before| {

@@ -50,7 +50,9 @@ impl Sources {
 /// The digest joins the version, so that a tag that is pushed again makes an upgrade.
 fn version_in_registry(version: &str, revision: &str, digest: &str) -> Result<String, String> {
     let tag = revision.split_once('@').map(|(tag, _)| tag.replace('_', "+")).unwrap_or_default();
-    if tag.split('.').count() >= 3 && Version::parse(&tag).is_ok_and(|tagged| Version::parse(version).ok() != Some(tagged)) {
+    if tag.split('.').count() >= 3
+        && Version::parse(&tag).is_ok_and(|tagged| Version::parse(version).ok() != Some(tagged))
+    {
         return Err(format!("the tag {tag} holds a chart of the version {version}"));
     }
     Ok(with_metadata(version, &digest["sha256:".len()..][..12]))

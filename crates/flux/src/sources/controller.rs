@@ -92,7 +92,8 @@ impl<S: Spec> Controller<S> {
 
         let inputs = spec.as_ref().map(|spec| spec.inputs(&source.name.namespace)).unwrap_or_default();
         if !memo.inputs.iter().map(|following| &following.source).eq(&inputs) {
-            memo.inputs = inputs.iter().map(|input| self.sources.follow(input, self.kind.queue.waker(&source.name))).collect();
+            memo.inputs =
+                inputs.iter().map(|input| self.sources.follow(input, self.kind.queue.waker(&source.name))).collect();
         }
         let marks: Vec<_> = inputs.iter().map(|input| self.mark_of(input)).collect();
         let asked = Fingerprint::of(&(subject.generation, subject.requested_at(), &marks));
@@ -136,7 +137,11 @@ impl<S: Spec> Controller<S> {
             _ => String::new(),
         };
         let subject = subject.as_ref().map(|subject| (&subject.uid, subject.generation, subject.is_deleting));
-        Some(Fingerprint::of(&(subject, artifact.as_ref().map(|artifact| (&artifact.revision, &artifact.digest)), trouble)))
+        Some(Fingerprint::of(&(
+            subject,
+            artifact.as_ref().map(|artifact| (&artifact.revision, &artifact.digest)),
+            trouble,
+        )))
     }
 
     async fn fetch(&self, spec: S, report: &Report<'_>, memo: &mut Memo) -> Result<Fetched, Failure> {
@@ -163,7 +168,8 @@ impl<S: Spec> Controller<S> {
         let (outcome, steps) = ended.map_err(|_| Failure::new(FETCH_FAILED, "Failed", "the fetch ended in a panic"))?;
         let fetched = outcome?;
         if let Some(lost) = pinned.filter(|lost| *lost != fetched.artifact.revision) {
-            let message = format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");
+            let message =
+                format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");
             return Err(Failure::new(FETCH_FAILED, "Suspended", message).stalling());
         }
         memo.steps = steps;
@@ -174,7 +180,10 @@ impl<S: Spec> Controller<S> {
 /// A suspended source is fetched only to bring back the artifact that a restart has lost.
 fn is_at_rest(subject: &Subject, memo: &mut Memo) -> bool {
     memo.lost_revision = match subject.is_suspended && memo.fetched.is_none() {
-        true => memo.lost_revision.take().or_else(|| subject.status().get("artifact")["revision"].as_str().map(str::to_owned)),
+        true => memo
+            .lost_revision
+            .take()
+            .or_else(|| subject.status().get("artifact")["revision"].as_str().map(str::to_owned)),
         false => None,
     };
     subject.is_suspended && memo.lost_revision.is_none()

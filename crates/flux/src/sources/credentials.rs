@@ -27,12 +27,16 @@ fn unusable(message: impl Display) -> Failure {
 
 impl Work {
     fn existing(&self, kind: &str, name: &str) -> Result<Json, Failure> {
-        self.read(kind, name)?.ok_or_else(|| unusable(format_args!("the {kind} '{}/{name}' does not exist", self.namespace)))
+        self.read(kind, name)?
+            .ok_or_else(|| unusable(format_args!("the {kind} '{}/{name}' does not exist", self.namespace)))
     }
 
     pub fn secret(&self, reference: Option<&Named>) -> Result<Option<Secret>, Failure> {
         let Some(Named { name }) = reference.filter(|reference| !reference.name.is_empty()) else { return Ok(None) };
-        Ok(Some(Secret { name: format!("{}/{name}", self.namespace), data: self.existing("Secret", name)?["data"].take() }))
+        Ok(Some(Secret {
+            name: format!("{}/{name}", self.namespace),
+            data: self.existing("Secret", name)?["data"].take(),
+        }))
     }
 
     /// The first login for a registry among a ServiceAccount's pull secrets.
@@ -71,8 +75,11 @@ impl Secret {
     }
 
     pub fn registry_login(&self, registry: &str) -> Result<Option<Login>, Failure> {
-        let Some(config) = self.get(".dockerconfigjson").or_else(|| self.get(".dockercfg")) else { return self.login() };
-        let config: Json = serde_json::from_str(&config).map_err(|_| self.lacks("valid JSON in its Docker configuration"))?;
+        let Some(config) = self.get(".dockerconfigjson").or_else(|| self.get(".dockercfg")) else {
+            return self.login();
+        };
+        let config: Json =
+            serde_json::from_str(&config).map_err(|_| self.lacks("valid JSON in its Docker configuration"))?;
         Ok(login_in(config.get("auths").unwrap_or(&config), registry))
     }
 

@@ -74,9 +74,11 @@ impl Spec for GitRepository {
     fn check_inputs(&self, sources: &Sources, name: &Name) -> Result<(), Failure> {
         let (mut paths, mut seen) = (vec![vec![name.name.clone()]], HashSet::new());
         while let Some(path) = paths.pop() {
-            let subject = path.last().and_then(|last| sources.kind(Self::KIND).subject(&Name::new(&name.namespace, last)));
+            let subject =
+                path.last().and_then(|last| sources.kind(Self::KIND).subject(&Name::new(&name.namespace, last)));
             for include in subject.and_then(|subject| subject.spec::<Self>().ok()).unwrap_or_default().include {
-                let (next, longer) = (&include.repository.name, [&path[..], std::slice::from_ref(&include.repository.name)].concat());
+                let (next, longer) =
+                    (&include.repository.name, [&path[..], std::slice::from_ref(&include.repository.name)].concat());
                 if *next == name.name {
                     let message = format!("the includes form a cycle: {}", longer.join(" -> "));
                     return Err(Failure::new(INCLUDE_UNAVAILABLE, "IncludeCycle", message).stalling());
@@ -103,12 +105,15 @@ impl Spec for GitRepository {
         let digests: Vec<_> = included.iter().map(|artifact| &artifact.digest).collect();
         let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, digests);
         let blob = work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
-            let tree = repository.check_out(&commit, self.recurse_submodules, &work.sources.storage.folder).map_err(&failed)?;
+            let tree = repository
+                .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
+                .map_err(&failed)?;
             let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
             work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
         })?;
 
-        let described = inputs.iter().zip(&included).map(|(input, artifact)| work.sources.describe(input, artifact, &Json::Null));
+        let described =
+            inputs.iter().zip(&included).map(|(input, artifact)| work.sources.describe(input, artifact, &Json::Null));
         let unless_empty = |list: Json| if list == json!([]) { Json::Null } else { list };
         let observed = vec![
             ("observedIgnore", json!(self.ignore)),

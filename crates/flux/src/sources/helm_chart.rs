@@ -73,8 +73,10 @@ impl Spec for HelmChart {
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
         let source = work.source(SourceKind::named(&self.source_ref.kind).unwrap_or(Self::KIND), &self.source_ref.name);
         let subject = work.sources.kind(source.kind).subject(&source.name).filter(|subject| !subject.is_deleting);
-        let subject = subject.ok_or_else(|| Failure::new(FETCH_FAILED, "SourceUnavailable", format_args!("{source} does not exist")))?;
-        let artifact = || work.artifact_of(&source).map_err(|cause| Failure::new(FETCH_FAILED, "NoSourceArtifact", cause));
+        let subject = subject
+            .ok_or_else(|| Failure::new(FETCH_FAILED, "SourceUnavailable", format_args!("{source} does not exist")))?;
+        let artifact =
+            || work.artifact_of(&source).map_err(|cause| Failure::new(FETCH_FAILED, "NoSourceArtifact", cause));
         if source.kind == SourceKind::GitRepository {
             return self.package_commit(&*artifact()?, work);
         }
@@ -115,12 +117,16 @@ impl HelmChart {
             return Ok(pulled);
         }
         let version = with_metadata(&pulled.version, &work.generation.to_string());
-        work.once(("values", &pulled.blob.digest, &version, self.values_files(), self.ignore_missing_values_files), || {
-            let archive = std::fs::read(pulled.blob.path()).map_err(|error| not_packaged(error.into()))?;
-            let package = Package::unpack(&self.chart, &archive).map_err(not_packaged)?;
-            let values = self.read_values(|path| Ok(clean_path(path).and_then(|path| package.file(&path)).map(Vec::from)))?;
-            store(package, &version, &values, work)
-        })
+        work.once(
+            ("values", &pulled.blob.digest, &version, self.values_files(), self.ignore_missing_values_files),
+            || {
+                let archive = std::fs::read(pulled.blob.path()).map_err(|error| not_packaged(error.into()))?;
+                let package = Package::unpack(&self.chart, &archive).map_err(not_packaged)?;
+                let values =
+                    self.read_values(|path| Ok(clean_path(path).and_then(|path| package.file(&path)).map(Vec::from)))?;
+                store(package, &version, &values, work)
+            },
+        )
     }
 
     fn package_commit(&self, commit: &Artifact, work: &Work) -> Result<Fetched, Failure> {
@@ -128,26 +134,35 @@ impl HelmChart {
         let open = || {
             let tree = (*tree).as_ref().map_err(|error| not_packaged(error.clone()))?;
             let package = tree.chart(&self.chart).and_then(|files| Package::new(&self.chart, files));
-            Ok((tree, package.map_err(|error| if error.fault == Fault::Reference { bad_reference(error) } else { not_packaged(error) })?))
+            Ok((
+                tree,
+                package.map_err(|error| {
+                    if error.fault == Fault::Reference { bad_reference(error) } else { not_packaged(error) }
+                })?,
+            ))
         };
         let (name, mut version, is_whole) = work.once(("description", &commit.digest, &self.chart), || {
             open().map(|(_, package)| (package.name.clone(), package.version.clone(), package.is_whole()))
         })?;
         let short_id = commit.revision.rsplit(':').next().and_then(|id| id.get(..12)).map(str::to_owned);
         let generation = (!self.values_files().is_empty()).then(|| work.generation.to_string());
-        let metadata: Vec<_> = short_id.filter(|_| self.reconcile_strategy == "Revision").into_iter().chain(generation).collect();
+        let metadata: Vec<_> =
+            short_id.filter(|_| self.reconcile_strategy == "Revision").into_iter().chain(generation).collect();
         if !metadata.is_empty() {
             version = with_metadata(&version, &metadata.join("."));
         }
         // A commit that leaves the version alone leaves the chart alone.
-        if let Some(mut current) = work.current.clone().filter(|current| current.artifact.revision == version && current.observed.contains(&("observedChartName", json!(name)))) {
+        if let Some(mut current) = work.current.clone().filter(|current| {
+            current.artifact.revision == version && current.observed.contains(&("observedChartName", json!(name)))
+        }) {
             current.observed.retain(|(field, _)| *field != SOURCE_REVISION);
             current.observed.push((SOURCE_REVISION, json!(commit.revision)));
             return Ok(current);
         }
 
         // Dependencies are fetched with the credentials of the namespace.
-        let (values, namespace) = ((self.values_files(), self.ignore_missing_values_files), (!is_whole).then_some(&work.namespace));
+        let (values, namespace) =
+            ((self.values_files(), self.ignore_missing_values_files), (!is_whole).then_some(&work.namespace));
         let built = work.once(("package", &commit.digest, &self.chart, &version, values, namespace), || {
             let (tree, mut package) = open()?;
             let completed = package.complete(&mut Dependencies { tree, work });
@@ -163,7 +178,9 @@ impl HelmChart {
             match read(path).map_err(bad_values)? {
                 Some(content) => found.push((path.clone(), content)),
                 None if self.ignore_missing_values_files => {}
-                None => return Err(bad_values(Fault::Reference.because(format_args!("there is no values file {path:?}")))),
+                None => {
+                    return Err(bad_values(Fault::Reference.because(format_args!("there is no values file {path:?}"))));
+                }
             }
         }
         Ok(found)
@@ -197,7 +214,8 @@ fn not_packaged(error: Error) -> Failure {
 impl Built {
     fn fetched(self, source_revision: Option<&str>) -> Fetched {
         let Self { name, version, blob, is_packaged, values_files } = self;
-        let (reason, verb) = if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
+        let (reason, verb) =
+            if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
         let mut message = format!("{verb} '{name}' chart with version '{version}'");
         if !values_files.is_empty() {
             message += &format!(" and merged values files [{}]", values_files.join(" "));
@@ -231,6 +249,10 @@ impl Supplier for Dependencies<'_> {
         let mut described = subjects.iter().filter_map(|subject| subject.spec::<HelmRepository>().ok());
         let described = described.find(|known| known.url.trim_end_matches('/') == url.trim_end_matches('/'));
         let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(self.work);
-        repository.map_err(|failure| Fault::Login.because(failure.message))?.pull(chart, range, &self.work.sources.storage.folder)
+        repository.map_err(|failure| Fault::Login.because(failure.message))?.pull(
+            chart,
+            range,
+            &self.work.sources.storage.folder,
+        )
     }
 }

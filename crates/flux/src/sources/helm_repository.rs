@@ -36,7 +36,8 @@ impl Spec for HelmRepository {
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
         let repository = self.open(work)?;
         let index = work.sources.storage.keep(|out| repository.copy_index(out)).map_err(Failure::of_fetch("Failed"))?;
-        work.once(("index", &index.digest), || check_index(&index.open()?)).map_err(Failure::of_fetch("IndexationFailed"))?;
+        work.once(("index", &index.digest), || check_index(&index.open()?))
+            .map_err(Failure::of_fetch("IndexationFailed"))?;
         let file_name = format!("index-{}.yaml", index.digest.trim_start_matches("sha256:"));
         let message = format!("stored artifact: revision '{}'", index.digest);
         Ok(Fetched { message, ..Fetched::new(Artifact::new(index.digest.clone(), &file_name, index), Vec::new()) })
@@ -61,7 +62,9 @@ impl HelmRepository {
         access.plain_http = self.insecure;
         if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
             access.login = match self.is_static() {
-                true => secret.registry_login(&Reference::of_url(&format!("{}/chart", self.url.trim_end_matches('/'))).map_err(&failed)?.registry)?,
+                true => secret.registry_login(
+                    &Reference::of_url(&format!("{}/chart", self.url.trim_end_matches('/'))).map_err(&failed)?.registry,
+                )?,
                 false => secret.login()?,
             };
             secret.add_tls_to(&mut access)?;

@@ -55,7 +55,8 @@ impl Spec for OciRepository {
     }
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
-        let (not_pulled, bad_layer) = (Failure::of_fetch("OCIArtifactPullFailed"), Failure::of_fetch("OCIArtifactLayerOperationFailed"));
+        let (not_pulled, bad_layer) =
+            (Failure::of_fetch("OCIArtifactPullFailed"), Failure::of_fetch("OCIArtifactLayerOperationFailed"));
         let place = Reference::of_url(&self.url).map_err(&not_pulled)?;
         if place.pinned().is_some() {
             return Err(not_pulled(Fault::Address.because("a tag or digest belongs in spec.ref, not in the URL")));
@@ -75,15 +76,16 @@ impl Spec for OciRepository {
         let layer = manifest.layer(&selector.media_type).map_err(&bad_layer)?;
 
         let storage = &work.sources.storage;
-        let blob = work.once(("layer", &self.url, access.digest(), &layer.digest, &selector.operation, &self.ignore), || {
-            let copy = storage.keep(|out| session.copy_layer(&layer, MAX_DOWNLOAD_BYTES, out))?;
-            if selector.operation == "copy" {
-                return Ok(copy);
-            }
-            let mut tree = Tree::unpack(copy.open()?, &storage.folder)?;
-            tree.ignore(self.ignore.as_deref().unwrap_or_default())?;
-            storage.keep(|out| tree.pack(out))
-        });
+        let blob =
+            work.once(("layer", &self.url, access.digest(), &layer.digest, &selector.operation, &self.ignore), || {
+                let copy = storage.keep(|out| session.copy_layer(&layer, MAX_DOWNLOAD_BYTES, out))?;
+                if selector.operation == "copy" {
+                    return Ok(copy);
+                }
+                let mut tree = Tree::unpack(copy.open()?, &storage.folder)?;
+                tree.ignore(self.ignore.as_deref().unwrap_or_default())?;
+                storage.keep(|out| tree.pack(out))
+            });
 
         let revision = match &work.pinned {
             Some(revision) => revision.clone(),
@@ -91,7 +93,8 @@ impl Spec for OciRepository {
             None => format!("{version}@{}", manifest.digest),
         };
         let artifact = Artifact::new(revision, &format!("{}.tar.gz", manifest.digest), blob.map_err(bad_layer)?);
-        let observed = vec![("observedIgnore", json!(self.ignore)), ("observedLayerSelector", json!(self.layer_selector))];
+        let observed =
+            vec![("observedIgnore", json!(self.ignore)), ("observedLayerSelector", json!(self.layer_selector))];
         let (mut metadata, mut room) = (manifest.annotations(), MOST_METADATA_BYTES);
         metadata.retain(|key, value| room.checked_sub(key.len() + value.len()).map(|left| room = left).is_some());
         Ok(Fetched { metadata, ..Fetched::new(artifact, observed) })

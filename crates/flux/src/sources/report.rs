@@ -13,8 +13,16 @@ use crate::subject::Subject;
 
 const IN_STORAGE: &str = "ArtifactInStorage";
 /// Present only while true. The last two are Flux's alone, and would be stale once we have taken over.
-const PASSING: [&str; 8] =
-    [FETCH_FAILED, BUILD_FAILED, INCLUDE_UNAVAILABLE, STORAGE_FAILED, STALLED, RECONCILING, "ArtifactOutdated", "SourceVerified"];
+const PASSING: [&str; 8] = [
+    FETCH_FAILED,
+    BUILD_FAILED,
+    INCLUDE_UNAVAILABLE,
+    STORAGE_FAILED,
+    STALLED,
+    RECONCILING,
+    "ArtifactOutdated",
+    "SourceVerified",
+];
 
 pub(super) struct Report<'a> {
     pub sources: &'a Sources,
@@ -66,7 +74,12 @@ impl Report<'_> {
         self.write(&status, written).await
     }
 
-    pub async fn outcome(&self, fetched: Option<&Fetched>, failure: Option<&Failure>, written: &mut Written) -> Result<(), Error> {
+    pub async fn outcome(
+        &self,
+        fetched: Option<&Fetched>,
+        failure: Option<&Failure>,
+        written: &mut Written,
+    ) -> Result<(), Error> {
         let before = self.subject.status();
         let mut status = before.clone();
         self.show_artifact(fetched, &mut status);
@@ -112,8 +125,12 @@ impl Report<'_> {
     /// Of a failure or an artifact when it first appears, rather than at every pass.
     async fn tell_news(&self, before: &Status, after: &Status) {
         let Some(ready) = after.conditions.get(READY) else { return };
-        let is_known = before.conditions.get(READY).is_some_and(|known| (&known.status, &known.message) == (&ready.status, &ready.message));
-        let is_new = ["revision", "digest"].iter().any(|field| before.get("artifact")[field] != after.get("artifact")[field]);
+        let is_known = before
+            .conditions
+            .get(READY)
+            .is_some_and(|known| (&known.status, &known.message) == (&ready.status, &ready.message));
+        let is_new =
+            ["revision", "digest"].iter().any(|field| before.get("artifact")[field] != after.get("artifact")[field]);
         let (severity, reason) = match after.holds(READY) {
             true if is_new && self.source.kind != SourceKind::HelmChart => (Severity::Normal, "NewArtifact"),
             true if is_new || !before.holds(READY) => (Severity::Normal, ready.reason.as_str()),

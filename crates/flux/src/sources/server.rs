@@ -53,17 +53,22 @@ fn find(board: &Board, path: &str) -> Option<Arc<Artifact>> {
     let [_, kind, namespace, name, file] = path.split('/').collect::<Vec<_>>().try_into().ok()?;
     let kind = SourceKind::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(kind))?;
     let source = SourceRef { kind, name: Name::new(namespace, name) };
-    let file = [("%2B", "+"), ("%2b", "+"), ("%3A", ":"), ("%3a", ":")].iter().fold(file.to_owned(), |file, (code, mark)| file.replace(code, mark));
+    let file = [("%2B", "+"), ("%2b", "+"), ("%3A", ":"), ("%3a", ":")]
+        .iter()
+        .fold(file.to_owned(), |file, (code, mark)| file.replace(code, mark));
     let is_meant = |artifact: &Arc<Artifact>| artifact.file_name == file || alias_of(kind) == Some(&file);
     board.artifact(&source).into_iter().chain(board.superseded(&source)).find(is_meant)
 }
 
 fn answer(board: &Board, request: &Parts) -> Response<Body> {
     let mut response = Response::new(StreamBody::new(stream::empty().boxed()));
-    let found = find(board, request.uri.path()).and_then(|artifact| Some((artifact.blob.open().ok()?, artifact.blob.size)));
+    let found =
+        find(board, request.uri.path()).and_then(|artifact| Some((artifact.blob.open().ok()?, artifact.blob.size)));
     let mut length = 0;
     match found {
-        _ if ![Method::GET, Method::HEAD].contains(&request.method) => *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED,
+        _ if ![Method::GET, Method::HEAD].contains(&request.method) => {
+            *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED
+        }
         Some((file, size)) => {
             length = size;
             response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));

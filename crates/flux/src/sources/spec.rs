@@ -72,7 +72,8 @@ impl Common {
     pub fn check(&self) -> Result<(), Failure> {
         let provider = self.provider.iter().filter(|name| !matches!(name.as_str(), "" | "generic"));
         let others = self.other.iter().filter(|(key, value)| !PASSED_OVER.contains(&key.as_str()) && **value != "");
-        let fields = others.map(|(key, _)| format!("spec.{key}")).chain(provider.map(|name| format!("spec.provider: {name}")));
+        let fields =
+            others.map(|(key, _)| format!("spec.{key}")).chain(provider.map(|name| format!("spec.provider: {name}")));
         match fields.collect::<Vec<_>>().join(", ").as_str() {
             "" => self.interval().map(drop),
             fields => Err(Failure::unsupported(fields)),

@@ -74,12 +74,15 @@ impl Storage {
             fs::create_dir_all(&folder)?;
             Ok(Self { folder, blobs: Mutex::default(), _temporary: temporary })
         };
-        open().map_err(|error: io::Error| format!("cannot keep artifacts in {}: {error}; set --storage-path", place.display()))
+        open().map_err(|error: io::Error| {
+            format!("cannot keep artifacts in {}: {error}; set --storage-path", place.display())
+        })
     }
 
     /// Keeps what `fill` writes, unless it fails.
     pub fn keep(&self, fill: impl FnOnce(&mut dyn Write) -> Result<(), Error>) -> Result<Arc<Blob>, Error> {
-        let file = NamedTempFile::new_in(&self.folder).map_err(|error| Error::from(error).about("cannot store the artifact"))?;
+        let file = NamedTempFile::new_in(&self.folder)
+            .map_err(|error| Error::from(error).about("cannot store the artifact"))?;
         let mut out = Digesting::new(BufWriter::new(file.as_file()));
         fill(&mut out)?;
         let (digest, size) = (out.finish()?, file.as_file().metadata()?.len());

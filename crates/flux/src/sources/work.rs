@@ -37,7 +37,11 @@ impl Work {
     /// Makes something, unless any source has made it from the same inputs.
     ///
     /// Inputs include the credentials, so that nobody gets from here what a server would have refused them.
-    pub fn once<T: Clone + Send + 'static, E>(&self, inputs: impl Serialize, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub fn once<T: Clone + Send + 'static, E>(
+        &self,
+        inputs: impl Serialize,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         let key = digest_of(json!(inputs).to_string().as_bytes());
         let mut steps = lock(&self.sources.steps.0);
         let step = steps.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -62,7 +66,9 @@ impl Work {
         let (resource, name) = (Resource::built_in("v1", kind, true), Name::new(&self.namespace, name));
         let client = &self.sources.kind(SourceKind::HelmChart).host.client;
         let object = self.runtime.block_on(client.get(&resource, &name, Detail::Full));
-        object.map_err(|error| Failure::new(FETCH_FAILED, "AuthenticationFailed", format_args!("cannot read the {kind} '{name}': {error}")))
+        object.map_err(|error| {
+            Failure::new(FETCH_FAILED, "AuthenticationFailed", format_args!("cannot read the {kind} '{name}': {error}"))
+        })
     }
 
     pub fn source(&self, kind: SourceKind, name: &str) -> SourceRef {

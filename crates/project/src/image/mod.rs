@@ -16,8 +16,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use layer::{Entry, Layer};
-use program::Program;
 pub use opwright_source::oci::{BadReference, Reference};
+use program::Program;
 pub use registry::{Registry, Transport};
 
 use crate::{Error, Json, Project};

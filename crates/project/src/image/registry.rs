@@ -53,7 +53,11 @@ impl Registry {
             let answer = session.send(Method::PUT, &url, with_manifest)?;
             session.accepted(answer)
         };
-        push().map_err(|error| Error::Registry { action: "push", image: self.image.to_string(), cause: advised(error) })?;
+        push().map_err(|error| Error::Registry {
+            action: "push",
+            image: self.image.to_string(),
+            cause: advised(error),
+        })?;
         Ok(self.image.with_digest(&manifest.digest))
     }
 
@@ -61,7 +65,8 @@ impl Registry {
         let pull = || {
             let mut session = self.open("pull").map_err(advised)?;
             let mut download = |version: &str, is_manifest| {
-                let (folder, limit) = if is_manifest { ("manifests", MAX_RECORD_BYTES) } else { ("blobs", MAX_IMAGE_BYTES) };
+                let (folder, limit) =
+                    if is_manifest { ("manifests", MAX_RECORD_BYTES) } else { ("blobs", MAX_IMAGE_BYTES) };
                 session.download(&format!("{folder}/{version}"), limit).map_err(advised)
             };
             let root = download(self.image.version(), true)?;

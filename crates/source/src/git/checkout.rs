@@ -14,9 +14,11 @@ pub(super) struct Link {
 /// `root` is empty or ends in a slash.
 pub(super) fn add_commit(objects: &Objects, id: &str, root: &str, tree: &mut Tree) -> Result<Vec<Link>, Error> {
     let commit = objects.commit(id)?.record("a commit")?;
-    let top = commit.strip_prefix(b"tree ").and_then(|rest| parse_id(rest.get(..40)?)).ok_or_else(|| damaged("commit"))?;
+    let top =
+        commit.strip_prefix(b"tree ").and_then(|rest| parse_id(rest.get(..40)?)).ok_or_else(|| damaged("commit"))?;
     let object = |id: &Id, kind| {
-        let lacking = || Fault::Content.because(format_args!("the server left out the object {}, or damaged it", hex(id)));
+        let lacking =
+            || Fault::Content.because(format_args!("the server left out the object {}, or damaged it", hex(id)));
         objects.get(id, kind).ok_or_else(lacking)
     };
     let (mut folders, mut links) = (vec![(root.to_owned(), top)], Vec::new());

@@ -32,7 +32,10 @@ pub enum Selector {
     /// Such as `refs/pull/1/head`.
     Name(String),
     /// The branch only labels the revision.
-    Commit { id: String, branch: String },
+    Commit {
+        id: String,
+        branch: String,
+    },
 }
 
 pub struct Commit {
@@ -109,15 +112,27 @@ impl Repository {
         while let Some(submodule) = due.pop().filter(|_| with_submodules) {
             count += 1;
             let added = submodule.repository(&self, count).and_then(|mut repository| {
-                repository.add_files(&Commit::pinned(&submodule.commit, ""), &format!("{}/", submodule.path), &mut tree, scratch)
+                repository.add_files(
+                    &Commit::pinned(&submodule.commit, ""),
+                    &format!("{}/", submodule.path),
+                    &mut tree,
+                    scratch,
+                )
             });
             due.extend(added.map_err(|error| error.about(format_args!("the submodule {}", submodule.path)))?);
         }
         Ok(tree)
     }
 
-    fn add_files(&mut self, commit: &Commit, folder: &str, tree: &mut Tree, scratch: &Path) -> Result<Vec<submodules::Submodule>, Error> {
-        let links = self.objects(commit, scratch).and_then(|objects| checkout::add_commit(&objects, &commit.id, folder, tree));
+    fn add_files(
+        &mut self,
+        commit: &Commit,
+        folder: &str,
+        tree: &mut Tree,
+        scratch: &Path,
+    ) -> Result<Vec<submodules::Submodule>, Error> {
+        let links =
+            self.objects(commit, scratch).and_then(|objects| checkout::add_commit(&objects, &commit.id, folder, tree));
         self.connection = None;
         let links = links.map_err(|error| error.about(shown(&self.url)))?;
         submodules::describe(links, &self.url, folder, tree)
@@ -133,7 +148,8 @@ impl Repository {
         // Not every server hands out a commit that no name points at. Then it takes the whole history.
         self.connection = None;
         let connection = self.connection()?;
-        let mut tips: Vec<_> = [connection.refs("refs/heads/")?, connection.refs(TAGS)?].concat().into_iter().map(|tip| tip.id).collect();
+        let mut tips: Vec<_> =
+            [connection.refs("refs/heads/")?, connection.refs(TAGS)?].concat().into_iter().map(|tip| tip.id).collect();
         tips.sort();
         tips.dedup();
         if tips.is_empty() {

@@ -108,7 +108,8 @@ impl Connection {
             let options = ["ofs-delta", "no-progress"].map(line).concat();
             [&line("command=fetch"), DELIMITER, &options, &wants(""), &depth, &line("done"), FLUSH].concat()
         } else if self.can("side-band-64k") {
-            let chosen: String = OPTIONS.iter().filter(|option| self.can(option)).map(|option| format!(" {option}")).collect();
+            let chosen: String =
+                OPTIONS.iter().filter(|option| self.can(option)).map(|option| format!(" {option}")).collect();
             [&wants(&chosen), &depth, FLUSH, &line("done")].concat()
         } else {
             return Err(Fault::Transfer.because("the server is too old: it lacks side-band-64k"));

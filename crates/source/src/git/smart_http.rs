@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use reqwest::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use reqwest::blocking::RequestBuilder;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use reqwest::{Method, Url};
 
 use super::protocol::Transport;
@@ -29,7 +29,9 @@ impl SmartHttp {
 
 /// Some hosts serve a web page to an agent whose name does not start with `git/`.
 fn as_git(request: RequestBuilder) -> RequestBuilder {
-    request.header("git-protocol", "version=2").header(USER_AGENT, concat!("git/2.0 (opwright ", env!("CARGO_PKG_VERSION"), ")"))
+    request
+        .header("git-protocol", "version=2")
+        .header(USER_AGENT, concat!("git/2.0 (opwright ", env!("CARGO_PKG_VERSION"), ")"))
 }
 
 impl Transport for SmartHttp {

@@ -70,7 +70,9 @@ async fn start(url: &Url, access: &Access) -> Result<(Handle<Trusted>, Channel<M
     let known = keys_for(&ours.known_hosts, host, port)?;
 
     // A server has keys of several kinds, and must show one of a kind that we know.
-    let is_known = |kind: &Algorithm| known.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()));
+    let is_known = |kind: &Algorithm| {
+        known.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
+    };
     let mut config = client::Config { nodelay: true, ..Default::default() };
     config.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
     let mut session = client::connect(Arc::new(config), (host, port), Trusted(known)).await?;

@@ -50,7 +50,8 @@ fn read(mut file: &File, chart: &str, visit: &mut Visit) -> Result<(), Error> {
         source.consume(3);
     }
     let is_json = source.fill_buf()?.trim_ascii_start().starts_with(b"{");
-    let streamed = if is_json { index_json::read(source, chart, visit) } else { index_yaml::read(source, chart, visit) };
+    let streamed =
+        if is_json { index_json::read(source, chart, visit) } else { index_yaml::read(source, chart, visit) };
     // YAML that no tool writes, such as aliases from one entry to another, needs the whole document.
     let outcome = streamed.or_else(|cause| read_whole(file, chart, visit).ok_or(cause));
     outcome.map_err(|cause| Fault::Content.because(format_args!("not a valid index: {cause}")))
@@ -80,10 +81,13 @@ mod tests {
 
     #[test]
     fn the_exact_version_wins_and_then_the_highest_release() {
-        let versions = ["1.2.0+b", "v1.10.0", "2.0.0-rc.1", "1.2.0+a", "odd"].map(|version| json!({"version": version}));
+        let versions =
+            ["1.2.0+b", "v1.10.0", "2.0.0-rc.1", "1.2.0+a", "odd"].map(|version| json!({"version": version}));
         let index = json!({"apiVersion": "v1", "entries": {"a": versions, "b": [{"version": "9.0.0"}]}});
         for index in [index.to_string(), opwright_yaml::from_json(&index)] {
-            for (range, version) in [("*", "v1.10.0"), ("", "v1.10.0"), (">=1-0", "2.0.0-rc.1"), ("1.2.0+a", "1.2.0+a"), ("odd", "odd")] {
+            for (range, version) in
+                [("*", "v1.10.0"), ("", "v1.10.0"), (">=1-0", "2.0.0-rc.1"), ("1.2.0+a", "1.2.0+a"), ("odd", "odd")]
+            {
                 assert_eq!(chosen(&index, "a", range).as_deref(), Ok(version), "{range}");
             }
             assert!(chosen(&index, "a", "3.x").unwrap_err().contains("no version in the range"));
@@ -115,7 +119,8 @@ mod tests {
                 let description: String = (0..random.usize(..12)).map(|_| words[random.usize(..words.len())]).collect();
                 json!({"description": description, "urls": [description]})
             };
-            let index = json!({"apiVersion": "v1", "entries": {"a": [entry(), entry()], "b": [entry()], "y": [entry()]}});
+            let index =
+                json!({"apiVersion": "v1", "entries": {"a": [entry(), entry()], "b": [entry()], "y": [entry()]}});
             for chart in ["a", "b", "y"] {
                 let (written, mut found) = (opwright_yaml::from_json(&index), Vec::new());
                 index_yaml::read(written.as_bytes(), chart, &mut |entry| found.push(entry)).unwrap();

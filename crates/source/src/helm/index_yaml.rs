@@ -45,7 +45,11 @@ impl Cutter {
         } else if indent == 0 {
             self.end_entry(visit)?;
             self.is_wanted = false;
-            let key = if is_dash || content.starts_with(b"%") || content == b"---" || content == b"..." { String::new() } else { top_key(content)? };
+            let key = if is_dash || content.starts_with(b"%") || content == b"---" || content == b"..." {
+                String::new()
+            } else {
+                top_key(content)?
+            };
             self.has_api_version |= key == "apiVersion";
             self.is_in_entries = key == "entries";
         } else if !self.is_in_entries {

@@ -70,7 +70,12 @@ impl Package {
     }
 
     /// `above` names the charts that led here, and `count` is of all dependencies so far.
-    fn complete_within(&mut self, supplier: &mut impl Supplier, above: &mut Vec<String>, count: &mut usize) -> Result<(), Error> {
+    fn complete_within(
+        &mut self,
+        supplier: &mut impl Supplier,
+        above: &mut Vec<String>,
+        count: &mut usize,
+    ) -> Result<(), Error> {
         let is_cycle = above.contains(&self.name);
         above.push(self.name.clone());
         if !self.is_whole() && (is_cycle || above.len() > MAX_SUBCHART_DEPTH) {
@@ -79,7 +84,8 @@ impl Package {
         }
         for wanted in std::mem::take(&mut self.missing) {
             let fetched = self.fetch(&wanted, supplier, above, count);
-            let (version, archive) = fetched.map_err(|error| error.about(format_args!("the dependency {}", wanted.name)))?;
+            let (version, archive) =
+                fetched.map_err(|error| error.about(format_args!("the dependency {}", wanted.name)))?;
             self.put(&format!("charts/{}-{version}.tgz", wanted.name), archive);
             if self.files.iter().map(|(_, content)| content.len()).sum::<usize>() > MAX_CHART_BYTES {
                 return Err(too_large("a chart", MAX_CHART_BYTES as u64));
@@ -89,7 +95,13 @@ impl Package {
         Ok(())
     }
 
-    fn fetch(&self, wanted: &Missing, supplier: &mut impl Supplier, above: &mut Vec<String>, count: &mut usize) -> Result<(String, Vec<u8>), Error> {
+    fn fetch(
+        &self,
+        wanted: &Missing,
+        supplier: &mut impl Supplier,
+        above: &mut Vec<String>,
+        count: &mut usize,
+    ) -> Result<(String, Vec<u8>), Error> {
         *count += 1;
         if *count > MOST_DEPENDENCIES {
             return Err(Fault::Content.because(format_args!("over the limit of {MOST_DEPENDENCIES} dependencies")));
@@ -97,7 +109,8 @@ impl Package {
         let mut archive = Vec::new();
         let found = match wanted.repository.strip_prefix("file://") {
             Some(relative) => {
-                let path = if relative.starts_with('/') { relative.to_owned() } else { format!("{}/{relative}", self.path) };
+                let path =
+                    if relative.starts_with('/') { relative.to_owned() } else { format!("{}/{relative}", self.path) };
                 let mut found = Self::new(&path, supplier.local(&path)?)?;
                 if !wanted.version.is_empty() && Range::parse(&wanted.version)?.admit(&found.version).is_none() {
                     let cause = format!("{path} has the version {}, not {}", found.version, wanted.version);
@@ -111,7 +124,11 @@ impl Package {
                 return Err(Fault::Reference.because("it is not in charts/, and names no repository"));
             }
             None => {
-                archive = supplier.remote(&wanted.repository, &wanted.name, wanted.locked.as_ref().unwrap_or(&wanted.version))?;
+                archive = supplier.remote(
+                    &wanted.repository,
+                    &wanted.name,
+                    wanted.locked.as_ref().unwrap_or(&wanted.version),
+                )?;
                 Self::unpack(&wanted.name, &archive)?
             }
         };
@@ -147,7 +164,9 @@ impl Package {
     pub fn pack(&self, out: impl Write) -> Result<(), Error> {
         let mut files: Vec<_> = self.files.iter().collect();
         files.sort_by_key(|(path, _)| (path != "Chart.yaml", path));
-        let entries = files.into_iter().map(|(path, content)| (format!("{}/{path}", self.name), false, content.len() as u64, &content[..]));
+        let entries = files
+            .into_iter()
+            .map(|(path, content)| (format!("{}/{path}", self.name), false, content.len() as u64, &content[..]));
         crate::tree::pack(entries, out)
     }
 }

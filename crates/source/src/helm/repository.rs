@@ -44,7 +44,11 @@ enum Place {
 
 impl Repository {
     pub fn new(url: &str, access: &Access, limits: HelmLimits) -> Result<Self, Error> {
-        Ok(Self { http: Http::new(&parse_url(url, &["https", "http", "oci"])?, access), limits, passes_credentials: false })
+        Ok(Self {
+            http: Http::new(&parse_url(url, &["https", "http", "oci"])?, access),
+            limits,
+            passes_credentials: false,
+        })
     }
 
     pub fn is_registry(&self) -> bool {
@@ -58,7 +62,8 @@ impl Repository {
 
     pub fn copy_index(&self, mut out: impl Write) -> Result<(), Error> {
         let url = below(&self.http.home, "index.yaml");
-        let mut copy = || Ok(io::copy(&mut body(self.http.get(&url)?, "an index", self.limits.index_bytes)?, &mut out)?);
+        let mut copy =
+            || Ok(io::copy(&mut body(self.http.get(&url)?, "an index", self.limits.index_bytes)?, &mut out)?);
         copy().map(drop).map_err(|error: Error| error.about(shown(&url)))
     }
 
@@ -68,7 +73,8 @@ impl Repository {
         let entry = index::choose(index, chart, range).map_err(|error| error.about(shown(home)))?;
         let version = self.http.access.quote(text(&entry["version"]));
         let url = entry["urls"][0].as_str().and_then(|url| below(home, "").join(url).ok());
-        let mut url = url.ok_or_else(|| Fault::Content.because(format_args!("the index has no URL for {chart} {version}")))?;
+        let mut url =
+            url.ok_or_else(|| Fault::Content.because(format_args!("the index has no URL for {chart} {version}")))?;
         // A query in the repository's URL is a signature for all its files.
         if url.query().is_none() && url.origin() == home.origin() {
             url.set_query(home.query());
@@ -80,7 +86,8 @@ impl Repository {
 
     pub fn find_in_registry(&self, chart: &str, range: &str) -> Result<Offer, Error> {
         let mut session = self.session(&below(&self.http.home, chart))?;
-        let tag = if is_whole(range) || is_digest(range) { range.to_owned() } else { session.highest_tag(range, "")? };
+        let tag =
+            if is_whole(range) || is_digest(range) { range.to_owned() } else { session.highest_tag(range, "")? };
         let manifest = match session.manifest(&tag) {
             // The tag may differ from the version by a `v`, or by metadata.
             Err(error) if error.fault == Fault::Transfer && is_whole(range) => {
@@ -95,7 +102,8 @@ impl Repository {
 
     fn session(&self, url: &Url) -> Result<Session, Error> {
         let is_home = (url.host(), url.port()) == (self.http.home.host(), self.http.home.port());
-        let access = if is_home || self.passes_credentials { self.http.access.clone() } else { self.http.access.anonymous() };
+        let access =
+            if is_home || self.passes_credentials { self.http.access.clone() } else { self.http.access.anonymous() };
         Session::open(&Reference::of_url(url.as_str())?, &access, "pull")
     }
 
@@ -106,8 +114,12 @@ impl Repository {
             session.copy_layer(layer, self.limits.chart_bytes, &mut archive).map(|()| archive)
         };
         let (url, digest) = match &offer.place {
-            Place::Registry(layer) => return from_registry(&mut self.session(&below(&self.http.home, &offer.chart))?, layer),
-            Place::Web { url, digest } => (parse_url(url, &["https", "http", "oci"]).map_err(|error| Fault::Content.because(error))?, digest),
+            Place::Registry(layer) => {
+                return from_registry(&mut self.session(&below(&self.http.home, &offer.chart))?, layer);
+            }
+            Place::Web { url, digest } => {
+                (parse_url(url, &["https", "http", "oci"]).map_err(|error| Fault::Content.because(error))?, digest)
+            }
         };
         if url.scheme() == "oci" {
             // Indexes differ on whether such an entry's digest is the manifest's or the layer's.

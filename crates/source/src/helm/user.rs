@@ -29,7 +29,8 @@ impl UserRepositories {
 
     /// The archive of `chart`: a name in `repository`, or else what [`Self::is_remote`] accepts.
     pub fn pull(&self, repository: Option<&str>, chart: &str, range: &str) -> Result<Vec<u8>, Error> {
-        let pull = |repository: &str, chart, range| self.open(repository, &self.access)?.pull(chart, range, &env::temp_dir());
+        let pull =
+            |repository: &str, chart, range| self.open(repository, &self.access)?.pull(chart, range, &env::temp_dir());
         if chart.starts_with("oci://") {
             let place = Reference::of_url(chart)?;
             let range = place.pinned().map_or(range.to_owned(), |version| version.replace('_', "+"));
@@ -65,7 +66,8 @@ impl UserRepositories {
             access.identity = read_pem(&entry["certFile"])? + &read_pem(&entry["keyFile"])?;
         }
         let mut opened = Repository::new(entry["url"].as_str().unwrap_or(repository), &access, LIMITS)?;
-        opened.passes_credentials = (self.passes_credentials && given.login.is_some()) || entry["pass_credentials_all"] == true;
+        opened.passes_credentials =
+            (self.passes_credentials && given.login.is_some()) || entry["pass_credentials_all"] == true;
         Ok(opened)
     }
 }

@@ -35,7 +35,9 @@ impl Manifest {
 
     /// The first of that media type, or the first of all where none is given.
     pub fn layer(&self, media_type: &str) -> Result<Layer, Error> {
-        let found = items(&self.content["layers"]).iter().find(|layer| media_type.is_empty() || layer["mediaType"] == media_type);
+        let found = items(&self.content["layers"])
+            .iter()
+            .find(|layer| media_type.is_empty() || layer["mediaType"] == media_type);
         let found = found.ok_or_else(|| match media_type {
             "" => Fault::Content.because("the artifact has no layers"),
             _ => Fault::Content.because(format_args!("the artifact has no layer of the type {media_type}")),
@@ -66,7 +68,8 @@ impl Session {
 
     fn verified_manifest(&mut self, version: &str) -> Result<Manifest, Error> {
         let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-        let is_tag = version.starts_with(is_word) && version.chars().all(|letter| is_word(letter) || ".-".contains(letter));
+        let is_tag =
+            version.starts_with(is_word) && version.chars().all(|letter| is_word(letter) || ".-".contains(letter));
         if !is_tag && !is_digest(version) {
             return Err(Fault::Reference.because("neither a tag nor a SHA-256 digest"));
         }
@@ -85,11 +88,13 @@ impl Session {
 
     fn search_tags(&mut self, range_text: &str, filter: &str) -> Result<String, Error> {
         let range = Range::parse(range_text)?;
-        let filter = regex::Regex::new(filter).map_err(|_| Fault::Reference.because("the filter is not a regular expression"))?;
+        let filter = regex::Regex::new(filter)
+            .map_err(|_| Fault::Reference.because("the filter is not a regular expression"))?;
         let (mut page, mut best) = (self.url("tags/list")?, None);
         for _ in 0..MOST_PAGES_OF_TAGS {
             let answer = self.get(&page)?;
-            let link = answer.headers().get(LINK).and_then(|link| link.to_str().ok()).filter(|link| link.contains("next"));
+            let link =
+                answer.headers().get(LINK).and_then(|link| link.to_str().ok()).filter(|link| link.contains("next"));
             let next = link.and_then(|link| page.join(link.split_once('<')?.1.split_once('>')?.0).ok());
             for tag in items(&json_of(answer)?["tags"]).iter().map(text).filter(|tag| filter.is_match(tag)) {
                 // A tag cannot hold the `+` of a version.
@@ -98,7 +103,9 @@ impl Session {
             match (next, &best) {
                 (Some(next), _) => page = next,
                 (None, Some((_, tag))) => return Ok(tag.clone()),
-                (None, None) => return Err(Fault::Reference.because(format_args!("no tag is in the range {range_text:?}"))),
+                (None, None) => {
+                    return Err(Fault::Reference.because(format_args!("no tag is in the range {range_text:?}")));
+                }
             }
         }
         Err(Fault::Content.because(format_args!("over the limit of {MOST_PAGES_OF_TAGS} pages of tags")))

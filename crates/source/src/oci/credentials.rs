@@ -39,7 +39,8 @@ pub(super) fn find(file: &Path, registry: &str) -> Result<Option<Login>, String>
 
 /// The login for a registry among the `auths` of a Docker configuration.
 pub fn login_in(auths: &Json, registry: &str) -> Option<Login> {
-    let hosts = if registry == DOCKER_HUB { &[DOCKER_HUB, "index.docker.io", "registry-1.docker.io"][..] } else { &[registry] };
+    let hosts =
+        if registry == DOCKER_HUB { &[DOCKER_HUB, "index.docker.io", "registry-1.docker.io"][..] } else { &[registry] };
     let mut entries = auths.as_object()?.iter().filter(|(stored, _)| hosts.contains(&host_of(stored)));
     entries.find_map(|(_, entry)| stored_login(entry))
 }

@@ -47,14 +47,16 @@ impl Reference {
 
     /// Reads `oci://HOST/REPOSITORY`. Unlike in an image's name, the first part is always the host, and no tag is implied.
     pub fn of_url(url: &str) -> Result<Self, Error> {
-        let bad = || Fault::Address.because("expected a URL in lower case, such as oci://registry.example.com/team/app");
+        let bad =
+            || Fault::Address.because("expected a URL in lower case, such as oci://registry.example.com/team/app");
         let (host, path) = url.trim().strip_prefix("oci://").and_then(|rest| rest.split_once('/')).ok_or_else(bad)?;
         if host.is_empty() || !host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:[]".contains(letter)) {
             return Err(bad());
         }
         let path = path.trim_matches('/').replace('+', "_");
         let is_hub = [DOCKER_HUB, "index.docker.io", "registry-1.docker.io"].contains(&host);
-        let named: Self = format!("{}/{path}", if is_hub { DOCKER_HUB } else { "localhost" }).parse().map_err(|_| bad())?;
+        let named: Self =
+            format!("{}/{path}", if is_hub { DOCKER_HUB } else { "localhost" }).parse().map_err(|_| bad())?;
         let tag = named.tag.filter(|_| path.contains(':'));
         Ok(Self { registry: if is_hub { DOCKER_HUB } else { host }.to_owned(), tag, ..named })
     }

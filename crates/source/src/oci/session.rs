@@ -50,7 +50,10 @@ impl Session {
 
     /// `path` is below the repository, such as `tags/list`.
     pub fn url(&self, path: &str) -> Result<Url, Error> {
-        self.http.home.join(&format!("./{}/{path}", self.place.repository)).map_err(|error| Fault::Address.because(error))
+        self.http
+            .home
+            .join(&format!("./{}/{path}", self.place.repository))
+            .map_err(|error| Fault::Address.because(error))
     }
 
     pub(super) fn get(&mut self, url: &Url) -> Result<Response, Error> {
@@ -82,7 +85,8 @@ impl Session {
     fn log_in(&mut self, challenge: &str) -> Result<Login, Error> {
         for file in &self.given.docker_configs {
             if self.given.login.is_none() {
-                self.given.login = credentials::find(file, &self.place.registry).map_err(|cause| Fault::Login.because(cause))?;
+                self.given.login =
+                    credentials::find(file, &self.place.registry).map_err(|cause| Fault::Login.because(cause))?;
             }
         }
         if !challenge.to_ascii_lowercase().starts_with("bearer") {
@@ -98,9 +102,12 @@ impl Session {
             _ => realm.host() == home.host() || self.given.login.is_none(),
         };
         let realm = realm.filter(is_safe);
-        let realm = realm.ok_or_else(|| Fault::Login.because("the registry names no secure place to get a token from"))?;
+        let realm =
+            realm.ok_or_else(|| Fault::Login.because("the registry names no secure place to get a token from"))?;
         let mut asking = realm.clone();
-        asking.query_pairs_mut().append_pair("scope", &format!("repository:{}:{}", self.place.repository, self.actions));
+        asking
+            .query_pairs_mut()
+            .append_pair("scope", &format!("repository:{}:{}", self.place.repository, self.actions));
         asking.query_pairs_mut().extend_pairs(parameters.get("service").map(|service| ("service", service)));
         let mut service = Http { home: realm.clone(), access: self.given.clone() };
         let answer = match &self.given.login {
@@ -117,7 +124,9 @@ impl Session {
         };
         let answer = json_of(self.accepted(answer?)?).unwrap_or_default();
         let token = answer["token"].as_str().or(answer["access_token"].as_str());
-        Ok(Login::Bearer(token.ok_or_else(|| Fault::Login.because("the registry's login service sent no token"))?.into()))
+        Ok(Login::Bearer(
+            token.ok_or_else(|| Fault::Login.because("the registry's login service sent no token"))?.into(),
+        ))
     }
 
     /// Turns a refusal into an error, in the registry's words.
@@ -127,7 +136,8 @@ impl Session {
             return Ok(answer);
         }
         let body = json_of(answer).unwrap_or_default();
-        let said: String = items(&body["errors"]).iter().map(|error| format!(": {}", text(&error["message"]))).collect();
+        let said: String =
+            items(&body["errors"]).iter().map(|error| format!(": {}", text(&error["message"]))).collect();
         let said = self.given.quote(&self.http.access.quote(&said));
         Err(fault_of(status).because(format_args!("the registry answered {status}{said}")))
     }
