@@ -16,6 +16,8 @@ use crate::rules::rbac::{Grants, Need};
 use crate::rules::{placement, usage};
 use crate::{Json, Place, Report, Rule, Settings, ansible, listed};
 
+const GO_PROGRAMS: [&str; 3] = ["main.go", "cmd/main.go", "cmd/manager/main.go"];
+
 /// One entry of the watches file, read leniently and for any runtime.
 pub(crate) struct Entry {
     pub fields: Json,
@@ -94,6 +96,17 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
             crd.plural().clone_into(&mut need.resource);
         }
     }
+    // A program in Go may watch any CRD, and may have taken the place of the watches file.
+    let has_program = GO_PROGRAMS.iter().any(|program| unit.root.join(program).is_file());
+    if let Some(image) =
+        image.filter(|image| has_program && image.runtime == Runtime::Unknown && image.leaves_out(file))
+    {
+        let message =
+            "the image is built from Go and leaves out the watches file, so its files and rights are unchecked";
+        let help = "COPY the watches file and what it names, or delete them if they are no longer used";
+        return report.add(Rule::Incomplete.warning(image.copy_place.clone(), message, help));
+    }
+    content.is_whole &= !has_program;
     checker.unused_crds(&entries, &content, report);
     checker.rights(content.needs, project.as_ref(), report);
     if let Some(image) = image {
@@ -139,7 +152,7 @@ impl<'a> Checker<'a> {
             let twin = self.crds.iter().find(|other| is_watched(**other) && usage::are_twins(**other, crd));
             // What could not be read may use any other CRD.
             if twin.is_some() || content.is_whole {
-                let message = format!("the project ships {}, but neither watches nor mentions it", crd.name());
+                let message = format!("the project ships {}, but no watch, template or task names it", crd.name());
                 let finding =
                     Rule::UnusedCrd.warning(crd.place(), message, format!("watch it, or {}", usage::REMOVE_IT));
                 report.add(finding.error_if(twin.is_some_and(|twin| twin.is_namespaced() != crd.is_namespaced())));

@@ -150,3 +150,12 @@ fn the_rights_in_a_bundles_base_do_not_count() {
     folder.write("config/manifests/bases/app.yaml", base).is_silent();
     assert!(!folder.rename("config/manifests/bases/app.yaml", "bundle/app.yaml").report().findings.is_empty());
 }
+
+#[test]
+fn a_program_in_go_may_watch_other_crds_or_replace_the_charts() {
+    let folder = Folder::helm_project();
+    let other = CRD.replace("apps", "tools").replace("App", "Tool");
+    folder.write("main.go", "").write("config/crd/bases/tools.yaml", &other).is_silent();
+    folder.remove(MANAGER_FILE).edit(ROLE_FILE, ", configmaps", "").write("Dockerfile", "FROM scratch\nCOPY main.go .");
+    folder.finds(Rule::Incomplete, "Dockerfile:2", "built from Go");
+}
