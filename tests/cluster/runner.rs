@@ -183,6 +183,8 @@ fn runners_share_their_rights_until_the_last_goes() {
     let shared = [("ServiceAccount", "sa"), ("Role", "role"), ("RoleBinding", "rolebinding")];
     let shared = shared.map(|(kind, ending)| case.object(kind, &format!("gitlab-runner-app-{ending}")));
     let before = shared.each_ref().map(|object| object.uid());
+    shared[0].patch(json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": null}}}));
+    shared[0].wait_for("/metadata/labels/app.kubernetes.io~1managed-by", "gitlab-runner-operator");
 
     runners[0].uninstall();
     case.object("Deployment", "one-runner").wait_gone();

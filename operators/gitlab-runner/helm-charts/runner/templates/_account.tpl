@@ -1,7 +1,8 @@
 {{/* Whether an object of the shared RBAC is absent, or was made for a Runner by this operator or its predecessor. */}}
 {{- define "runner.mayManage" }}
 {{- $maker := dig "metadata" "labels" "app.kubernetes.io/managed-by" "" . }}
-{{- if or (not .) (has $maker (list "gitlab-runner-operator" "gitlab-operator")) }}true{{ end }}
+{{- $isShared := dig "metadata" "annotations" "opwright.dev/shared" "" . }}
+{{- if or (not .) $isShared (has $maker (list "gitlab-runner-operator" "gitlab-operator")) }}true{{ end }}
 {{- end }}
 
 {{/* The manager's account, and whether the chart provides for it. An administrator's binding goes first. */}}
