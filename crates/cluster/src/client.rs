@@ -52,6 +52,14 @@ impl Detail {
     }
 }
 
+/// What becomes of a deleted object's dependents.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
 #[derive(Clone)]
 pub struct Client {
     inner: kube::Client,
@@ -59,6 +67,7 @@ pub struct Client {
     /// Until when we may write; no limit without leader election.
     write_deadline: Arc<Mutex<Option<Instant>>>,
     manager: Arc<str>,
+    impersonated: Option<Arc<str>>,
 }
 
 impl Client {
@@ -81,7 +90,7 @@ impl Client {
         let agent = header::HeaderValue::from_static(concat!("opwright/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
         let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self { inner, observer, write_deadline: Arc::default(), manager: MANAGER.into() })
+        Ok(Self { inner, observer, write_deadline: Arc::default(), manager: MANAGER.into(), impersonated: None })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -96,6 +105,11 @@ impl Client {
     /// A client whose writes are another field manager's. The name must need no escaping in a URL.
     pub fn as_manager(&self, manager: &str) -> Self {
         Self { manager: manager.into(), ..self.clone() }
+    }
+
+    /// A client with this user's rights instead of our own.
+    pub fn impersonating(&self, user: &str) -> Self {
+        Self { impersonated: Some(user.into()), ..self.clone() }
     }
 
     pub(crate) fn allow_writes_until(&self, deadline: Instant) {
@@ -168,7 +182,17 @@ impl Client {
 
     /// Deletes the object if it still is the one with that UID. Its dependents go in the background.
     pub async fn delete(&self, resource: &Resource, name: &Name, uid: &str) -> Result<(), Error> {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        self.delete_with(resource, name, uid, Propagation::Background).await
+    }
+
+    pub async fn delete_with(
+        &self,
+        resource: &Resource,
+        name: &Name,
+        uid: &str,
+        how: Propagation,
+    ) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": how, "preconditions": {"uid": uid}});
         match self.call(Method::DELETE, &resource.path(name), Detail::Metadata.accept(), Some((JSON, &options))).await {
             Err(Error::Refused { code: 404, .. }) => Ok(()),
             Err(Error::Refused { code: 409, message }) if message.contains("UID") => Ok(()),
@@ -225,6 +249,9 @@ impl Client {
                 return Err(Error::NotLeading);
             }
             let mut request = Request::builder().method(&method).uri(path).header(header::ACCEPT, accept);
+            if let Some(user) = &self.impersonated {
+                request = request.header("Impersonate-User", &**user);
+            }
             if let Some((content_type, _)) = body {
                 request = request.header(header::CONTENT_TYPE, content_type);
             }

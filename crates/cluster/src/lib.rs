@@ -14,7 +14,7 @@ mod shared;
 pub use apply::{Applied, ApplyOptions};
 pub use cache::{Cache, Summarizer};
 pub use changes::{Changes, Subscription, Waker};
-pub use client::{Client, Connection, Detail, RequestObserver};
+pub use client::{Client, Connection, Detail, Propagation, RequestObserver};
 pub use discovery::{Catalog, Discovery, ServerVersion};
 pub use error::Error;
 pub use follow::Query;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opwright_cluster::{Cache, Detail, Name, Query, Resource, Subscription, Waker};
+use opwright_cluster::{Cache, Detail, Name, Query, Resource, Waker};
 use opwright_engine::{Outcome, Queue, Reconciler};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION};
 use opwright_release::{Failure, Pass, Report, Step, Target, Values};
@@ -17,7 +17,7 @@ use crate::inputs::{Spec, own_values};
 use crate::own_status::OwnStatus;
 use crate::status::{Written, readiness};
 use crate::subject::{Share, Subject, Subjects, operator_label};
-use crate::values_from::{Reference, ReferenceError, Referenced};
+use crate::values_from::{Followed, Reference};
 use crate::watches::Watch;
 
 /// For a write to the resource itself, or a read of its references, that failed.
@@ -38,18 +38,11 @@ pub(crate) struct HelmKind {
 #[derive(Default)]
 pub(crate) struct Memo {
     release: opwright_release::Memo,
-    references: Option<Box<ReadReferences>>,
+    references: Followed,
     written: Option<Written>,
     failed_reports: u32,
     /// The UID of the resource once we have let it go, which the watch may take a moment to show.
     finalized: Option<String>,
-}
-
-struct ReadReferences {
-    annotation: String,
-    at: Instant,
-    subscriptions: Vec<Subscription>,
-    outcome: Result<Referenced, ReferenceError>,
 }
 
 impl HelmKind {
@@ -100,36 +93,6 @@ impl HelmKind {
         self.host.policies.count(&self.title, name, workloads.map(|id| id.namespace.as_str()).collect()).await;
     }
 
-    /// Reads the resource's references again if they may have changed.
-    async fn follow_references(
-        &self,
-        annotation: &str,
-        target: &Target,
-        waker: &Waker,
-        memo: &mut Memo,
-    ) -> Result<(), String> {
-        let is_current = |read: &ReadReferences| {
-            let is_poll_due = read.at.elapsed() >= target.options.period;
-            read.annotation == annotation
-                && !matches!(read.outcome, Err(ReferenceError::Unreachable(..)))
-                && !read.subscriptions.iter().any(|watch| watch.has_changed() || (is_poll_due && watch.is_blind()))
-        };
-        if memo.references.as_deref().is_some_and(is_current) {
-            return Ok(());
-        }
-        let (references, namespace) = (Reference::list(annotation)?, &target.release.namespace);
-        let mut subscriptions = Vec::new();
-        for reference in &references {
-            let changes = self.host.releases.changes();
-            subscriptions
-                .push(changes.subscribe(&reference.resource(), reference.name(namespace), waker.clone()).await);
-        }
-        let (at, outcome) = (Instant::now(), Referenced::read(&self.host.client, namespace, &references).await);
-        memo.references =
-            Some(Box::new(ReadReferences { annotation: annotation.to_owned(), at, subscriptions, outcome }));
-        Ok(())
-    }
-
     async fn values(
         &self,
         subject: &Subject,
@@ -138,15 +101,9 @@ impl HelmKind {
         waker: &Waker,
         memo: &mut Memo,
     ) -> Result<Values, String> {
-        match subject.annotation(VALUES_FROM) {
-            Some(annotation) => self.follow_references(annotation, target, waker, memo).await?,
-            None => memo.references = None,
-        }
-        match memo.references.as_ref().map(|read| &read.outcome) {
-            Some(Ok(referenced)) => spec.take_values(referenced, &self.watch),
-            Some(Err(error)) => Err(error.to_string()),
-            None => spec.take_values(&Referenced::default(), &self.watch),
-        }
+        let references = Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default())?;
+        let (namespace, period) = (&target.release.namespace, target.options.period);
+        spec.take_values(memo.references.follow(&self.host, namespace, references, period, waker).await?, &self.watch)
     }
 
     async fn serve(&self, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
@@ -175,8 +132,7 @@ impl HelmKind {
         let own = self.own_status(&mut pass, subject, values.and_then(Result::ok), &mut report).await;
         let reported = self.report(&target, subject, &report, own.as_ref(), &mut pass, &mut memo.written).await;
 
-        let is_unreachable = |read: &ReadReferences| matches!(read.outcome, Err(ReferenceError::Unreachable(..)));
-        let must_retry = reported.is_err() || memo.references.as_deref().is_some_and(is_unreachable);
+        let must_retry = reported.is_err() || memo.references.is_unreachable();
         if let Err(error) = reported {
             tracing::error!(%error, "cannot write the resource's status");
         }

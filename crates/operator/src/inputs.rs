@@ -86,7 +86,8 @@ pub(crate) fn own_values(spec: Json, watch: &Watch) -> Values {
     Spec::new(spec, None, watch).take_values(&Referenced::default(), watch).unwrap_or_default()
 }
 
-pub(crate) fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {
+/// Maps merge deeply, and anything else is replaced.
+pub fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {
     for (key, value) in over {
         match (base.get_mut(&key), value) {
             (Some(Json::Object(base)), Json::Object(over)) => merge(base, over),

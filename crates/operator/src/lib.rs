@@ -14,11 +14,11 @@ mod settings;
 mod status;
 mod subject;
 mod telling;
-mod values_from;
+pub mod values_from;
 pub mod watches;
 
 pub use host::{FrontEnd, Host, Starting};
-pub use inputs::values_of_spec;
+pub use inputs::{merge, values_of_spec};
 pub use policy::{Governing, Policies, PolicyError, read_policies};
 pub use run::{RunError, run, runtime};
 pub use settings::{Serving, Settings};

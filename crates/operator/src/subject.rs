@@ -81,10 +81,11 @@ impl Subject {
             api_version: resource.api_version(),
             uid: self.uid.clone(),
             operator: operator_label(resource),
+            is_referenced: true,
         };
         let namespace = if name.namespace.is_empty() { home } else { &name.namespace };
         let (chart, rules) = (watch.chart.clone(), watch.rules.clone());
-        (Target { release: Name::new(namespace, &name.name), owner, chart, rules, options }, notices)
+        (Target { release: Name::new(namespace, &name.name), owner, chart, rules, options, supervision: None }, notices)
     }
 
     pub fn read_spec(&self) -> Json {

@@ -1,38 +1,47 @@
 //! Values from Secrets and ConfigMaps in the resource's namespace.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use opwright_cluster::{Client, Detail, Name, Resource};
+use opwright_chart::SetKind;
+use opwright_cluster::{Client, Detail, Name, Resource, Subscription, Waker};
 use opwright_manifest::Secrets;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
+use crate::Host;
 use crate::annotations::VALUES_FROM;
 use crate::inputs::merge;
 
 const MOST_REFERENCES: usize = 32;
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Reference {
-    kind: Kind,
-    name: String,
-    values_key: Option<String>,
+    pub kind: Kind,
+    pub name: String,
+    pub values_key: Option<String>,
     /// Where the key's text goes as one value. Without it the text is a values file.
-    target_path: Option<String>,
+    pub target_path: Option<String>,
     #[serde(default)]
-    optional: bool,
+    pub optional: bool,
+    /// The one value is read as `helm --set` reads it, unless it is in quotes.
+    #[serde(skip)]
+    pub is_typed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-enum Kind {
+pub enum Kind {
     Secret,
     ConfigMap,
 }
 
 impl Reference {
     pub fn list(annotation: &str) -> Result<Vec<Self>, String> {
+        if annotation.is_empty() {
+            return Ok(Vec::new());
+        }
         let invalid = |cause: &dyn std::fmt::Display| format!("the annotation {VALUES_FROM}: {cause}");
         let listed = opwright_yaml::to_json(annotation).map_err(|error| invalid(&error))?;
         let references: Vec<Self> = Option::deserialize(listed).map_err(|error| invalid(&error))?.unwrap_or_default();
@@ -57,10 +66,10 @@ impl Reference {
 /// What a resource's references hold.
 #[derive(Default)]
 pub struct Referenced {
-    pub(crate) files: Map<String, Json>,
-    /// Paths and their text.
-    single_values: Vec<(String, String)>,
-    pub(crate) secrets: Secrets,
+    pub files: Map<String, Json>,
+    /// Each path with its text, and whether that is typed.
+    single_values: Vec<(String, String, bool)>,
+    pub secrets: Secrets,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +107,7 @@ impl Referenced {
         let values = match &reference.target_path {
             Some(path) => {
                 let value = String::from_utf8(bytes).map_err(|_| format!("its key {key} is not UTF-8 text"))?;
-                self.single_values.push((path.clone(), value.clone()));
+                self.single_values.push((path.clone(), value.clone(), reference.is_typed));
                 Json::from(value)
             }
             None => {
@@ -118,17 +127,71 @@ impl Referenced {
         Ok(())
     }
 
-    pub(crate) fn set_single_values(&self, values: &mut Map<String, Json>) -> Result<(), String> {
-        for (path, value) in &self.single_values {
-            // Escaped, so that commas and braces in a password stay text.
-            let escaped: String = value.chars().flat_map(|character| ['\\', character]).collect();
+    pub fn set_single_values(&self, values: &mut Map<String, Json>) -> Result<(), String> {
+        for (path, value, is_typed) in &self.single_values {
+            let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+            let (text, kind) = match (is_typed, unquoted) {
+                (true, Some(unquoted)) => (unquoted.to_owned(), SetKind::String),
+                (true, None) => (value.clone(), SetKind::Typed),
+                // Escaped, so that commas and braces in a password stay text.
+                (false, _) => (value.chars().flat_map(|character| ['\\', character]).collect(), SetKind::String),
+            };
             if path.is_empty()
                 || path.contains(['=', ','])
-                || opwright_chart::set_string(values, &format!("{path}={escaped}")).is_err()
+                || opwright_chart::set(values, &format!("{path}={text}"), kind).is_err()
             {
-                return Err(format!("the annotation {VALUES_FROM}: cannot set a value at the targetPath {path:?}"));
+                return Err(format!("cannot set a referenced value at the targetPath {path:?}"));
             }
         }
         Ok(())
+    }
+}
+
+/// One resource's references, read once and then watched.
+#[derive(Default)]
+pub struct Followed(Option<Box<Reading>>);
+
+struct Reading {
+    references: Vec<Reference>,
+    at: Instant,
+    subscriptions: Vec<Subscription>,
+    outcome: Result<Referenced, ReferenceError>,
+}
+
+impl Followed {
+    /// Reads them again if they may have changed: once a `period`, where they cannot be watched.
+    pub async fn follow(
+        &mut self,
+        host: &Host,
+        namespace: &str,
+        references: Vec<Reference>,
+        period: Duration,
+        waker: &Waker,
+    ) -> Result<&Referenced, String> {
+        let was_unreachable = self.is_unreachable();
+        let is_current = |read: &Reading| {
+            let is_stale =
+                |watch: &Subscription| watch.has_changed() || (watch.is_blind() && read.at.elapsed() >= period);
+            read.references == references && !was_unreachable && !read.subscriptions.iter().any(is_stale)
+        };
+        let reading = match self.0.take() {
+            Some(reading) if is_current(&reading) => reading,
+            // The old subscriptions keep their watches running meanwhile.
+            _outdated => {
+                let (changes, mut subscriptions) = (host.releases.changes(), Vec::new());
+                for reference in &references {
+                    subscriptions
+                        .push(changes.subscribe(&reference.resource(), reference.name(namespace), waker.clone()).await);
+                }
+                let (at, outcome) = (Instant::now(), Referenced::read(&host.client, namespace, &references).await);
+                Box::new(Reading { references, at, subscriptions, outcome })
+            }
+        };
+        self.0.insert(reading).outcome.as_ref().map_err(ToString::to_string)
+    }
+
+    /// If so, no watch will say when to try again.
+    pub fn is_unreachable(&self) -> bool {
+        self.0.as_ref().is_some_and(|read| matches!(read.outcome, Err(ReferenceError::Unreachable(..))))
     }
 }

@@ -48,7 +48,8 @@ impl<F: Front> Pass<'_, F> {
     async fn inherit(&mut self, stored: Arc<Stored>) -> Result<Revision, Error> {
         let body = self.read_body(stored.number).await?;
         let chart = text(&body.chart()["metadata"]["name"]).to_owned();
-        if stored.controller.is_none() && stored.owner.is_none() && chart != self.target.chart.name() {
+        let is_unclaimed = stored.controller.is_none() && stored.owner.is_none();
+        if is_unclaimed && self.target.supervision.is_none() && chart != self.target.chart.name() {
             let name = self.target.release.name.clone();
             self.history.clear();
             self.step = crate::Step::Install;

@@ -34,6 +34,7 @@ pub(crate) struct Child {
     pub replicas: Option<i64>,
     pub scaled_by: Option<Box<str>>,
     pub health: Health,
+    pub is_running_job: bool,
     pub is_deleting: bool,
     pub is_kept: bool,
     pub hook: Option<Box<HookRun>>,
@@ -77,6 +78,9 @@ impl Child {
             replicas: object["spec"]["replicas"].as_i64(),
             scaled_by: managed::scaled_by(object).map(Into::into),
             health: health(object),
+            is_running_job: object["kind"] == "Job"
+                && object["spec"]["suspend"] != true
+                && matches!(outcome(object), Outcome::Pending | Outcome::Running),
             is_deleting: metadata["deletionTimestamp"].is_string(),
             is_kept: owner::is_kept(object),
             hook: annotations["helm.sh/hook"].is_string().then(hook),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{ApplyOptions, Name, Resource};
-use opwright_manifest::{Fingerprint, ObjectId, text};
+use opwright_manifest::{Fingerprint, ObjectId, Shape, text};
 use serde_json::Value as Json;
 
 use crate::backoff::{self, Backoff};
@@ -14,8 +14,9 @@ use crate::observe::{MISSING_KIND_FRESHNESS, detail_for};
 use crate::plan::Planned;
 use crate::revision::Revision;
 use crate::state::{Entry, Stage};
+use crate::supervised::Verdict;
 use crate::tenure::Tenure;
-use crate::{Change, Error, Front, Pass, Write};
+use crate::{Change, Drift, Error, Front, Pass, Write};
 
 /// Repairs of one object that are made at once, before another manager is taken to be fighting us.
 const FREE_REPAIRS: u32 = 5;
@@ -53,18 +54,35 @@ impl<F: Front> Pass<'_, F> {
     }
 
     async fn converge_entry(&mut self, revision: &mut Revision, index: usize) -> Result<(), Error> {
-        let entry = &revision.state.inventory[index];
-        let live = self.observe(&entry.id).await?;
-        let is_repair = entry.fields.is_some();
+        let (entry, drift) = (&revision.state.inventory[index], self.drift_mode(revision));
+        let (id, is_repair) = (entry.id.clone(), entry.fields.is_some());
+        if is_repair && drift == Some(Drift::Ignored) {
+            return Ok(());
+        }
+        let live = self.observe(&id).await?;
         if is_repair && !self.has_drifted(revision, entry, live.as_deref()).await {
-            self.memo.troubles.remove(&entry.id);
+            self.memo.troubles.remove(&id);
+            self.memo.examined.remove(&id);
             return Ok(());
         }
-        if is_repair && !self.may_repair(&entry.id) {
+        let verdict = match drift.filter(|_| is_repair) {
+            Some(_) => Box::pin(self.examine(revision, index, live.as_deref())).await?,
+            None => Verdict::Drifted,
+        };
+        if is_repair && (verdict == Verdict::Exempt || drift == Some(Drift::Reported)) {
+            self.report.drifted.extend((verdict == Verdict::Drifted).then_some(id));
             return Ok(());
         }
-        let (id, options) = (entry.id.clone(), &self.target.options);
-        let attempt = Fingerprint::of(&(entry.body, options.may_recreate, options.replaces));
+        if is_repair && !self.may_repair(&id) {
+            return Ok(());
+        }
+        let (entry, options) = (&revision.state.inventory[index], &self.target.options);
+        let attempt = Fingerprint::of(&(
+            entry.body,
+            options.may_recreate,
+            options.replaces,
+            self.manner.map(|_| &revision.stored.uid),
+        ));
         let earlier = self.memo.troubles.remove(&id).filter(|trouble| trouble.attempt == attempt);
         let trouble = match earlier {
             Some(trouble) if !trouble.backoff.is_due() => trouble,
@@ -72,21 +90,23 @@ impl<F: Front> Pass<'_, F> {
                 Ok(()) => {
                     let is_absent = revision.state.inventory[index].fields.is_some_and(|fields| fields.is_unknown());
                     if is_repair && !is_absent {
-                        self.count_repair(id, live.as_deref());
+                        self.count_repair(id.clone(), live.as_deref());
+                        self.report.changes.extend((verdict == Verdict::Drifted).then_some(Change::Repaired(id)));
                     }
                     return Ok(());
                 }
                 Err(wait @ Error::Waiting(_)) => return Err(wait),
                 Err(error) => {
                     let backoff = Backoff::after(earlier.map(|trouble| trouble.backoff));
-                    Trouble { attempt, message: self.describe(&error), backoff }
+                    Trouble { attempt, message: self.describe(&error), backoff, is_final: error.is_final() }
                 }
             },
         };
         self.again_at(trouble.backoff.due);
+        let is_excused = self.manner.is_some() && revision.state.stage < Stage::Done && !trouble.is_final;
         let message = trouble.message.clone();
         self.memo.troubles.insert(id, trouble);
-        Err(Error::Failed(message))
+        Err(if is_excused { Error::Waiting(message) } else { Error::Failed(message) })
     }
 
     async fn has_drifted(&mut self, revision: &Revision, entry: &Entry, live: Option<&Child>) -> bool {
@@ -116,8 +136,7 @@ impl<F: Front> Pass<'_, F> {
     fn count_repair(&mut self, id: ObjectId, drifted: Option<&Child>) {
         let repairs = self.memo.fights.get(&id).map_or(0, |fight| fight.repairs) + 1;
         let rival = drifted.and_then(|child| child.rival.clone());
-        self.memo.fights.insert(id.clone(), Fight { repairs, last: Instant::now(), rival });
-        self.report.changes.push(Change::Repaired(id));
+        self.memo.fights.insert(id, Fight { repairs, last: Instant::now(), rival });
     }
 
     pub(crate) fn notice_fights(&mut self) {
@@ -147,6 +166,16 @@ impl<F: Front> Pass<'_, F> {
         };
         if live.is_none() && (entry.inherited || entry.only_borrowed) {
             live = self.read(&id).await?;
+        }
+        // Hand edits that Flux has left alone must outlast the take-over too.
+        let leaves_drift = self.drift_mode(revision).is_some_and(|drift| drift != Drift::Repaired);
+        if entry.inherited && leaves_drift && self.memo.shape.as_ref().is_some_and(Shape::is_empty) {
+            let fields = match live.filter(|live| self.is_ours(&entry, live)) {
+                Some(_) => self.claim_as_it_is(planned).await?,
+                None => Fingerprint::default(),
+            };
+            revision.state.inventory[index] = Entry { fields: Some(fields), inherited: false, ..entry };
+            return Ok(());
         }
         let has_run = entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec;
         if live.is_none() && (entry.only_borrowed || (entry.expires && has_run)) {
@@ -209,6 +238,9 @@ impl<F: Front> Pass<'_, F> {
                 *entry = Entry { fields: Some(fields), ..planned.entry.clone() };
                 return Ok(());
             }
+            if self.drift_mode(revision).is_some() && !self.ignored_paths(planned).is_empty() {
+                self.spare_ignored(planned, &mut object).await?;
+            }
             is_autoscaled = self.spare_replicas(revision, &mut object, live).await;
             let replaces =
                 self.target.options.replaces && revision.state.stage == Stage::Apply && tenure == Tenure::Owner;
@@ -242,6 +274,7 @@ impl<F: Front> Pass<'_, F> {
                 .replicas
                 .and_then(|wanted| if is_autoscaled { Some(wanted) } else { child.replicas }),
             fixed_spec: planned.fixed_spec,
+            is_new: entry.is_new,
             notice: (!unknown.is_empty())
                 .then(|| self.describe(&format!("{id} has no field {unknown}, so it is left out"))),
             ..planned.entry.clone()
@@ -257,6 +290,20 @@ impl<F: Front> Pass<'_, F> {
         let fields = Some(self.mark_only(planned).await?);
         *entry = Entry { fields, notice: Some(notice), fixed_spec: planned.fixed_spec, ..planned.entry.clone() };
         Ok(())
+    }
+
+    async fn claim_as_it_is(&mut self, planned: &Planned) -> Result<Fingerprint, Error> {
+        let (id, marked) = (&planned.entry.id, self.mark_only(planned).await?);
+        let resource = self.resource_to_write(id, &planned.json).await?;
+        match self
+            .client()
+            .fold_managers(&resource, &id.into(), &[], detail_for(id))
+            .await
+            .map_err(Error::of("apply", id))?
+        {
+            Some(folded) => Ok(self.wrote(id, &folded).await.fields),
+            None => Ok(marked),
+        }
     }
 
     /// Writes the object's metadata alone, and returns the fields that we then own.

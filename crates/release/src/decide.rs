@@ -58,10 +58,14 @@ impl<F: Front> Pass<'_, F> {
     }
 
     pub(crate) fn inputs(&self, values: &Values) -> Fingerprint {
-        Fingerprint::of(&(self.target.chart.digest(), &*values.map))
+        let chart = &self.target.chart;
+        match &self.target.supervision {
+            Some(terms) => Fingerprint::of(&(chart.name(), chart.version(), &*values.map, terms.further_inputs)),
+            None => Fingerprint::of(&(chart.digest(), &*values.map)),
+        }
     }
 
-    fn refuse(&mut self, refusal: Refusal) -> Error {
+    pub(crate) fn refuse(&mut self, refusal: Refusal) -> Error {
         self.step = refusal.step;
         refusal.backoff.inspect(|backoff| self.again_at(backoff.due));
         Error::Failed(self.memo.refusal.insert(Box::new(refusal)).message.clone())

@@ -49,6 +49,15 @@ impl Error {
         }
     }
 
+    /// Whether it ends a supervised revision. A fault of the API server's is not the revision's.
+    pub(crate) fn is_final(&self) -> bool {
+        match self {
+            Self::Failed(_) | Self::NotOurs(_) | Self::BadObject(_) => true,
+            Self::Object { cause, .. } => cause.code().is_some() && !cause.is_passing(),
+            _ => false,
+        }
+    }
+
     /// Whether trying again can help though no input has changed.
     pub(crate) fn may_pass(&self) -> bool {
         !matches!(self, Self::Render(_) | Self::BadObject(_) | Self::TooLarge { .. } | Self::NameTooLong(_))

@@ -19,16 +19,19 @@ impl<F: Front> Pass<'_, F> {
     pub(crate) async fn read_history(&mut self) -> Result<(), Error> {
         let (releases, release) = (self.releases, &self.target.release);
         check_name(release)?;
-        let (cache, filled) = releases.records.of(&releases.secrets, &release.namespace, Detail::Metadata).await;
+        let namespace = self.target.storage_namespace();
+        let (cache, filled) = releases.records.of(&releases.secrets, namespace, Detail::Metadata).await;
         let mut history = cache.starting_with(&self.record_name(""));
         self.memo.records = Some(cache);
-        history.retain(|stored| *stored.release == release.name);
+        let deleted = &mut self.memo.deleted_records;
+        deleted.retain(|uid| history.iter().any(|stored| stored.uid == *uid));
+        history.retain(|stored| *stored.release == release.name && !deleted.contains(&stored.uid));
         history.sort_by_key(|stored| stored.number);
         // The watch sees only records with our label.
         if filled.is_err() || self.memo.distrusts_history || history.last().is_none_or(|last| last.state.is_none()) {
             let query = Query {
                 resource: releases.secrets.clone(),
-                namespace: release.namespace.clone(),
+                namespace: namespace.to_owned(),
                 labels: format!("owner=helm,name={}", release.name),
                 detail: Detail::Metadata,
             };
@@ -43,7 +46,11 @@ impl<F: Front> Pass<'_, F> {
 
     fn check_owner(&self, stored: &Stored) -> Result<(), Error> {
         let owner = &self.target.owner;
+        let other = stored.owner.as_deref().filter(|uid| *uid != owner.uid);
+        let rival =
+            self.target.supervision.as_ref().zip(other).and_then(|(terms, uid)| terms.supervisor.owner_with(uid));
         let reason = match (&stored.controller, &stored.operator) {
+            _ if let Some(rival) = rival => format!("belongs to {rival}"),
             (Some((group, kind)), _) if !owner.id.is(group, kind) => format!("belongs to a {kind} of that name"),
             (None, Some(operator)) if **operator != owner.operator => format!("belongs to the operator of {operator}"),
             _ => return Ok(()),
@@ -63,7 +70,8 @@ impl<F: Front> Pass<'_, F> {
     ) -> Result<(), Error> {
         let is_live = latest.status() == Status::Deployed;
         let serving = self.deployed().filter(|_| !is_live).map(|stored| stored.number);
-        let mut excess = self.history.len().saturating_sub(self.releases.max_history);
+        let most = self.target.supervision.as_ref().map_or(self.releases.max_history, |terms| terms.max_history);
+        let mut excess = if most == 0 { 0 } else { self.history.len().saturating_sub(most) };
         for stored in self.history.clone().into_iter().filter(|stored| stored.number < latest.number()) {
             if Some(stored.number) == serving && stored.state.is_some() {
                 continue;
@@ -91,6 +99,7 @@ impl<F: Front> Pass<'_, F> {
         let id = self.record_id(stored.number);
         let deleted = self.client().delete(&self.releases.secrets, &(&id).into(), &stored.uid).await;
         self.history.retain(|other| other.number != stored.number);
+        self.memo.deleted_records.extend(deleted.is_ok().then(|| stored.uid.clone()));
         deleted.map_err(Error::of("delete", &id))
     }
 }

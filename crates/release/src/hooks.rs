@@ -18,10 +18,13 @@ const FIRST_RETRY: Duration = Duration::from_secs(10);
 impl State {
     fn event(&self) -> &'static str {
         match (self.stage, self.is_install) {
+            (Stage::BeforeApply, _) if self.rollback_to.is_some() => "pre-rollback",
+            (Stage::AfterApply, _) if self.rollback_to.is_some() => "post-rollback",
             (Stage::BeforeApply, true) => "pre-install",
             (Stage::BeforeApply, false) => "pre-upgrade",
             (Stage::AfterApply, true) => "post-install",
             (Stage::AfterApply, false) => "post-upgrade",
+            (Stage::Done, _) => "test",
             (Stage::BeforeDelete, _) => "pre-delete",
             (Stage::AfterDelete, _) => "post-delete",
             _ => "",
@@ -30,7 +33,7 @@ impl State {
 }
 
 impl Plan {
-    fn hooks_of(&self, event: &str) -> Vec<&PlannedHook> {
+    pub fn hooks_of(&self, event: &str) -> Vec<&PlannedHook> {
         self.hooks.iter().filter(|hook| hook.events.iter().any(|other| other == event)).collect()
     }
 }
@@ -42,24 +45,24 @@ impl PlannedHook {
     }
 }
 
-fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }
 
-fn since(unix_time: i64) -> Duration {
+pub(crate) fn since(unix_time: i64) -> Duration {
     Duration::from_secs(now().saturating_sub(unix_time).try_into().unwrap_or(0))
 }
 
 impl<F: Front> Pass<'_, F> {
     /// Succeeds once every hook of the revision's stage has.
     pub(crate) async fn run_hooks(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        if !revision.state.events.contains(revision.state.event()) {
+        if !revision.state.events.contains(revision.state.event()) || self.manner.is_some_and(|it| !it.runs_hooks) {
             return Ok(());
         }
         Box::pin(self.run_event(revision)).await
     }
 
-    async fn run_event(&mut self, revision: &mut Revision) -> Result<(), Error> {
+    pub(crate) async fn run_event(&mut self, revision: &mut Revision) -> Result<(), Error> {
         let event = revision.state.event();
         loop {
             self.await_running(revision).await?;
@@ -156,7 +159,7 @@ impl<F: Front> Pass<'_, F> {
             None => progress.abandon(),
             Some(Outcome::Pending | Outcome::Running) => {
                 let Some(left) = self.time_left(&running) else {
-                    let seconds = self.target.options.hook_timeout.as_secs();
+                    let seconds = self.hook_timeout().as_secs();
                     return Err(Error::Failed(format!(
                         "the {event} hook {id} has not finished in {seconds} s; it is left running"
                     )));
@@ -186,8 +189,12 @@ impl<F: Front> Pass<'_, F> {
         })
     }
 
+    fn hook_timeout(&self) -> Duration {
+        self.manner.map_or(self.target.options.hook_timeout, |manner| manner.timeout)
+    }
+
     fn time_left(&self, running: &RunningHook) -> Option<Duration> {
-        self.target.options.hook_timeout.checked_sub(since(running.since)).filter(|left| !left.is_zero())
+        self.hook_timeout().checked_sub(since(running.since)).filter(|left| !left.is_zero())
     }
 
     /// Whether a newer revision would cut off a hook, a migration say, in the middle of its work.

@@ -6,6 +6,7 @@ use opwright_manifest::{ObjectId, managed};
 use serde_json::{Value as Json, json};
 
 use crate::observe::detail_for;
+use crate::plan::GENERATE_ONCE;
 use crate::revision::Revision;
 use crate::{Error, Front, Pass};
 
@@ -61,13 +62,12 @@ impl<F: Front> Pass<'_, F> {
     /// The random values and times that the next revision takes over although its inputs are new.
     pub(crate) async fn lasting_draws(&mut self, latest: &mut Revision) -> Result<Tape, Error> {
         let rules = &self.target.rules;
-        if rules.objects.is_empty() {
+        if rules.objects.is_empty() && !self.target.chart.mentions(GENERATE_ONCE) {
             return Ok(Tape::default());
         }
         let body = self.body(latest).await?;
         let plan = self.read_plan(body)?;
-        let lasting =
-            plan.objects.iter().filter(|object| rules.handling(&object.entry.id, &object.source).keeps_draws());
+        let lasting = plan.objects.iter().filter(|object| object.handling_by(rules).keeps_draws());
         Ok(body.private.tape.of_templates(&lasting.map(|object| object.source.as_str()).collect::<Vec<_>>()))
     }
 }

@@ -33,6 +33,7 @@ mod revision;
 mod rules;
 mod state;
 mod status_template;
+mod supervised;
 mod tenure;
 mod uninstall;
 
@@ -44,3 +45,5 @@ pub use record::Published;
 pub use releases::{Releases, Settings};
 pub use report::{Change, Deployed, Failure, Report, Step};
 pub use rules::{Access, Handling, ObjectRule, Ownership, Predecessor, ReachException, Rules, Write};
+pub use state::Tests;
+pub use supervised::{Action, CrdPolicy, Drift, Manner, Order, Phase, Snapshot, Standing, Supervision, Supervisor};

@@ -14,6 +14,7 @@ use crate::child::Children;
 use crate::releases::Registration;
 use crate::revision::Records;
 use crate::status_template::StatusRun;
+use crate::supervised::Examined;
 
 #[derive(Default)]
 pub struct Memo {
@@ -39,10 +40,20 @@ pub struct Memo {
     /// The cause of ill health reported last: its fingerprint, and its masked text.
     pub(crate) health_cause: Option<(Fingerprint, String)>,
     pub(crate) distrusts_history: bool,
+    /// The UIDs of records that we have deleted and that the watch may still show.
+    pub(crate) deleted_records: Vec<Box<str>>,
+    pub(crate) examined: HashMap<ObjectId, Examined>,
     /// When the release was last seen with a revision of ours as its latest.
     pub(crate) last_ours: Option<Instant>,
     /// When whatever is not watched was last looked at.
     pub(crate) last_poll: Option<Instant>,
+}
+
+impl Memo {
+    /// Lets the next pass try at once what was refused.
+    pub fn forget_refusal(&mut self) {
+        self.refusal = None;
+    }
 }
 
 /// Why no revision could be made from certain inputs.
@@ -60,6 +71,7 @@ pub(crate) struct Trouble {
     pub attempt: Fingerprint,
     pub message: String,
     pub backoff: Backoff,
+    pub is_final: bool,
 }
 
 /// Repairs of one object in quick succession.

@@ -23,6 +23,9 @@ pub struct Owner {
     pub uid: String,
     /// The value of [`OPERATOR_LABEL`].
     pub operator: String,
+    /// Whether objects and records refer to it. If not, they outlive it unless it is uninstalled.
+    #[serde(skip)]
+    pub is_referenced: bool,
 }
 
 impl Owner {
@@ -35,14 +38,16 @@ impl Owner {
 
     /// Whether the garbage collector may be left to delete an object. It would not spare a CRD that has instances.
     pub(crate) fn can_own(&self, object: &ObjectId) -> bool {
-        !object.is_crd() && (self.id.namespace.is_empty() || self.id.namespace == object.namespace)
+        self.is_referenced
+            && !object.is_crd()
+            && (self.id.namespace.is_empty() || self.id.namespace == object.namespace)
     }
 
     /// Adds our labels, and the owner reference or the annotations that stand in for one.
     pub(crate) fn mark(&self, object: &mut Json, id: &ObjectId) {
         set_metadata(object, "labels", OPERATOR_LABEL, &self.operator);
         set_metadata(object, "labels", OWNER_LABEL, &self.uid);
-        if !self.can_own(id) {
+        if self.is_referenced && !self.can_own(id) {
             let Self { id: ObjectId { group, kind, namespace, name }, .. } = self;
             set_metadata(object, "annotations", "operator-sdk/primary-resource", &format!("{namespace}/{name}"));
             set_metadata(object, "annotations", "operator-sdk/primary-resource-type", &format!("{kind}.{group}"));

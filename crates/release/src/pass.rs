@@ -14,7 +14,7 @@ use crate::backoff::Backoff;
 use crate::child::{Child, Children, Claim};
 use crate::record::Body;
 use crate::revision::{Revision, Stored};
-use crate::{Error, Failure, Memo, Owner, Published, Releases, Report, Rules, Step};
+use crate::{Error, Failure, Manner, Memo, Owner, Published, Releases, Report, Rules, Step, Supervision};
 
 /// How often a release that is not ready is looked at when its children cannot be watched.
 const POLL: Duration = Duration::from_secs(5);
@@ -26,6 +26,13 @@ pub struct Target {
     pub chart: Arc<Chart>,
     pub rules: Arc<Rules>,
     pub options: Options,
+    pub supervision: Option<Supervision>,
+}
+
+impl Target {
+    pub(crate) fn storage_namespace(&self) -> &str {
+        self.supervision.as_ref().map_or(&self.release.namespace, |terms| &terms.storage_namespace)
+    }
 }
 
 pub struct Options {
@@ -91,6 +98,10 @@ pub struct Pass<'a, F> {
     pub(crate) polled: HashMap<ObjectId, Option<Arc<Child>>>,
     pub(crate) is_polling: bool,
     pub(crate) is_poll_due: bool,
+    /// That of the supervised action under way.
+    pub(crate) manner: Option<Manner>,
+    /// Whether any object that exists may be adopted.
+    pub(crate) may_take: bool,
 }
 
 impl<'a, F: Front> Pass<'a, F> {
@@ -120,6 +131,8 @@ impl<'a, F: Front> Pass<'a, F> {
             polled: HashMap::new(),
             is_polling: false,
             is_poll_due,
+            manner: None,
+            may_take: false,
         }
     }
 
@@ -160,7 +173,7 @@ impl<'a, F: Front> Pass<'a, F> {
     }
 
     pub(crate) fn client(&self) -> &'a Client {
-        &self.releases.client
+        self.target.supervision.as_ref().map_or(&self.releases.client, |terms| &terms.client)
     }
 
     pub(crate) fn waker(&self) -> Waker {

@@ -11,12 +11,15 @@ use crate::record::Record;
 use crate::state::Entry;
 use crate::{Access, Error, Handling, Ownership, Rules, Target, Write};
 
+/// Lists more `generateOnce` keys, for a chart whose values decide which they are.
+pub(crate) const GENERATE_ONCE: &str = "opwright.dev/generate-once";
+
 const SOURCE: &str = "---\n# Source: ";
 
 pub(crate) struct Plan {
     /// In the order of installation.
     pub objects: Vec<Planned>,
-    /// In the order in which they run. Test hooks are left to `helm test`.
+    /// In the order in which they run.
     pub hooks: Vec<PlannedHook>,
     /// False if it was made with another shape than the inventory was, for want of that one.
     pub is_current: bool,
@@ -44,6 +47,11 @@ pub(crate) struct PlannedHook {
 impl Plan {
     /// The objects as the chart wrote them, each in its namespace.
     pub fn read(record: &Record, catalog: &Catalog) -> Result<Self, Error> {
+        Self::with_tests(record, catalog, |_| false)
+    }
+
+    /// Also with the test hooks of these names.
+    pub fn with_tests(record: &Record, catalog: &Catalog, runs_test: impl Fn(&str) -> bool) -> Result<Self, Error> {
         let release = Name::new(&record.namespace, &record.name);
         let read = |manifest| Self::objects_in(manifest, &release, record.version, catalog);
         let mut objects: Vec<Planned> = Vec::new();
@@ -60,7 +68,11 @@ impl Plan {
                 }
             }
         }
-        let mut runnable: Vec<_> = record.hooks.iter().filter(|hook| hook.events.iter().any(|e| e != "test")).collect();
+        let mut runnable: Vec<_> = record
+            .hooks
+            .iter()
+            .filter(|hook| runs_test(&hook.name) || hook.events.iter().any(|e| e != "test"))
+            .collect();
         runnable.sort_by_key(|hook| (hook.weight, &hook.name));
         let mut hooks = Vec::new();
         for hook in runnable {
@@ -136,7 +148,9 @@ impl Plan {
             set_metadata(&mut object.json, "annotations", RELEASE_NAMESPACE, namespace);
         }
         for object in self.all_mut() {
-            set_metadata(&mut object.json, "labels", CHART_LABEL, target.chart.name());
+            if target.supervision.is_none() {
+                set_metadata(&mut object.json, "labels", CHART_LABEL, target.chart.name());
+            }
             target.owner.mark(&mut object.json, &object.entry.id);
             object.entry.body = match object.handling == Handling::default() {
                 true => Fingerprint::of(&object.json),
@@ -158,8 +172,17 @@ fn documents(manifest: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 impl Planned {
+    pub fn handling_by(&self, rules: &Rules) -> Handling {
+        let mut handling = rules.handling(&self.entry.id, &self.source);
+        if ["ConfigMap", "Secret"].iter().any(|kind| self.entry.id.is("", kind)) {
+            let keys = text(&self.json["metadata"]["annotations"][GENERATE_ONCE]).split(',').map(str::trim);
+            handling.generate_once.extend(keys.filter(|key| !key.is_empty()).map(String::from));
+        }
+        handling
+    }
+
     fn handle(&mut self, rules: &Rules) -> Result<(), Error> {
-        self.handling = rules.handling(&self.entry.id, &self.source);
+        self.handling = self.handling_by(rules);
         let Handling { write, ownership, .. } = self.handling;
         // Its content would leave with the resource that created it.
         if (write, ownership) == (Write::Once, Ownership::Shared) {

@@ -67,12 +67,18 @@ impl<F: Front> Pass<'_, F> {
         decided.and(carried_on)
     }
 
-    async fn carry_on(&mut self, revision: &mut Revision, predecessor: Option<Revision>) -> Result<(), Error> {
+    pub(crate) async fn carry_on(
+        &mut self,
+        revision: &mut Revision,
+        predecessor: Option<Revision>,
+    ) -> Result<(), Error> {
         self.announce(&revision.state).await?;
         let is_takeover = revision.stored.state.is_none();
         let reshaped = self.reshape(revision).await;
-        let advanced = self.advance(revision).await;
-        if revision.state.stage < Stage::Done {
+        let mut advanced = self.advance(revision).await;
+        if revision.state.stage < Stage::Done && self.manner.is_some() {
+            advanced = Box::pin(self.judge_progress(revision, advanced)).await;
+        } else if revision.state.stage < Stage::Done {
             self.step = if revision.state.is_install { Step::Install } else { Step::Upgrade };
             if let Some(error) = advanced.as_ref().err().filter(|error| !matches!(error, Error::Waiting(_))) {
                 revision.set_status(Status::Failed, Some(self.describe(error)));
@@ -88,7 +94,7 @@ impl<F: Front> Pass<'_, F> {
             Status::Deployed if !was_deployed => Some(Change::Upgraded { revision: number }),
             _ => is_takeover.then_some(Change::Adopted { revision: number }),
         });
-        if revision.state.stage == Stage::BeforeApply {
+        if revision.state.stage == Stage::BeforeApply && self.manner.is_none() {
             self.repair_deployed(revision).await?;
         }
         let tidied = self.tidy_history(revision, predecessor).await;
@@ -107,13 +113,18 @@ impl<F: Front> Pass<'_, F> {
         self.converge(revision).await?;
         self.prune(&mut revision.state).await?;
         if revision.state.stage == Stage::Apply {
+            Box::pin(self.await_health(&revision.state)).await?;
             revision.state.enter(Stage::AfterApply);
         }
         if revision.state.stage == Stage::AfterApply {
             self.run_hooks(revision).await?;
             revision.state.enter(Stage::Done);
-            let description = if revision.state.is_install { "Install complete" } else { "Upgrade complete" };
-            revision.set_status(Status::Deployed, Some(description.into()));
+            let description = match (revision.state.rollback_to, revision.state.is_install) {
+                (Some(number), _) => format!("Rollback to {number}"),
+                (None, true) => "Install complete".to_owned(),
+                (None, false) => "Upgrade complete".to_owned(),
+            };
+            revision.set_status(Status::Deployed, Some(description));
             if revision.state.echoes > 0 {
                 // See at once whether it has settled.
                 self.again_at(Instant::now());
@@ -222,42 +233,41 @@ impl<F: Front> Pass<'_, F> {
         }
         let Some(latest) = latest else { return Ok(()) };
         let state = &latest.state;
-        self.report
-            .notices
-            .extend(state.notices.iter().chain(state.inventory.iter().flat_map(|entry| &entry.notice)).cloned());
-        self.report.objects = state.inventory.iter().map(|entry| entry.id.clone()).collect();
+        self.note_objects(state);
         self.notice_fights();
         if !self.target.options.is_paused {
             self.notice_if_unsettled(latest);
         }
-        self.report.unhealthy = match self.least_healthy(state).await? {
-            Some((id, health)) => Some(self.mask_health(latest, id, health).await?),
-            None => None,
-        };
+        if let Some((id, mut health)) = self.least_healthy(state).await? {
+            if let Health::Failed(cause) | Health::Progressing(cause) = &mut health {
+                *cause = self.mask_cause(latest.number(), &id, cause).await?;
+            }
+            self.report.unhealthy = Some((id, health));
+        }
         Ok(())
     }
 
+    pub(crate) fn note_objects(&mut self, state: &State) {
+        let of_objects = state.inventory.iter().flat_map(|entry| &entry.notice);
+        self.report.notices.extend(state.notices.iter().chain(of_objects).cloned());
+        self.report.objects = state.inventory.iter().map(|entry| entry.id.clone()).collect();
+    }
+
     /// The cause of a custom kind's health is its controller's own text, which may quote anything it was given.
-    async fn mask_health(
-        &mut self,
-        latest: &Revision,
-        id: ObjectId,
-        health: Health,
-    ) -> Result<(ObjectId, Health), Error> {
-        let (Health::Failed(cause) | Health::Progressing(cause)) = &health else { return Ok((id, health)) };
+    pub(crate) async fn mask_cause(&mut self, revision: u32, id: &ObjectId, cause: &str) -> Result<String, Error> {
         if is_built_in(&id.group) {
-            return Ok((id, health));
+            return Ok(cause.to_owned());
         }
         let raw = Fingerprint::of(cause);
         let masked = match self.memo.health_cause.take().filter(|(known, _)| *known == raw) {
             Some((_, masked)) => masked,
             None => {
-                let secrets = self.read_body(latest.number()).await?.secrets();
+                let secrets = self.read_body(revision).await?.secrets();
                 self.secrets.extend(&secrets);
-                self.describe(cause)
+                self.describe(&cause)
             }
         };
         self.memo.health_cause = Some((raw, masked.clone()));
-        Ok((id, if matches!(health, Health::Failed(_)) { Health::Failed(masked) } else { Health::Progressing(masked) }))
+        Ok(masked)
     }
 }

@@ -1,7 +1,7 @@
 //! What all releases of one process share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use opwright_chart::Chart;
 use opwright_cluster::{Caches, Changes, Client, Discovery, Resource, Scope, Waker, lock};
@@ -38,7 +38,7 @@ pub struct Releases {
     pub(crate) renders: Semaphore,
     pub(crate) max_history: usize,
     pub(crate) scope: Scope,
-    chart_records: Mutex<HashMap<String, Arc<RawValue>>>,
+    chart_records: Mutex<Vec<(Weak<Chart>, Arc<RawValue>)>>,
 }
 
 impl Releases {
@@ -55,7 +55,7 @@ impl Releases {
             changes: Changes::new(client.clone(), scope),
             capabilities: CapabilityFeed::default(),
             renders: Semaphore::new(RENDERS_AT_ONCE),
-            max_history: if max_history == 0 { usize::MAX } else { max_history },
+            max_history,
             chart_records: Mutex::default(),
             scope,
             client,
@@ -75,11 +75,13 @@ impl Releases {
         Arc::new(move || wakers.wake_where(|_| true))
     }
 
-    pub(crate) fn chart_record(&self, chart: &Chart) -> Arc<RawValue> {
-        lock(&self.chart_records)
-            .entry(chart.digest().to_owned())
-            .or_insert_with(|| record::raw(&chart.record()))
-            .clone()
+    pub(crate) fn chart_record(&self, chart: &Arc<Chart>) -> Arc<RawValue> {
+        let mut records = lock(&self.chart_records);
+        records.retain(|(chart, _)| chart.strong_count() > 0);
+        if let Some((_, record)) = records.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(chart)) {
+            return record.clone();
+        }
+        records.push_mut((Arc::downgrade(chart), record::raw(&chart.record()))).1.clone()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use opwright_cluster::{Detail, Query, Scope};
+use opwright_cluster::{Detail, Propagation, Query, Scope};
 use opwright_manifest::{ObjectId, items, text};
 use serde_json::json;
 
@@ -58,7 +58,9 @@ impl<F: Front> Pass<'_, F> {
     pub(crate) async fn delete(&mut self, id: &ObjectId, live: &Child) -> Result<(), Error> {
         let Some(resource) = self.resource_of(id) else { return Ok(()) };
         self.polled.remove(id);
-        self.client().delete(&resource, &id.into(), &live.uid).await.map_err(Error::of("delete", id))
+        let terms = self.target.supervision.as_ref().filter(|_| self.step == crate::Step::Uninstall);
+        let propagation = terms.map_or(Propagation::Background, |terms| terms.propagation);
+        self.client().delete_with(&resource, &id.into(), &live.uid, propagation).await.map_err(Error::of("delete", id))
     }
 
     /// For an object that somebody marked to be kept: the garbage collector would not know.

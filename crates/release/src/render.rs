@@ -41,10 +41,14 @@ impl<F: Front> Pass<'_, F> {
         let Name { namespace, name } = self.target.release.clone();
         let release = Release { name, namespace, revision, is_upgrade: !is_install };
         let (chart, map) = (self.target.chart.clone(), values.map.clone());
+        let supervisor = self.target.supervision.as_ref().map(|terms| terms.supervisor.clone());
+        let helm_version = if supervisor.is_some() { HelmVersion::V4 } else { HelmVersion::V3 };
         let mut findings = Findings { secrets: values.secrets.clone(), ..Findings::default() };
         let rendering = self.with_lookups(sight, &mut findings, move |lookup| {
-            let request = Request { values: &map, release, capabilities: &capabilities, helm_version: HelmVersion::V3 };
-            chart.render(&request, lookup, &mut tape).map(|rendered| (rendered, tape))
+            let request = Request { values: &map, release, capabilities: &capabilities, helm_version };
+            let mut rendered = chart.render(&request, lookup, &mut tape)?;
+            let post_rendered = supervisor.map_or(Ok(()), |supervisor| supervisor.post_render(&mut rendered));
+            Ok(post_rendered.map(|()| (rendered, tape)))
         });
         let outcome = rendering.await;
         let Findings { answers, subscriptions, absent, secrets } = findings;
@@ -52,7 +56,7 @@ impl<F: Front> Pass<'_, F> {
             self.memo.lookups = Some(subscriptions);
             self.memo.capabilities = Some(catalog.fingerprint);
         }
-        let (rendered, tape) = outcome?;
+        let (rendered, tape) = outcome?.map_err(Error::Input)?;
         let private = Private { tape, absent, secrets };
         Ok(Render { rendered, private, capabilities: catalog.fingerprint, looks_up: !answers.is_empty() })
     }

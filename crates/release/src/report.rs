@@ -17,6 +17,8 @@ pub struct Report {
     /// The child that is furthest from ready.
     pub unhealthy: Option<(ObjectId, Health)>,
     pub notices: Vec<String>,
+    /// Objects that have drifted, where that is only to be reported.
+    pub drifted: Vec<ObjectId>,
     pub changes: Vec<Change>,
     /// The objects of the latest revision, without its hooks.
     pub objects: Vec<ObjectId>,

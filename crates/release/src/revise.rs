@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use opwright_chart::Tape;
-use opwright_manifest::{Fingerprint, Shape, text};
+use opwright_manifest::{Fingerprint, ObjectId, Shape, text};
 use serde_json::{Map, Value as Json};
 
 use crate::adopt::was_deployed;
@@ -32,7 +32,9 @@ impl<F: Front> Pass<'_, F> {
         cause: Cause,
     ) -> Result<Revision, Error> {
         let (number, is_install) = self.next_revision(latest.as_deref());
-        let mut render = self.render(values, number, is_install, cause.replay, Sight::Live).await?;
+        let (is_supervised, nothing) = (self.target.supervision.is_some(), BTreeSet::new());
+        let sight = if is_supervised { Sight::Hiding(&nothing) } else { Sight::Live };
+        let mut render = self.render(values, number, is_install, cause.replay, sight).await?;
         self.install_crds(&render.rendered.crds).await?;
         self.step = if is_install { crate::Step::Install } else { crate::Step::Upgrade };
 
@@ -54,19 +56,40 @@ impl<F: Front> Pass<'_, F> {
             info: info(is_install, first_deployed, std::mem::take(&mut render.rendered.notes)),
             chart: self.releases.chart_record(&self.target.chart),
             config: Some(values.map.clone()),
+            apply_method: is_supervised.then(|| "ssa".to_owned()),
             ..Record::unsaved(&self.target.release, number, render.rendered)
         };
-        let mut body = Body { record, private: render.private };
+        let body = Body { record, private: render.private };
         let published = self.published(&body);
         state.published = Published::fingerprint(&published.notes, &published.manifest);
 
+        let status = if is_install { Status::PendingInstall } else { Status::PendingUpgrade };
+        let revision = self.record(latest.as_deref(), state, body, status).await?;
+        self.fresh = Some((number, published));
+        Ok(revision)
+    }
+
+    /// Plans a revision, and stores it unless something is wrong with it.
+    pub(crate) async fn record(
+        &mut self,
+        latest: Option<&Revision>,
+        mut state: State,
+        mut body: Body,
+        status: Status,
+    ) -> Result<Revision, Error> {
         let mut plan = self.read_served_plan(&body).await?;
-        self.carry_over(&mut state, latest.as_deref()).await?;
+        self.carry_over(&mut state, latest).await?;
         self.note_hooks(&mut state, &plan);
         let shape = self.front.shape(&state.namespaces).await.map_err(Error::Input)?;
         self.finish_plan(&mut plan, &shape)?;
-        self.check_vacant(&plan, &state).await?;
+        let known: BTreeSet<_> = state.inventory.iter().chain(&state.stale).map(|entry| entry.id.clone()).collect();
+        self.check_vacant(&plan, &known).await?;
         self.aim(&mut state, &plan, shape);
+        let cleans_up = self.manner.is_some_and(|manner| manner.cleans_up);
+        for entry in &mut state.inventory {
+            // What was there before, and has only been adopted, is not for a failure to remove.
+            entry.is_new = cleans_up && !known.contains(&entry.id) && self.polled.get(&entry.id) == Some(&None);
+        }
 
         let bytes = serde_json::to_string(&state).map_or(0, |annotation| annotation.len());
         if bytes > LARGEST_STATE {
@@ -75,11 +98,10 @@ impl<F: Front> Pass<'_, F> {
                 plan.objects.len()
             )));
         }
+        body.record.info.insert("status".into(), status.name().into());
         let data = body.encode()?;
         self.announce(&state).await?;
-        let status = if is_install { Status::PendingInstall } else { Status::PendingUpgrade };
-        let stored = self.create_record(number, status, &state, data).await?;
-        self.fresh = Some((number, published));
+        let stored = self.create_record(body.record.version, status, &state, data).await?;
         let mut revision = Revision::new(stored, state, Some(body));
         revision.plan = Some(Arc::new(plan));
         Ok(revision)
@@ -88,12 +110,18 @@ impl<F: Front> Pass<'_, F> {
     /// Its number, and whether it is an install.
     pub(crate) fn next_revision(&self, latest: Option<&Revision>) -> (u32, bool) {
         let was_removed = latest.is_some_and(|latest| latest.state.stage > Stage::Done);
-        let is_install = was_removed || !self.history.iter().any(|stored| was_deployed(stored));
+        let is_install = match &self.target.supervision {
+            // As in Flux, what follows a failed install is an upgrade.
+            Some(_) => was_removed || latest.is_none_or(|latest| latest.status() == Status::PendingInstall),
+            None => was_removed || !self.history.iter().any(|stored| was_deployed(stored)),
+        };
         (latest.map_or(0, Revision::number).saturating_add(1), is_install)
     }
 
     pub(crate) fn read_plan(&self, body: &Body) -> Result<Plan, Error> {
-        Plan::read(&body.record, &self.releases.discovery.catalog())
+        let runs_test =
+            |name: &str| self.target.supervision.as_ref().is_some_and(|terms| terms.supervisor.runs_test(name));
+        Plan::with_tests(&body.record, &self.releases.discovery.catalog(), runs_test)
     }
 
     /// Reads the plan, and refuses it if the cluster lacks one of its kinds.
@@ -157,8 +185,7 @@ impl<F: Front> Pass<'_, F> {
     }
 
     /// Refuses, before anything is written, a plan with an object that is somebody else's.
-    async fn check_vacant(&mut self, plan: &Plan, before: &State) -> Result<(), Error> {
-        let known: BTreeSet<_> = before.inventory.iter().chain(&before.stale).map(|entry| &entry.id).collect();
+    async fn check_vacant(&mut self, plan: &Plan, known: &BTreeSet<ObjectId>) -> Result<(), Error> {
         for object in plan.objects.iter().filter(|object| !known.contains(&object.entry.id)) {
             let live = self.read(&object.entry.id).await?;
             self.tenure(object, &object.entry, live.as_deref())?;
@@ -169,16 +196,11 @@ impl<F: Front> Pass<'_, F> {
 
 fn info(is_install: bool, first_deployed: Option<Json>, notes: String) -> Map<String, Json> {
     let now = Json::from(jiff::Timestamp::now().to_string());
-    let (status, description) = if is_install {
-        ("pending-install", "Initial install underway")
-    } else {
-        ("pending-upgrade", "Preparing upgrade")
-    };
+    let description = if is_install { "Initial install underway" } else { "Preparing upgrade" };
     let fields = [
         ("first_deployed", first_deployed.unwrap_or_else(|| now.clone())),
         ("last_deployed", now),
         ("deleted", "".into()),
-        ("status", status.into()),
         ("description", description.into()),
         ("notes", notes.into()),
     ];

@@ -43,7 +43,7 @@ impl Status {
         (Self::Uninstalled, "uninstalled"),
     ];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         Self::NAMES.iter().find(|(status, _)| *status == self).map_or("unknown", |(_, name)| name)
     }
 
@@ -143,8 +143,10 @@ impl Revision {
 
 impl<F: Front> Pass<'_, F> {
     pub(crate) fn record_name(&self, number: impl std::fmt::Display) -> Name {
-        let Name { namespace, name } = &self.target.release;
-        Name::new(namespace, &format!("sh.helm.release.v1.{name}.v{number}"))
+        Name::new(
+            self.target.storage_namespace(),
+            &format!("sh.helm.release.v1.{}.v{number}", self.target.release.name),
+        )
     }
 
     pub(crate) fn record_id(&self, number: u32) -> ObjectId {
@@ -205,7 +207,9 @@ impl<F: Front> Pass<'_, F> {
         let stored = revision.stored.clone();
         let mut metadata = self.record_metadata(stored.number, revision.status, with_state.then_some(&revision.state));
         let has_new_data = revision.is_body_changed || revision.status != stored.status;
-        let is_marked = stored.owner.as_deref() == Some(&self.target.owner.uid) && stored.controller.is_some();
+        let owner = &self.target.owner;
+        let is_marked =
+            stored.owner.as_deref() == Some(&owner.uid) && stored.controller.is_some() == owner.is_referenced;
         if !has_new_data && is_marked && metadata["annotations"][STATE_ANNOTATION].as_str() == stored.state.as_deref() {
             return Ok(());
         }
@@ -235,7 +239,7 @@ impl<F: Front> Pass<'_, F> {
                 OPERATOR_LABEL: owner.operator, OWNER_LABEL: owner.uid, RECORD_LABEL: "true",
             },
             "annotations": {STATE_ANNOTATION: state.and_then(|state| serde_json::to_string(state).ok())},
-            "ownerReferences": [owner.reference()],
+            "ownerReferences": owner.is_referenced.then(|| [owner.reference()]),
         })
     }
 

@@ -56,6 +56,25 @@ pub(crate) struct State {
     pub stray_hooks: BTreeSet<ObjectId>,
     #[serde(skip_serializing_if = "is_default")]
     pub notices: Vec<String>,
+    // The rest is for supervised releases.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollback_to: Option<u32>,
+    /// The Unix time at which the stage began to wait, or at which the revision failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub since: Option<i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tests: Option<Tests>,
+}
+
+/// How a revision's test hooks have fared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Tests {
+    Running,
+    Passed,
+    Failed(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -134,13 +153,16 @@ pub(crate) struct Entry {
     /// It is somebody else's, so neither its absence nor its health is ours to report.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_borrowed: bool,
+    /// In a supervised release: no earlier revision had it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_new: bool,
 }
 
 impl Entry {
     pub fn new(id: ObjectId) -> Self {
         let (fields, replicas, fixed_spec, notice) = (None, None, None, None);
-        let (body, write, keep, expires, inherited, only_borrowed) = Default::default();
-        Self { id, body, fields, replicas, fixed_spec, keep, expires, inherited, notice, write, only_borrowed }
+        let (body, write, keep, expires, inherited, only_borrowed, is_new) = Default::default();
+        Self { id, body, fields, replicas, fixed_spec, keep, expires, inherited, notice, write, only_borrowed, is_new }
     }
 }
 
@@ -167,7 +189,7 @@ impl State {
         let by_id: HashMap<&ObjectId, &Entry> = known.iter().map(|entry| (&entry.id, entry)).collect();
         let carried = wanted.map(|entry| match by_id.get(&entry.id) {
             Some(&old) if old.body == entry.body => old.clone(),
-            Some(old) => Entry { inherited: old.inherited, fixed_spec: old.fixed_spec, ..entry },
+            Some(old) => Entry { inherited: old.inherited, is_new: old.is_new, fixed_spec: old.fixed_spec, ..entry },
             None => entry,
         });
         self.inventory = carried.collect();
@@ -178,6 +200,7 @@ impl State {
 
     pub fn enter(&mut self, stage: Stage) {
         self.stage = stage;
+        self.since = None;
         self.hooks = HookProgress::default();
     }
 

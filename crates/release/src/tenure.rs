@@ -47,7 +47,7 @@ impl<F: Front> Pass<'_, F> {
         let refusal = || Error::NotOurs(Box::new(entry.id.clone()));
         Ok(Some(match ownership {
             Ownership::Owned | Ownership::OwnedOrBorrowed
-                if is_ours || (is_bequest && self.claim(live) == Claim::Unmarked) =>
+                if is_ours || self.may_take || (is_bequest && self.claim(live) == Claim::Unmarked) =>
             {
                 Tenure::Owner
             }

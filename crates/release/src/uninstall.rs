@@ -17,6 +17,7 @@ impl<F: Front> Pass<'_, F> {
     /// The release is gone when the report is complete. `values` serve only to find what a predecessor has left.
     pub async fn uninstall(&mut self, values: Option<&Values>) -> Report {
         self.step = Step::Uninstall;
+        self.adopt_manner(None);
         let outcome = match self.remove_release(values).await {
             // Nothing under that name was ever this resource's.
             Err(Error::NameTaken { .. } | Error::NameTooLong(_)) => Ok(()),
@@ -34,10 +35,15 @@ impl<F: Front> Pass<'_, F> {
             }
             latest => latest?,
         };
+        let keeps_history = self.target.supervision.as_ref().is_some_and(|terms| terms.keeps_history);
         let state = match latest {
             Some(mut latest) => {
                 let outcome = self.take_down(&mut latest).await;
-                if outcome.is_err() {
+                let outcome = self.bound_wait(&mut latest.state, outcome);
+                if outcome.is_ok() && keeps_history {
+                    latest.set_status(Status::Uninstalled, Some("Uninstallation complete".into()));
+                }
+                if outcome.is_err() || keeps_history {
                     self.save(&mut latest).await?;
                 }
                 outcome.map(|()| latest.state)?
@@ -54,7 +60,7 @@ impl<F: Front> Pass<'_, F> {
             self.delete_hook(id).await?;
         }
         // The latest goes last: it says what is left to do.
-        for stored in self.history.clone() {
+        for stored in self.history.clone().into_iter().filter(|_| !keeps_history) {
             self.delete_record(&stored).await?;
         }
         Ok(())
@@ -102,7 +108,7 @@ impl<F: Front> Pass<'_, F> {
                 lingering = Some(&entry.id);
             }
         }
-        match lingering.filter(|_| self.target.options.waits_for_deletion) {
+        match lingering.filter(|_| self.manner.map_or(self.target.options.waits_for_deletion, |manner| manner.waits)) {
             Some(id) => {
                 self.again_in(Duration::from_secs(5));
                 Err(Error::Waiting(format!("{id} is still being deleted")))

@@ -232,7 +232,7 @@ fn replaces_its_pods(id: &ObjectId, object: &Json) -> bool {
     rolls && !is_held && object["spec"]["replicas"] != 0
 }
 
-fn drop_bookkeeping(object: &mut Json) {
+pub(crate) fn drop_bookkeeping(object: &mut Json) {
     let Some(fields) = object.as_object_mut() else { return };
     fields.remove("status");
     let Some(metadata) = fields.get_mut("metadata").and_then(Json::as_object_mut) else { return };

@@ -8,6 +8,7 @@ use opwright_cluster::{Catalog, Client, Detail, Name, Query, Resource};
 use opwright_manifest::{items, text};
 use serde_json::Value as Json;
 
+pub(crate) use compare::drop_bookkeeping;
 pub use compare::{Comparison, Difference};
 pub use offline::{Draft, Sketch};
 
@@ -15,6 +16,7 @@ use crate::Error;
 use crate::plan::Plan;
 use crate::record::Body;
 use crate::revision::Stored;
+use crate::state::State;
 
 /// An object of a release, without the marks of ownership.
 pub struct Part {
@@ -48,7 +50,11 @@ pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Resul
         return Ok(None);
     };
     let Some(secret) = client.get(&secrets, &Name::of(latest), Detail::Full).await? else { return Ok(None) };
-    Ok(Some(parts_of(Plan::read(&Body::decode(&secret)?.record, catalog)?)))
+    let mut plan = Plan::read(&Body::decode(&secret)?.record, catalog)?;
+    let state = Stored::of(&secret).state.and_then(|state| State::parse(&state).ok()).unwrap_or_default();
+    plan.objects
+        .retain(|object| !state.inventory.iter().any(|entry| entry.only_borrowed && entry.id == object.entry.id));
+    Ok(Some(parts_of(plan)))
 }
 
 /// The objects that the owner's status lists, for those who may not read its records.
