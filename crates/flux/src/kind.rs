@@ -73,6 +73,11 @@ impl Kind {
         self.cache(namespace).map(|cache| cache.starting_with(&Name::new(namespace, ""))).unwrap_or_default()
     }
 
+    pub fn name_of(&self, uid: &str) -> Option<Name> {
+        let mut all = self.caches.iter().flat_map(|(_, cache)| cache.all());
+        all.find(|(_, subject)| subject.uid == uid).map(|(name, _)| name)
+    }
+
     /// Takes in the answer to a write, so that the next read sees it.
     pub fn wrote(&self, object: &Json) -> Option<Arc<Subject>> {
         let name = Name::of(object);

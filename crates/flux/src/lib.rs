@@ -2,6 +2,7 @@
 
 pub mod kind;
 pub mod pace;
+mod release;
 mod settings;
 pub mod sources;
 pub mod status;
@@ -20,14 +21,14 @@ pub struct Flux(pub Settings);
 
 impl FrontEnd for Flux {
     fn operators(&self) -> Vec<String> {
-        Vec::new()
+        vec![release::OPERATOR.to_owned()]
     }
 
     fn start(self: Box<Self>, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Starting<'_> {
         Box::pin(async move {
             let settings = Arc::new(self.0);
-            let _sources = Sources::start(&host, &settings, controllers).await?;
-            Ok(())
+            let sources = Sources::start(&host, &settings, controllers).await?;
+            release::start(&host, settings, sources, controllers).await
         })
     }
 }

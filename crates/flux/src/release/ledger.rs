@@ -1,0 +1,286 @@
+//! A HelmRelease's status: its history, its counts of failures, and Flux's conditions. No I/O.
+
+use opwright_cluster::Name;
+use opwright_engine::Severity;
+use opwright_manifest::{items, text};
+use opwright_release::{Action, Phase, Snapshot, Standing, Tests};
+use serde_json::{Map, Value as Json, json};
+
+use super::digest;
+use super::next::Attempts;
+use super::spec::{Place, Spec, namespace_or};
+use crate::status::{READY, RECONCILING, STALLED, Status};
+use crate::subject::Subject;
+
+pub const RELEASED: &str = "Released";
+pub const REMEDIATED: &str = "Remediated";
+const TEST_SUCCESS: &str = "TestSuccess";
+const COUNTS: [&str; 3] = ["failures", "installFailures", "upgradeFailures"];
+const LONGEST_HISTORY: usize = 5;
+
+pub struct Ledger {
+    pub status: Status,
+    /// To become Events once the status is written.
+    pub news: Vec<(Severity, String, String)>,
+}
+
+pub fn word_for(action: Action) -> &'static str {
+    match action {
+        Action::Install => "install",
+        Action::Upgrade => "upgrade",
+        Action::Rollback => "rollback",
+    }
+}
+
+fn helm_status(standing: &Standing) -> String {
+    match standing.phase {
+        Phase::Pending => return format!("pending-{}", word_for(standing.made_by)),
+        Phase::Deployed => "deployed",
+        Phase::Failed(_) => "failed",
+        Phase::Uninstalling => "uninstalling",
+        Phase::Uninstalled => "uninstalled",
+    }
+    .to_owned()
+}
+
+fn is_tested(standing: &Standing) -> bool {
+    matches!(standing.tests, Some(Tests::Passed | Tests::Failed(_)))
+}
+
+impl Ledger {
+    pub fn new(status: Status) -> Self {
+        Self { status, news: Vec::new() }
+    }
+
+    /// The newest entry of the history, or null.
+    pub fn head(&self) -> &Json {
+        &self.status.get("history")[0]
+    }
+
+    /// Where the release in the history is.
+    pub fn place(&self, own: &Name) -> Option<Place> {
+        let release = Name::new(self.head()["namespace"].as_str()?, self.head()["name"].as_str()?);
+        Some(Place {
+            release,
+            storage_namespace: namespace_or(text(self.status.get("storageNamespace")), own).to_owned(),
+        })
+    }
+
+    fn count(&self, field: &str) -> i64 {
+        self.status.get(field).as_i64().unwrap_or(0)
+    }
+
+    pub fn count_one(&mut self, field: &str) {
+        self.status.set(field, self.count(field).saturating_add(1));
+    }
+
+    pub fn reset_counts(&mut self) {
+        COUNTS.iter().for_each(|field| self.status.set(field, Json::Null));
+    }
+
+    pub fn attempts(&self, is_forced: bool) -> Attempts {
+        Attempts { failed_installs: self.count(COUNTS[1]), failed_upgrades: self.count(COUNTS[2]), is_forced }
+    }
+
+    /// Notes what is asked for, and says whether that is new. If so, failures count from zero.
+    pub fn aim_at(
+        &mut self,
+        generation: i64,
+        version: &str,
+        oci_digest: Option<&str>,
+        values: &Map<String, Json>,
+    ) -> bool {
+        let fields = [
+            ("lastAttemptedGeneration", json!(generation)),
+            ("lastAttemptedRevision", json!(version)),
+            ("lastAttemptedConfigDigest", json!(digest::of_values(values))),
+        ];
+        let is_new = fields.iter().any(|(field, value)| self.status.get(field) != value);
+        if is_new {
+            self.reset_counts();
+        }
+        fields.into_iter().for_each(|(field, value)| self.status.set(field, value));
+        self.status.set("lastAttemptedRevisionDigest", oci_digest);
+        is_new
+    }
+
+    /// Whether the annotation `reconcile.fluxcd.io/{request}At` asks for something not yet done.
+    pub fn is_requested(&self, subject: &Subject, request: &str, handled: &str) -> bool {
+        let token = subject.annotation(&format!("reconcile.fluxcd.io/{request}At"));
+        token.is_some() && token == subject.requested_at() && token != self.status.get(handled).as_str()
+    }
+
+    /// Sets a condition, and tells of it if it is new. Returns whether it is.
+    pub fn announce(&mut self, kind: &str, holds: bool, reason: &str, message: &str, severity: Severity) -> bool {
+        let before = self.status.conditions.get(kind).map(|known| (known.reason.clone(), known.message.clone()));
+        self.status.mark(kind, holds, reason, message);
+        let is_new =
+            before != self.status.conditions.get(kind).map(|known| (known.reason.clone(), known.message.clone()));
+        if is_new {
+            self.news.push((severity, reason.to_owned(), message.to_owned()));
+        }
+        is_new
+    }
+
+    /// Says how an action has ended. `action` is as a reason starts, such as `Install`.
+    pub fn conclude(&mut self, kind: &str, action: &str, subject: &str, failure: Option<&str>) -> bool {
+        let word = action.to_lowercase();
+        match failure {
+            None => {
+                let message = format!("Helm {word} succeeded for {subject}");
+                self.announce(kind, true, &format!("{action}Succeeded"), &message, Severity::Normal)
+            }
+            Some(cause) => {
+                let message = format!("Helm {word} failed for {subject}: {cause}");
+                self.announce(kind, false, &format!("{action}Failed"), &message, Severity::Warning)
+            }
+        }
+    }
+
+    /// The release in the history, as messages name it.
+    pub fn title(&self) -> String {
+        let [namespace, name, chart, version] =
+            ["namespace", "name", "chartName", "chartVersion"].map(|key| text(&self.head()[key]));
+        format!("release {namespace}/{name}.v{} with chart {chart}@{version}", self.head()["version"])
+    }
+
+    pub fn knows(&self, standing: &Standing) -> bool {
+        let head = self.head();
+        head["version"] == standing.revision
+            && head["status"] == helm_status(standing)
+            && head["testHooks"].is_object() == is_tested(standing)
+    }
+
+    pub fn forget_release(&mut self) {
+        ["history", "inventory"].iter().for_each(|field| self.status.set(field, Json::Null));
+        [TEST_SUCCESS, "Drifted"].iter().for_each(|kind| self.status.conditions.remove(kind));
+    }
+
+    /// Takes in a standing that it does not [know](Self::knows). The history and the counts change in one write, so
+    /// that no failure is counted twice or not at all.
+    pub fn enter(&mut self, spec: &Spec, release: &Name, standing: &Standing, snapshot: &Snapshot) {
+        let (before, action) = (self.head().clone(), standing.made_by);
+        let is_new_revision = before["version"] != standing.revision;
+        self.add_to_history(release, standing, snapshot);
+        if is_new_revision && action != Action::Rollback {
+            [REMEDIATED, TEST_SUCCESS].iter().for_each(|kind| self.status.conditions.remove(kind));
+            self.status.set("lastAttemptedReleaseAction", word_for(action));
+        }
+        let (title, name) = (self.title(), format!("{action:?}"));
+        let kind = if action == Action::Rollback { REMEDIATED } else { RELEASED };
+        let mut has_failed = false;
+        match &standing.phase {
+            Phase::Failed(cause) => {
+                self.conclude(kind, &name, &title, Some(cause));
+                has_failed = true;
+            }
+            Phase::Deployed if is_new_revision || before["status"] != "deployed" => {
+                self.conclude(kind, &name, &title, None);
+            }
+            _ => {}
+        }
+        match standing.tests.as_ref().filter(|_| standing.phase == Phase::Deployed) {
+            Some(Tests::Passed) => drop(self.conclude(TEST_SUCCESS, "Test", &title, None)),
+            Some(Tests::Failed(cause)) => {
+                self.conclude(TEST_SUCCESS, "Test", &title, Some(cause));
+                has_failed = spec.test_failure_counts(action);
+            }
+            _ => {}
+        }
+        if has_failed && standing.failed_at.is_some() {
+            self.count_one(COUNTS[0]);
+            match action {
+                Action::Install => self.count_one(COUNTS[1]),
+                Action::Upgrade => self.count_one(COUNTS[2]),
+                Action::Rollback => {}
+            }
+        }
+    }
+
+    fn add_to_history(&mut self, release: &Name, standing: &Standing, snapshot: &Snapshot) {
+        let time = |written: &str| format!("{:.0}", written.parse::<jiff::Timestamp>().unwrap_or_default());
+        let mut entry = json!({
+            "apiVersion": "v2", "name": release.name, "namespace": release.namespace, "version": standing.revision,
+            "status": helm_status(standing), "action": word_for(standing.made_by),
+            "chartName": snapshot.chart_name, "chartVersion": snapshot.chart_version, "appVersion": snapshot.app_version,
+            "configDigest": digest::of_values(&snapshot.values), "digest": digest::of_text(&snapshot.manifest),
+            "firstDeployed": time(&snapshot.first_deployed), "lastDeployed": time(&snapshot.last_deployed),
+        });
+        if let Some(digest) = self.status.get("lastAttemptedRevisionDigest").as_str().filter(|_| standing.is_in_sync) {
+            entry["ociDigest"] = digest.into();
+        }
+        if is_tested(standing) {
+            let run = |name: &String| match &standing.tests {
+                Some(Tests::Failed(cause)) if cause.contains(name) => json!({"phase": "Failed"}),
+                Some(Tests::Failed(_)) => json!({}),
+                _ => json!({"phase": "Succeeded"}),
+            };
+            entry["testHooks"] = snapshot.tests.iter().map(|name| (name.clone(), run(name))).collect();
+        }
+        // It goes back to the revision that a rollback would return to.
+        let kept = standing.fallback.unwrap_or(0).into()..u64::from(standing.revision);
+        let mut history = items(self.status.get("history")).to_vec();
+        history.retain(|earlier| earlier["version"].as_u64().is_some_and(|version| kept.contains(&version)));
+        for earlier in
+            history.iter_mut().filter(|earlier| earlier["status"] == "deployed" && standing.phase == Phase::Deployed)
+        {
+            earlier["status"] = "superseded".into();
+        }
+        history.insert(0, entry);
+        history.truncate(LONGEST_HISTORY);
+        self.status.set("history", history);
+
+        let entry = |(id, version): &(opwright_manifest::ObjectId, String)| {
+            // A colon may stand in the name of a role, and Flux's parser splits at `_`.
+            json!({"id": format!("{}_{}_{}_{}", id.namespace, id.name.replace(':', "__"), id.group, id.kind), "v": version})
+        };
+        let entries: Vec<_> = snapshot.objects.iter().map(entry).collect();
+        self.status.set("inventory", (standing.phase != Phase::Uninstalled).then(|| json!({"entries": entries})));
+    }
+
+    pub fn progress(&mut self, message: &str) {
+        self.status.conditions.remove(STALLED);
+        self.status.mark(RECONCILING, true, "Progressing", message);
+        self.status.mark(READY, None, "Progressing", message);
+    }
+
+    /// For a failure that will be retried.
+    pub fn set_back(&mut self, reason: &str, message: &str, severity: Severity) {
+        self.status.conditions.remove(STALLED);
+        self.status.mark(RECONCILING, true, "ProgressingWithRetry", message);
+        self.announce(READY, false, reason, message, severity);
+    }
+
+    pub fn stall(&mut self, reason: &str, message: &str) {
+        self.announce(STALLED, true, reason, message, Severity::Warning);
+        self.status.stall(reason, message);
+    }
+
+    /// For a deployed release that is what the spec asks for, whatever has failed in between.
+    pub fn settle(&mut self, spec: &Spec, standing: &Standing) {
+        self.status.conditions.remove(REMEDIATED);
+        if !spec.test.enable {
+            self.status.conditions.remove(TEST_SUCCESS);
+        }
+        if !self.status.holds(RELEASED) {
+            let action = if standing.made_by == Action::Install { "Install" } else { "Upgrade" };
+            self.conclude(RELEASED, action, &self.title(), None);
+        }
+        super::terms::output_digests(spec).into_iter().for_each(|(field, digest)| self.status.set(field, digest));
+    }
+
+    /// Makes `Ready` say how the last action ended.
+    pub fn summarize(&mut self, tests_count: bool) {
+        let kinds =
+            [REMEDIATED, TEST_SUCCESS, RELEASED].into_iter().filter(|kind| *kind != TEST_SUCCESS || tests_count);
+        let ended: Vec<_> = kinds.filter_map(|kind| self.status.conditions.get(kind).cloned()).collect();
+        for (index, condition) in ended.iter().enumerate() {
+            let holds = condition.status == "True";
+            // They now describe this generation too.
+            self.status.mark(&condition.kind, holds, &condition.reason, &condition.message);
+            if index == 0 {
+                self.status.mark(READY, holds && condition.kind != REMEDIATED, &condition.reason, &condition.message);
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Kustomize's `target`, which picks objects for a patch or a drift rule.
+
+use std::collections::BTreeMap;
+
+use opwright_manifest::{Selector, split_api_version, text};
+use regex::RegexBuilder;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+const LARGEST_PATTERN: usize = 256 << 10;
+
+/// The first five are regular expressions. What is empty matches anything.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selection {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    group: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    version: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    namespace: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    annotation_selector: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    label_selector: String,
+}
+
+impl Selection {
+    /// Every part is looked at, so that a mistake in one shows whatever the object is.
+    pub fn matches(&self, object: &Json) -> Result<bool, String> {
+        let ((group, version), metadata) = (split_api_version(text(&object["apiVersion"])), &object["metadata"]);
+        let patterns = [
+            ("group", &self.group, group),
+            ("version", &self.version, version),
+            ("kind", &self.kind, text(&object["kind"])),
+            ("namespace", &self.namespace, text(&metadata["namespace"])),
+            ("name", &self.name, text(&metadata["name"])),
+        ];
+        let mut matches = true;
+        for (field, pattern, value) in patterns.into_iter().filter(|(_, pattern, _)| !pattern.is_empty()) {
+            matches &= is_match(pattern, value).map_err(|_| format!("target.{field} is not a regular expression"))?;
+        }
+        for (section, selector) in [("label", &self.label_selector), ("annotation", &self.annotation_selector)] {
+            let selector: Selector = selector.parse().map_err(|error| format!("target.{section}Selector: {error}"))?;
+            matches &= selector.matches(&BTreeMap::deserialize(&metadata[format!("{section}s")]).unwrap_or_default());
+        }
+        Ok(matches)
+    }
+}
+
+fn is_match(pattern: &str, value: &str) -> Result<bool, regex::Error> {
+    if pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Ok(pattern == value);
+    }
+    Ok(RegexBuilder::new(&format!("^(?:{pattern})$")).size_limit(LARGEST_PATTERN).build()?.is_match(value))
+}
