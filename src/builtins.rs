@@ -3,23 +3,28 @@
 use std::path::Path;
 
 use anyhow::Result;
+use opwright_flux::Flux;
 use opwright_manifest::closest;
 use opwright_operator::FrontEnd;
 use opwright_project::{Embedded, Project};
+
+use crate::flux_flags::FluxArgs;
 
 const FOLDERS: &[Embedded] = include!(concat!(env!("OUT_DIR"), "/operators.rs"));
 
 /// The built-ins that are written in Rust, by the name of their folder. That needs no `watches.yaml`: it holds their
 /// CRDs in `config/crd/bases`, and their rights in `config/rbac/extra_role.yaml`.
-const FRONT_ENDS: &[(&str, NewFrontEnd)] = &[];
+const FRONT_ENDS: &[(&str, NewFrontEnd)] = &[("flux", |flags| Box::new(Flux(flags.settings())))];
 
-type NewFrontEnd = fn() -> Box<dyn FrontEnd>;
+type NewFrontEnd = fn(&FluxArgs) -> Box<dyn FrontEnd>;
 
 #[derive(clap::Args)]
 pub struct BuiltinArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = find)]
     #[arg(help = format!("Built-in operators: {}", names()))]
     builtin: Vec<Embedded>,
+    #[command(flatten)]
+    flux: FluxArgs,
 }
 
 impl BuiltinArgs {
@@ -33,7 +38,7 @@ impl BuiltinArgs {
     }
 
     pub fn front_ends(&self) -> Vec<Box<dyn FrontEnd>> {
-        FRONT_ENDS.iter().filter(|(name, _)| self.has(name)).map(|(_, new)| new()).collect()
+        FRONT_ENDS.iter().filter(|(name, _)| self.has(name)).map(|(_, new)| new(&self.flux)).collect()
     }
 
     /// Beside built-ins, a project on disk takes part only if it is named.

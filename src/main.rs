@@ -4,6 +4,7 @@ mod builtins;
 mod cli;
 mod commands;
 mod connection;
+mod flux_flags;
 mod output;
 mod preview;
 mod tree;

@@ -230,7 +230,7 @@ impl FromStr for Threshold {
             ("warn", _) => LevelFilter::WARN,
             ("info", _) => LevelFilter::INFO,
             ("debug", _) | (_, Ok(1)) => LevelFilter::DEBUG,
-            (_, Ok(2..)) => LevelFilter::TRACE,
+            ("trace", _) | (_, Ok(2..)) => LevelFilter::TRACE,
             _ => return Err(UnknownSetting("debug, info, warn, error, panic or a verbosity above 0")),
         }))
     }

@@ -2,10 +2,12 @@
 
 mod case;
 mod command;
+mod flux;
 mod object;
 mod operator;
 mod proxy;
 mod resource;
+pub mod servers;
 
 use std::cell::Cell;
 use std::sync::{Once, OnceLock};
@@ -16,6 +18,7 @@ use opwright_sandbox::{ControlPlane, Options};
 
 pub use case::Case;
 pub use command::Outcome;
+pub use flux::source_spec;
 pub use object::{Object, text};
 pub use operator::{Launch, Operator};
 pub use proxy::{Fault, Request};

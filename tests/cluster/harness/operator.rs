@@ -18,7 +18,8 @@ use super::{Case, Request, control_plane, eventually, wait_until};
 /// How many lines of the log, and how many requests, a failing test shows.
 const SHOWN_ON_FAILURE: usize = 40;
 
-static CLIENT: LazyLock<Client> = LazyLock::new(|| Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
+pub(super) static CLIENT: LazyLock<Client> =
+    LazyLock::new(|| Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
 
 pub struct Launch<'a> {
     case: &'a Case,

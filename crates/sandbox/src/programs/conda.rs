@@ -15,10 +15,12 @@ fn package(program: Program) -> &'static str {
         Program::Kubectl => "kubernetes-client=1.34",
         Program::Helm => "kubernetes-helm=3.19",
         Program::Helm4 => "kubernetes-helm=4",
+        Program::Crane => "crane=0.21",
+        Program::Sshd => "openssh=10",
     }
 }
 
-/// Creates an environment at `prefix`. Its programs are written in Go and still run after it is moved.
+/// Creates an environment at `prefix`. Its programs still run after it is moved.
 pub fn install(manager: &Path, program: Program, prefix: &Path) -> Result<(), Error> {
     let package = package(program);
     let _bar = progress::begin(&format!("Installing {package} from conda-forge (needed once)"), None);

@@ -28,6 +28,9 @@ pub enum Program {
     /// Helm 3.19.
     Helm,
     Helm4,
+    /// For the tests, like the next: its `registry serve` is an OCI registry.
+    Crane,
+    Sshd,
 }
 
 impl Program {
@@ -41,6 +44,8 @@ impl Program {
             Self::Kubectl => "OPWRIGHT_KUBECTL",
             Self::Helm => "OPWRIGHT_HELM",
             Self::Helm4 => "OPWRIGHT_HELM4",
+            Self::Crane => "OPWRIGHT_CRANE",
+            Self::Sshd => "OPWRIGHT_SSHD",
         }
     }
 
@@ -52,6 +57,8 @@ impl Program {
             Self::Scheduler => "kube-scheduler",
             Self::Kubectl => "kubectl",
             Self::Helm | Self::Helm4 => "helm",
+            Self::Crane => "crane",
+            Self::Sshd => "sshd",
         }
     }
 
@@ -65,6 +72,8 @@ impl Program {
             Self::Kubectl => ("kubectl-1.34", &[Self::Kubectl]),
             Self::Helm => ("helm-3.19", &[Self::Helm]),
             Self::Helm4 => ("helm-4", &[Self::Helm4]),
+            Self::Crane => ("crane-0.21", &[Self::Crane]),
+            Self::Sshd => ("openssh-10", &[Self::Sshd]),
         }
     }
 
@@ -73,6 +82,9 @@ impl Program {
         let args: &[&str] = match self {
             Self::Kubectl => &["version", "--client"],
             Self::Helm | Self::Helm4 => &["version", "--short"],
+            Self::Crane => &["version"],
+            // The tests depend on how conda-forge lays out its files.
+            Self::Sshd => return false,
             _ => &["--version"],
         };
         let output = Command::new(path).args(args).stdin(Stdio::null()).output();
@@ -81,6 +93,7 @@ impl Program {
             Self::Etcd => major == 3 && minor >= 4,
             Self::Helm => (major, minor) == (3, 19),
             Self::Helm4 => major == 4,
+            Self::Crane => (major, minor) >= (0, 20),
             _ => major == 1 && minor >= 33,
         })
     }

@@ -1,0 +1,150 @@
+//! OCIRepository, and charts in a registry, against a real one.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use crate::harness::Case;
+use crate::harness::servers::{Answer, CHART_LAYER, Web, archive};
+
+const KIND: &str = "OCIRepository";
+const FILES: &str = "application/vnd.cncf.flux.content.v1.tar+gzip";
+
+#[test]
+fn reference_and_layer_selector_choose_what_is_stored() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let second = archive(&[("second", b"")]);
+    let push = |tag: &str| {
+        web.push("app", tag, &[(FILES, &archive(&[("./tag", tag.as_bytes()), ("a.png", b"")])), ("other", &second)])
+    };
+    let [latest, one, built, candidate] = ["latest", "1.0.0", "1.2.0_b7", "2.0.0-rc.1"].map(push);
+    let operator = case.flux().start();
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "insecure": true}));
+    for (reference, revision, tag) in [
+        (json!({}), format!("latest@{latest}"), "latest"),
+        (json!({"tag": "1.0.0"}), format!("1.0.0@{one}"), "1.0.0"),
+        (json!({"semver": "*"}), format!("1.2.0_b7@{built}"), "1.2.0_b7"),
+        (json!({"semver": ">=1.0.0-0", "semverFilter": "-rc"}), format!("2.0.0-rc.1@{candidate}"), "2.0.0-rc.1"),
+        (json!({"digest": one}), one.clone(), "1.0.0"),
+    ] {
+        source.set(json!({"ref": reference}));
+        source.wait_revision(&revision);
+        assert_eq!(json!(operator.files_of(&source)), json!({"tag": tag}));
+        assert_eq!(source.at("/status/artifact/metadata"), json!({"example.com/tag": tag}));
+    }
+    source.upgrade(json!({"ignore": "tag"}));
+    assert_eq!(operator.paths_in(&source), ["a.png"]);
+    source.upgrade(json!({"layerSelector": {"mediaType": "other", "operation": "copy"}}));
+    assert_eq!(operator.download(&source.at("/status/url")), Some(second));
+    source.set(json!({"layerSelector": {"mediaType": "none"}}));
+    source.wait_condition("Ready", false, &["OCIArtifactLayerOperationFailed", "no layer of the type none"]);
+    source.set(json!({"url": web.registry() + "/app:1.0.0"}));
+    source.wait_condition("Stalled", true, &["URLInvalid"]);
+}
+
+#[test]
+fn chart_that_helm_pushed_is_pulled_once_with_any_kind_of_login() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    web.push_chart("app", "1.0.0", &[]);
+    let digest = web.push_chart("app", "1.1.0+build", &[]);
+    web.require_login("me", "correct-horse");
+    let config = json!({"auths": {web.address.to_string(): {"auth": BASE64_STANDARD.encode("me:correct-horse")}}});
+    case.secret("docker", json!({".dockerconfigjson": config.to_string()}));
+    case.secret("plain", json!({"username": "me", "password": "correct-horse"}));
+    case.object("ServiceAccount", "puller").create(json!({"imagePullSecrets": [{"name": "docker"}]}));
+    let operator = case.flux().start();
+
+    let layer = json!({"mediaType": CHART_LAYER, "operation": "copy"});
+    let spec = json!({"url": web.registry() + "/app", "ref": {"semver": "1.x"}, "layerSelector": layer});
+    let sources = ["a", "b", "stranger"].map(|name| case.source(KIND, name, spec.clone()));
+    sources[0].upgrade(json!({"secretRef": {"name": "docker"}}));
+    sources[1].upgrade(json!({"serviceAccountName": "puller"}));
+    sources[1].wait_revision(&format!("1.1.0_build@{digest}"));
+    sources[2].reconcile();
+    sources[2].wait_condition("Ready", false, &["AuthenticationFailed", "wants a login"]);
+    assert_eq!(web.count("/blobs/"), 1);
+
+    let repo = case.source(
+        "HelmRepository",
+        "repo",
+        json!({"url": web.registry(), "type": "oci", "secretRef": {"name": "plain"}}),
+    );
+    let chart = case.source(
+        "HelmChart",
+        "app",
+        json!({"sourceRef": {"kind": "HelmRepository", "name": "repo"}, "chart": "app"}),
+    );
+    chart.wait_revision("1.1.0+build");
+    assert_eq!((operator.files_of(&chart), case.stored_files()), (operator.files_of(&sources[0]), 1));
+    chart.set(json!({"version": "1.0.0"}));
+    chart.wait_revision("1.0.0");
+    assert_eq!(repo.at("/status"), json!({"observedGeneration": -1}));
+    repo.set(json!({"secretRef": null}));
+    chart.wait_condition("Ready", false, &["AuthenticationFailed"]);
+}
+
+#[test]
+fn token_is_fetched_with_the_login_and_stays_from_the_store_of_blobs() {
+    let (case, web, store) = (Case::new(&[]), Web::start(), Web::start());
+    web.push("app", "latest", &[(FILES, &archive(&[("file", b"")]))]);
+    let (challenge, store_url) = (format!("Bearer realm=\"{}/token\",service=\"test\"", web.url), store.url.clone());
+    let right = format!("Basic {}", BASE64_STANDARD.encode("me:correct-horse"));
+    web.meddle(move |asked| {
+        let login = asked.headers.get("authorization").cloned().unwrap_or_default();
+        match login.as_str() {
+            _ if login == right && asked.path.starts_with("/token?") => {
+                Some(Answer::of(200, r#"{"token": "granted"}"#))
+            }
+            "Bearer granted" if asked.path.contains("/blobs/") => {
+                Some(Answer::of(307, "").with("location", &format!("{store_url}{}", asked.path)))
+            }
+            "Bearer granted" => None,
+            _ => {
+                let echo = json!({"errors": [{"message": format!("{login} or wrong-horse is wrong")}]});
+                Some(Answer::of(401, echo.to_string()).with("www-authenticate", &challenge))
+            }
+        }
+    });
+    let secret = case.secret("login", json!({"username": "me", "password": "wrong-horse"}));
+    let _operator = case.flux().start();
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "secretRef": {"name": "login"}}));
+    let mask = opwright_manifest::MASK;
+    source.wait_condition("Ready", false, &["AuthenticationFailed", &format!("Basic {mask} or {mask} is wrong")]);
+    secret.patch(json!({"stringData": {"password": "correct-horse"}}));
+    source.reconcile();
+    source.wait_ready();
+    assert!(store.count("/blobs/") == 1 && !store.saw_a_login());
+}
+
+#[test]
+fn wrong_digest_or_bad_archive_gives_its_reason_and_the_last_artifact_stays() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let good = web.push("app", "latest", &[(FILES, &archive(&[("good", b"")]))]);
+    let operator = case.flux().start();
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app"}));
+    source.wait_ready();
+    let fails = |parts: &[&str]| {
+        source.reconcile();
+        source.wait_condition("Ready", false, parts);
+        assert_eq!(operator.paths_in(&source), ["good"]);
+    };
+    let mut bomb = tar::Header::new_gnu();
+    bomb.set_size(1 << 40);
+    bomb.set_cksum();
+    let mut huge = Vec::new();
+    std::io::copy(&mut flate2::read::GzEncoder::new(&bomb.as_bytes()[..], flate2::Compression::fast()), &mut huge)
+        .unwrap();
+    for (layer, cause) in [
+        (archive(&[("a/../../up", b"")]), "\"a/../../up\" lies outside"),
+        (archive(&[("/absolute", b"")]), "\"/absolute\" lies outside"),
+        (huge, "the unpacked files may be 512 MiB"),
+        (b"text".to_vec(), "not a gzipped tar archive"),
+    ] {
+        web.push("app", "latest", &[(FILES, &layer)]);
+        fails(&["OCIArtifactLayerOperationFailed", cause]);
+    }
+    web.meddle(|asked| asked.path.contains("/blobs/").then(|| Answer::of(200, archive(&[("forged", b"")]))));
+    fails(&["wrong digest"]);
+    web.meddle(|asked| asked.path.contains("/manifests/").then(|| Answer::of(200, "{}")));
+    source.set(json!({"ref": {"digest": good}}));
+    fails(&["OCIArtifactPullFailed", "wrong digest"]);
+}

@@ -1,0 +1,36 @@
+//! Where sources come from: real Git, Helm, sshd and a real registry, all on loopback.
+
+mod git;
+mod helm;
+mod registry;
+mod sshd;
+mod web;
+
+use std::process::Command;
+
+pub use git::GitRepository;
+pub use registry::CHART_LAYER;
+pub use sshd::Sshd;
+pub use web::{Answer, Web};
+
+/// Expects success, and returns what the command printed.
+#[track_caller]
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// A gzipped tar archive. Its names are written as they are, however wrong.
+pub fn archive(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    for (name, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(content.len() as u64);
+        header.set_mode(0o600);
+        header.set_cksum();
+        archive.append(&header, *content).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
+}

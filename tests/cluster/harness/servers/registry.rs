@@ -1,0 +1,74 @@
+//! One real OCI registry, which each [`Web`] shows under its own address, with a part of it as its own.
+
+use std::fs::{self, File};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use opwright_sandbox::{Program, locate};
+use opwright_source::digest_of;
+use serde_json::json;
+
+use super::web::Asked;
+use super::{Answer, Web};
+use crate::harness::operator::CLIENT;
+use crate::harness::{control_plane, eventually};
+
+pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+static ADDRESS: LazyLock<String> = LazyLock::new(|| {
+    let group = control_plane().process_group();
+    let log = group.folder().join("registry.log");
+    let mut command = Command::new(locate(Program::Crane).unwrap());
+    command.args(["registry", "serve", "--address=127.0.0.1:0"]).env_clear().stderr(File::create(&log).unwrap());
+    // It ends with the group.
+    drop(group.spawn(&mut command).unwrap());
+    eventually("the registry to listen", || {
+        let said = fs::read_to_string(&log).unwrap();
+        let port = said.split_once("serving on port ").and_then(|(_, rest)| rest.split_once('\n'));
+        port.map(|(port, _)| format!("127.0.0.1:{port}")).ok_or(said.clone())
+    })
+});
+
+pub(super) fn answer(asked: &Asked) -> Answer {
+    let answer = CLIENT.get(format!("http://{}{}", *ADDRESS, asked.path)).send().unwrap();
+    let media_type = answer.headers().get("content-type").map_or("", |value| value.to_str().unwrap()).to_owned();
+    Answer::of(answer.status().as_u16(), answer.bytes().unwrap()).with("content-type", &media_type)
+}
+
+impl Web {
+    /// The URL under which what is pushed appears.
+    pub fn registry(&self) -> String {
+        format!("oci://{}/{}", self.address, self.address.port())
+    }
+
+    /// Packages a chart and pushes it with Helm. Returns the manifest's digest.
+    #[track_caller]
+    pub fn push_chart(&self, name: &str, version: &str, files: &[(&str, &str)]) -> String {
+        let (package, port) = (self.package(name, version, files), self.address.port());
+        self.helm(&["push", "--plain-http", package.to_str().unwrap(), &format!("oci://{}/{port}", *ADDRESS)]);
+        let url = format!("http://{}/v2/{port}/{name}/manifests/{}", *ADDRESS, version.replace('+', "_"));
+        digest_of(&CLIENT.get(url).send().unwrap().bytes().unwrap())
+    }
+
+    /// Pushes an artifact with layers of these media types and contents. Returns the manifest's digest.
+    #[track_caller]
+    pub fn push(&self, name: &str, tag: &str, layers: &[(&str, &[u8])]) -> String {
+        let root = format!("http://{}/v2/{}/{name}", *ADDRESS, self.address.port());
+        let upload = |(media_type, content): &(&str, &[u8])| {
+            let digest = digest_of(content);
+            let sent = CLIENT.post(format!("{root}/blobs/uploads/?digest={digest}")).body(content.to_vec()).send();
+            sent.unwrap().error_for_status().unwrap();
+            json!({"mediaType": media_type, "digest": digest, "size": content.len()})
+        };
+        let (config, layers) =
+            (upload(&("application/vnd.oci.empty.v1+json", b"{}")), Vec::from_iter(layers.iter().map(upload)));
+        let manifest = json!({
+            "schemaVersion": 2, "mediaType": MANIFEST, "annotations": {"example.com/tag": tag},
+            "config": config, "layers": layers,
+        });
+        let request = CLIENT.put(format!("{root}/manifests/{tag}")).header("content-type", MANIFEST);
+        request.body(manifest.to_string()).send().unwrap().error_for_status().unwrap();
+        digest_of(manifest.to_string().as_bytes())
+    }
+}
