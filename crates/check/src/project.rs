@@ -174,6 +174,7 @@ impl<'a> Checker<'a> {
                 chart: &watch.chart,
                 overrides: &watch.override_values,
                 extras,
+                rules: &watch.rules,
                 kind: Some((format!("{}/{}", watch.group, watch.version), &watch.kind)),
                 crd: crd.and_then(|crd| Some((crd, crd.version(&watch.version)?))),
                 samples: self.unit.documents.iter().filter(is_sample).collect(),

@@ -14,6 +14,7 @@ use opwright_chart::{Chart, ValuePath};
 use opwright_explore::{Exploration, Extras, Subject, explore, values};
 use opwright_manifest::POD_OVERRIDES_FIELD;
 use opwright_project::Document;
+use opwright_release::Rules;
 
 use self::fields::Fields;
 pub(crate) use self::sources::Sources;
@@ -27,6 +28,7 @@ pub(crate) struct Served<'a> {
     pub chart: &'a Chart,
     pub overrides: &'a Map,
     pub extras: Extras,
+    pub rules: &'a Rules,
     /// The API version and the kind. A chart on its own has neither.
     pub kind: Option<(String, &'a str)>,
     pub crd: Option<(Crd<'a>, Version<'a>)>,
@@ -149,6 +151,7 @@ pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report)
                 chart: &chart,
                 overrides: &Map::new(),
                 extras: Extras::default(),
+                rules: &Rules::default(),
                 kind: None,
                 crd: None,
                 samples: Vec::new(),

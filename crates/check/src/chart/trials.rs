@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
 use opwright_explore::{Case, MADE_UP, Object, Setting, StatusFault, Subject, Trial};
-use opwright_manifest::{PodPaths, items, text};
+use opwright_manifest::{ObjectId, PodPaths, items, text};
+use opwright_release::Write;
 
 use super::excuses::{guesses, is_optional, is_the_charts_fault, may_come_from_a_guess};
 use super::sources::{self, Sources};
@@ -256,8 +257,19 @@ impl<'a> Watcher<'a> {
         }
     }
 
+    /// Whether the watch's rules make this file draw the same values in every revision.
+    fn keeps_draws(&self, trial: &Trial, template: &str) -> bool {
+        trial.objects.iter().filter(|object| object.template == template).any(|object| {
+            let handling = self.served.rules.handling(&ObjectId::of(&object.json), template);
+            handling.write == Write::Once || !handling.generate_once.is_empty()
+        })
+    }
+
     fn judge_stability(&mut self, trial: &Trial) {
         for (object, again) in self.subject.unstable_objects(trial) {
+            if self.keeps_draws(trial, &object.template) {
+                continue;
+            }
             let (kind, keys) = (text(&object.json["kind"]), first_difference(&object.json, &again));
             let place = self
                 .sources

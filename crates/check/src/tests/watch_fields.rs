@@ -49,3 +49,11 @@ fn lookups_find_the_objects_beside_the_samples() {
         .write("config/samples/key.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: b}}");
     project.finds(Rule::RenderError, "guarded.yaml:1", "fails to render");
 }
+
+#[test]
+fn what_is_generated_once_is_stable() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\ndata:\n  key: {{ randAlphaNum 16 | b64enc }}\n";
+    let project = project();
+    project.write("helm-charts/app/templates/key.yaml", secret).finds(Rule::UnstableOutput, "key.yaml:5", "data.key");
+    project.edit("watches.yaml", "objects: [", "objects: [{match: {name: key}, generateOnce: [key]}, ").is_silent();
+}
