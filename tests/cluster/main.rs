@@ -4,6 +4,7 @@ mod harness;
 mod templates;
 
 mod apply;
+mod argocd;
 mod builtins;
 mod check;
 mod crashes;

@@ -16,6 +16,7 @@ const BUILT_IN_KINDS: &[(&str, &str, &str, bool)] = &[
     ("Deployment", "apps/v1", "deployments", true),
     ("Event", "v1", "events", true),
     ("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", true),
+    ("Ingress", "networking.k8s.io/v1", "ingresses", true),
     ("Job", "batch/v1", "jobs", true),
     ("Lease", "coordination.k8s.io/v1", "leases", true),
     ("Namespace", "v1", "namespaces", false),

@@ -1,0 +1,72 @@
+{{- /*
+The administrator's password and the certificates, with all that is derived from them. Drawn values are known only in
+this file until their Secret exists, and what exists wins over what is drawn.
+*/}}
+{{- $prefix := include "argocd.prefix" . }}
+{{- $drawn := dict "password" (randAlphaNum 32) "sessionKey" (randAlphaNum 20) "grafanaKey" (randAlphaNum 20) }}
+{{- $password := include "argocd.secretValue" (list . (print $prefix "-cluster") "admin.password") | b64dec | default $drawn.password }}
+
+{{- $authority := (lookup "v1" "Secret" .Release.Namespace (print $prefix "-ca")).data }}
+{{- if not $authority }}
+  {{- $made := genCA (print "argocd-operator@" $prefix) 3650 }}
+  {{- $authority = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) }}
+{{- end }}
+{{- $certificate := (lookup "v1" "Secret" .Release.Namespace (print $prefix "-tls")).data }}
+{{- if not $certificate }}
+  {{- $qualified := printf "%s.%s.svc.%s" .Release.Name .Release.Namespace (.Values.clusterDomain | default "cluster.local") }}
+  {{- $hosts := list .Release.Name (include "argocd.name" (list . "grpc")) $qualified }}
+  {{- $signer := buildCustomCert (get $authority "tls.crt") (get $authority "tls.key") }}
+  {{- $made := genSignedCert (print $prefix "-tls") nil $hosts 3650 $signer }}
+  {{- $certificate = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) }}
+{{- end }}
+apiVersion: v1
+kind: Secret
+{{ include "argocd.metadata" (dict "root" . "suffix" "cluster") }}
+data:
+  admin.password: {{ b64enc $password | quote }}
+---
+apiVersion: v1
+kind: Secret
+{{ include "argocd.metadata" (dict "root" . "suffix" "ca") }}
+type: kubernetes.io/tls
+data:
+  ca.crt: {{ get $authority "tls.crt" | quote }}
+  tls.crt: {{ get $authority "tls.crt" | quote }}
+  tls.key: {{ get $authority "tls.key" | quote }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "argocd.metadata" (dict "root" . "name" .Values.tls.ca.configMapName "suffix" "ca") }}
+data:
+  tls.crt: {{ get $authority "tls.crt" | b64dec | toJson }}
+---
+apiVersion: v1
+kind: Secret
+{{ include "argocd.metadata" (dict "root" . "suffix" "tls") }}
+type: kubernetes.io/tls
+data:
+  tls.crt: {{ get $certificate "tls.crt" | quote }}
+  tls.key: {{ get $certificate "tls.key" | quote }}
+---
+apiVersion: v1
+kind: Secret
+{{ include "argocd.metadata" (dict "root" . "name" "argocd-secret") }}
+data:
+  admin.password: {{ trimSuffix "\n" $password | trunc 72 | bcrypt | b64enc | quote }}
+  admin.passwordMtime: {{ dateInZone "2006-01-02T15:04:05Z" now "UTC" | b64enc | quote }}
+  server.secretkey: {{ b64enc $drawn.sessionKey | quote }}
+  tls.crt: {{ get $certificate "tls.crt" | quote }}
+  tls.key: {{ get $certificate "tls.key" | quote }}
+  {{- with include "argocd.dexToken" . }}
+  oidc.dex.clientSecret: {{ quote . }}
+  {{- end }}
+  {{- range $key, $reference := include "argocd.webhookReferences" . | fromJson }}
+  {{- /* A source that goes missing leaves the last value, as Argo CD would otherwise accept unsigned calls. */}}
+  {{- with or (include "argocd.secretValue" (list $ $reference.name $reference.key)) (include "argocd.secretValue" (list $ "argocd-secret" $key)) }}
+  {{ $key }}: {{ quote . }}
+  {{- end }}
+  {{- end }}
+{{- if .Values.grafana.enabled }}
+---
+{{ include "argocd.grafana" (dict "root" . "password" $password "secretKey" $drawn.grafanaKey) }}
+{{- end }}

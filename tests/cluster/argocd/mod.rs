@@ -1,0 +1,69 @@
+//! The Argo CD operator of `operators/argocd`. No Argo CD program runs: pods are only reported as ready.
+
+mod instance;
+mod namespaces;
+mod openshift;
+mod rendering;
+mod takeover;
+
+use std::collections::HashSet;
+use std::sync::{LazyLock, Mutex};
+
+use serde_json::{Value as Json, json};
+
+use crate::harness::{Case, Launch, Resource, control_plane, wait_until};
+
+const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/operators/argocd");
+const ARGOCD_CRD: &str = include_str!("../../../operators/argocd/config/crd/bases/argoproj.io_argocds.yaml");
+const NOTIFICATIONS_CRD: &str =
+    include_str!("../../../operators/argocd/config/crd/bases/argoproj.io_notificationsconfigurations.yaml");
+
+/// A case on a control plane that has the operator's CRDs.
+fn new_case() -> Case {
+    static PREPARED: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
+    let mut prepared = PREPARED.lock().unwrap();
+    if prepared.insert(control_plane().url().into()) {
+        for definition in [ARGOCD_CRD, NOTIFICATIONS_CRD] {
+            install_crd(&opwright_yaml::to_json(definition).unwrap());
+        }
+    }
+    drop(prepared);
+    Case::new(&[])
+}
+
+fn install_crd(definition: &Json) {
+    let (api, spec) = (control_plane().api(), &definition["spec"]);
+    api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).unwrap();
+    let [group, version] = [&spec["group"], &spec["versions"][0]["name"]].map(crate::harness::text);
+    wait_until("the kind to be served", || {
+        let served = api.get(&format!("/apis/{group}/{version}"));
+        served.is_ok_and(|list| list["resources"].to_string().contains(&spec["names"]["kind"].to_string()))
+    });
+}
+
+/// The kind is common to all these tests, so each operator serves only the resource that has its case's label.
+fn operator(case: &Case) -> Launch<'_> {
+    let (watches, selector) = (format!("{PROJECT}/watches.yaml"), format!("case={}", case.namespace));
+    case.operator().args(&["--watches-file", &watches, "--watch-label-selector", &selector])
+}
+
+/// Creates an ArgoCD named `cd`.
+fn create(case: &Case, version: &str, spec: Json) -> Resource {
+    let argocd = case.resource_of(&format!("argoproj.io/{version}"), "ArgoCD", "cd");
+    argocd.create(json!({"metadata": {"labels": {"case": case.namespace}}, "spec": spec}));
+    argocd
+}
+
+#[track_caller]
+fn wait_available(argocd: &Resource) {
+    argocd.wait_ready();
+    argocd.wait_for("/status/phase", "Available");
+}
+
+/// Switches off every component, for tests that need no pod.
+fn without_pods(mut spec: Json) -> Json {
+    for component in ["controller", "redis", "repo", "server"] {
+        spec[component]["enabled"] = false.into();
+    }
+    spec
+}
