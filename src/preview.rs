@@ -104,6 +104,10 @@ impl InputArgs {
             _ => anyhow!(error.report()),
         })?;
         watches.warnings.iter().for_each(output::tell);
+        ensure!(
+            !watches.entries.is_empty(),
+            "what Ansible would do cannot be told without running it; try `opwright dev`"
+        );
         Ok(watches.entries)
     }
 

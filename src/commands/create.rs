@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use opwright_project::scaffold::{self, NewApi, Scaffold};
+use opwright_project::scaffold::{self, NewApi, Plugin, Scaffold};
 
 use super::shipping::reported;
+use crate::cli::wrong_call;
 use crate::output;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
-    /// Add a kind, with its chart, CRD and sample, to the project in this folder
+    /// Add a kind, with its chart or role, CRD and sample, to the project in this folder
     #[command(mut_group("ApiArgs", |group| group.required(true)))]
     Api {
         #[command(flatten)]
@@ -26,7 +27,7 @@ pub struct ApiArgs {
     /// A chart's folder or .tgz, to copy into the project [default: a small chart to start from]
     #[arg(long, value_name = "PATH")]
     helm_chart: Option<PathBuf>,
-    /// The API group, to which the project's domain is added [default: charts]
+    /// The API group, to which the project's domain is added [default: charts, or roles]
     #[arg(long)]
     group: Option<String>,
     /// The API version [default: v1alpha1]
@@ -35,6 +36,12 @@ pub struct ApiArgs {
     /// The kind [default: the chart's name]
     #[arg(long)]
     kind: Option<String>,
+    /// For Ansible: run the kind's role from a playbook
+    #[arg(long, conflicts_with = "helm_chart")]
+    generate_playbook: bool,
+    /// A role is always written.
+    #[arg(long, hide = true, conflicts_with = "helm_chart")]
+    generate_role: bool,
     #[arg(long, hide = true)]
     helm_chart_repo: Option<String>,
     #[arg(long, hide = true)]
@@ -46,28 +53,51 @@ pub struct WritingArgs {
     /// Replace files that exist
     #[arg(long)]
     pub force: bool,
-    /// The kind of operator; only Helm is supported
-    #[arg(long, value_name = "NAME", value_parser = ["helm", "helm/v1", "helm.sdk.operatorframework.io/v1"], hide_possible_values = true)]
-    plugins: Option<String>,
+    /// helm or ansible [default: the project's, or helm]
+    #[arg(long, value_name = "NAME", value_parser = parse_plugin)]
+    pub plugins: Option<Plugin>,
+}
+
+/// Takes Operator SDK's long names too.
+fn parse_plugin(text: &str) -> Result<Plugin, &'static str> {
+    match text.trim_end_matches("/v1").trim_end_matches(".sdk.operatorframework.io") {
+        "helm" => Ok(Plugin::Helm),
+        "ansible" => Ok(Plugin::Ansible),
+        _ => Err("expected helm or ansible"),
+    }
 }
 
 impl ApiArgs {
     /// `None` where no flag asks for a kind.
-    pub fn request(self) -> Result<Option<NewApi>> {
+    pub fn request(self, plugin: Option<Plugin>) -> Result<Option<NewApi>> {
         const FETCH_FIRST: &str =
             "charts are not downloaded: fetch it with `helm pull`, and give --helm-chart the .tgz";
         ensure!(self.helm_chart_repo.is_none() && self.helm_chart_version.is_none(), FETCH_FIRST);
         if let Some(chart) = &self.helm_chart {
             ensure!(chart.exists(), "there is no chart at {}; {FETCH_FIRST}", chart.display());
         }
-        let Self { helm_chart: chart, group, version, kind, .. } = self;
-        let is_asked = chart.is_some() || [&group, &version, &kind].iter().any(|flag| flag.is_some());
-        Ok(is_asked.then_some(NewApi { group, version, kind, chart }))
+        let Self { helm_chart: chart, group, version, kind, generate_playbook, generate_role, .. } = self;
+        let implied =
+            chart.as_ref().map(|_| Plugin::Helm).or((generate_playbook || generate_role).then_some(Plugin::Ansible));
+        if plugin.zip(implied).is_some_and(|(named, implied)| named != implied) {
+            return Err(wrong_call(
+                "--helm-chart is for Helm, and --generate-role and --generate-playbook are for Ansible",
+            ));
+        }
+        let is_asked = implied.is_some() || [&group, &version, &kind].iter().any(|flag| flag.is_some());
+        Ok(is_asked.then_some(NewApi {
+            group,
+            version,
+            kind,
+            chart,
+            plugin: plugin.or(implied),
+            with_playbook: generate_playbook,
+        }))
     }
 }
 
 pub fn run(Args::Api { api, writing }: Args) -> Result<ExitCode> {
-    let request = api.request()?.unwrap_or_default();
+    let request = api.request(writing.plugins)?.unwrap_or_default();
     tell(&scaffold::create_api(Path::new("."), &request, writing.force).map_err(reported)?)
 }
 

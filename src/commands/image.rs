@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use opwright_project::image::{Image, Reference};
 
 use super::shipping::{ProjectArgs, RegistryArgs, parse_tag};
+use crate::cli::wrong_call;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -26,8 +27,8 @@ pub struct Args {
     /// The Linux build of opwright to pack [default: this one]
     #[arg(long, value_name = "FILE")]
     program: Option<PathBuf>,
-    /// Add the project to this image, which has the program: a name, or an OCI archive
-    #[arg(long, value_name = "IMAGE", conflicts_with = "program")]
+    /// Add the project to this image, which has the program, or Ansible for a role: a name, or an OCI archive
+    #[arg(long, value_name = "IMAGE")]
     base: Option<String>,
     /// The architecture to take from a base that has several
     #[arg(long, value_name = "NAME", default_value = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" })]
@@ -43,7 +44,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let project = (!args.no_project).then(|| args.project.load()).transpose()?;
     let name = args.tag.clone().or(project.as_ref().map(|project| Reference::local(&project.name)));
     let name = name.context("the image needs a name: give --tag")?;
-    let image = project.iter().try_fold(base(&args)?, Image::with_project)?;
+    let needs_ansible = project.as_ref().is_some_and(|project| !project.ansible.is_empty());
+    let image = project.iter().try_fold(runtime(&args, needs_ansible)?, Image::with_project)?;
     output::tell(format_args!("Built an image of {:.1} MiB", image.compressed_size() as f64 / f64::from(1 << 20)));
     if let Some(file) = &args.output {
         image.write_archive(file, &name)?;
@@ -56,19 +58,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn base(args: &Args) -> Result<Image> {
-    Ok(match (&args.base, &args.program) {
-        (Some(base), _) if Path::new(base).is_file() || base.ends_with(".tar") => {
-            Image::read_archive(Path::new(base), &args.arch)?
+/// The image without the project.
+fn runtime(args: &Args, needs_ansible: bool) -> Result<Image> {
+    let own = || std::env::current_exe().context("cannot find this program; name it with --program");
+    let program = || args.program.clone().map_or_else(own, Ok);
+    match (&args.base, needs_ansible) {
+        (None, false) => Ok(Image::of_program(&program()?)?),
+        (None, true) => Err(wrong_call("a role or playbook needs Ansible: give --base an image that has it")),
+        (Some(_), false) if args.program.is_some() => {
+            Err(wrong_call("--base has the program, so --program cannot be used"))
         }
-        (Some(base), _) => {
-            let name = base.parse().with_context(|| format!("--base {base} is neither a file nor an image"))?;
-            output::tell(format_args!("Pulling {name}"));
-            args.registry.place_of(&name).pull(&args.arch)?
+        (Some(name), false) => base(name, args),
+        (Some(name), true) => {
+            let (image, warning) = base(name, args)?.with_program_for_ansible(&program()?)?;
+            warning.iter().for_each(output::warn);
+            Ok(image)
         }
-        (None, Some(program)) => Image::of_program(program)?,
-        (None, None) => {
-            Image::of_program(&std::env::current_exe().context("cannot find this program; name it with --program")?)?
-        }
-    })
+    }
+}
+
+fn base(base: &str, args: &Args) -> Result<Image> {
+    if Path::new(base).is_file() || base.ends_with(".tar") {
+        return Ok(Image::read_archive(Path::new(base), &args.arch)?);
+    }
+    let name = base.parse().with_context(|| format!("--base {base} is neither a file nor an image"))?;
+    output::tell(format_args!("Pulling {name}"));
+    Ok(args.registry.place_of(&name).pull(&args.arch)?)
 }

@@ -15,6 +15,7 @@ mod render;
 mod run;
 mod shipping;
 mod status;
+mod supervise;
 mod template;
 mod version;
 
@@ -52,6 +53,8 @@ pub enum Command {
     Completions(completions::Args),
     /// Print the version
     Version(version::Args),
+    #[command(hide = true, name = opwright_ansible::supervisor::COMMAND)]
+    Supervise(supervise::Args),
 }
 
 impl Command {
@@ -71,6 +74,7 @@ impl Command {
             Self::Bundle(args) => bundle::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Version(args) => version::run(args),
+            Self::Supervise(args) => supervise::run(args),
         }
     }
 }

@@ -1,4 +1,6 @@
-//! `opwright run`, with the flags and environment of `helm-operator run`.
+//! `opwright run`, with the flags and environment of `helm-operator run` and `ansible-operator run`.
+
+mod ansible;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -8,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
+use opwright_ansible::Ansible;
 use opwright_cluster::{LeaseSettings, Name};
 use opwright_engine::logging::{self, Encoder, LogSettings, Threshold, TimeEncoding};
 use opwright_engine::{ProcessSettings, ServerSettings};
@@ -17,8 +20,10 @@ use opwright_operator::{Serving, Settings};
 
 use crate::builtins::BuiltinArgs;
 use crate::connection::ConnectionArgs;
+use ansible::AnsibleArgs;
 
 /// An image's entry point names it, whether or not the image has a project.
+const PERIOD: Duration = Duration::from_secs(60);
 const USUAL_WATCHES_FILE: &str = "./watches.yaml";
 
 #[derive(clap::Args)]
@@ -27,15 +32,15 @@ const USUAL_WATCHES_FILE: &str = "./watches.yaml";
   POD_NAMESPACE    The operator's own namespace [default: the context's]
   OPERATOR_NAME    Stands in for --leader-election-id")]
 pub struct Args {
-    /// Says which chart serves which kind. Beside --builtin the default may be absent, and an empty name reads none
+    /// Says which chart or role serves which kind. Beside --builtin the default may be absent, and an empty name reads none
     #[arg(long, value_name = "FILE", default_value = USUAL_WATCHES_FILE)]
     watches_file: OsString,
     #[command(flatten)]
     builtins: BuiltinArgs,
-    /// How often to look at what cannot be watched; a watch entry or an annotation overrides it
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
-    reconcile_period: Duration,
-    /// How many resources of a kind to work on at once [default: the number of CPUs, at least 4]
+    /// How often to look at what cannot be watched; a watch entry or an annotation overrides it [default: 1m; 10h for Ansible]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    reconcile_period: Option<Duration>,
+    /// How many resources of a kind to work on at once [default: the number of CPUs, at least 4; 2 to 4 for Ansible]
     #[arg(long, value_name = "COUNT")]
     max_concurrent_reconciles: Option<usize>,
     /// How many revisions of a release to keep; 0 keeps all
@@ -63,6 +68,8 @@ pub struct Args {
     servers: ServerArgs,
     #[command(flatten)]
     logs: LogArgs,
+    #[command(flatten)]
+    ansible: AnsibleArgs,
 }
 
 #[derive(clap::Args)]
@@ -93,10 +100,10 @@ struct ElectionArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Probes and metrics")]
 struct ServerArgs {
-    /// Where to serve /healthz and /readyz; 0 turns them off
-    #[arg(long, value_name = "ADDRESS", default_value_t = format!(":{}", opwright_engine::PROBE_PORT))]
-    health_probe_bind_address: String,
-    /// Where to serve /metrics; 0 turns it off [default: :8080]
+    /// Where to serve /healthz and /readyz; 0 turns them off [default: :8081; :6789 for Ansible]
+    #[arg(long, value_name = "ADDRESS")]
+    health_probe_bind_address: Option<String>,
+    /// Where to serve /metrics; 0 turns it off [default: :8080; :8443 for Ansible]
     #[arg(long, value_name = "ADDRESS")]
     metrics_bind_address: Option<String>,
     #[arg(long, hide = true)]
@@ -163,17 +170,25 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn operate(args: Args) -> anyhow::Result<()> {
+fn operate(mut args: Args) -> anyhow::Result<()> {
+    let own = args.watches_file().map(watches::load).transpose();
+    if own.iter().flatten().any(|own| own.entries.is_empty()) {
+        args.servers.default_to_ansibles();
+    }
     let settings = args.settings(&|name| std::env::var(name).ok())?;
-    let own = args.watches_file().map(watches::load).transpose()?;
-    let (mut watches, mut warnings) = own.map(|own| (own.entries, own.warnings)).unwrap_or_default();
+    let watches::Watches { entries: mut watches, ansible, mut warnings } = own?.unwrap_or_default();
     for builtin in args.builtins.chosen() {
         warnings.extend(builtin.add_watches(&mut watches)?);
     }
     for warning in &warnings {
         tracing::warn!("{}", warning.summary());
     }
-    Ok(opwright_operator::run(watches, args.builtins.front_ends(), settings)?)
+    let mut others = args.builtins.front_ends();
+    if !ansible.is_empty() {
+        let settings = args.ansible.settings(args.reconcile_period, args.max_concurrent_reconciles);
+        others.push(Box::new(Ansible::new(ansible, Path::new(&args.watches_file), settings)?));
+    }
+    Ok(opwright_operator::run(watches, others, settings)?)
 }
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -203,7 +218,7 @@ impl Args {
             serving: Serving {
                 namespaces,
                 selector: self.watch_label_selector.clone().unwrap_or_default(),
-                reconcile_period: self.reconcile_period,
+                reconcile_period: self.reconcile_period.unwrap_or(PERIOD),
                 workers: self.max_concurrent_reconciles.unwrap_or_else(default_workers).max(1),
                 max_history: self.max_history,
                 suppress_override_values: self.suppress_override_values == Some(true),
@@ -236,6 +251,14 @@ impl ElectionArgs {
 }
 
 impl ServerArgs {
+    /// Deployments written for ansible-operator count on its ports.
+    fn default_to_ansibles(&mut self) {
+        self.health_probe_bind_address.get_or_insert_with(|| ansible::PROBE_ADDRESS.to_owned());
+        if self.metrics_addr.is_none() {
+            self.metrics_bind_address.get_or_insert_with(|| ansible::METRICS_ADDRESS.to_owned());
+        }
+    }
+
     fn settings(&self) -> anyhow::Result<ServerSettings> {
         let (secure, require_rbac) = (self.metrics_secure == Some(true), self.metrics_require_rbac == Some(true));
         ensure!(
@@ -247,7 +270,10 @@ impl ServerArgs {
             ("--metrics-addr", self.metrics_addr.as_deref()),
         )?;
         Ok(ServerSettings {
-            probe_address: self.health_probe_bind_address.clone(),
+            probe_address: self
+                .health_probe_bind_address
+                .clone()
+                .unwrap_or_else(|| format!(":{}", opwright_engine::PROBE_PORT)),
             metrics_address: metrics_address.filter(|address| !address.is_empty()).unwrap_or(":8080").to_owned(),
             metrics_secure: secure,
             metrics_require_rbac: require_rbac,

@@ -5,7 +5,7 @@ use opwright_cluster::{Catalog, Client, Detail, Error, Name, Query};
 use opwright_manifest::{Health, ObjectId, Selector, has_health, health, items, text};
 use opwright_release::preview::{self, Part};
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::{State, Tree, condition, pods};
 
@@ -19,7 +19,12 @@ pub async fn read(client: &Client, catalog: &Catalog, resource: &Json) -> Tree {
         return reader.live(resource, Vec::new()).await;
     }
     let mut tree = root(resource);
-    let parts = match preview::recorded(client, catalog, resource).await {
+    let parts = match opwright_ansible::record::children_of(resource) {
+        Some(children) => Ok(Some(children.iter().filter_map(|id| part_of_role(catalog, id)).collect())),
+        None if condition(resource, "Successful").is_object() => Ok(None),
+        None => preview::recorded(client, catalog, resource).await,
+    };
+    let parts = match parts {
         Ok(parts) => parts,
         Err(error) => {
             tree.notices.push(format!("hooks and unfinished changes are not shown: {error}"));
@@ -32,6 +37,12 @@ pub async fn read(client: &Client, catalog: &Catalog, resource: &Json) -> Tree {
     tree
 }
 
+fn part_of_role(catalog: &Catalog, ObjectId { group, kind, namespace, name }: &ObjectId) -> Option<Part> {
+    let api_version = catalog.preferred(group, kind)?.api_version();
+    let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
+    Some(Part { object, events: Vec::new() })
+}
+
 /// A built-in workload, as opposed to a resource whose operator reports on it.
 fn has_health_of_its_own(object: &Json) -> bool {
     !ObjectId::of(object).group.contains('.')
@@ -40,7 +51,11 @@ fn has_health_of_its_own(object: &Json) -> bool {
 fn root(resource: &Json) -> Tree {
     let holds = |name| Some(condition(resource, name)).filter(|condition| condition["status"] == "True");
     let message = |condition: &Json| text(&condition["message"]).to_owned();
-    let mut tree = match holds("ReleaseFailed").or(holds("Irreconcilable")) {
+    // A role's failure stands until the run for a newer spec has ended.
+    let is_current = |failure: &&Json| {
+        failure.get("observedGeneration").is_none_or(|seen| *seen == resource["metadata"]["generation"])
+    };
+    let mut tree = match holds("ReleaseFailed").or(holds("Irreconcilable")).or(holds("Failure").filter(is_current)) {
         Some(failure) => Tree::leaf(resource, State::Failed, message(failure)),
         None if items(&resource["status"]["conditions"]).is_empty() => {
             Tree::leaf(resource, State::Unknown, "no operator has reported on it")

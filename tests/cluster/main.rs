@@ -3,6 +3,10 @@
 mod harness;
 mod templates;
 
+mod ansible;
+mod ansible_children;
+mod ansible_project;
+mod ansible_runs;
 mod apply;
 mod argocd;
 mod builtins;

@@ -28,7 +28,7 @@ fn scaffold(case: &Case) {
 }
 
 /// Applies the manifests, and gives a token of the operator's account.
-fn install(case: &Case) -> String {
+pub fn install(case: &Case) -> String {
     let manifests = case.opwright(&["manifests", "--namespace", &case.namespace]).success();
     // The test runs the operator itself, and the tests of policies install that CRD when they need it.
     let is_needed = |object: &Json| object["kind"] != "Deployment" && object["spec"]["group"] != "opwright.dev";

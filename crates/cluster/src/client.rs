@@ -234,6 +234,21 @@ impl Client {
         tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(timed_out)?
     }
 
+    /// Sends a request as it is, with our credentials, and returns whatever the answer is.
+    pub async fn relay(&self, request: Request<Bytes>) -> Result<Response<Body>, Error> {
+        let method = request.method().clone();
+        // An upgraded connection can run commands in a pod.
+        let is_read = method == Method::GET && !request.headers().contains_key(header::UPGRADE);
+        if !is_read && lock(&self.write_deadline).is_some_and(|end| Instant::now() >= end) {
+            return Err(Error::NotLeading);
+        }
+        let response = self.inner.send(request.map(Body::from)).await;
+        if let Some(observe) = &self.observer {
+            observe(method.as_str(), response.as_ref().ok().map(|response| response.status().as_u16()));
+        }
+        response.map_err(|error| Error::transport(&error))
+    }
+
     /// Sends a request and returns a successful response before its body has arrived.
     pub(crate) async fn open(
         &self,
@@ -245,9 +260,6 @@ impl Client {
         let bytes = body.map(|(_, json)| serde_json::to_vec(json)).transpose()?.map_or(Bytes::new(), Bytes::from);
         let mut attempt = 1;
         loop {
-            if method != Method::GET && lock(&self.write_deadline).is_some_and(|end| Instant::now() >= end) {
-                return Err(Error::NotLeading);
-            }
             let mut request = Request::builder().method(&method).uri(path).header(header::ACCEPT, accept);
             if let Some(user) = &self.impersonated {
                 request = request.header("Impersonate-User", &**user);
@@ -255,12 +267,7 @@ impl Client {
             if let Some((content_type, _)) = body {
                 request = request.header(header::CONTENT_TYPE, content_type);
             }
-            let request = request.body(Body::from(bytes.clone())).map_err(|error| Error::transport(&error))?;
-            let response = self.inner.send(request).await;
-            if let Some(observe) = &self.observer {
-                observe(method.as_str(), response.as_ref().ok().map(|response| response.status().as_u16()));
-            }
-            let response = response.map_err(|error| Error::transport(&error))?;
+            let response = self.relay(request.body(bytes.clone()).map_err(|error| Error::transport(&error))?).await?;
             let code = response.status().as_u16();
             if response.status().is_success() {
                 return Ok(response);

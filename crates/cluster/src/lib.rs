@@ -18,6 +18,7 @@ pub use client::{Client, Connection, Detail, Propagation, RequestObserver};
 pub use discovery::{Catalog, Discovery, ServerVersion};
 pub use error::Error;
 pub use follow::Query;
+pub use kube::client::Body;
 pub use lease::{Lease, LeaseSettings};
 pub use resource::{Name, Resource};
 pub use shared::{Caches, Scope, lock};

@@ -33,6 +33,12 @@ impl Condition {
             ..Self::default()
         }
     }
+
+    /// Adds a field that is not among the usual ones.
+    pub fn with(mut self, field: &str, value: Json) -> Self {
+        self.other.insert(field.to_owned(), value);
+        self
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -5,11 +5,13 @@ use std::time::Duration;
 use opwright_manifest::{POD_OVERRIDES_ANNOTATION, closest};
 use opwright_release::Options;
 
-use crate::finalizer::{KINDS, SERVED_BY};
+use crate::finalizer::KINDS;
 use crate::subject::Subject;
 use crate::watches::{Watch, parse_duration};
 
-pub(crate) const PAUSED: &str = "opwright.dev/paused";
+/// The selector of the shard that served the resource last.
+pub const SERVED_BY: &str = "opwright.dev/served-by";
+pub const PAUSED: &str = "opwright.dev/paused";
 pub(crate) const VALUES_FROM: &str = "opwright.dev/values-from";
 pub(crate) const SKIP_DELETE_HOOKS: &str = "opwright.dev/skip-delete-hooks";
 const HOOK_TIMEOUT: &str = "opwright.dev/hook-timeout";
@@ -33,27 +35,20 @@ const KNOWN: [&str; 11] = [
     SERVED_BY,
 ];
 /// Found on a resource that is itself the child of another.
-const OF_A_CHILD: [&str; 2] = ["opwright.dev/hook-run", "opwright.dev/hook-of"];
+const OF_A_CHILD: [&str; 3] = ["opwright.dev/hook-run", "opwright.dev/hook-of", "opwright.dev/unshaped"];
 
 const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(600);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 
 pub(crate) fn concerns_us(key: &str) -> bool {
-    (key.starts_with("opwright.dev/") || key.starts_with("helm.sdk.operatorframework.io/"))
+    ["opwright.dev/", "helm.sdk.operatorframework.io/", "ansible.sdk.operatorframework.io/"]
+        .iter()
+        .any(|prefix| key.starts_with(prefix))
         && !OF_A_CHILD.contains(&key)
 }
 
-/// An annotation that cannot be read gets a notice and its default: it must not block a deletion.
 pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -> (Options, Vec<String>) {
-    let mut reader = Reader { subject, notices: Vec::new() };
-    for (key, _) in subject.annotations.iter().filter(|(key, _)| !KNOWN.contains(&key.as_str())) {
-        let why = match closest(key, KNOWN) {
-            _ if key == ROLLBACK_FORCE => ": a failed upgrade is retried, not rolled back".to_owned(),
-            Some(known) => format!("; did you mean {known}?"),
-            None => String::new(),
-        };
-        reader.notices.push(format!("the annotation {key} has no effect{why}"));
-    }
+    let mut reader = Reader::new(subject, &KNOWN);
     let period = reader.duration(RECONCILE_PERIOD).or(watch.reconcile_period).unwrap_or(default_period);
     let options = Options {
         is_paused: reader.flag(PAUSED),
@@ -69,13 +64,28 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
     (options, reader.notices)
 }
 
-struct Reader<'a> {
+/// An annotation that cannot be read gets a notice and its default: it must not block a deletion.
+pub struct Reader<'a> {
     subject: &'a Subject,
-    notices: Vec<String>,
+    pub notices: Vec<String>,
 }
 
-impl Reader<'_> {
-    fn flag(&mut self, key: &str) -> bool {
+impl<'a> Reader<'a> {
+    /// Starts with a notice for each annotation that is not among the `known`.
+    pub fn new(subject: &'a Subject, known: &[&'static str]) -> Self {
+        let notice = |key: &String| {
+            let why = match closest(key, known.iter().copied()) {
+                _ if key == ROLLBACK_FORCE => ": a failed upgrade is retried, not rolled back".to_owned(),
+                Some(known) => format!("; did you mean {known}?"),
+                None => String::new(),
+            };
+            format!("the annotation {key} has no effect{why}")
+        };
+        let unknown = subject.annotations.iter().map(|(key, _)| key).filter(|key| !known.contains(&key.as_str()));
+        Self { subject, notices: unknown.map(notice).collect() }
+    }
+
+    pub fn flag(&mut self, key: &str) -> bool {
         let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
             "1" | "t" | "true" => Some(true),
             "0" | "f" | "false" => Some(false),
@@ -84,11 +94,11 @@ impl Reader<'_> {
         self.value(key, "true or false", parse).unwrap_or(false)
     }
 
-    fn duration(&mut self, key: &str) -> Option<Duration> {
+    pub fn duration(&mut self, key: &str) -> Option<Duration> {
         self.value(key, "a duration such as 90s or 5m", |text| parse_duration(text).ok())
     }
 
-    fn value<T>(&mut self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+    pub fn value<T>(&mut self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
         let text = self.subject.annotation(key)?;
         let value = parse(text.trim());
         if value.is_none() {

@@ -1,11 +1,11 @@
 //! What we write in a resource's metadata, so that its deletion always comes to us and finds everything.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use opwright_cluster::{Detail, Error, Name};
-use serde_json::{Value as Json, json};
+use opwright_cluster::{Error, Name};
+use serde_json::json;
 
+use crate::annotations::SERVED_BY;
 use crate::helm::HelmKind;
 use crate::subject::Subject;
 
@@ -13,10 +13,6 @@ use crate::subject::Subject;
 const FINALIZERS: [&str; 2] = ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
 /// Every `Kind.group` that the release has had, for finding its objects should the record be lost.
 pub(crate) const KINDS: &str = "opwright.dev/kinds";
-/// The selector of the shard that served the resource last.
-pub(crate) const SERVED_BY: &str = "opwright.dev/served-by";
-
-const ATTEMPTS: usize = 4;
 
 pub(crate) fn announced_kinds(subject: &Subject) -> BTreeSet<(String, String)> {
     let listed = subject.annotation(KINDS).unwrap_or_default().split(',').filter(|kind| !kind.is_empty());
@@ -39,26 +35,28 @@ impl HelmKind {
     }
 
     pub(crate) async fn hold(&self, name: &Name, uid: &str, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
-        let mark = self.share.mark.as_deref();
-        self.edit_metadata(name, uid, |subject| {
-            let announced = announced_kinds(subject);
-            let mut finalizers = subject.finalizers.clone();
-            finalizers.retain(|finalizer| !self.is_predecessors(finalizer));
-            if !finalizers.iter().any(|finalizer| self.answers_for(finalizer)) {
-                finalizers.push(FINALIZERS[0].to_owned());
-            }
-            if finalizers == subject.finalizers
-                && announced.is_superset(&kinds)
-                && subject.annotation(SERVED_BY) == mark
-            {
-                return None;
-            }
-            let spelt =
-                announced.union(&kinds).map(|(group, kind)| format!("{kind}.{group}").trim_end_matches('.').to_owned());
-            let kinds = spelt.collect::<Vec<_>>().join(",");
-            Some(json!({"finalizers": finalizers, "annotations": {KINDS: kinds, SERVED_BY: mark}}))
-        })
-        .await
+        let mark = self.served.mark();
+        self.served
+            .edit_metadata(name, uid, |subject| {
+                let announced = announced_kinds(subject);
+                let mut finalizers = subject.finalizers.clone();
+                finalizers.retain(|finalizer| !self.is_predecessors(finalizer));
+                if !finalizers.iter().any(|finalizer| self.answers_for(finalizer)) {
+                    finalizers.push(FINALIZERS[0].to_owned());
+                }
+                if finalizers == subject.finalizers
+                    && announced.is_superset(&kinds)
+                    && subject.annotation(SERVED_BY) == mark
+                {
+                    return None;
+                }
+                let spelt = announced
+                    .union(&kinds)
+                    .map(|(group, kind)| format!("{kind}.{group}").trim_end_matches('.').to_owned());
+                let kinds = spelt.collect::<Vec<_>>().join(",");
+                Some(json!({"finalizers": finalizers, "annotations": {KINDS: kinds, SERVED_BY: mark}}))
+            })
+            .await
     }
 
     pub(crate) async fn let_go(&self, name: &Name, uid: &str) -> Result<(), Error> {
@@ -66,32 +64,9 @@ impl HelmKind {
             let others: Vec<_> = subject.finalizers.iter().filter(|name| !self.answers_for(name)).collect();
             self.holds(subject).then(|| json!({"finalizers": others}))
         };
-        match self.edit_metadata(name, uid, edit).await {
+        match self.served.edit_metadata(name, uid, edit).await {
             Err(error) if error.is_not_found() => Ok(()),
             outcome => outcome,
-        }
-    }
-
-    /// Patches the metadata as `edit` says, on the condition that nobody has changed the resource in between.
-    async fn edit_metadata(
-        &self,
-        name: &Name,
-        uid: &str,
-        edit: impl Fn(&Subject) -> Option<Json>,
-    ) -> Result<(), Error> {
-        let client = &self.host.client;
-        let mut known = self.subject(name);
-        let mut attempt = 1;
-        loop {
-            let gone = || Error::Refused { code: 404, message: "it no longer exists, or is no longer ours".into() };
-            let subject = known.filter(|subject| subject.uid == uid).ok_or_else(gone)?;
-            let Some(mut metadata) = edit(&subject) else { return Ok(()) };
-            metadata["resourceVersion"] = subject.resource_version.as_str().into();
-            match client.merge(&self.resource.path(name), &json!({"metadata": metadata}), Detail::Full).await {
-                Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
-                written => return written.map(|object| drop(self.wrote(&object))),
-            }
-            known = client.get(&self.resource, name, Detail::Full).await?.map(|object| Arc::new(Subject::of(&object)));
         }
     }
 }

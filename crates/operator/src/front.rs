@@ -22,7 +22,7 @@ pub(crate) struct ResourceFront<'a> {
 impl Front for ResourceFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
         let overrides = self.overrides.clone()?;
-        let policies = self.kind.host.policies.governing(namespaces).await?;
+        let policies = self.kind.served.host.policies.governing(namespaces).await?;
         Ok(overrides.shape(&self.kind.watch, policies))
     }
 
@@ -31,7 +31,7 @@ impl Front for ResourceFront<'_> {
     }
 
     fn rollout_slot(&self) -> Instant {
-        self.kind.host.policies.rollout_slot()
+        self.kind.served.host.policies.rollout_slot()
     }
 
     async fn announce(&self, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
@@ -43,7 +43,7 @@ impl Front for ResourceFront<'_> {
     }
 
     async fn published_manifest(&self) -> Result<String, Error> {
-        let resource = self.kind.host.client.get(&self.kind.resource, self.name, Detail::Full).await?;
+        let resource = self.kind.served.host.client.get(&self.kind.served.resource, self.name, Detail::Full).await?;
         Ok(text(&resource.unwrap_or_default()["status"]["deployedRelease"]["manifest"]).to_owned())
     }
 }

@@ -1,6 +1,6 @@
 //! Runs Operator SDK Helm projects: reads each resource into a release, and reports in its status.
 
-mod annotations;
+pub mod annotations;
 mod finalizer;
 mod front;
 mod helm;
@@ -10,6 +10,7 @@ mod own_status;
 mod policy;
 pub mod preview;
 mod run;
+mod served;
 mod settings;
 mod status;
 mod subject;
@@ -20,6 +21,7 @@ pub mod watches;
 pub use host::{FrontEnd, Host, Starting};
 pub use inputs::{merge, values_of_spec};
 pub use policy::{Governing, Policies, PolicyError, read_policies};
-pub use run::{RunError, run, runtime};
+pub use run::{RunError, assign, run, runtime};
+pub use served::Served;
 pub use settings::{Serving, Settings};
-pub use subject::operator_label;
+pub use subject::{Digest, Share, Subject, operator_label};

@@ -12,8 +12,8 @@ use tokio::task::JoinSet;
 use crate::helm::HelmKind;
 use crate::policy::{Policies, PolicyError, read_policies};
 use crate::subject::{Share, operator_label};
-use crate::watches::Watch;
-use crate::{FrontEnd, Host, Serving, Settings};
+use crate::watches::{Selection, Watch};
+use crate::{FrontEnd, Host, Served, Serving, Settings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -62,7 +62,7 @@ async fn serve(
 ) -> Result<(), RunError> {
     let client = &process.client;
     let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
-    let entries = assign(watches, &discovery.catalog(), &serving)?;
+    let entries = assign(watches, Watch::selection, &discovery.catalog(), &serving)?;
     let mut operators: BTreeSet<String> = entries.iter().map(|(_, resource, _)| operator_label(resource)).collect();
     operators.extend(others.iter().flat_map(|other| other.operators()));
     let settings = opwright_release::Settings {
@@ -84,17 +84,12 @@ async fn serve(
     });
     let mut controllers = JoinSet::new();
     for (watch, resource, share) in entries {
-        let kind = HelmKind::start(host.clone(), watch, resource, share);
-        let name = kind.resource.kind.clone();
-        patiently(|| kind.filled()).await.map_err(|cause| RunError::Watch { kind: name.clone(), cause })?;
-        tracing::info!(
-            kind = name,
-            apiVersion = kind.resource.api_version(),
-            chart = kind.watch.chart.name(),
-            "watching"
-        );
+        let workers = host.serving.workers;
+        let served = Served::start(host.clone(), resource, share, workers, None).await?;
+        let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
+        tracing::info!(kind, apiVersion = api_version, chart = watch.chart.name(), "watching");
         let controller =
-            Controller { queue: kind.queue.clone(), workers: host.serving.workers, reconciler: Arc::new(kind) };
+            Controller { queue: served.queue.clone(), workers, reconciler: Arc::new(HelmKind { served, watch }) };
         controllers.spawn(controller.run(process.stop.clone()));
     }
     for other in others {
@@ -106,21 +101,23 @@ async fn serve(
 }
 
 /// Gives each resource to one entry, although the API server shows it in every version of its kind.
-fn assign(
-    watches: Vec<Watch>,
+pub fn assign<W>(
+    watches: Vec<W>,
+    selection_of: impl Fn(&W) -> Selection,
     catalog: &Catalog,
     serving: &Serving,
-) -> Result<Vec<(Watch, Arc<Resource>, Share)>, RunError> {
+) -> Result<Vec<(W, Arc<Resource>, Share)>, RunError> {
     let mut found = Vec::new();
-    for watch in watches {
-        found.push((find(&watch, catalog)?, watch));
+    for entry in watches {
+        found.push((find(&selection_of(&entry), catalog)?, entry));
     }
     found.sort_by_key(|(resource, _)| catalog.preferred(&resource.group, &resource.kind) != Some(resource));
-    let mut entries: Vec<(Watch, Arc<Resource>, Share)> = Vec::new();
-    for (resource, watch) in found {
+    let mut entries: Vec<(W, Arc<Resource>, Share)> = Vec::new();
+    for (resource, entry) in found {
+        let watch = selection_of(&entry);
         let rivals = entries
             .iter()
-            .map(|(rival, ..)| rival)
+            .map(|(rival, ..)| selection_of(rival))
             .filter(|rival| (&rival.group, &rival.kind) == (&watch.group, &watch.kind));
         let mut taken = Vec::new();
         for rival in rivals {
@@ -132,17 +129,17 @@ fn assign(
                 watch.version,
                 rival.version,
             );
-            taken.push(rival.selector.clone());
+            taken.push(rival.selector);
         }
         if !taken.iter().any(|selector| selector.is_empty()) {
             let share = Share::new(watch.selector.and(&serving.selector), taken);
-            entries.push((watch, resource, share));
+            entries.push((entry, resource, share));
         }
     }
     Ok(entries)
 }
 
-fn find(watch: &Watch, catalog: &Catalog) -> Result<Arc<Resource>, RunError> {
+fn find(watch: &Selection, catalog: &Catalog) -> Result<Arc<Resource>, RunError> {
     let api_version = format!("{}/{}", watch.group, watch.version).trim_start_matches('/').to_owned();
     if let Some(resource) = catalog.find(&api_version, &watch.kind) {
         return Ok(resource.clone());

@@ -54,13 +54,13 @@ impl HelmKind {
     ) -> Result<(), Error> {
         self.tell_changes(target, report).await;
         let name = (&target.owner.id).into();
-        let Some(now) = self.subject(&name).filter(|now| now.uid == subject.uid) else { return Ok(()) };
+        let Some(now) = self.served.subject(&name).filter(|now| now.uid == subject.uid) else { return Ok(()) };
         let is_uninstalled = subject.is_deleting && report.is_complete();
         if is_uninstalled && now.finalizers.iter().all(|name| self.answers_for(name)) {
             return Ok(());
         }
         // Without the subresource, each write of the status makes a new generation.
-        let generation = self.resource.has_status.then_some(subject.generation);
+        let generation = self.served.resource.has_status.then_some(subject.generation);
         let is_paused = target.options.is_paused && !subject.is_deleting;
         let observed = if is_paused { now.observed_generation } else { generation };
         let judged = judge(report, subject.is_deleting, is_paused);
@@ -135,14 +135,14 @@ impl HelmKind {
             now
         } else {
             (status["conditions"], status["observedGeneration"]) = (json!(conditions), json!(observed));
-            let path = self.resource.path(&name) + if self.resource.has_status { "/status" } else { "" };
+            let path = self.served.resource.path(&name) + if self.served.resource.has_status { "/status" } else { "" };
             let patch = json!({"metadata": {"uid": subject.uid}, "status": status});
-            let patched = match self.host.client.merge(&path, &patch, Detail::Full).await {
+            let patched = match self.served.host.client.merge(&path, &patch, Detail::Full).await {
                 Err(error) if error.is_not_found() => return Ok(()),
                 patched => patched?,
             };
             self.tell_news(target, &now.conditions, &conditions).await;
-            self.wrote(&patched).unwrap_or(now)
+            self.served.wrote(&patched).unwrap_or(now)
         };
         *written = Some(Written { wanted, shown: shown_by(&now) });
         Ok(())

@@ -11,12 +11,15 @@ use opwright_release::{Owner, Published, Target};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::finalizer::SERVED_BY;
+use crate::annotations::SERVED_BY;
 use crate::watches::Watch;
 use crate::{annotations, own_status};
 
+/// Sums up the parts of a resource that a front end acts on.
+pub type Digest = fn(&Json) -> Fingerprint;
+
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Subject {
+pub struct Subject {
     /// False for a resource that another shard or entry looks after; nothing else is kept of it.
     pub is_served: bool,
     pub uid: String,
@@ -29,6 +32,8 @@ pub(crate) struct Subject {
     pub annotations: Vec<(String, String)>,
     /// As JSON text, which takes a fraction of the memory of a tree.
     pub spec: Box<str>,
+    /// What the front end's [`Digest`] makes of it.
+    pub inputs: Fingerprint,
     pub conditions: Conditions,
     pub observed_generation: Option<i64>,
     /// Of the notes and manifest in its status.
@@ -61,6 +66,7 @@ impl Subject {
                 .as_str()
                 .map(|manifest| Published::fingerprint(notes, manifest)),
             own_status: own_status::fields_of(status),
+            inputs: Fingerprint::default(),
             conditions,
         }
     }
@@ -75,17 +81,21 @@ impl Subject {
         default_period: Duration,
     ) -> (Target, Vec<String>) {
         let (options, notices) = annotations::read(self, watch, default_period);
+        let owner = self.owner(name, resource);
+        let namespace = if name.namespace.is_empty() { home } else { &name.namespace };
+        let (chart, rules) = (watch.chart.clone(), watch.rules.clone());
+        (Target { release: Name::new(namespace, &name.name), owner, chart, rules, options, supervision: None }, notices)
+    }
+
+    pub fn owner(&self, name: &Name, resource: &Resource) -> Owner {
         let Resource { group, kind, .. } = resource.clone();
-        let owner = Owner {
+        Owner {
             id: ObjectId { group, kind, namespace: name.namespace.clone(), name: name.name.clone() },
             api_version: resource.api_version(),
             uid: self.uid.clone(),
             operator: operator_label(resource),
             is_referenced: true,
-        };
-        let namespace = if name.namespace.is_empty() { home } else { &name.namespace };
-        let (chart, rules) = (watch.chart.clone(), watch.rules.clone());
-        (Target { release: Name::new(namespace, &name.name), owner, chart, rules, options, supervision: None }, notices)
+        }
     }
 
     pub fn read_spec(&self) -> Json {
@@ -99,7 +109,7 @@ impl Subject {
 
 /// Which resources of a kind one controller serves.
 #[derive(Clone)]
-pub(crate) struct Share {
+pub struct Share {
     selector: Selector,
     /// Selectors of entries that come first.
     taken: Vec<Selector>,
@@ -127,13 +137,20 @@ impl Share {
 pub(crate) struct Subjects {
     pub share: Share,
     pub queue: Arc<Queue>,
+    pub digest: Option<Digest>,
+}
+
+impl Subjects {
+    pub fn read(&self, object: &Json) -> Subject {
+        Subject { inputs: self.digest.map(|digest| digest(object)).unwrap_or_default(), ..Subject::of(object) }
+    }
 }
 
 impl Summarizer for Subjects {
     type Summary = Subject;
 
     fn summarize(&self, object: &Json) -> Subject {
-        if self.share.includes(object) { Subject::of(object) } else { Subject::default() }
+        if self.share.includes(object) { self.read(object) } else { Subject::default() }
     }
 
     fn changed(&self, name: &Name, subject: &Subject) {

@@ -26,7 +26,7 @@ impl HelmKind {
                 Change::Uninstalled => ("uninstalled", None, "uninstalled the release".into()),
             };
             tracing::info!("{message}");
-            self.host.metrics.change(&self.resource.kind, what);
+            self.served.host.metrics.change(&self.served.resource.kind, what);
             if let Some(reason) = reason {
                 self.publish(target, Event { severity: Severity::Normal, reason, message }).await;
             }
@@ -40,7 +40,7 @@ impl HelmKind {
         for (key, value) in &self.watch.override_texts {
             let mut secrets = Secrets::default();
             secrets.add_if_named_so(key, &value.as_str().into());
-            let is_hidden = self.host.serving.suppress_override_values || !secrets.is_empty();
+            let is_hidden = self.served.host.serving.suppress_override_values || !secrets.is_empty();
             let value = if is_hidden { MASK } else { value };
             let message = format!("the operator's watches file sets the chart value {key:?} to {value:?}");
             self.publish(target, Event { severity: Severity::Warning, reason: "OverrideValuesInUse", message }).await;
@@ -66,6 +66,6 @@ impl HelmKind {
 
     async fn publish(&self, target: &Target, event: Event<'_>) {
         let owner = &target.owner;
-        event.publish(&self.host.client, &owner.id, &owner.api_version, &owner.uid).await;
+        event.publish(&self.served.host.client, &owner.id, &owner.api_version, &owner.uid).await;
     }
 }

@@ -53,7 +53,7 @@ impl Bundle {
         let permissions = |rules| json!([{"serviceAccountName": deployment.name, "rules": rules}]);
         let install = json!({
             "clusterPermissions": permissions(needs.all().rules()),
-            "permissions": permissions(rights::for_lease(&deployment.lease).rules()),
+            "permissions": permissions([rights::for_lease(&deployment.lease).rules(), needs.at_home.rules()].concat()),
             "deployments": [{"name": deployment.name, "spec": deployment.spec}],
         });
 
@@ -155,7 +155,7 @@ fn read_base(folder: &Path) -> Result<Option<Json>, Error> {
 }
 
 fn default_base(project: &Project, package: &str) -> Json {
-    let kinds: BTreeSet<_> = project.watches.iter().map(|watch| watch.kind.as_str()).collect();
+    let kinds: BTreeSet<_> = project.selections().into_iter().map(|selection| selection.kind).collect();
     let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
     json!({
         "apiVersion": "operators.coreos.com/v1alpha1",

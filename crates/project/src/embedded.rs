@@ -30,7 +30,8 @@ impl Embedded {
             return Ok(Vec::new());
         }
         let (folder, variable) = (self.folder(), |name: &str| std::env::var(name).ok());
-        let Watches { entries, warnings } = watches::load_embedded(&folder.to_string_lossy(), self.files, &variable)?;
+        let Watches { entries, warnings, .. } =
+            watches::load_embedded(&folder.to_string_lossy(), self.files, &variable)?;
         let is_served = |new: &&Watch| to.iter().any(|old| (&old.group, &old.kind) == (&new.group, &new.kind));
         if let Some(watch) = entries.iter().find(is_served) {
             return Err(Error::ServedTwice { builtin: self.name, kind: watch.kind.clone() });

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use opwright_explore::Extras;
 use opwright_manifest::names::is_label;
 use opwright_manifest::{items, text};
-use opwright_operator::watches::{self, Surroundings, Watch};
+use opwright_operator::watches::{self, AnsibleWatch, Selection, Surroundings, Watch};
 use opwright_yaml::Diagnostic;
 
 use crate::documents::{self, Document};
@@ -21,6 +21,7 @@ pub(crate) const EXTRA_ROLE_FILE: &str = "config/rbac/extra_role.yaml";
 
 /// Of each list, the first place that has what we look for is used.
 const CRD_PLACES: [&str; 6] = ["config/crd/bases", "config/crd", "deploy/crds", "crds", "bundle/manifests", "deploy"];
+const ROLE_PLACES: [&str; 2] = ["config/rbac/role.yaml", "deploy/role.yaml"];
 const DOCKERFILE_PLACES: [&str; 3] = ["Dockerfile", "Containerfile", "build/Dockerfile"];
 
 /// Plain data: rights and manifests are made from it without another look at the folder.
@@ -30,7 +31,9 @@ pub struct Project {
     /// From `PROJECT`, or else the folder's. It is a valid name for a namespace.
     pub name: String,
     pub watches_file: PathBuf,
+    /// Those with a chart.
     pub watches: Vec<Watch>,
+    pub ansible: Vec<AnsibleWatch>,
     /// Those whose watches, CRDs, samples and rights have been added.
     pub builtins: Vec<Embedded>,
     pub crds: Vec<Document>,
@@ -42,6 +45,8 @@ pub struct Project {
     pub manager: Option<Document>,
     /// Roles whose rules the operator needs beyond what its charts show.
     pub extra_roles: Vec<Document>,
+    /// The operator's own roles, in an Ansible project, whose needs cannot be derived.
+    pub written_roles: Vec<Document>,
     pub dockerfile: Option<PathBuf>,
     /// Files that were passed over.
     pub unreadable: Vec<Error>,
@@ -68,16 +73,22 @@ impl Project {
 
         let mut crds = search.first_place_with(&CRD_PLACES, Document::is_crd);
         crds.retain(Document::is_crd);
-        let is_watched = |document: &Document| watches.entries.iter().any(|watch| is_of(document, watch));
+        let selections = selections(&watches.entries, &watches.ansible);
+        let is_watched = |document: &Document| {
+            selections.iter().any(|of| of.group == document.group() && of.kind == document.kind())
+        };
+        let role_places = if watches.ansible.is_empty() { &[][..] } else { &ROLE_PLACES };
         let (samples, beside_samples) =
             search.first_place_with(&Self::SAMPLE_PLACES, is_watched).into_iter().partition(is_watched);
         Ok(Self {
             name: search.name(),
             extra_roles: search.first_place_with(&[EXTRA_ROLE_FILE], |_| true),
+            written_roles: search.first_place_with(role_places, |role| role.kind().ends_with("Role")),
             dockerfile: DOCKERFILE_PLACES.iter().map(|place| within(folder, place)).find(|file| file.is_file()),
             folder: folder.to_owned(),
             watches_file,
             watches: watches.entries,
+            ansible: watches.ansible,
             builtins: Vec::new(),
             crds,
             samples,
@@ -104,6 +115,11 @@ impl Project {
         places.map(|place| within(folder, place))
     }
 
+    /// What each watch serves, whether by a chart or by Ansible.
+    pub fn selections(&self) -> Vec<Selection> {
+        selections(&self.watches, &self.ansible)
+    }
+
     pub fn watch_of(&self, resource: &Document) -> Option<&Watch> {
         self.watches.iter().find(|watch| is_of(resource, watch))
     }
@@ -113,7 +129,11 @@ impl Project {
     }
 
     pub fn crd_of(&self, watch: &Watch) -> Option<&Document> {
-        self.crds_named(&watch.kind).find(|crd| crd.object["spec"]["group"] == *watch.group)
+        self.crd_for(&watch.group, &watch.kind)
+    }
+
+    pub(crate) fn crd_for(&self, group: &str, kind: &str) -> Option<&Document> {
+        self.crds_named(kind).find(|crd| crd.object["spec"]["group"] == group)
     }
 
     pub fn spec_schema_of(&self, watch: &Watch) -> Option<&Json> {
@@ -149,11 +169,11 @@ impl Project {
             return Err(error.help("convert the CRD to apiextensions.k8s.io/v1").into());
         }
         let mut undefined = Ok(());
-        for watch @ Watch { group, version, kind, .. } in &self.watches {
+        for Selection { group, version, kind, .. } in &self.selections() {
             let (file, watched) = (&self.watches_file, format!("{kind} in {group}/{version}"));
             let but = |lack: String| format!("{} watches {watched}, but its CRD {lack}", file.display());
             let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
-            if let Some(crd) = self.crd_of(watch) {
+            if let Some(crd) = self.crd_for(group, kind) {
                 let is_watched = |served: &Json| served["name"] == *version && served["served"] == true;
                 if !items(&crd.object["spec"]["versions"]).iter().any(is_watched) {
                     return Err(crd.error("spec.versions", but(format!("serves no version {version}"))).into());
@@ -172,6 +192,10 @@ impl Project {
     fn crds_named(&self, kind: &str) -> impl Iterator<Item = &Document> {
         self.crds.iter().filter(move |crd| crd.object["spec"]["names"]["kind"] == kind)
     }
+}
+
+fn selections(charts: &[Watch], ansible: &[AnsibleWatch]) -> Vec<Selection> {
+    charts.iter().map(Watch::selection).chain(ansible.iter().map(|watch| watch.selection.clone())).collect()
 }
 
 pub(crate) fn is_of(resource: &Document, watch: &Watch) -> bool {

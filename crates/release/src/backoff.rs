@@ -9,7 +9,7 @@ pub(crate) fn delay(first: Duration, failures: u32) -> Duration {
 
 /// When to try again after failures in a row.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     failures: u32,
     pub due: Instant,
 }

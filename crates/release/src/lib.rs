@@ -37,12 +37,13 @@ mod supervised;
 mod tenure;
 mod uninstall;
 
+pub use backoff::Backoff;
 pub use error::Error;
 pub use memo::Memo;
-pub use owner::{OPERATOR_LABEL, OWNER_LABEL, Owner};
+pub use owner::{OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE, is_kept, set_metadata};
 pub use pass::{Front, Options, Pass, Target, Values};
 pub use record::Published;
-pub use releases::{Releases, Settings};
+pub use releases::{Registration, Releases, Settings};
 pub use report::{Change, Deployed, Failure, Report, Step};
 pub use rules::{Access, Handling, ObjectRule, Ownership, Predecessor, ReachException, Rules, Write};
 pub use state::Tests;

@@ -8,6 +8,8 @@ use serde_json::{Value as Json, json};
 pub const OPERATOR_LABEL: &str = "opwright.dev/operator";
 /// The UID of the owning resource.
 pub const OWNER_LABEL: &str = "opwright.dev/owner";
+pub const PRIMARY_RESOURCE: &str = "operator-sdk/primary-resource";
+pub const PRIMARY_RESOURCE_TYPE: &str = "operator-sdk/primary-resource-type";
 /// Marks an object that lives for as long as some resource shares it.
 pub(crate) const SHARED: &str = "opwright.dev/shared";
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -37,7 +39,7 @@ impl Owner {
     }
 
     /// Whether the garbage collector may be left to delete an object. It would not spare a CRD that has instances.
-    pub(crate) fn can_own(&self, object: &ObjectId) -> bool {
+    pub fn can_own(&self, object: &ObjectId) -> bool {
         self.is_referenced
             && !object.is_crd()
             && (self.id.namespace.is_empty() || self.id.namespace == object.namespace)
@@ -45,14 +47,23 @@ impl Owner {
 
     /// Adds our labels, and the owner reference or the annotations that stand in for one.
     pub(crate) fn mark(&self, object: &mut Json, id: &ObjectId) {
+        self.label(object, id);
+        self.add_reference(object, id, true);
+    }
+
+    /// Adds all marks but the owner reference.
+    pub fn label(&self, object: &mut Json, id: &ObjectId) {
         set_metadata(object, "labels", OPERATOR_LABEL, &self.operator);
         set_metadata(object, "labels", OWNER_LABEL, &self.uid);
         if self.is_referenced && !self.can_own(id) {
-            let Self { id: ObjectId { group, kind, namespace, name }, .. } = self;
-            set_metadata(object, "annotations", "operator-sdk/primary-resource", &format!("{namespace}/{name}"));
-            set_metadata(object, "annotations", "operator-sdk/primary-resource-type", &format!("{kind}.{group}"));
+            self.annotations().iter().for_each(|(key, value)| set_metadata(object, "annotations", key, value));
         }
-        self.add_reference(object, id, true);
+    }
+
+    /// Operator SDK's marks for an object that can have no owner reference.
+    pub fn annotations(&self) -> [(&'static str, String); 2] {
+        let ObjectId { group, kind, namespace, name } = &self.id;
+        [(PRIMARY_RESOURCE, format!("{namespace}/{name}")), (PRIMARY_RESOURCE_TYPE, format!("{kind}.{group}"))]
     }
 
     pub(crate) fn add_reference(&self, object: &mut Json, id: &ObjectId, may_control: bool) {
@@ -70,14 +81,14 @@ impl Owner {
 }
 
 /// Sets a label or annotation. A section that is not a map is left for the API server to refuse.
-pub(crate) fn set_metadata(object: &mut Json, section: &str, key: &str, value: &str) {
+pub fn set_metadata(object: &mut Json, section: &str, key: &str, value: &str) {
     let section = &mut object["metadata"][section];
     if section.is_null() || section.is_object() {
         section[key] = value.into();
     }
 }
 
-pub(crate) fn is_kept(object: &Json) -> bool {
+pub fn is_kept(object: &Json) -> bool {
     let policy = opwright_manifest::text(&object["metadata"]["annotations"]["helm.sh/resource-policy"]);
     policy.trim().eq_ignore_ascii_case("keep")
 }

@@ -75,6 +75,15 @@ impl Releases {
         Arc::new(move || wakers.wake_where(|_| true))
     }
 
+    /// Has `waker` called along with those of all releases, and by [`Self::wake`], until the result is dropped.
+    pub fn register(&self, uid: &str, namespace: &str, waker: Waker) -> Registration {
+        self.wakers.register(uid, namespace, waker)
+    }
+
+    pub fn wake(&self, uid: &str) {
+        self.wakers.wake(uid);
+    }
+
     pub(crate) fn chart_record(&self, chart: &Arc<Chart>) -> Arc<RawValue> {
         let mut records = lock(&self.chart_records);
         records.retain(|(chart, _)| chart.strong_count() > 0);
@@ -130,7 +139,7 @@ impl Wakers {
     }
 }
 
-pub(crate) struct Registration {
+pub struct Registration {
     wakers: Arc<Wakers>,
     pub uid: String,
     pub waker: Waker,

@@ -37,6 +37,6 @@ pub use api::{Api, WatchEvent};
 pub use control_plane::{ControlPlane, Controllers, OPERATOR_USER, Options};
 pub use error::Error;
 pub use process::ProcessGroup;
-pub use programs::{Program, locate};
+pub use programs::{Program, ansible_environment, locate};
 pub use reqwest::Method;
 pub use simulator::{NODE_NAME, SIMULATE_ANNOTATION, SIMULATED_LABEL};

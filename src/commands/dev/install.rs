@@ -16,7 +16,7 @@ const APPLY: ApplyOptions = ApplyOptions { detail: Detail::Metadata, only_create
 const CRD_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server starts to use a changed schema a moment after it has stored it.
 const SCHEMA_DELAY: Duration = Duration::from_secs(1);
-const VERDICTS: [&str; 3] = ["Ready", "ReleaseFailed", "Irreconcilable"];
+const VERDICTS: [&str; 4] = ["Ready", "Failure", "ReleaseFailed", "Irreconcilable"];
 
 /// A sample as it stands in the cluster.
 pub struct Installed {

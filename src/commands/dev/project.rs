@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, bail, ensure};
-use opwright_operator::watches::Watch;
+use opwright_operator::watches::{Selection, Watch};
 use opwright_project::{Document, Error, Project as Files, documents};
 use opwright_yaml::{Diagnostic, Span};
 
@@ -15,7 +15,10 @@ use super::Args;
 const SUPPORTING_KINDS: [&str; 3] = ["Namespace", "Secret", "ConfigMap"];
 
 pub struct Project {
-    pub watches: Vec<Watch>,
+    watches: Vec<Watch>,
+    pub selections: Vec<Selection>,
+    /// The charts, roles and playbooks.
+    pub content: Vec<PathBuf>,
     pub crds: Vec<Document>,
     /// Objects to apply before the samples.
     pub supporting: Vec<Document>,
@@ -39,7 +42,18 @@ impl Project {
             warnings.push(format!("warning: a file is left out, as it cannot be read:\n{error}"));
         }
         let (watches, crds, variables) = (files.watches.clone(), files.crds.clone(), variables(&files));
-        let mut project = Self { watches, crds, supporting: Vec::new(), samples: Vec::new(), variables, warnings };
+        let of_roles = files.ansible.iter().flat_map(|watch| watch.sources.clone());
+        let content = watches.iter().map(|watch| watch.chart_path.clone()).chain(of_roles).collect();
+        let mut project = Self {
+            watches,
+            selections: files.selections(),
+            content,
+            crds,
+            supporting: Vec::new(),
+            samples: Vec::new(),
+            variables,
+            warnings,
+        };
         for document in read_all(&args.apply)? {
             project.add(document, args)?;
         }
@@ -54,7 +68,7 @@ impl Project {
         Ok(project)
     }
 
-    /// Every file and folder that [`Project::load`] may read, except the charts.
+    /// Every file and folder that [`Project::load`] may read, except the charts and roles.
     pub fn sources(args: &Args) -> Vec<PathBuf> {
         let named = args.sample.iter().chain(&args.apply).cloned();
         args.dir().into_iter().flat_map(Files::places).chain(named).chain(args.watches_file()).collect()
@@ -81,8 +95,8 @@ impl Project {
         })
     }
 
-    fn watch_of(&self, document: &Document) -> Option<&Watch> {
-        self.watches.iter().find(|watch| watch.group == document.group() && watch.kind == document.kind())
+    fn watch_of(&self, document: &Document) -> Option<&Selection> {
+        self.selections.iter().find(|watch| watch.group == document.group() && watch.kind == document.kind())
     }
 
     fn add_samples(&mut self, found: Vec<Document>, args: &Args) -> Result<()> {
@@ -102,7 +116,7 @@ impl Project {
         }
         if self.samples.is_empty() {
             let kinds: Vec<_> = self
-                .watches
+                .selections
                 .iter()
                 .map(|watch| format!("{} ({}/{})", watch.kind, watch.group, watch.version))
                 .collect();
@@ -153,6 +167,10 @@ fn variables(files: &Files) -> BTreeMap<String, String> {
     let mut variables = files.variables();
     // Those two choose the cluster and the namespaces, which is our job here.
     variables.retain(|name, _| !["KUBECONFIG", "WATCH_NAMESPACE"].contains(&name.as_str()));
+    // As in the Deployment that `manifests` prints.
+    if files.manager.is_none() && !files.ansible.is_empty() {
+        variables.insert("ANSIBLE_GATHERING".into(), "explicit".into());
+    }
     variables.retain(|name, _| !name.is_empty() && !name.contains(['=', '\0']) && env::var_os(name).is_none());
     variables
 }

@@ -109,7 +109,7 @@ impl<'a> Session<'a> {
         self.screen.say("Save a file to reload. Ctrl-C stops.");
         loop {
             self.plane.map_or(Ok(()), ControlPlane::check)?;
-            edits.follow(self.project.watches.iter().map(|watch| watch.chart_path.clone()));
+            edits.follow(self.project.content.clone());
             if let Some(file) = edits.poll() {
                 problem = self.reload(&file).await.err();
             }
@@ -164,7 +164,7 @@ impl<'a> Session<'a> {
     /// The local control plane shows every namespace, so that resources made with kubectl appear too.
     async fn refresh(&mut self) -> Result<()> {
         let namespaces = if self.plane.is_some() { [""].into() } else { self.project.namespaces(&self.namespace) };
-        self.view.refresh(&self.client, &self.discovery, &self.project.watches, &namespaces).await
+        self.view.refresh(&self.client, &self.discovery, &self.project.selections, &namespaces).await
     }
 }
 

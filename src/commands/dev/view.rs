@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use opwright_cluster::{Client, Detail, Discovery, Name, Query};
 use opwright_manifest::{items, text};
-use opwright_operator::watches::Watch;
+use opwright_operator::watches::Selection;
 use serde_json::Value as Json;
 
 use crate::tree::{self, Tree};
@@ -28,7 +28,7 @@ impl View {
         &mut self,
         client: &Client,
         discovery: &Discovery,
-        watches: &[Watch],
+        watches: &[Selection],
         namespaces: &BTreeSet<&str>,
     ) -> Result<()> {
         let catalog = discovery.no_older_than(CATALOG_REFRESH).await?;

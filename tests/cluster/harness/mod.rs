@@ -1,5 +1,6 @@
 //! What the tests share: one control plane, and a [`Case`] that keeps each test apart from the others on it.
 
+mod ansible;
 mod case;
 mod command;
 mod flux;

@@ -180,12 +180,15 @@ impl Shared {
             connection.set_nodelay(true).ok();
             let shared = Arc::clone(&self);
             let service = service_fn(move |request| Arc::clone(&shared).answer(request));
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(connection), service));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(connection), service).with_upgrades());
         }
     }
 
     /// An error drops the connection with no answer.
     async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
+        if request.headers().contains_key(header::UPGRADE) {
+            return echo(request);
+        }
         let record = Request { method: request.method().clone(), path: request.uri().to_string(), code: None };
         let (index, fault) = {
             let mut state = self.state();
@@ -220,7 +223,7 @@ impl Shared {
         let body = body.collect().await?.to_bytes();
         let is_apply = head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it == "application/apply-patch+yaml");
         if is_apply || head.method == Method::POST {
-            self.state().sent.push(serde_json::from_slice(&body)?);
+            self.state().sent.extend(serde_json::from_slice::<Json>(&body).ok());
         }
         let answer = self.upstream.request(head.method, url).headers(head.headers).body(body).send().await?;
 
@@ -236,6 +239,17 @@ impl Shared {
         let streams = is_watch && answer.status().is_success();
         Ok(response.body(if streams { events(answer, expiry) } else { whole(answer.bytes().await?) })?)
     }
+}
+
+/// Stands in for a kubelet's end of an exec, which the simulated node lacks.
+fn echo(request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
+    let response = Response::builder().status(101).header(header::CONNECTION, "Upgrade");
+    let response = response.header(header::UPGRADE, &request.headers()[header::UPGRADE]).body(whole(Bytes::new()))?;
+    tokio::spawn(async {
+        let (mut heard, mut said) = tokio::io::split(TokioIo::new(hyper::upgrade::on(request).await.ok()?));
+        tokio::io::copy(&mut heard, &mut said).await.ok()
+    });
+    Ok(response)
 }
 
 /// Relays a watch in whole lines, so that an expiry can follow any of them.

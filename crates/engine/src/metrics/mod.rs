@@ -18,7 +18,11 @@ use resources::Resources;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
+/// Appends a front end's own metrics, in the text format.
+type Page = Box<dyn Fn(&mut String) + Send>;
+
 pub struct Metrics {
+    pages: Mutex<Vec<Page>>,
     registry: Registry,
     controllers: Controllers,
     resources: Resources,
@@ -32,7 +36,7 @@ impl Metrics {
         let mut registry = Registry::default();
         let build = [("commit", option_env!("OPWRIGHT_COMMIT").unwrap_or("unknown")), ("version", VERSION)];
         let about_build = registry.sub_registry_with_labels(build.into_iter().map(|(k, v)| (k.into(), v.into())));
-        for name in ["opwright_build_info", "helm_operator_build_info"] {
+        for name in ["opwright_build_info", "helm_operator_build_info", "ansible_operator_build_info"] {
             about_build.register(name, "The version of the program", ConstGauge::new(1_i64));
         }
         let resources = Resources::default();
@@ -41,6 +45,7 @@ impl Metrics {
         Self {
             controllers: Controllers::register(&mut registry),
             resources,
+            pages: Mutex::default(),
             requests: register(&mut registry, "rest_client_requests", "Requests to the API server", Family::default()),
             changes: register(&mut registry, "opwright_changes", "What was done to releases", Family::default()),
             leadership: register(
@@ -88,10 +93,15 @@ impl Metrics {
         self.changes.get_or_create(&[("change", what.to_owned()), ("kind", kind.to_owned())]).inc();
     }
 
+    pub fn add_page(&self, page: Page) {
+        lock(&self.pages).push(page);
+    }
+
     /// All metrics in the OpenMetrics text format.
     pub fn encode(&self) -> String {
         self.controllers.time_running_passes();
         let mut text = String::new();
+        lock(&self.pages).iter().for_each(|page| page(&mut text));
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text

@@ -43,8 +43,8 @@ const IMAGE_FOLDER: &str = "/opt/helm";
 
 pub struct Reader<'a> {
     pub source: Source<'a>,
-    folder: &'a Path,
-    surroundings: &'a Surroundings<'a>,
+    pub folder: &'a Path,
+    pub surroundings: &'a Surroundings<'a>,
     /// The project's files, where it is not on disk.
     embedded: Option<&'a Files<'a>>,
     /// By canonical path.
@@ -68,9 +68,6 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&mut self, node: &Node) -> Result<Watch, Error> {
-        if let Some(content) = node.get("role").or(node.get("playbook")) {
-            return Err(self.source.error(content.span, "Ansible roles and playbooks are not supported").into());
-        }
         let fields = self.source.fields(node, &KEYS)?;
         let flag = |key| fields.get(key).map(|node| self.source.flag(node)).transpose();
         let (watch_dependents, spec_overrides) = (flag("watchDependentResources")?, flag("specPodOverrides")?);
@@ -114,7 +111,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn optional<T: Default>(
+    pub(super) fn optional<T: Default>(
         &mut self,
         fields: &Fields,
         key: &str,
@@ -123,7 +120,7 @@ impl<'a> Reader<'a> {
         fields.get(key).map_or_else(|| Ok(T::default()), |node| read(self, node))
     }
 
-    fn group(&mut self, fields: &Fields) -> Result<String, Diagnostic> {
+    pub(super) fn group(&mut self, fields: &Fields) -> Result<String, Diagnostic> {
         self.optional(fields, "group", |reader, node| reader.source.text(node))
     }
 
@@ -163,7 +160,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn selector(&mut self, node: &Node) -> Result<Selector, Diagnostic> {
+    pub(super) fn selector(&mut self, node: &Node) -> Result<Selector, Diagnostic> {
         const PARTS: [&str; 2] = ["matchLabels", "matchExpressions"];
         let fields = self.source.fields(node, &PARTS)?;
         let mut selector = Map::new();
@@ -173,14 +170,14 @@ impl<'a> Reader<'a> {
         Selector::deserialize(Json::from(selector)).map_err(|cause| self.source.error(node.span, cause.to_string()))
     }
 
-    fn period(&mut self, node: &Node) -> Result<Option<Duration>, Diagnostic> {
+    pub(super) fn period(&mut self, node: &Node) -> Result<Option<Duration>, Diagnostic> {
         let period = parse_duration(&self.source.text(node)?);
         let period = period.map_err(|cause| self.source.error(node.span, cause.to_string()))?;
         // Zero leaves the period to the flag.
         Ok(Some(period).filter(|period| !period.is_zero()))
     }
 
-    fn reach(&mut self, node: &Node) -> Result<Reach, Diagnostic> {
+    pub(super) fn reach(&mut self, node: &Node) -> Result<Reach, Diagnostic> {
         self.source.choice(node, &[("namespace", Reach::Namespace), ("cluster", Reach::Cluster)])
     }
 
@@ -220,7 +217,7 @@ impl<'a> Reader<'a> {
         Ok(values)
     }
 
-    fn pod_paths(&mut self, node: &Node) -> Result<PodPaths, Diagnostic> {
+    pub(super) fn pod_paths(&mut self, node: &Node) -> Result<PodPaths, Diagnostic> {
         self.source.list(node, "a list of kinds, each with a path")?.iter().map(|node| self.pod_path(node)).collect()
     }
 

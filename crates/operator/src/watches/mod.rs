@@ -1,5 +1,6 @@
-//! Reads `watches.yaml`, which says which chart serves which kind.
+//! Reads `watches.yaml`, which says which chart, role or playbook serves which kind.
 
+mod ansible;
 mod duration;
 mod entry;
 mod environment;
@@ -20,6 +21,7 @@ use opwright_release::Rules;
 use opwright_yaml::{Diagnostic, Span};
 use serde_json::{Map, Value as Json};
 
+pub use ansible::{ANSIBLE_HOME, AnsibleWatch, Content, Finalizer};
 pub use duration::{DurationError, parse_duration};
 use entry::Reader;
 use source::Source;
@@ -58,6 +60,22 @@ pub struct Watch {
     pub spec_has_pod_overrides: bool,
 }
 
+impl Watch {
+    pub fn selection(&self) -> Selection {
+        let Self { group, version, kind, selector, .. } = self;
+        Selection { group: group.clone(), version: version.clone(), kind: kind.clone(), selector: selector.clone() }
+    }
+}
+
+/// Which resources an entry serves.
+#[derive(Clone)]
+pub struct Selection {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub selector: Selector,
+}
+
 /// Where a resource's children, lookups and references may lie.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reach {
@@ -66,8 +84,11 @@ pub enum Reach {
     Namespace,
 }
 
+#[derive(Default)]
 pub struct Watches {
+    /// Those with a chart.
     pub entries: Vec<Watch>,
+    pub ansible: Vec<AnsibleWatch>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -136,17 +157,22 @@ fn read(file: &Path, bytes: &[u8], surroundings: &Surroundings, embedded: Option
     }
 
     let mut reader = Reader::new(source, file.parent().unwrap_or(file), surroundings, embedded);
-    let (mut entries, mut lines) = (Vec::new(), HashMap::new());
+    let (mut watches, mut lines, mut front_ends) = (Watches::default(), HashMap::new(), HashMap::new());
     for node in nodes {
-        let watch = reader.read(node)?;
-        let Watch { group, version, kind, .. } = &watch;
-        if let Some(line) = lines.insert([group, version, kind].map(String::clone), node.span.line(&text)) {
-            return Err(reader
-                .source
-                .error(node.span, format!("line {line} already watches {kind} in {version}"))
-                .into());
+        let (is_ansible, line) = (ansible::is_ansible(node), node.span.line(&text));
+        let Selection { group, version, kind, .. } = if is_ansible {
+            watches.ansible.push_mut(reader.read_ansible(node)?).selection.clone()
+        } else {
+            watches.entries.push_mut(reader.read(node)?).selection()
+        };
+        let refuse = |message| Err(reader.source.error(node.span, message).into());
+        if let Some(earlier) = lines.insert([&group, &version, &kind].map(String::clone), line) {
+            return refuse(format!("line {earlier} already watches {kind} in {version}"));
         }
-        entries.push(watch);
+        // Every version shows the same resources, and two front ends cannot agree on who serves which.
+        if front_ends.insert([&group, &kind].map(String::clone), is_ansible) == Some(!is_ansible) {
+            return refuse(format!("{kind} cannot be served by both a chart and Ansible"));
+        }
     }
-    Ok(Watches { entries, warnings: reader.source.into_warnings() })
+    Ok(Watches { warnings: reader.source.into_warnings(), ..watches })
 }

@@ -40,6 +40,11 @@ impl<'a> Source<'a> {
         format!("{}:{}", self.file, span.line(self.text))
     }
 
+    /// Whether a scalar is written without quotes, and so could be a number or a boolean.
+    pub fn is_plain(&self, span: Span) -> bool {
+        !self.text.get(span.start as usize..).unwrap_or_default().starts_with(['"', '\'', '|', '>'])
+    }
+
     pub fn error(&self, span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic::error(self.file, self.text, span, message)
     }

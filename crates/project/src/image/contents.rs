@@ -14,10 +14,10 @@ use crate::project::{PROJECT_FILE, WATCHES_FILE};
 use crate::{Error, Json, Project, install};
 
 const HOME: &str = "/opt/helm";
-const USER: &str = "1001";
+pub(super) const USER: &str = "1001";
 /// Some Deployments name the program in their `command`.
 const ENTRY_POINT: [&str; 3] = ["/usr/local/bin/helm-operator", "run", "--watches-file=./watches.yaml"];
-const PROGRAM: &str = "/usr/local/bin/opwright";
+pub(super) const PROGRAM: &str = "/usr/local/bin/opwright";
 const LIBRARIES: &str = "/usr/local/lib/opwright";
 
 /// The layer with the program, and the configuration that starts it.
@@ -62,10 +62,10 @@ fn certificate_roots() -> String {
 pub(super) fn project(project: &Project, working_folder: Option<&str>) -> Result<Layer, Error> {
     let (mut layer, home) = (Layer::default(), Path::new(working_folder.unwrap_or(HOME)));
     let watches = read_text(&project.watches_file)?;
-    for (entry, watch) in items(&parse_yaml(&project.watches_file, &watches)?).iter().zip(&project.watches) {
-        let mut fields = entry.as_object().into_iter().flatten();
-        let written = fields.find(|(key, _)| key.eq_ignore_ascii_case("chart")).and_then(|(_, path)| path.as_str());
-        let place = written.map(|path| home.join(path));
+    let entries = parse_yaml(&project.watches_file, &watches)?;
+    let fields = items(&entries).iter().filter_map(Json::as_object).flatten();
+    for ((_, written), watch) in fields.filter(|(key, _)| key.eq_ignore_ascii_case("chart")).zip(&project.watches) {
+        let place = written.as_str().map(|path| home.join(path));
         let place = place.ok_or_else(|| Error::unusable(&project.watches_file, "a chart's path must be text"))?;
         if watch.chart_path.is_dir() {
             for (path, content) in opwright_chart::read_files(&watch.chart_path)? {
@@ -75,6 +75,7 @@ pub(super) fn project(project: &Project, working_folder: Option<&str>) -> Result
             layer.add(place, Entry::File(fs::read(&watch.chart_path).map_err(Error::reading(&watch.chart_path))?))?;
         }
     }
+    super::ansible::add_sources(&mut layer, project, home)?;
     layer.add(home.join(WATCHES_FILE), Entry::File(watches.into()))?;
     let crds: Vec<_> = project.crds.iter().map(|crd| crd.object.clone()).collect();
     layer.add(home.join("config/crd/bases/crds.yaml"), Entry::File(install::to_yaml(&crds).into()))?;

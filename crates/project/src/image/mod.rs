@@ -1,5 +1,6 @@
 //! Builds OCI images with no container engine. The same inputs give the same digest.
 
+mod ansible;
 mod archive;
 mod contents;
 mod layer;
@@ -70,6 +71,9 @@ impl Image {
 
     /// Adds the project in the image's working folder. Built-ins are in the program, and need only be asked for.
     pub fn with_project(mut self, project: &Project) -> Result<Self, Error> {
+        if items(&self.config["config"]["Entrypoint"]).is_empty() {
+            return Err(Error::unusable(Path::new("the base"), "it has no entry point, so it cannot run an operator"));
+        }
         if !project.builtins.is_empty() {
             self.config["config"]["Cmd"] = project.builtin_flags().into();
         }
@@ -143,8 +147,8 @@ impl Image {
             return Err(format!("it is larger than {} GiB", MAX_IMAGE_BYTES >> 30));
         }
         let config = parse(&checked(&manifest["config"], false)?)?;
-        if items(&config["config"]["Entrypoint"]).is_empty() {
-            return Err("it has no entry point, so it cannot run an operator".to_owned());
+        if !config.is_object() {
+            return Err("its configuration is not a map".to_owned());
         }
         let mut layers = Vec::new();
         for descriptor in descriptors {

@@ -116,3 +116,29 @@ fn a_login_is_exchanged_for_a_token_that_no_other_host_sees() {
     let upload = uploads.try_recv().unwrap();
     assert!(upload.starts_with("PUT /upload?id=1&digest=sha256") && upload.ends_with("HTTP/1.1 "), "{upload}");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_ansible_project_brings_the_program_and_its_roles_to_the_base() {
+    let folder = Folder::with_chart(&[]);
+    let of_role = "- {group: '', version: v1, kind: Secret, role: /opt/ansible/own/guard}\n";
+    folder.write("watches.yaml", &[of_role, WATCH].concat()).write(".env", "secret").write("roles/a/.vault", "secret");
+    folder.write("own/guard/tasks/main.yml", "").write("roles/a/tasks/main.yml", "").write("collections/c", "");
+
+    let plain = Image { config: json!({"config": {"Cmd": ["python3"]}}), layers: Vec::new() };
+    let (image, _) = plain.with_program_for_ansible(Path::new("/usr/bin/env")).unwrap();
+    let image = image.with_project(&folder.load()).unwrap();
+
+    assert_eq!(files_in(&image.layers[0]), ["usr/local/bin/ansible-operator", "usr/local/bin/opwright"]);
+    let expected = [
+        "PROJECT",
+        "collections/c",
+        "config/crd/bases/crds.yaml",
+        "helm-charts/widget/Chart.yaml",
+        "own/guard/tasks/main.yml",
+        "roles/a/tasks/main.yml",
+        "watches.yaml",
+    ];
+    assert_eq!(files_in(&image.layers[1]), expected.map(|path| format!("opt/ansible/{path}")));
+    assert_eq!(image.config["config"]["Cmd"], json!([]));
+}

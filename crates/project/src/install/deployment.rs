@@ -14,7 +14,9 @@ const METRICS_PORT: u16 = 8443;
 
 /// What is taken over from the Deployment of an existing project.
 const KEPT_POD_FIELDS: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
-const KEPT_FLAGS: [&str; 7] = [
+const KEPT_FLAGS: [&str; 9] = [
+    "--ansible-",
+    "--inject-owner-ref",
     "--max-concurrent-reconciles",
     "--max-history",
     "--policy-rollout-rate",
@@ -63,7 +65,27 @@ impl Deployment {
         });
         let mut deployment = Self { name, lease: lease.to_owned(), spec };
         deployment.set_variable("POD_NAMESPACE", "metadata.namespace");
+        if !project.ansible.is_empty() {
+            deployment.make_room_for_ansible(project.manager.is_none());
+        }
         deployment
+    }
+
+    fn make_room_for_ansible(&mut self, is_new: bool) {
+        self.mount(json!({"name": "tmp", "emptyDir": {}}), json!({"name": "tmp", "mountPath": "/tmp"}));
+        let container = self.container();
+        container["resources"] = json!({"requests": {"cpu": "0", "memory": "256Mi"}, "limits": {"memory": "1Gi"}});
+        if is_new {
+            append(&mut container["env"], json!({"name": "ANSIBLE_GATHERING", "value": "explicit"}));
+        } else {
+            // Roles that were written for a writable home may use it.
+            container["securityContext"]["readOnlyRootFilesystem"] = false.into();
+        }
+    }
+
+    fn mount(&mut self, volume: Json, mount: Json) {
+        append(&mut self.spec["template"]["spec"]["volumes"], volume);
+        append(&mut self.container()["volumeMounts"], mount);
     }
 
     /// Gives the container a variable that holds a field of its pod.
@@ -86,16 +108,18 @@ impl Deployment {
         let template = &mut self.spec["template"];
         // The file is read at start, so a new policy needs a new pod.
         template["metadata"]["annotations"] = json!({"opwright.dev/policy-digest": digest_of(policy.as_bytes())});
-        template["spec"]["volumes"] = json!([{"name": "policy", "configMap": {"name": config_map}}]);
-        let container = self.container();
-        container["volumeMounts"] = json!([{"name": "policy", "mountPath": POLICY_FOLDER, "readOnly": true}]);
-        let flag = Json::from(format!("--policy={POLICY_FOLDER}/{POLICY_FILE}"));
-        container["args"] = items(&container["args"]).iter().cloned().chain([flag]).collect();
+        let mount = json!({"name": "policy", "mountPath": POLICY_FOLDER, "readOnly": true});
+        self.mount(json!({"name": "policy", "configMap": {"name": config_map}}), mount);
+        append(&mut self.container()["args"], format!("--policy={POLICY_FOLDER}/{POLICY_FILE}").into());
     }
 
     fn container(&mut self) -> &mut Json {
         &mut self.spec["template"]["spec"]["containers"][0]
     }
+}
+
+fn append(list: &mut Json, item: Json) {
+    *list = items(list).iter().cloned().chain([item]).collect();
 }
 
 fn own_flags(lease: &str) -> [String; 6] {

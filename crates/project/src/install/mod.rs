@@ -66,6 +66,8 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     objects.extend(crds(project));
     objects.push(maker.object("v1", "ServiceAccount", maker.account, json!({})));
     objects.extend(maker.role_and_binding("ClusterRole", "manager", needs.all().rules()));
+    let at_home = Some(needs.at_home.rules()).filter(|rules| !rules.is_empty());
+    objects.extend(at_home.into_iter().flat_map(|rules| maker.role_and_binding("Role", "manager", rules)));
     objects.extend(maker.role_and_binding("Role", "leader-election", rights::for_lease(&deployment.lease).rules()));
     let reader = json!({"rules": [{"nonResourceURLs": [METRICS_PATH], "verbs": ["get"]}]});
     objects.push(maker.object(&format!("{RBAC}/v1"), "ClusterRole", &format!("{name}-metrics-reader"), reader));

@@ -9,14 +9,14 @@ mod tests;
 use std::collections::BTreeMap;
 
 use opwright_manifest::{built_in_kinds, items, plural_of};
-use opwright_operator::watches::Watch;
+use opwright_operator::watches::{Selection, Watch};
 use opwright_release::Access;
 
 pub use set::{Right, Rights, Target};
 pub use survey::{Definition, GroupKind, Survey};
 
 use crate::Project;
-use crate::project::EXTRA_ROLE_FILE;
+use crate::project::{EXTRA_ROLE_FILE, manager_container};
 
 pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -35,6 +35,8 @@ pub struct Needs {
     pub essential: Rights,
     /// Without these, the operator goes without a feature.
     pub optional: Rights,
+    /// For the operator's own namespace alone.
+    pub at_home: Rights,
     /// Rights that deserve a second look, and reasons why some may be missing.
     pub warnings: Vec<String>,
 }
@@ -43,11 +45,14 @@ impl Needs {
     /// The rights in every namespace. Those for the lease are [`for_lease`].
     pub fn of(project: &Project) -> Self {
         let mut needs = Self { optional: for_features(), ..Self::default() };
-        needs.essential.allow("", "secrets", &RECORDS);
+        if project.ansible.is_empty() || !project.watches.is_empty() || !project.builtins.is_empty() {
+            needs.essential.allow("", "secrets", &RECORDS);
+        }
+        needs.add_ansible(project);
         for watch in &project.watches {
             let survey = Survey::of(project, watch);
             let kinds = Kinds::of(project, &survey);
-            needs.add_watched_kind(watch, &kinds);
+            needs.add_watched_kind(&watch.selection(), &kinds);
             needs.add_children(watch, &survey, &kinds);
             needs.add_grants(watch, &survey);
             let gaps = survey.gaps.iter().map(|gap| format!("may need rights that {EXTRA_ROLE_FILE} must add: {gap}"));
@@ -65,7 +70,25 @@ impl Needs {
         all
     }
 
-    fn add_watched_kind(&mut self, watch: &Watch, kinds: &Kinds) {
+    fn add_ansible(&mut self, project: &Project) {
+        let kinds = Kinds(project.crds.iter().filter_map(|crd| Definition::of(&crd.object)).collect());
+        project.ansible.iter().for_each(|watch| self.add_watched_kind(&watch.selection, &kinds));
+        let mut variables = project.manager.iter().flat_map(|manager| items(&manager_container(manager)["env"]));
+        let stays_home = variables.any(|variable| {
+            variable["name"] == "WATCH_NAMESPACE"
+                && variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
+        });
+        for role in &project.written_roles {
+            let rights = if stays_home && role.kind() == "Role" { &mut self.at_home } else { &mut self.essential };
+            rights.extend(Rights::from_rules(items(&role.object["rules"])));
+        }
+        if !project.ansible.is_empty() && project.written_roles.is_empty() && project.extra_roles.is_empty() {
+            self.warnings
+                .push(format!("the rights that Ansible's tasks need cannot be derived: put them in {EXTRA_ROLE_FILE}"));
+        }
+    }
+
+    fn add_watched_kind(&mut self, watch: &Selection, kinds: &Kinds) {
         let plural = kinds.definition(&GroupKind::new(&watch.group, &watch.kind)).plural;
         self.essential.allow(&watch.group, &plural, &WATCHED);
         self.essential.allow(&watch.group, &format!("{plural}/status"), &["patch"]);

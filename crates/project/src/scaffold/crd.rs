@@ -50,7 +50,7 @@ pub(super) fn define(api: &Api, chart: &Chart, values: &Field) -> (Json, Option<
         if has_pod_overrides {
             spec["properties"][POD_OVERRIDES_FIELD] = pod_overrides();
         }
-        definition(api, &description, &spec)
+        definition(api, &description, &spec, &status())
     };
     let full_depth = values.depth();
     // kubectl's copy writes each of `<`, `>` and `&` in six bytes.
@@ -61,7 +61,23 @@ pub(super) fn define(api: &Api, chart: &Chart, values: &Field) -> (Json, Option<
     (at_depth(depth), (depth < full_depth).then_some(depth))
 }
 
-fn definition(api: &Api, description: &str, spec: &Json) -> Json {
+pub(super) fn define_for_role(api: &Api, role: &str) -> Json {
+    let open = |description: &str, properties: Json| json!({"description": description, "type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
+    let variables = json!({
+        "replicas": {"description": "How many pods serve.", "type": "integer", "minimum": 0},
+        "image": {"description": "The image that they run.", "type": "string"},
+        POD_OVERRIDES_FIELD: pod_overrides(),
+    });
+    let spec = open(&format!("Variables for the role {role}."), variables);
+    definition(
+        api,
+        &format!("What the role {role} makes."),
+        &spec,
+        &open("What the role and the operator last found.", json!({})),
+    )
+}
+
+fn definition(api: &Api, description: &str, spec: &Json, status: &Json) -> Json {
     let ready = |part: &str| format!(r#".status.conditions[?(@.type=="Ready")].{part}"#);
     let (group, kind, plural) = (api.full_group(), &api.kind, api.plural());
     json!({
@@ -91,7 +107,7 @@ fn definition(api: &Api, description: &str, spec: &Json) -> Json {
                         "kind": {"type": "string"},
                         "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": LONGEST_NAME}}},
                         "spec": spec,
-                        "status": status(),
+                        "status": status,
                     },
                 }},
             }],
@@ -107,8 +123,7 @@ fn from_policy(part: &str, field: &str) -> Json {
 
 fn pod_overrides() -> Json {
     let mut schema = from_policy("spec", "set");
-    schema["description"] =
-        "Tolerations, affinity, resources and the like for every pod, applied after the chart.".into();
+    schema["description"] = "Tolerations, affinity, resources and the like for every pod, applied last.".into();
     schema
 }
 

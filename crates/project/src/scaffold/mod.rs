@@ -1,5 +1,6 @@
 //! Starts a project and adds kinds to it, in Operator SDK's layout.
 
+mod ansible;
 mod api;
 mod comments;
 mod crd;
@@ -35,13 +36,35 @@ const STARTER_FILES: [(&str, &str); 3] = [
 const MOST_SAMPLE_VALUES: usize = 6;
 
 /// What is left out is taken from the chart. Without a chart, a small one is written.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NewApi {
     pub group: Option<String>,
     pub version: Option<String>,
     pub kind: Option<String>,
     /// A folder or a `.tgz`.
     pub chart: Option<PathBuf>,
+    /// By default the project's.
+    pub plugin: Option<Plugin>,
+    /// The watch names a playbook that runs the role.
+    pub with_playbook: bool,
+}
+
+/// What serves a kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Plugin {
+    #[default]
+    Helm,
+    Ansible,
+}
+
+impl Plugin {
+    /// As `PROJECT` names it.
+    fn layout(self) -> &'static str {
+        match self {
+            Self::Helm => "helm.sdk.operatorframework.io/v1",
+            Self::Ansible => "ansible.sdk.operatorframework.io/v1",
+        }
+    }
 }
 
 /// What was made.
@@ -57,6 +80,7 @@ pub fn init(
     folder: &Path,
     name: Option<&str>,
     domain: &str,
+    plugin: Plugin,
     api: Option<&NewApi>,
     force: bool,
 ) -> Result<Scaffold, Error> {
@@ -68,7 +92,8 @@ pub fn init(
     if !is_subdomain(domain) {
         return Err(Error::BadName { what: "a domain", given: domain.into(), expected: "one such as example.com" });
     }
-    let mut draft = Draft::new(folder, registers::new_project(&name, domain), registers::EMPTY_WATCHES.to_owned());
+    let mut draft =
+        Draft::new(folder, registers::new_project(&name, domain, plugin), registers::EMPTY_WATCHES.to_owned());
     if let Some(api) = api {
         draft.add(api)?;
     }
@@ -102,6 +127,10 @@ impl<'a> Draft<'a> {
     fn add(&mut self, request: &NewApi) -> Result<(), Error> {
         let [project_file, watches_file] = [PROJECT_FILE, WATCHES_FILE].map(|name| within(self.folder, name));
         let settings = parse_yaml(&project_file, &self.project)?;
+        let is_ansible_project = settings["layout"].to_string().contains(Plugin::Ansible.layout());
+        if request.plugin.map_or(is_ansible_project, |plugin| plugin == Plugin::Ansible) {
+            return self.add_role(request, text(&settings["domain"]));
+        }
         let api_for = |chart_name| Api::new(request, text(&settings["domain"]), chart_name);
         let starter;
         let source = match &request.chart {
@@ -130,7 +159,8 @@ impl<'a> Draft<'a> {
         let hint = format!("# `kubectl explain {}.spec` lists the other values.\n", api.kind.to_lowercase());
 
         let chart_folder = format!("{CHARTS_FOLDER}/{}", chart.name());
-        self.watches = registers::watches_with(&watches_file, &self.watches, &api, &chart_folder, outside.as_deref())?;
+        self.watches =
+            registers::watches_with(&watches_file, &self.watches, &api, ("chart", &chart_folder), outside.as_deref())?;
         self.project = registers::project_with(&project_file, &self.project, &api)?;
         self.copy_chart(source, files, within(self.folder, chart_folder));
         self.create(&api.crd_file(), opwright_yaml::from_json(&definition));

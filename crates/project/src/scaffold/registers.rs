@@ -5,16 +5,17 @@ use std::path::Path;
 use opwright_manifest::items;
 use serde_json::json;
 
-use super::Api;
+use super::{Api, Plugin};
 use crate::files::parse_yaml;
 use crate::{Error, Json};
 
-pub(super) const EMPTY_WATCHES: &str = "# Says which chart serves which kind. `opwright create api` adds an entry.\n";
+pub(super) const EMPTY_WATCHES: &str =
+    "# Says which chart or role serves which kind. `opwright create api` adds an entry.\n";
 /// Operator SDK puts new entries above this comment.
 const MARKER: &str = "+kubebuilder:scaffold:watch";
 
-pub(super) fn new_project(name: &str, domain: &str) -> String {
-    let layout = ["helm.sdk.operatorframework.io/v1"];
+pub(super) fn new_project(name: &str, domain: &str, plugin: Plugin) -> String {
+    let layout = [plugin.layout()];
     opwright_yaml::from_json(&json!({"domain": domain, "layout": layout, "projectName": name, "version": "3"}))
 }
 
@@ -42,7 +43,7 @@ pub(super) fn watches_with(
     file: &Path,
     text: &str,
     api: &Api,
-    chart: &str,
+    (key, content): (&str, &str),
     outside: Option<&str>,
 ) -> Result<String, Error> {
     let old = parse_yaml(file, text)?;
@@ -51,12 +52,12 @@ pub(super) fn watches_with(
     }
     let (group, kind) = (api.full_group(), &api.kind);
     if let Some(same) = items(&old).iter().find(|entry| entry["group"] == group && entry["kind"] == *kind) {
-        if same["version"] == *api.version && same["chart"] == chart {
+        if same["version"] == *api.version && same[key] == content {
             return Ok(text.to_owned());
         }
         return Err(Error::unusable(
             file,
-            format!("{kind} is watched already, in another version or with another chart"),
+            format!("{kind} is watched already, in another version or with another {key}"),
         ));
     }
     let (reach, reason) = match outside {
@@ -66,11 +67,11 @@ pub(super) fn watches_with(
         }
     };
     let fields =
-        [("group", group.as_str()), ("version", &api.version), ("kind", kind), ("chart", chart), ("reach", reach)];
-    let [group, version, kind, chart, reach] =
+        [("group", group.as_str()), ("version", &api.version), ("kind", kind), (key, content), ("reach", reach)];
+    let [group, version, kind, content, reach] =
         fields.map(|(key, value)| opwright_yaml::from_json(&json!({key: value})));
     let reason = reason.replace(char::is_control, " ");
-    let entry = format!("- {group}  {version}  {kind}  {chart}  # {reason}\n  {reach}");
+    let entry = format!("- {group}  {version}  {kind}  {content}  # {reason}\n  {reach}");
 
     let expected: Json = items(&old).iter().cloned().chain([Json::from_iter(fields)]).collect();
     let edited = inserted(text, &entry);

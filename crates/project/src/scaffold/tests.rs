@@ -14,7 +14,7 @@ fn kind(kind: &str) -> NewApi {
 
 fn start(api: &NewApi) -> Folder {
     let folder = Folder::empty();
-    init(&folder.path(""), Some("demo"), "example.com", Some(api), false).unwrap();
+    init(&folder.path(""), Some("demo"), "example.com", Plugin::Helm, Some(api), false).unwrap();
     folder
 }
 
@@ -142,7 +142,10 @@ fn a_name_that_kubernetes_would_refuse_writes_nothing() {
         ("k8s.io", kind("Site")),
         ("A", kind("Site")),
     ] {
-        assert!(matches!(init(&folder.path("new"), None, domain, Some(&api), false), Err(Error::BadName { .. })));
+        assert!(matches!(
+            init(&folder.path("new"), None, domain, Plugin::Helm, Some(&api), false),
+            Err(Error::BadName { .. })
+        ));
     }
     assert!(!folder.path("new").exists());
 }

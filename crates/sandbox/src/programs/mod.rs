@@ -1,5 +1,6 @@
 //! Finding the programs of Kubernetes, etcd and Helm, and installing them where they are missing.
 
+mod ansible;
 mod conda;
 mod progress;
 mod releases;
@@ -14,6 +15,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, fmt};
+
+pub use ansible::ansible_environment;
 
 use crate::Error;
 

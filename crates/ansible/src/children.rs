@@ -1,0 +1,144 @@
+//! What is known of a resource's children: how the last run left each, and what a watch has seen of it since.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use opwright_cluster::{Cache, Client, Detail, Name, Resource, Subscription, Summarizer};
+use opwright_manifest::{Fingerprint, Health, ObjectId, health, text};
+use opwright_release::{OWNER_LABEL, Releases};
+use serde_json::Value as Json;
+
+use crate::inputs::{content, fields_where};
+
+/// Kubernetes' own controllers write annotations under these on the objects that they serve.
+const CONTROLLERS: [&str; 5] = [
+    "deployment.kubernetes.io/",
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/",
+    "endpoints.kubernetes.io/",
+];
+
+#[derive(PartialEq)]
+pub(crate) struct Summary {
+    owner: Box<str>,
+    state: State,
+    health: Health,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct State {
+    version: u64,
+    /// Of all that a role may have asked for.
+    digest: Fingerprint,
+}
+
+impl State {
+    pub fn of(object: &Json) -> Self {
+        let metadata = &object["metadata"];
+        let annotations =
+            fields_where(&metadata["annotations"], |key| !CONTROLLERS.iter().any(|own| key.starts_with(own)));
+        let marks = ["uid", "labels", "ownerReferences", "deletionTimestamp"].map(|key| &metadata[key]);
+        let spec = &object["spec"];
+        // Binding and scheduling are recorded in a spec, of which little else can change.
+        let content = match text(&object["kind"]) {
+            "PersistentVolumeClaim" => fields_where(spec, |key| key == "resources"),
+            "Pod" => fields_where(spec, |key| key == "containers"),
+            _ => content(object),
+        };
+        let version = text(&metadata["resourceVersion"]).parse().unwrap_or(0);
+        Self { version, digest: Fingerprint::of(&(content, annotations, marks)) }
+    }
+}
+
+pub(crate) struct Summaries(pub Arc<Releases>);
+
+impl Summarizer for Summaries {
+    type Summary = Summary;
+
+    fn summarize(&self, object: &Json) -> Summary {
+        let owner = text(&object["metadata"]["labels"][OWNER_LABEL]).into();
+        Summary { owner, state: State::of(object), health: health(object) }
+    }
+
+    fn changed(&self, _: &Name, child: &Summary) {
+        self.0.wake(&child.owner);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Child {
+    /// None for a kind that is not to be watched.
+    pub cache: Option<Arc<Cache<Summaries>>>,
+    /// Whether a change to it calls for a run.
+    pub triggers: bool,
+    /// As the run left it; `None` while that is not known.
+    pub left: Option<State>,
+    pub usage: Usage,
+}
+
+/// The most that the last run did with a child.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Usage {
+    #[default]
+    Unused,
+    Read,
+    Written,
+    Deleted,
+}
+
+impl Child {
+    /// `None` if it is not being watched, and `Some(None)` if it is gone.
+    async fn seen(&self, id: &ObjectId) -> Option<Option<Arc<Summary>>> {
+        let cache = self.cache.as_ref()?;
+        cache.filled().await.ok().map(|()| cache.get(&id.into()))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Children {
+    pub own: BTreeMap<ObjectId, Child>,
+    /// Objects that the run used, and that we will delete along with another resource.
+    pub borrowed: BTreeMap<ObjectId, (Arc<Resource>, Subscription)>,
+}
+
+impl Children {
+    /// A child that somebody else has changed or deleted since the run.
+    pub async fn drifted(&self, client: &Client) -> Option<&ObjectId> {
+        for (id, child) in &self.own {
+            let (Some(left), Some(seen)) = (child.left.filter(|_| child.triggers), child.seen(id).await) else {
+                continue;
+            };
+            if seen.is_none_or(|seen| seen.state.version > left.version && seen.state.digest != left.digest) {
+                return Some(id);
+            }
+        }
+        for (id, (resource, watch)) in &self.borrowed {
+            if watch.has_changed()
+                && let Ok(None) = client.get(resource, &id.into(), Detail::Metadata).await
+            {
+                return Some(id);
+            }
+        }
+        None
+    }
+
+    /// Of the children that the last run used, one that has failed, or else one that is not ready.
+    pub async fn unhealthy(&self) -> Option<(ObjectId, Health)> {
+        let mut found = None;
+        for (id, child) in &self.own {
+            match child
+                .seen(id)
+                .await
+                .flatten()
+                .filter(|_| child.usage != Usage::Unused)
+                .map(|seen| seen.health.clone())
+            {
+                Some(failed @ Health::Failed(_)) => return Some((id.clone(), failed)),
+                Some(waiting @ Health::Progressing(_)) => found = found.or(Some((id.clone(), waiting))),
+                _ => {}
+            }
+        }
+        found
+    }
+}

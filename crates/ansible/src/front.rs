@@ -1,0 +1,134 @@
+//! Starts a controller for each entry that names a role or playbook.
+
+use std::env;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use opwright_cluster::{Caches, Scope};
+use opwright_engine::Controller;
+use opwright_operator::watches::{AnsibleWatch, Content};
+use opwright_operator::{FrontEnd, Host, RunError, Served, Starting, assign, operator_label};
+use opwright_release::OPERATOR_LABEL;
+use tokio::task::JoinSet;
+
+use crate::children::Summaries;
+use crate::inputs;
+use crate::installation::{Installation, StartError};
+use crate::kind::{Kind, Runner};
+use crate::metrics::RunMetrics;
+use crate::proxy::Proxy;
+use crate::settings::{HIGHEST_VERBOSITY, Settings, number_for, split_arguments};
+use crate::workspace::Workspace;
+
+pub struct Ansible {
+    watches: Vec<AnsibleWatch>,
+    shared: Arc<Shared>,
+}
+
+/// What the runs of all kinds have in common.
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub arguments: Vec<String>,
+    pub installation: Installation,
+    pub workspace: Workspace,
+    pub metrics: RunMetrics,
+    /// The folder of the watches file.
+    project: PathBuf,
+}
+
+impl Shared {
+    /// Gives the project's files by their paths within it.
+    pub fn shorten(&self, message: &str) -> String {
+        let folder = format!("{}/", self.project.display());
+        if self.project.parent().is_some() { message.replace(&folder, "") } else { message.to_owned() }
+    }
+}
+
+impl Ansible {
+    /// Fails if Ansible is not installed.
+    pub fn new(watches: Vec<AnsibleWatch>, watches_file: &Path, settings: Settings) -> Result<Self, StartError> {
+        let arguments = split_arguments(&settings.arguments).ok_or(StartError::Arguments)?;
+        let workspace = Workspace::create()?;
+        let mut installation = Installation::find(workspace.scratch()?.path())?;
+        let project = path::absolute(watches_file)?.parent().map(Path::to_owned).unwrap_or_default();
+
+        // Runs have a working folder of their own, so these must not be relative.
+        let absolute = |folders: &[PathBuf]| folders.iter().map(path::absolute).collect::<Result<Vec<_>, _>>();
+        let beside = |name: &str| Ok::<_, StartError>([env::current_dir()?.join(name), project.join(name)]);
+        let named_by_path = watches.iter().flat_map(AnsibleWatch::contents).filter_map(Content::roles_folder);
+        let configured = &mut installation.configured;
+        configured
+            .roles
+            .splice(..0, absolute(&settings.roles_path)?.into_iter().chain(beside("roles")?).chain(named_by_path));
+        // Ours comes first: the published operator_sdk.util looks for ansible-operator on a fixed port.
+        let collections = [workspace.collections()].into_iter().chain(absolute(&settings.collections_path)?);
+        configured.collections.splice(..0, collections.chain(beside("collections")?));
+        configured.callbacks.push(workspace.callbacks());
+        configured.roles.dedup();
+        configured.collections.dedup();
+
+        let shared = Shared { settings, arguments, installation, workspace, metrics: RunMetrics::new(), project };
+        Ok(Self { watches, shared: Arc::new(shared) })
+    }
+
+    async fn serve(self, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Result<(), RunError> {
+        let Self { watches, shared } = self;
+        let entries = assign(watches, |watch| watch.selection.clone(), &host.discovery.catalog(), &host.serving)?;
+        let port = shared.settings.proxy_port;
+        let unbound = |error| RunError::FrontEnd(format!("cannot listen on port {port} for Ansible: {error}"));
+        let proxy = Proxy::start(port).await.map_err(unbound)?;
+        let measured = shared.clone();
+        host.metrics.add_page(Box::new(move |page| measured.metrics.encode(page)));
+        let operators: Vec<_> = entries.iter().map(|(_, resource, _)| operator_label(resource)).collect();
+        let children = Arc::new(Caches::new(
+            host.client.clone(),
+            if host.serving.namespaces.is_empty() { Scope::Cluster } else { Scope::Namespace },
+            format!("{OPERATOR_LABEL} in ({})", operators.join(",")),
+            Summaries(host.releases.clone()),
+        ));
+        let mut own = JoinSet::new();
+        for (watch, resource, share) in entries {
+            let number = |prefix| number_for(prefix, &watch.selection);
+            let workers = number("MAX_CONCURRENT_RECONCILES").or_else(|| number("WORKER")).filter(|count| *count > 0);
+            let workers = workers.unwrap_or(shared.settings.workers);
+            let verbosity = number("ANSIBLE_VERBOSITY").unwrap_or(shared.settings.verbosity).min(HIGHEST_VERBOSITY);
+            let served =
+                Served::start(host.clone(), resource, share, workers, Some(inputs::digest_for(&watch))).await?;
+            let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
+            tracing::info!(
+                kind,
+                apiVersion = api_version,
+                runs = shared.shorten(&watch.content.to_string()),
+                "watching"
+            );
+            let queue = served.queue.clone();
+            let kind = Kind {
+                served,
+                watch,
+                verbosity,
+                shared: shared.clone(),
+                proxy: proxy.clone(),
+                children: children.clone(),
+            };
+            own.spawn(
+                Controller { queue, workers, reconciler: Arc::new(Runner(Arc::new(kind))) }.run(host.stop.clone()),
+            );
+        }
+        controllers.spawn(async move {
+            own.join_all().await;
+            shared.workspace.remove();
+        });
+        Ok(())
+    }
+}
+
+impl FrontEnd for Ansible {
+    /// It makes no releases.
+    fn operators(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn start(self: Box<Self>, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Starting<'_> {
+        Box::pin(self.serve(host, controllers))
+    }
+}

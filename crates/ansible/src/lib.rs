@@ -1,0 +1,27 @@
+//! Runs Operator SDK Ansible projects. A role makes its own writes, through a proxy that marks and shapes them.
+
+mod children;
+mod front;
+mod inputs;
+mod installation;
+mod kind;
+mod marks;
+mod metrics;
+mod playbook;
+mod proxy;
+pub mod record;
+mod removal;
+mod run;
+mod session;
+mod settings;
+mod shaping;
+mod snake;
+mod status;
+pub mod supervisor;
+mod util;
+mod variables;
+mod workspace;
+
+pub use front::Ansible;
+pub use installation::StartError;
+pub use settings::{LogEvents, Settings};

@@ -1,0 +1,91 @@
+//! What `opwright run` was told about Ansible by its flags and environment.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use opwright_operator::watches::Selection;
+
+pub(crate) const HIGHEST_VERBOSITY: usize = 7;
+
+pub struct Settings {
+    /// Searched before the folders that Ansible is configured with.
+    pub roles_path: Vec<PathBuf>,
+    pub collections_path: Vec<PathBuf>,
+    /// More arguments for `ansible-playbook`, as a shell would split them.
+    pub arguments: String,
+    pub verbosity: usize,
+    pub log_events: LogEvents,
+    pub injects_owner: bool,
+    /// 0 for any free one.
+    pub proxy_port: u16,
+    pub reconcile_period: Duration,
+    /// Zero for no limit.
+    pub run_timeout: Duration,
+    /// Runs at a time, for each kind.
+    pub workers: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogEvents {
+    Nothing,
+    /// Each task that ran.
+    Tasks,
+    /// Skipped tasks too, and Ansible's own output.
+    Everything,
+}
+
+impl FromStr for LogEvents {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "nothing" => Ok(Self::Nothing),
+            "tasks" => Ok(Self::Tasks),
+            "everything" => Ok(Self::Everything),
+            _ => Err("expected tasks, everything or nothing"),
+        }
+    }
+}
+
+/// The number in a variable such as `ANSIBLE_VERBOSITY_<KIND>_<GROUP>`.
+pub(crate) fn number_for(prefix: &str, Selection { kind, group, .. }: &Selection) -> Option<usize> {
+    let name = format!("{prefix}_{kind}_{group}").replace('.', "_").to_uppercase();
+    let number = std::env::var(&name).ok()?.trim().parse().ok();
+    if number.is_none() {
+        tracing::warn!("${name} is ignored: it is not a number");
+    }
+    number
+}
+
+/// Splits at spaces that are outside quotes; `None` if a quote is never closed.
+pub(crate) fn split_arguments(line: &str) -> Option<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut letters = line.chars();
+    while let Some(letter) = letters.next() {
+        match letter {
+            _ if quote == Some(letter) => quote = None,
+            '\\' if quote != Some('\'') => word.get_or_insert_default().extend(letters.next()),
+            '\'' | '"' if quote.is_none() => {
+                quote = Some(letter);
+                word.get_or_insert_default();
+            }
+            _ if letter.is_whitespace() && quote.is_none() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(letter),
+        }
+    }
+    words.extend(word);
+    quote.is_none().then_some(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_split_as_a_shell_would() {
+        let words = split_arguments(r#" --tags 'a b' -e "x=\"1\"" '' c\ d"#).unwrap();
+        assert_eq!(words, ["--tags", "a b", "-e", "x=\"1\"", "", "c d"]);
+        assert_eq!(split_arguments("--tags 'a"), None);
+    }
+}

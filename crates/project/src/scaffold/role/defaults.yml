@@ -1,0 +1,3 @@
+# A resource's spec wins over these.
+replicas: 1
+image: docker.io/nginxinc/nginx-unprivileged:stable-alpine
