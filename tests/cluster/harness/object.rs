@@ -51,7 +51,7 @@ impl Object {
         Self { api_version: api_version.into(), kind: kind.into(), collection, name: name.into() }
     }
 
-    pub(super) fn built_in(kind: &str, namespace: &str, name: &str) -> Self {
+    pub fn built_in(kind: &str, namespace: &str, name: &str) -> Self {
         let (_, api_version, plural, namespaced) =
             BUILT_IN_KINDS.iter().find(|entry| entry.0 == kind).expect("the kind is in BUILT_IN_KINDS");
         Self::new(api_version, kind, plural, namespaced.then_some(namespace), name)

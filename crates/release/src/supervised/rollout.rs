@@ -83,10 +83,10 @@ impl<F: Front> Pass<'_, F> {
             other => return other,
         };
         if self.manner.is_some_and(|manner| manner.cleans_up) {
-            for entry in revision.state.inventory.iter_mut().rev().filter(|entry| entry.is_new) {
+            for entry in revision.state.inventory.iter().rev().filter(|entry| entry.is_new) {
                 self.remove(entry).await?;
-                entry.fields = None;
             }
+            revision.state.inventory.retain(|entry| !entry.is_new);
         }
         let cause = self.describe(&error);
         revision.set_status(Status::Failed, Some(cause.clone()));
