@@ -4,7 +4,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::{create, new_case, operator, wait_available, without_pods};
-use crate::harness::{assert_mentions, text};
+use crate::harness::{Operator, assert_mentions, text, wait_until};
+
+/// Reads do not count: the chart is rendered again, with its lookups, whenever another test adds a kind.
+#[track_caller]
+fn wait_settled(operator: &Operator) {
+    wait_until("ten passes without a write", || {
+        let before = operator.proxy.writes().len();
+        operator.wait_passes(10);
+        operator.proxy.writes().len() == before
+    });
+}
 
 #[test]
 fn grafana_comes_and_goes_and_no_credential_changes() {
@@ -34,7 +44,7 @@ fn grafana_comes_and_goes_and_no_credential_changes() {
     grafana.iter().for_each(|object| object.wait_gone());
     drop(first);
     let settling = operator(&case).ticking().start();
-    settling.assert_idle();
+    wait_settled(&settling);
     drop(settling);
     operator(&case).ticking().start().assert_never_wrote();
 
@@ -94,7 +104,7 @@ fn each_config_map_yields_to_edits_as_far_as_it_should() {
     settings.wait_for("/data/admin.enabled", "true");
     settings.wait_for("/data/foreign", json!(null));
     notifications.wait_for("/data/service.slack", "token: $slack");
-    operator.assert_idle();
+    wait_settled(&operator);
     assert_eq!(notifications.at("/data/trigger.on-created"), json!(null));
     assert_eq!(rbac.at("/data/policy.csv"), "g, team, role:admin");
     assert_eq!(hosts.at("/data/ssh_known_hosts"), "ours");
