@@ -299,7 +299,7 @@ fn idle_and_restarted_operators_write_nothing_and_previews_agree() {
     runners.iter().for_each(wait_running);
     let image = |name| case.object("Deployment", name).at(POD)["containers"][0]["image"].clone();
     assert_eq!([image("plain-runner"), image("tuned-runner")], ["mirror.example.com/runner:1", "runner:2"]);
-    first.assert_idle();
+    first.assert_stops_writing();
     drop(first);
 
     launch().start().assert_never_wrote();

@@ -29,6 +29,26 @@ fn a_release_that_helm_made_is_taken_over_as_it_is() {
 }
 
 #[test]
+fn a_post_rendered_release_is_taken_over_on_the_word_of_fluxs_status() {
+    let site = Site::new(&[SETTINGS]);
+    site.case.helm(&["install", "web", site.web.folder().join("app-1.0.0.tgz").to_str().unwrap()]);
+    let release = site.create("web", json!({"commonMetadata": {"labels": {"team": "a"}}}));
+    let digest = opwright_source::digest_of(b"{\"labels\":{\"team\":\"a\"}}\n");
+    let entry = json!({
+        "name": "web", "namespace": site.case.namespace, "version": 1, "status": "deployed", "chartName": "app",
+        "chartVersion": "1.0.0", "digest": "sha256:of-flux",
+    });
+    let status =
+        json!({"observedCommonMetadataDigest": digest, "storageNamespace": site.case.namespace, "history": [entry]});
+    release.patch_subresource("status", json!({"status": status}));
+
+    let _operator = site.case.flux().start();
+
+    release.wait_ready();
+    assert_eq!((release.history(), release.at("/status/history")), (vec!["1 deployed".to_owned()], json!([entry])));
+}
+
+#[test]
 fn an_object_that_exists_is_adopted_unless_that_is_switched_off() {
     let site = Site::new(&[SETTINGS]);
     let _operator = site.case.flux().start();

@@ -166,12 +166,25 @@ impl Operator {
     /// Lets a ticking operator finish what it is doing, then expects its passes to send no request.
     #[track_caller]
     pub fn assert_idle(&self) {
+        self.assert_stops(|_| true);
+    }
+
+    /// For a chart that reads the cluster's kinds: it renders again, with its lookups, whenever another test adds one.
+    #[track_caller]
+    pub fn assert_stops_writing(&self) {
+        self.assert_stops(Request::is_write);
+    }
+
+    #[track_caller]
+    fn assert_stops(&self, counts: fn(&Request) -> bool) {
         let sent_in_ten_passes = || {
             let before = self.proxy.requests().len();
             self.wait_passes(10);
             let mut sent = self.proxy.requests().split_off(before);
             // Other tests add kinds at any time, which the operator may discover.
-            sent.retain(|request| !request.is_watch() && !request.is_lease() && !request.is_discovery());
+            sent.retain(|request| {
+                !request.is_watch() && !request.is_lease() && !request.is_discovery() && counts(request)
+            });
             sent
         };
         // Kubernetes' own controllers may still be settling a child, and the operator rightly reports that.
