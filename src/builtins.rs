@@ -8,7 +8,7 @@ use opwright_manifest::closest;
 use opwright_operator::FrontEnd;
 use opwright_project::{Embedded, Project};
 
-use crate::flux_flags::FluxArgs;
+use crate::commands::run::FluxArgs;
 
 const FOLDERS: &[Embedded] = include!(concat!(env!("OUT_DIR"), "/operators.rs"));
 
@@ -23,8 +23,6 @@ pub struct BuiltinArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = find)]
     #[arg(help = format!("Built-in operators: {}", names()))]
     builtin: Vec<Embedded>,
-    #[command(flatten)]
-    flux: FluxArgs,
 }
 
 impl BuiltinArgs {
@@ -37,8 +35,8 @@ impl BuiltinArgs {
         FOLDERS.iter().copied().filter(|folder| self.has(folder.name)).collect()
     }
 
-    pub fn front_ends(&self) -> Vec<Box<dyn FrontEnd>> {
-        FRONT_ENDS.iter().filter(|(name, _)| self.has(name)).map(|(_, new)| new(&self.flux)).collect()
+    pub fn front_ends(&self, flux: &FluxArgs) -> Vec<Box<dyn FrontEnd>> {
+        FRONT_ENDS.iter().filter(|(name, _)| self.has(name)).map(|(_, new)| new(flux)).collect()
     }
 
     /// Beside built-ins, a project on disk takes part only if it is named.
@@ -51,7 +49,7 @@ impl BuiltinArgs {
         Ok(Project::with_builtins(own, &self.chosen())?)
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.builtin.iter().any(|chosen| chosen.name == name)
     }
 }

@@ -1,10 +1,10 @@
 //! The `opwright` program: the command line and nothing else.
 
 mod builtins;
+mod charts;
 mod cli;
 mod commands;
 mod connection;
-mod flux_flags;
 mod output;
 mod preview;
 mod tree;

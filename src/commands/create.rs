@@ -1,19 +1,23 @@
 //! `opwright create api`
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use clap::ArgGroup;
 use opwright_project::scaffold::{self, NewApi, Plugin, Scaffold};
 
 use super::shipping::reported;
+use crate::charts::{ChartArgs, ChartOnDisk};
 use crate::cli::wrong_call;
 use crate::output;
+
+const ASKING_FLAGS: [&str; 6] = ["helm_chart", "group", "version", "kind", "generate_playbook", "generate_role"];
 
 #[derive(clap::Subcommand)]
 pub enum Args {
     /// Add a kind, with its chart or role, CRD and sample, to the project in this folder
-    #[command(mut_group("ApiArgs", |group| group.required(true)))]
+    #[command(group = ArgGroup::new("what").args(ASKING_FLAGS).multiple(true).required(true))]
     Api {
         #[command(flatten)]
         api: ApiArgs,
@@ -24,9 +28,8 @@ pub enum Args {
 
 #[derive(clap::Args)]
 pub struct ApiArgs {
-    /// A chart's folder or .tgz, to copy into the project [default: a small chart to start from]
-    #[arg(long, value_name = "PATH")]
-    helm_chart: Option<PathBuf>,
+    #[command(flatten)]
+    chart: ChartArgs,
     /// The API group, to which the project's domain is added [default: charts, or roles]
     #[arg(long)]
     group: Option<String>,
@@ -42,10 +45,6 @@ pub struct ApiArgs {
     /// A role is always written.
     #[arg(long, hide = true, conflicts_with = "helm_chart")]
     generate_role: bool,
-    #[arg(long, hide = true)]
-    helm_chart_repo: Option<String>,
-    #[arg(long, hide = true)]
-    helm_chart_version: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -68,37 +67,29 @@ fn parse_plugin(text: &str) -> Result<Plugin, &'static str> {
 }
 
 impl ApiArgs {
-    /// `None` where no flag asks for a kind.
-    pub fn request(self, plugin: Option<Plugin>) -> Result<Option<NewApi>> {
-        const FETCH_FIRST: &str =
-            "charts are not downloaded: fetch it with `helm pull`, and give --helm-chart the .tgz";
-        ensure!(self.helm_chart_repo.is_none() && self.helm_chart_version.is_none(), FETCH_FIRST);
-        if let Some(chart) = &self.helm_chart {
-            ensure!(chart.exists(), "there is no chart at {}; {FETCH_FIRST}", chart.display());
-        }
-        let Self { helm_chart: chart, group, version, kind, generate_playbook, generate_role, .. } = self;
-        let implied =
-            chart.as_ref().map(|_| Plugin::Helm).or((generate_playbook || generate_role).then_some(Plugin::Ansible));
+    /// `None` where no flag asks for a kind. Keep the chart for as long as the request.
+    pub fn request(self, plugin: Option<Plugin>) -> Result<(Option<NewApi>, Option<ChartOnDisk>)> {
+        let Self { chart, group, version, kind, generate_playbook, generate_role } = self;
+        let implied = chart
+            .is_given()
+            .then_some(Plugin::Helm)
+            .or((generate_playbook || generate_role).then_some(Plugin::Ansible));
         if plugin.zip(implied).is_some_and(|(named, implied)| named != implied) {
             return Err(wrong_call(
                 "--helm-chart is for Helm, and --generate-role and --generate-playbook are for Ansible",
             ));
         }
         let is_asked = implied.is_some() || [&group, &version, &kind].iter().any(|flag| flag.is_some());
-        Ok(is_asked.then_some(NewApi {
-            group,
-            version,
-            kind,
-            chart,
-            plugin: plugin.or(implied),
-            with_playbook: generate_playbook,
-        }))
+        let fetched = chart.obtain()?;
+        let (chart, plugin) = (fetched.as_ref().map(|chart| chart.path.clone()), plugin.or(implied));
+        let request = NewApi { group, version, kind, chart, plugin, with_playbook: generate_playbook };
+        Ok((is_asked.then_some(request), fetched))
     }
 }
 
 pub fn run(Args::Api { api, writing }: Args) -> Result<ExitCode> {
-    let request = api.request(writing.plugins)?.unwrap_or_default();
-    tell(&scaffold::create_api(Path::new("."), &request, writing.force).map_err(reported)?)
+    let (request, _chart) = api.request(writing.plugins)?;
+    tell(&scaffold::create_api(Path::new("."), &request.unwrap_or_default(), writing.force).map_err(reported)?)
 }
 
 pub fn tell(made: &Scaffold) -> Result<ExitCode> {

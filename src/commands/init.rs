@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (name, api) = (args.project_name.as_deref(), args.api.request(args.writing.plugins)?);
+    let (name, (api, _chart)) = (args.project_name.as_deref(), args.api.request(args.writing.plugins)?);
     let plugin = api.as_ref().map_or(args.writing.plugins, |api| api.plugin).unwrap_or_default();
     create::tell(
         &scaffold::init(&args.dir, name, &args.domain, plugin, api.as_ref(), args.writing.force).map_err(reported)?,

@@ -12,7 +12,7 @@ mod image;
 mod init;
 mod manifests;
 mod render;
-mod run;
+pub mod run;
 mod shipping;
 mod status;
 mod supervise;

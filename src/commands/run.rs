@@ -1,6 +1,7 @@
-//! `opwright run`, with the flags and environment of `helm-operator run` and `ansible-operator run`.
+//! `opwright run`, with the flags and environment of `helm-operator run`, `ansible-operator run` and Flux.
 
 mod ansible;
+mod flux;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -21,9 +22,10 @@ use opwright_operator::{Serving, Settings};
 use crate::builtins::BuiltinArgs;
 use crate::connection::ConnectionArgs;
 use ansible::AnsibleArgs;
+pub use flux::FluxArgs;
 
-/// An image's entry point names it, whether or not the image has a project.
 const PERIOD: Duration = Duration::from_secs(60);
+/// An image's entry point names it, whether or not the image has a project.
 const USUAL_WATCHES_FILE: &str = "./watches.yaml";
 
 #[derive(clap::Args)]
@@ -41,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     reconcile_period: Option<Duration>,
     /// How many resources of a kind to work on at once [default: the number of CPUs, at least 4; 2 to 4 for Ansible]
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", alias = "concurrent")]
     max_concurrent_reconciles: Option<usize>,
     /// How many revisions of a release to keep; 0 keeps all
     #[arg(long, value_name = "COUNT", default_value = "10")]
@@ -70,6 +72,8 @@ pub struct Args {
     logs: LogArgs,
     #[command(flatten)]
     ansible: AnsibleArgs,
+    #[command(flatten)]
+    flux: FluxArgs,
 }
 
 #[derive(clap::Args)]
@@ -88,20 +92,23 @@ struct ElectionArgs {
     leader_election_namespace: Option<String>,
     /// How long a replica waits for a silent leader
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_duration)]
+    #[arg(alias = "leader-election-lease-duration")]
     leader_elect_lease_duration: Duration,
     /// How long the leader works without a renewal
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    #[arg(alias = "leader-election-renew-deadline")]
     leader_elect_renew_deadline: Duration,
     /// The time between attempts to take or renew the Lease
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_duration)]
+    #[arg(alias = "leader-election-retry-period")]
     leader_elect_retry_period: Duration,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Probes and metrics")]
 struct ServerArgs {
-    /// Where to serve /healthz and /readyz; 0 turns them off [default: :8081; :6789 for Ansible]
-    #[arg(long, value_name = "ADDRESS")]
+    /// Where to serve /healthz and /readyz; 0 turns them off [default: :8081; :6789 for Ansible; :9440 for Flux]
+    #[arg(long, value_name = "ADDRESS", alias = "health-addr")]
     health_probe_bind_address: Option<String>,
     /// Where to serve /metrics; 0 turns it off [default: :8080; :8443 for Ansible]
     #[arg(long, value_name = "ADDRESS")]
@@ -129,10 +136,10 @@ struct LogArgs {
     #[arg(long, go_switch())]
     zap_devel: Option<bool>,
     /// json or console [default: json]
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", alias = "log-encoding")]
     zap_encoder: Option<Encoder>,
     /// debug, info, warn, error, panic, or a verbosity above 0 [default: info]
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", alias = "log-level")]
     zap_log_level: Option<Threshold>,
     /// The level from which a line names its place in the source [default: error]
     #[arg(long, value_name = "LEVEL")]
@@ -180,10 +187,13 @@ fn operate(mut args: Args) -> anyhow::Result<()> {
     for builtin in args.builtins.chosen() {
         warnings.extend(builtin.add_watches(&mut watches)?);
     }
+    for flag in &args.flux.without_effect.0 {
+        tracing::warn!("--{flag} has no effect in Opwright");
+    }
     for warning in &warnings {
         tracing::warn!("{}", warning.summary());
     }
-    let mut others = args.builtins.front_ends();
+    let mut others = args.builtins.front_ends(&args.flux);
     if !ansible.is_empty() {
         let settings = args.ansible.settings(args.reconcile_period, args.max_concurrent_reconciles);
         others.push(Box::new(Ansible::new(ansible, Path::new(&args.watches_file), settings)?));
@@ -202,7 +212,9 @@ impl Args {
 
     fn settings(&self, variable: Environment) -> anyhow::Result<Settings> {
         ensure!(self.config.is_none(), "--config is not supported: give the file's settings as flags");
-        let namespaces = variable("WATCH_NAMESPACE").unwrap_or_default();
+        let is_flux = self.builtins.has("flux");
+        let namespaces =
+            self.flux.only_namespace(variable)?.or_else(|| variable("WATCH_NAMESPACE")).unwrap_or_default();
         let mut namespaces: Vec<_> =
             namespaces.split(',').map(str::trim).filter(|n| !n.is_empty()).map(str::to_owned).collect();
         namespaces.sort();
@@ -212,8 +224,8 @@ impl Args {
         Ok(Settings {
             process: ProcessSettings {
                 connection: self.connection.settings(),
-                servers: self.servers.settings()?,
-                lease: self.election.settings(variable)?,
+                servers: self.servers.settings(is_flux)?,
+                lease: self.election.settings(variable, is_flux)?,
             },
             serving: Serving {
                 namespaces,
@@ -230,14 +242,14 @@ impl Args {
 }
 
 impl ElectionArgs {
-    fn settings(&self, variable: Environment) -> anyhow::Result<Option<LeaseSettings>> {
+    fn settings(&self, variable: Environment, is_flux: bool) -> anyhow::Result<Option<LeaseSettings>> {
         let elect =
             either(("--leader-elect", self.leader_elect), ("--enable-leader-election", self.enable_leader_election))?;
         if elect != Some(true) {
             return Ok(None);
         }
         let id = self.leader_election_id.clone().or_else(|| variable("OPERATOR_NAME")).filter(|id| !id.is_empty());
-        let id = id.context("--leader-elect needs --leader-election-id")?;
+        let id = id.or(is_flux.then(|| flux::LEASE.to_owned())).context("--leader-elect needs --leader-election-id")?;
         let (duration, renew_deadline, retry_period) =
             (self.leader_elect_lease_duration, self.leader_elect_renew_deadline, self.leader_elect_retry_period);
         ensure!(
@@ -259,7 +271,7 @@ impl ServerArgs {
         }
     }
 
-    fn settings(&self) -> anyhow::Result<ServerSettings> {
+    fn settings(&self, is_flux: bool) -> anyhow::Result<ServerSettings> {
         let (secure, require_rbac) = (self.metrics_secure == Some(true), self.metrics_require_rbac == Some(true));
         ensure!(
             secure || !require_rbac,
@@ -269,11 +281,9 @@ impl ServerArgs {
             ("--metrics-bind-address", self.metrics_bind_address.as_deref()),
             ("--metrics-addr", self.metrics_addr.as_deref()),
         )?;
+        let probe_port = if is_flux { flux::PROBE_PORT } else { opwright_engine::PROBE_PORT };
         Ok(ServerSettings {
-            probe_address: self
-                .health_probe_bind_address
-                .clone()
-                .unwrap_or_else(|| format!(":{}", opwright_engine::PROBE_PORT)),
+            probe_address: self.health_probe_bind_address.clone().unwrap_or_else(|| format!(":{probe_port}")),
             metrics_address: metrics_address.filter(|address| !address.is_empty()).unwrap_or(":8080").to_owned(),
             metrics_secure: secure,
             metrics_require_rbac: require_rbac,
@@ -334,6 +344,24 @@ mod tests {
         assert!(process.servers.metrics_secure && process.servers.metrics_address == ":8443");
         assert_eq!(process.lease.unwrap().name, Name::new("", "demo"));
         assert_eq!(serving.namespaces, ["a", "b"]);
+    }
+
+    #[test]
+    fn the_arguments_of_fluxs_deployments_are_taken() {
+        let args = parse(
+            "run --builtin=flux --events-addr=http://events/ --watch-all-namespaces=false --log-level=info \
+             --log-encoding=json --enable-leader-election --storage-path=/data --storage-adv-addr=source-controller \
+             --concurrent 7 --feature-gates=OOMWatch=true --insecure-kubeconfig-exec --no-cross-namespace-refs=true",
+        );
+        let Settings { process, serving, .. } =
+            args.settings(&|name| (name == "RUNTIME_NAMESPACE").then(|| "own".into())).unwrap();
+        assert_eq!(
+            (process.servers.probe_address.as_str(), process.lease.unwrap().name.name.as_str()),
+            (":9440", flux::LEASE)
+        );
+        assert_eq!((serving.namespaces, serving.workers), (vec!["own".to_owned()], 7));
+        assert_eq!(args.flux.without_effect.0, ["events-addr", "feature-gates", "insecure-kubeconfig-exec"]);
+        assert!(args.flux.settings().no_cross_namespace_refs);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! `opwright template`: what `helm template` prints, for a chart on disk.
+//! `opwright template`: what `helm template` prints.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -13,6 +13,7 @@ use opwright_chart::RENDER_STACK_BYTES;
 use opwright_chart::{Capabilities, Chart, Glob, HelmVersion, Offline, Release, Rendered, Request, SetKind, Tape};
 use serde_json::{Map, Value as Json};
 
+use crate::charts::{self, RepositoryArgs};
 use crate::output;
 
 const MAX_RELEASE_NAME_BYTES: usize = 53;
@@ -25,7 +26,7 @@ pub struct Args {
     /// The release's name
     #[arg(default_value = "release-name", value_parser = release_name)]
     name: String,
-    /// The chart: a folder or a .tgz
+    /// The chart: a folder, a .tgz, a URL, oci://HOST/PATH, REPO/NAME, or a name in --repo
     chart: PathBuf,
     /// The release's namespace
     #[arg(short, long, env = "HELM_NAMESPACE", default_value = "default")]
@@ -46,6 +47,27 @@ pub struct Args {
     values: ValueFlags,
     #[command(flatten, next_help_heading = "Output")]
     output: OutputFlags,
+    #[command(flatten, next_help_heading = "Repositories")]
+    fetching: FetchFlags,
+}
+
+#[derive(clap::Args)]
+struct FetchFlags {
+    /// The URL of the chart's repository
+    #[arg(long, value_name = "URL")]
+    repo: Option<String>,
+    /// The chart's version there, or a range [default: the highest release]
+    #[arg(long, value_name = "VERSION")]
+    version: Option<String>,
+    /// Without --version, take a pre-release too
+    #[arg(long)]
+    devel: bool,
+    /// Whether to fetch dependencies that charts/ lacks
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    #[arg(default_value = "true", default_missing_value = "true")]
+    dependency_update: bool,
+    #[command(flatten)]
+    repository: RepositoryArgs,
 }
 
 #[derive(clap::Args)]
@@ -114,7 +136,7 @@ impl Args {
     fn run(self) -> anyhow::Result<()> {
         let capabilities = self.capabilities()?;
         let values = self.values.read(self.helm_version)?;
-        let mut chart = Chart::open(&self.chart).map_err(reported)?;
+        let mut chart = self.fetching.open(&self.chart)?;
         chart.check_installable().map_err(reported)?;
         if chart.is_deprecated() {
             let _ = writeln!(io::stderr(), "warning: the chart {} is deprecated", chart.name());
@@ -141,6 +163,22 @@ impl Args {
         }
         self.api_versions.iter().for_each(|api_version| capabilities.add_api_version(api_version));
         Ok(capabilities)
+    }
+}
+
+impl FetchFlags {
+    fn open(&self, chart: &Path) -> anyhow::Result<Chart> {
+        let package = if charts::is_remote(chart, self.repo.as_deref()) {
+            let range = self.version.as_deref().unwrap_or(if self.devel { ">0.0.0-0" } else { "" });
+            self.repository.pull(chart, self.repo.as_deref(), range)?
+        } else {
+            let opened = Chart::open(chart).map_err(reported)?;
+            if !self.dependency_update || opened.missing().is_empty() {
+                return Ok(opened);
+            }
+            self.repository.complete(chart)?
+        };
+        Chart::open_files(&package.name, package.files()).map_err(reported)
     }
 }
 

@@ -100,7 +100,7 @@ fn login_goes_to_its_own_server_and_not_to_a_redirect_or_a_submodule_elsewhere()
     home.meddle(move |asked| {
         Some(Answer::of(302, "").with("location", &format!("{target}{}", asked.path.strip_prefix("/moved.git")?)))
     });
-    let operator = case.flux().args(&["--zap-log-level=trace"]).start();
+    let operator = case.flux().args(&["--log-level=trace"]).start();
 
     let source =
         case.source(KIND, "repo", json!({"url": repo.url, "secretRef": {"name": "login"}, "recurseSubmodules": true}));

@@ -3,11 +3,12 @@
 use std::fs;
 use std::net::TcpListener;
 
+use opwright_manifest::{items, objects_of};
 use opwright_source::digest_of;
 use serde_json::{Value as Json, json};
 
 use crate::harness::servers::{Answer, Web, archive};
-use crate::harness::{Case, Resource, source_spec, wait_until};
+use crate::harness::{Case, Resource, source_spec, text, wait_until};
 
 const KIND: &str = "HelmRepository";
 
@@ -154,4 +155,27 @@ fn login_reaches_another_host_only_if_passed_on_and_never_by_a_redirect() {
     home.meddle(move |_| Some(Answer::of(302, "").with("location", &plain)));
     repo.reconcile();
     repo.wait_condition("Ready", false, &["less secure"]);
+}
+
+#[test]
+fn manifests_give_artifacts_room_and_a_service_and_reserve_no_cpu() {
+    let case = Case::new(&[]);
+    let printed = case.opwright(&["manifests", "--builtin=flux", "--namespace", &case.namespace]).success();
+    let objects = objects_of(&printed).unwrap();
+    let pod = &objects.last().unwrap()["spec"]["template"]["spec"];
+    let container = &pod["containers"][0];
+    assert_eq!(container["resources"]["requests"]["cpu"], "0");
+    assert_eq!(json!([pod["volumes"][0]["emptyDir"], container["volumeMounts"][0]["mountPath"]]), json!([{}, "/data"]));
+    let service = objects.iter().find(|object| object["spec"]["ports"][0]["port"] == 80).unwrap();
+    let advertised = format!("--storage-adv-addr={}.$(POD_NAMESPACE).svc", text(&service["metadata"]["name"]));
+    assert!(
+        [advertised.as_str(), "--storage-path=/data"]
+            .iter()
+            .all(|flag| items(&container["args"]).contains(&json!(flag)))
+    );
+
+    let operator = case.flux().start();
+    assert_eq!(operator.download(&json!("http://artifacts.test/")), Some(Vec::new()));
+    case.write("flux.yaml", &printed);
+    case.kubectl(&["apply", "--dry-run=server", "--filename=flux.yaml"]);
 }

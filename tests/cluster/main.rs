@@ -15,6 +15,7 @@ mod crashes;
 mod dev;
 mod drift;
 mod failures;
+mod fetching;
 mod flux_release;
 mod flux_source_git;
 mod flux_source_helm;

@@ -16,11 +16,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use opwright_cluster::{Client, Connection};
 use opwright_operator::watches::parse_duration;
+use opwright_project::scaffold::{self, NewApi, Plugin};
 use opwright_sandbox::{ControlPlane, NODE_NAME, Options};
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::builtins::BuiltinArgs;
-use crate::connection;
+use crate::charts::ChartArgs;
+use crate::{connection, output};
 use edits::Edits;
 use project::Project;
 use screen::Screen;
@@ -29,9 +32,12 @@ use session::Session;
 #[derive(clap::Args)]
 pub struct Args {
     /// The operator project's folder [default: ., or none with --builtin]
+    #[arg(conflicts_with = "helm_chart")]
     dir: Option<PathBuf>,
     #[command(flatten)]
     builtins: BuiltinArgs,
+    #[command(flatten)]
+    chart: ChartArgs,
     /// Exit with 0 when the samples are Ready, or with 1 and the cause when they fail
     #[arg(long)]
     once: bool,
@@ -62,6 +68,17 @@ pub struct Args {
 }
 
 impl Args {
+    /// With --helm-chart, makes a project that lasts as long as the result.
+    fn scaffold(&mut self) -> Result<Option<TempDir>> {
+        let Some(chart) = self.chart.obtain()? else { return Ok(None) };
+        let (folder, api) = (TempDir::new()?, NewApi { chart: Some(chart.path.clone()), ..NewApi::default() });
+        let made = scaffold::init(folder.path(), Some("trial"), "example.com", Plugin::Helm, Some(&api), false)?;
+        made.warnings.iter().for_each(output::warn);
+        output::tell(format_args!("Made a project for this run in {}", folder.path().display()));
+        self.dir = Some(folder.path().to_owned());
+        Ok(Some(folder))
+    }
+
     fn dir(&self) -> Option<&Path> {
         self.builtins.own_folder(self.dir.as_deref(), self.watches_file.as_deref())
     }
@@ -72,7 +89,8 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let _scaffolded = args.scaffold()?;
     // Edits are followed from before the first read, so that none made during start-up is missed.
     let mut edits = Edits::default();
     edits.follow(Project::sources(&args));

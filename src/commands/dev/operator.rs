@@ -46,6 +46,7 @@ impl<'a> Operator<'a> {
             .arg("--watches-file")
             .arg(self.args.watches_file().map(path::absolute).transpose()?.unwrap_or_default());
         command.args((!self.args.builtins.is_empty()).then(|| Embedded::flag(&self.args.builtins.chosen())));
+        command.args(self.args.builtins.has("flux").then_some("--storage-addr=127.0.0.1:0"));
         if let Some(plane) = self.plane {
             command.env("KUBECONFIG", plane.kubeconfig()).env_remove("WATCH_NAMESPACE");
         } else {

@@ -41,6 +41,11 @@ impl Project {
             }
             warnings.push(format!("warning: a file is left out, as it cannot be read:\n{error}"));
         }
+        for watch in files.watches.iter().filter(|watch| watch.chart_path.is_dir() && !watch.chart.missing().is_empty())
+        {
+            let added = crate::charts::add_dependencies(&watch.chart_path)?;
+            warnings.extend(added.iter().map(|file| format!("note: fetched the dependency {}", file.display())));
+        }
         let (watches, crds, variables) = (files.watches.clone(), files.crds.clone(), variables(&files));
         let of_roles = files.ansible.iter().flat_map(|watch| watch.sources.clone());
         let content = watches.iter().map(|watch| watch.chart_path.clone()).chain(of_roles).collect();

@@ -4,6 +4,7 @@ use opwright_engine::{LIVENESS_PATH, PROBE_PORT, READINESS_PATH};
 use opwright_manifest::{items, text};
 use serde_json::json;
 
+use super::artifacts;
 use crate::image::{Reference, digest_of};
 use crate::project::manager_container;
 use crate::{Json, Project};
@@ -65,6 +66,9 @@ impl Deployment {
         });
         let mut deployment = Self { name, lease: lease.to_owned(), spec };
         deployment.set_variable("POD_NAMESPACE", "metadata.namespace");
+        if let Some(service) = artifacts::service_name(project) {
+            deployment.serve_artifacts(&service);
+        }
         if !project.ansible.is_empty() {
             deployment.make_room_for_ansible(project.manager.is_none());
         }
@@ -83,7 +87,7 @@ impl Deployment {
         }
     }
 
-    fn mount(&mut self, volume: Json, mount: Json) {
+    pub(super) fn mount(&mut self, volume: Json, mount: Json) {
         append(&mut self.spec["template"]["spec"]["volumes"], volume);
         append(&mut self.container()["volumeMounts"], mount);
     }
@@ -113,12 +117,12 @@ impl Deployment {
         append(&mut self.container()["args"], format!("--policy={POLICY_FOLDER}/{POLICY_FILE}").into());
     }
 
-    fn container(&mut self) -> &mut Json {
+    pub(super) fn container(&mut self) -> &mut Json {
         &mut self.spec["template"]["spec"]["containers"][0]
     }
 }
 
-fn append(list: &mut Json, item: Json) {
+pub(super) fn append(list: &mut Json, item: Json) {
     *list = items(list).iter().cloned().chain([item]).collect();
 }
 

@@ -1,5 +1,6 @@
 //! The objects that install an operator in a cluster.
 
+mod artifacts;
 mod deployment;
 #[cfg(test)]
 mod tests;
@@ -77,6 +78,9 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         &format!("{name}-metrics"),
         json!({"spec": deployment.metrics_service()}),
     ));
+    if let Some(service) = artifacts::service_name(project) {
+        objects.push(maker.object("v1", "Service", &service, json!({"spec": deployment.artifact_service()})));
+    }
     if !policies.is_empty() {
         let documents =
             settings.policy_files.iter().map(|file| documents::read(file)).collect::<Result<Vec<_>, _>>()?;
