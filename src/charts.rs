@@ -9,7 +9,7 @@ use opwright_source::helm::{Package, UserRepositories};
 use opwright_source::{Access, Login};
 use tempfile::NamedTempFile;
 
-/// Helm's flags for reaching a repository.
+// Helm's flags for reaching a repository. A doc comment here would replace the command's own in its help.
 #[derive(clap::Args, Default)]
 pub struct RepositoryArgs {
     /// The user for the chart's repository [default: what Helm or Docker has stored]
@@ -78,7 +78,7 @@ impl RepositoryArgs {
     }
 }
 
-/// Operator SDK's flags for naming a chart.
+// Operator SDK's flags for naming a chart.
 #[derive(clap::Args)]
 pub struct ChartArgs {
     /// A chart to make the operator from: a folder, a .tgz, a URL, oci://HOST/PATH, REPO/NAME, or a name in --helm-chart-repo

@@ -1,12 +1,12 @@
 //! Stands in for Flux's source-controller and helm-controller, from the same objects.
 
-pub mod kind;
-pub mod pace;
+mod kind;
+mod pace;
 mod release;
 mod settings;
-pub mod sources;
-pub mod status;
-pub mod subject;
+mod sources;
+mod status;
+mod subject;
 
 use std::sync::Arc;
 
