@@ -93,7 +93,7 @@ fn a_failed_task_is_named_and_retried_but_a_rescued_one_is_no_failure() {
     let tasks = r#"
 - block: [{fail: {msg: handled}}]
   rescue: [{debug: {msg: recovered}}]
-- {fail: {msg: ignored}, ignore_errors: true}
+- {fail: {msg: ignored}, ignore_errors: true, when: size}
 - name: Check the size
   fail: {msg: "{{ size }} is too small for {{ admin_password }}"}
   when: size < 2

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::harness::{Case, assert_mentions, use_policy_cluster};
+use crate::harness::{Case, assert_mentions, eventually, use_policy_cluster};
 
 /// A template for the Deployment named by the variable `item`.
 const SERVER: &str = r#"
@@ -147,9 +147,25 @@ fn overrides_and_policy_reach_every_kind_of_write_settle_and_can_be_withdrawn() 
 
     policy.delete();
     app.upgrade(json!({"podOverrides": null}));
-    case.object("Deployment", "once").wait_for(&format!("{POD}/containers/0/resources/requests/cpu"), "100m");
-    operator.settled_runs();
-    assert_eq!(pods().map(|pod| json!([cpu_of(&pod), pod["tolerations"]])), [(); 4].map(|()| json!(["100m", null])));
+    eventually("the pods to be as the role wrote them", || {
+        let seen = pods().map(|pod| json!([cpu_of(&pod), pod["tolerations"]]));
+        if seen.iter().all(|pod| *pod == json!(["100m", null])) { Ok(()) } else { Err(format!("{seen:?}")) }
+    });
+}
+
+#[test]
+fn a_shared_object_comes_back_for_those_who_still_use_it() {
+    let tasks = "- kubernetes.core.k8s: {api_version: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: GROUP}";
+    let case = Case::with_role(tasks, "");
+    let shared = case.object("ClusterRole", &case.group);
+    let _operator = case.ansible().start();
+    let (first, second) = (case.install("first", json!({})), case.install("second", json!({})));
+
+    first.uninstall();
+
+    shared.wait_for("/metadata/labels/opwright.dev~1owner", second.uid());
+    second.uninstall();
+    shared.wait_gone();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! An Ansible project from `init` on: `dev`, and the rights that `manifests` gives it.
+//! An Ansible project from `init` on: `check`, `dev`, and the rights that `manifests` gives it.
 
 use serde_json::json;
 
@@ -17,8 +17,10 @@ fn scaffolded(more: &[&str]) -> Case {
 }
 
 #[test]
-fn a_new_project_gets_its_sample_ready() {
+fn a_new_project_has_no_findings_and_its_sample_gets_ready() {
     let case = scaffolded(&["--generate-playbook"]);
+    let checked = case.opwright(&["check", "."]);
+    assert_mentions(&(checked.stdout + &checked.stderr), &["0 errors, 0 warnings"]);
 
     let mut dev =
         case.opwright_command(&["dev", "--once", "--context=opwright-sandbox", "--namespace", &case.namespace]);

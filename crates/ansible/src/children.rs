@@ -5,13 +5,18 @@ use std::sync::Arc;
 
 use opwright_cluster::{Cache, Client, Detail, Name, Resource, Subscription, Summarizer};
 use opwright_manifest::{Fingerprint, Health, ObjectId, health, text};
+use opwright_operator::annotations::{KINDS, SERVED_BY};
 use opwright_release::{OWNER_LABEL, Releases};
 use serde_json::Value as Json;
 
 use crate::inputs::{content, fields_where};
+use crate::record;
 
-/// Kubernetes' own controllers write annotations under these on the objects that they serve.
-const CONTROLLERS: [&str; 5] = [
+/// Controllers, ours among them, write annotations that start so on the objects that they serve.
+const CONTROLLERS: [&str; 8] = [
+    KINDS,
+    SERVED_BY,
+    record::ANNOTATION,
     "deployment.kubernetes.io/",
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",

@@ -187,7 +187,8 @@ impl Kind {
     ) -> Result<Result<(), Interrupted>, Error> {
         let name = Name::from(&owner.id);
         self.add_finalizer(owner).await?;
-        self.report(owner, Phase::Running, steering, memo).await?;
+        // The report after the run tells of a status that cannot be written.
+        self.report(owner, Phase::Running, steering, memo).await.ok();
         let resource = self.served.host.client.get(&self.served.resource, &name, Detail::Full).await?;
         let subject = resource.as_ref().and_then(|resource| self.served.wrote(resource));
         let is_due =

@@ -17,7 +17,9 @@ use crate::supervisor;
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
 const KEPT_ERROR_BYTES: usize = 16 << 10;
 /// Each applies unless the operator's environment says otherwise.
-const DEFAULTS: [(&str, &str); 4] = [
+const DEFAULTS: [(&str, &str); 5] = [
+    // ansible-core 2.19 refuses `when: items | length`, which roles written for ansible-operator are full of.
+    ("ANSIBLE_ALLOW_BROKEN_CONDITIONALS", "true"),
     // Modules reach Python through a pipe rather than through files, which saves three processes a task.
     ("ANSIBLE_PIPELINING", "true"),
     ("ANSIBLE_NOCOLOR", "true"),

@@ -81,12 +81,16 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
 
     let mut content = Content { files: vec![file.clone()], is_whole: true, ..Content::default() };
     let is_ansible = entries.iter().any(Entry::is_ansible);
-    let project = if is_ansible { None } else { checker.charts(&entries, &mut content, report) };
+    let has_charts = !is_ansible || !entries.iter().all(Entry::is_ansible);
+    let project = if has_charts { checker.charts(&entries, &mut content, report) } else { None };
+    // `opwright manifests` derives every right but those that tasks need.
+    let derives_rights = is_ansible && is_on_opwright && unit.of_kind("Deployment").next().is_none();
+    content.needs.retain(|_| !derives_rights);
     for entry in &entries {
         let crd = checker.crd_of(entry, report);
-        content.needs.extend(needs_for_watching(entry, crd));
+        content.needs.extend(needs_for_watching(entry, crd).into_iter().filter(|_| !derives_rights));
         if entry.is_ansible() {
-            ansible::check(&unit.root, entry, crd, &mut content, report);
+            ansible::check(&unit.root, entry, crd, is_on_opwright, &mut content, report);
         }
     }
     // A task names a kind, whose plural only its CRD knows.
@@ -108,10 +112,19 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
     }
     content.is_whole &= !has_program;
     checker.unused_crds(&entries, &content, report);
-    checker.rights(content.needs, project.as_ref(), report);
+    checker.rights(content.needs, project.as_ref().filter(|_| !is_ansible), report);
     if let Some(image) = image {
         check_image(image, &content.files, &unit.root, report);
     }
+}
+
+/// Whether every watch names a role or playbook, for which Opwright takes ansible-operator's ports.
+pub(crate) fn is_ansible_alone(unit: &Unit) -> bool {
+    let Some((_, documents)) = input::read_yaml(&unit.watches_file, &mut Report::default()) else { return false };
+    documents
+        .iter()
+        .find_map(Node::as_list)
+        .is_some_and(|entries| entries.iter().all(|entry| entry.get("chart").is_none()))
 }
 
 impl<'a> Checker<'a> {
@@ -166,7 +179,7 @@ impl<'a> Checker<'a> {
             .ok();
         content.is_whole = project.is_some();
         let watches = project.iter().flat_map(|project| project.watches.iter().map(|w| (w, project.extras_of(w))));
-        for ((watch, extras), entry) in watches.zip(entries) {
+        for ((watch, extras), entry) in watches.zip(entries.iter().filter(|entry| !entry.is_ansible())) {
             let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
             let is_sample =
                 |document: &&opwright_project::Document| document.kind() == watch.kind && !self.unit.is_patch(document);

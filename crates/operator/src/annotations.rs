@@ -5,10 +5,11 @@ use std::time::Duration;
 use opwright_manifest::{POD_OVERRIDES_ANNOTATION, closest};
 use opwright_release::Options;
 
-use crate::finalizer::KINDS;
 use crate::subject::Subject;
 use crate::watches::{Watch, parse_duration};
 
+/// Every `Kind.group` that the release has had, for finding its objects should the record be lost.
+pub const KINDS: &str = "opwright.dev/kinds";
 /// The selector of the shard that served the resource last.
 pub const SERVED_BY: &str = "opwright.dev/served-by";
 pub const PAUSED: &str = "opwright.dev/paused";

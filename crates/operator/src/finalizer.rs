@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use opwright_cluster::{Error, Name};
 use serde_json::json;
 
-use crate::annotations::SERVED_BY;
+use crate::annotations::{KINDS, SERVED_BY};
 use crate::helm::HelmKind;
 use crate::subject::Subject;
 
 /// helm-operator's, so that either program can finish what the other began. The second is from before its 1.4.
 const FINALIZERS: [&str; 2] = ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
-/// Every `Kind.group` that the release has had, for finding its objects should the record be lost.
-pub(crate) const KINDS: &str = "opwright.dev/kinds";
 
 pub(crate) fn announced_kinds(subject: &Subject) -> BTreeSet<(String, String)> {
     let listed = subject.annotation(KINDS).unwrap_or_default().split(',').filter(|kind| !kind.is_empty());

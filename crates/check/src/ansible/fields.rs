@@ -18,7 +18,14 @@ fn folded(name: &str) -> String {
     name.replace(['_', '-'], "").to_lowercase()
 }
 
-pub(super) fn check(crd: Crd, version: &Version, entry: &Entry, reached: &Reached, report: &mut Report) {
+pub(super) fn check(
+    crd: Crd,
+    version: &Version,
+    entry: &Entry,
+    reached: &Reached,
+    is_on_opwright: bool,
+    report: &mut Report,
+) {
     // A default's own name is no use of it.
     let is_defaults = |file: &std::path::Path| file.parent().is_some_and(|folder| folder.ends_with("defaults"));
     let lines = reached.texts.iter().flat_map(|(file, text)| {
@@ -35,6 +42,9 @@ pub(super) fn check(crd: Crd, version: &Version, entry: &Entry, reached: &Reache
     let is_dynamic = reached.texts.values().any(|text| text.contains("vars[") || text.contains("lookup('vars'"));
     let is_judgeable = reached.is_whole && !is_dynamic && !words.contains(&whole_spec);
     for (name, schema) in properties(version.spec_schema()) {
+        if is_on_opwright && name == opwright_manifest::POD_OVERRIDES_FIELD {
+            continue;
+        }
         if is_judgeable && !words.contains(&folded(name)) {
             let message = format!("spec.{name} of {} changes no output: no task or template names it", crd.kind());
             report.add(Rule::DeadField.warning(

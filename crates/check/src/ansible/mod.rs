@@ -6,6 +6,8 @@ mod tasks;
 
 use std::path::Path;
 
+use opwright_manifest::POD_OVERRIDES_FIELD;
+
 use crate::Report;
 use crate::crd::{Crd, Version};
 use crate::project::{Content, Entry};
@@ -13,11 +15,20 @@ use crate::rules::placement;
 
 const WORKLOADS: [&str; 5] = ["deployments", "statefulsets", "daemonsets", "jobs", "cronjobs"];
 
-pub(crate) fn check(root: &Path, entry: &Entry, crd: Option<Crd>, content: &mut Content, report: &mut Report) {
+pub(crate) fn check(
+    root: &Path,
+    entry: &Entry,
+    crd: Option<Crd>,
+    is_on_opwright: bool,
+    content: &mut Content,
+    report: &mut Report,
+) {
     let reached = tasks::follow(root, entry, report);
     if let Some((crd, version)) = crd.and_then(|crd| Some((crd, crd.version(entry.text("version"))?))) {
-        fields::check(crd, &version, entry, &reached, report);
-        check_placement(crd, &version, &reached, report);
+        fields::check(crd, &version, entry, &reached, is_on_opwright, report);
+        if !is_on_opwright || version.spec_schema()["properties"].get(POD_OVERRIDES_FIELD).is_none() {
+            check_placement(crd, &version, &reached, report);
+        }
     }
     content.is_whole &= reached.is_whole;
     content.text.extend(reached.texts.values().map(String::as_str));

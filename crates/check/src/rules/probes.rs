@@ -37,6 +37,7 @@ struct Server<'a> {
     runtime: Runtime,
     /// The image that `runtime` was read from.
     base: &'a str,
+    unit: &'a Unit,
 }
 
 pub fn check(unit: &Unit, image: Option<&Image>, report: &mut Report) {
@@ -54,7 +55,7 @@ pub fn check(unit: &Unit, image: Option<&Image>, report: &mut Report) {
             };
             let findings = argument_lists(unit, pod, container).into_iter().flat_map(|given| {
                 let started = built.iter().flat_map(|image| &image.arguments).map(String::as_str);
-                let server = Server { pod, container, arguments: started.chain(given).collect(), runtime, base };
+                let server = Server { pod, container, arguments: started.chain(given).collect(), runtime, base, unit };
                 Vec::from_iter(probes.iter().filter_map(|probe| server.mismatch(probe)))
             });
             let before = report.findings.len();
@@ -205,6 +206,9 @@ impl Server<'_> {
             // A file of settings may name the address.
             _ if self.arguments.iter().any(|argument| argument.starts_with("--config")) => return None,
             (_, Runtime::Sdk(Flavor::Ansible, Some(_))) => (6789, format!("{base} serves probes on port 6789")),
+            (_, Runtime::Opwright) if crate::project::is_ansible_alone(self.unit) => {
+                (6789, format!("{base} serves probes on port 6789 for Ansible"))
+            }
             (_, Runtime::Sdk(Flavor::Helm, Some(_)) | Runtime::Opwright) => {
                 (8081, format!("{base} serves probes on port 8081"))
             }

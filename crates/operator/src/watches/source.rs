@@ -42,7 +42,7 @@ impl<'a> Source<'a> {
 
     /// Whether a scalar is written without quotes, and so could be a number or a boolean.
     pub fn is_plain(&self, span: Span) -> bool {
-        !self.text.get(span.start as usize..).unwrap_or_default().starts_with(['"', '\'', '|', '>'])
+        !self.text.get(span.start..).unwrap_or_default().starts_with(['"', '\'', '|', '>'])
     }
 
     pub fn error(&self, span: Span, message: impl Into<String>) -> Diagnostic {
