@@ -9,14 +9,16 @@ use opwright_operator::FrontEnd;
 use opwright_project::{Embedded, Project};
 
 use crate::commands::run::FluxArgs;
+use crate::platform::PlatformArgs;
 
 const FOLDERS: &[Embedded] = include!(concat!(env!("OUT_DIR"), "/operators.rs"));
 
 /// The built-ins that are written in Rust, by the name of their folder. That needs no `watches.yaml`: it holds their
 /// CRDs in `config/crd/bases`, and their rights in `config/rbac/extra_role.yaml`.
-const FRONT_ENDS: &[(&str, NewFrontEnd)] = &[("flux", |flags| Box::new(Flux(flags.settings())))];
+const FRONT_ENDS: &[(&str, NewFrontEnd)] =
+    &[("cluster-version", |_, platform| platform.front_end()), ("flux", |flux, _| Box::new(Flux(flux.settings())))];
 
-type NewFrontEnd = fn(&FluxArgs) -> Box<dyn FrontEnd>;
+type NewFrontEnd = fn(&FluxArgs, &PlatformArgs) -> Box<dyn FrontEnd>;
 
 #[derive(clap::Args)]
 pub struct BuiltinArgs {
@@ -35,8 +37,8 @@ impl BuiltinArgs {
         FOLDERS.iter().copied().filter(|folder| self.has(folder.name)).collect()
     }
 
-    pub fn front_ends(&self, flux: &FluxArgs) -> Vec<Box<dyn FrontEnd>> {
-        FRONT_ENDS.iter().filter(|(name, _)| self.has(name)).map(|(_, new)| new(flux)).collect()
+    pub fn front_ends(&self, flux: &FluxArgs, platform: &PlatformArgs) -> Vec<Box<dyn FrontEnd>> {
+        FRONT_ENDS.iter().filter(|(name, _)| self.has(name)).map(|(_, new)| new(flux, platform)).collect()
     }
 
     /// Beside built-ins, a project on disk takes part only if it is named.

@@ -6,6 +6,7 @@ mod cli;
 mod commands;
 mod connection;
 mod output;
+mod platform;
 mod preview;
 mod tree;
 

@@ -63,13 +63,19 @@ impl InputArgs {
         Ok(crds)
     }
 
-    pub fn read(&self, default_namespace: &str) -> anyhow::Result<Input> {
-        let watches = self.watches()?;
-        let policies = read_policies(&self.policy).map_err(|error| match error {
+    pub fn file(&self) -> anyhow::Result<&Path> {
+        self.file.as_deref().or(self.filename.as_deref()).context("no file is given")
+    }
+
+    pub fn policies(&self) -> anyhow::Result<Vec<Arc<Policy>>> {
+        read_policies(&self.policy).map_err(|error| match error {
             PolicyError::Invalid(diagnostic) => anyhow!(diagnostic),
             other => anyhow!(other),
-        })?;
-        let file = self.file.as_ref().or(self.filename.as_ref()).context("no file is given")?;
+        })
+    }
+
+    pub fn read(&self, default_namespace: &str) -> anyhow::Result<Input> {
+        let (watches, policies, file) = (self.watches()?, self.policies()?, self.file()?);
         let is_watched = |object: &Json| watches.iter().any(|watch| ObjectId::of(object).is(&watch.group, &watch.kind));
         let (mut resources, others): (Vec<_>, Vec<_>) = read_objects(file)?.into_iter().partition(is_watched);
         if resources.is_empty() {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
+use opwright_cluster_version::{Archive, KIND, VERSION_NAME};
 use opwright_manifest::ObjectId;
 use opwright_operator::preview::{Comparer, watch_for};
 use opwright_release::preview::{Comparison, Difference};
@@ -12,6 +13,7 @@ use similar::TextDiff;
 
 use crate::connection::{self, ConnectionArgs};
 use crate::output::{self, Palette};
+use crate::platform;
 use crate::preview::InputArgs;
 
 /// After this the diff is still right, but may be longer than it need be.
@@ -21,12 +23,27 @@ const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,
+    /// Where FILE is a platform's payload: the image that it will have [default: the current release's]
+    #[arg(long, value_name = "NAME")]
+    release_image: Option<String>,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    connection::block_on(diff(&args))
+    match platform::payload_at(args.input.file()?)? {
+        Some((archive, image)) => connection::block_on(diff_payload(&args, archive, image)),
+        None => connection::block_on(diff(&args)),
+    }
+}
+
+async fn diff_payload(args: &Args, archive: Archive, image: Option<String>) -> anyhow::Result<ExitCode> {
+    let comparer = Comparer::start(args.connection.connect().await?, args.input.policies()?).await?;
+    comparer.blind_spot.iter().for_each(output::warn);
+    let image = args.release_image.clone().or(image);
+    let comparison = opwright_cluster_version::preview::compare(&comparer, archive, image.as_deref()).await?;
+    let is_same = show(&format!("{KIND} {VERSION_NAME}"), &comparison, "")?;
+    Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn diff(args: &Args) -> anyhow::Result<ExitCode> {
@@ -39,12 +56,19 @@ async fn diff(args: &Args) -> anyhow::Result<ExitCode> {
         let id = ObjectId::of(resource);
         let comparison = async { comparer.compare(watch_for(&input.watches, resource)?, resource).await };
         let comparison = comparison.await.with_context(|| id.to_string())?;
-        output::print(draw(&id, &comparison, Palette::of_stdout()))?;
-        comparison.notices.iter().for_each(|notice| output::warn(format!("{id}: {notice}")));
-        comparison.refusals.iter().for_each(|refusal| output::tell(format!("error: {id}: {refusal}")));
-        is_same &= has_no_effect(&comparison) && comparison.refusals.is_empty();
+        let revision =
+            comparison.revision.map_or("; no new revision".to_owned(), |number| format!("; revision {number}"));
+        is_same &= show(&id.to_string(), &comparison, &revision)?;
     }
     Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Says whether nothing would change. `ending` follows the counts.
+fn show(resource: &str, comparison: &Comparison, ending: &str) -> anyhow::Result<bool> {
+    output::print(draw(resource, comparison, ending, Palette::of_stdout()))?;
+    comparison.notices.iter().for_each(|notice| output::warn(format!("{resource}: {notice}")));
+    comparison.refusals.iter().for_each(|refusal| output::tell(format!("error: {resource}: {refusal}")));
+    Ok(has_no_effect(comparison) && comparison.refusals.is_empty())
 }
 
 /// A new revision that changes no object and runs no hook is not worth a mention.
@@ -52,7 +76,7 @@ fn has_no_effect(comparison: &Comparison) -> bool {
     comparison.differences.is_empty() && comparison.hooks.is_empty()
 }
 
-fn draw(resource: &ObjectId, comparison: &Comparison, palette: Palette) -> String {
+fn draw(resource: &str, comparison: &Comparison, ending: &str, palette: Palette) -> String {
     if has_no_effect(comparison) {
         return String::new();
     }
@@ -61,8 +85,7 @@ fn draw(resource: &ObjectId, comparison: &Comparison, palette: Palette) -> Strin
     let created = differences.iter().filter(|difference| difference.before.is_null()).count();
     let deleted = differences.iter().filter(|difference| difference.after.is_null()).count();
     let changed = differences.len() - created - deleted;
-    let revision = comparison.revision.map_or("no new revision".to_owned(), |number| format!("revision {number}"));
-    drawing += &format!("\n{resource}: {created} to create, {changed} to change, {deleted} to delete; {revision}\n");
+    drawing += &format!("\n{resource}: {created} to create, {changed} to change, {deleted} to delete{ending}\n");
     if !comparison.hooks.is_empty() {
         drawing += &format!("Hooks that would run: {}\n", listed(&comparison.hooks));
     }

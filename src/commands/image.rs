@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use opwright_cluster_version::Archive;
 use opwright_project::image::{Image, Reference};
 
 use super::shipping::{ProjectArgs, RegistryArgs, parse_tag};
 use crate::cli::wrong_call;
-use crate::output;
+use crate::{output, platform};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").args(["output", "push"]).multiple(true).required(true))]
@@ -41,11 +42,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let project = (!args.no_project).then(|| args.project.load()).transpose()?;
-    let name = args.tag.clone().or(project.as_ref().map(|project| Reference::local(&project.name)));
-    let name = name.context("the image needs a name: give --tag")?;
-    let needs_ansible = project.as_ref().is_some_and(|project| !project.ansible.is_empty());
-    let image = project.iter().try_fold(runtime(&args, needs_ansible)?, Image::with_project)?;
+    let is_payload = !args.no_project && Archive::is_in(args.project.dir());
+    let (image, name) = if is_payload { of_payload(&args)? } else { of_project(&args)? };
     output::tell(format_args!("Built an image of {:.1} MiB", image.compressed_size() as f64 / f64::from(1 << 20)));
     if let Some(file) = &args.output {
         image.write_archive(file, &name)?;
@@ -56,6 +54,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::print(format!("{}\n", name.with_digest(&image.digest())))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn of_payload(args: &Args) -> Result<(Image, Reference)> {
+    let payload = platform::checked_payload(args.project.dir())?;
+    let local = || format!("localhost/release:{}", payload.version().replace('+', "_")).parse();
+    let name = args.tag.clone().map_or_else(local, Ok).context("the version cannot be a tag: give --tag")?;
+    Ok((platform::with_payload(runtime(args, false)?, &payload)?, name))
+}
+
+fn of_project(args: &Args) -> Result<(Image, Reference)> {
+    let project = (!args.no_project).then(|| args.project.load()).transpose()?;
+    let name = args.tag.clone().or(project.as_ref().map(|project| Reference::local(&project.name)));
+    let name = name.context("the image needs a name: give --tag")?;
+    let needs_ansible = project.as_ref().is_some_and(|project| !project.ansible.is_empty());
+    let image = project.iter().try_fold(runtime(args, needs_ansible)?, Image::with_project)?;
+    Ok((image, name))
 }
 
 /// The image without the project.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use opwright_operator::ClusterOperator;
 use opwright_project::image::Reference;
 use opwright_project::install::{self, Settings};
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// A file of WorkloadPolicy documents for the operator to enforce and to obey; may be repeated
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
+    /// Have the operator publish this ClusterOperator, so that a platform's upgrade can wait for it
+    #[arg(long, value_name = "NAME=VERSION")]
+    cluster_operator: Option<ClusterOperator>,
     /// Print only the CRDs
     #[arg(long)]
     crds_only: bool,
@@ -32,7 +36,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let objects = if args.crds_only {
         install::crds(&project)
     } else {
-        let settings = Settings { image: args.image, namespace: args.namespace, policy_files: args.policy };
+        let is_platform = project.builtins.iter().any(|builtin| builtin.name == opwright_cluster_version::NAME);
+        let settings = Settings {
+            flags: args.image.iter().filter(|_| is_platform).map(|image| format!("--release-image={image}")).collect(),
+            image: args.image,
+            namespace: args.namespace,
+            policy_files: args.policy,
+            cluster_operator: args.cluster_operator,
+        };
         let installation = install::installation(&project, &settings).map_err(reported)?;
         installation.warnings.iter().for_each(output::warn);
         installation.objects

@@ -17,10 +17,11 @@ use opwright_engine::logging::{self, Encoder, LogSettings, Threshold, TimeEncodi
 use opwright_engine::{ProcessSettings, ServerSettings};
 use opwright_manifest::Selector;
 use opwright_operator::watches::{self, parse_duration};
-use opwright_operator::{Serving, Settings};
+use opwright_operator::{ClusterOperator, Serving, Settings};
 
 use crate::builtins::BuiltinArgs;
 use crate::connection::ConnectionArgs;
+use crate::platform::PlatformArgs;
 use ansible::AnsibleArgs;
 pub use flux::FluxArgs;
 
@@ -60,6 +61,9 @@ pub struct Args {
     /// How many resources a change of policy reaches each second
     #[arg(long, value_name = "RATE", default_value = "2", value_parser = parse_rate)]
     policy_rollout_rate: f64,
+    /// Publish how all resources are doing as this ClusterOperator [default version: the program's]
+    #[arg(long, value_name = "NAME=VERSION")]
+    cluster_operator: Option<ClusterOperator>,
     #[arg(long, hide = true)]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -70,6 +74,8 @@ pub struct Args {
     servers: ServerArgs,
     #[command(flatten)]
     logs: LogArgs,
+    #[command(flatten)]
+    platform: PlatformArgs,
     #[command(flatten)]
     ansible: AnsibleArgs,
     #[command(flatten)]
@@ -193,7 +199,7 @@ fn operate(mut args: Args) -> anyhow::Result<()> {
     for warning in &warnings {
         tracing::warn!("{}", warning.summary());
     }
-    let mut others = args.builtins.front_ends(&args.flux);
+    let mut others = args.builtins.front_ends(&args.flux, &args.platform);
     if !ansible.is_empty() {
         let settings = args.ansible.settings(args.reconcile_period, args.max_concurrent_reconciles);
         others.push(Box::new(Ansible::new(ansible, Path::new(&args.watches_file), settings)?));
@@ -233,6 +239,7 @@ impl Args {
                 reconcile_period: self.reconcile_period.unwrap_or(PERIOD),
                 workers: self.max_concurrent_reconciles.unwrap_or_else(default_workers).max(1),
                 max_history: self.max_history,
+                cluster_operator: self.cluster_operator.clone(),
                 suppress_override_values: self.suppress_override_values == Some(true),
             },
             policy_files: self.policy.clone(),

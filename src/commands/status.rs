@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use futures_util::future::join_all;
 use opwright_cluster::{Catalog, Changes, Client, Detail, Discovery, Name, Query, Resource, Scope, Subscription};
+use opwright_cluster_version::{GROUP, KIND, VERSION_NAME};
 use opwright_manifest::{items, split_api_version, text};
 use tokio::sync::Notify;
 
@@ -24,7 +25,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The resource. KIND may be a kind, a plural or a short name, followed by .GROUP if need be
+    /// The resource. KIND may be a kind, a plural or a short name, followed by .GROUP if need be; clusterversion needs no NAME
     #[arg(value_name = "KIND/NAME")]
     resource: String,
     /// The name, where it is not joined to the kind
@@ -53,10 +54,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (kind, name) = match (args.resource.split_once('/'), &args.name) {
         (Some((kind, name)), None) if !kind.is_empty() && !name.is_empty() => (kind, name),
         (None, Some(name)) => (args.resource.as_str(), name.as_str()),
+        (None, None) if is_cluster_version(&args.resource) => (args.resource.as_str(), VERSION_NAME),
         _ => return Err(crate::cli::wrong_call("expected KIND/NAME, such as cache/demo")),
     };
     connection::block_on(show(&args, kind, name))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// There is only one, so it needs no name.
+fn is_cluster_version(kind: &str) -> bool {
+    kind.split('.').next().is_some_and(|word| word.trim_end_matches('s').eq_ignore_ascii_case(KIND))
 }
 
 async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
@@ -69,6 +76,9 @@ async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
     }
     let read = async || -> anyhow::Result<Option<Tree>> {
         let Some(object) = client.get(&resource, &name, Detail::Full).await? else { return Ok(None) };
+        if resource.group == GROUP && resource.kind == KIND {
+            return Ok(Some(tree::platform::read(&client, &object).await));
+        }
         Ok(Some(tree::read(&client, &*discovery.no_older_than(LONGEST_PAUSE).await?, &object).await))
     };
 

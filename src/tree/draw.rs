@@ -77,7 +77,7 @@ impl State {
     fn style(self) -> Style {
         match self {
             Self::Ready => AnsiColor::Green,
-            Self::Progressing | Self::Unknown => AnsiColor::Yellow,
+            Self::Progressing | Self::Waiting | Self::Unknown => AnsiColor::Yellow,
             Self::Failed | Self::Missing => AnsiColor::Red,
         }
         .on_default()

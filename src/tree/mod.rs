@@ -1,6 +1,7 @@
 //! A resource with its objects and their pods, each with its health and the cause.
 
 mod draw;
+pub mod platform;
 mod pods;
 mod read;
 
@@ -34,6 +35,8 @@ pub enum State {
     Ready,
     Progressing,
     Failed,
+    /// Its turn has not come.
+    Waiting,
     /// The release has it and the cluster does not.
     Missing,
     /// It could not be read.

@@ -102,17 +102,16 @@ impl Ansible {
                 "watching"
             );
             let queue = served.queue.clone();
-            let kind = Kind {
+            let kind = Arc::new(Kind {
                 served,
                 watch,
                 verbosity,
                 shared: shared.clone(),
                 proxy: proxy.clone(),
                 children: children.clone(),
-            };
-            own.spawn(
-                Controller { queue, workers, reconciler: Arc::new(Runner(Arc::new(kind))) }.run(host.stop.clone()),
-            );
+            });
+            Served::publish(kind.clone(), |kind| &kind.served, kind.watch.cluster_operator.as_ref());
+            own.spawn(Controller { queue, workers, reconciler: Arc::new(Runner(kind)) }.run(host.stop.clone()));
         }
         controllers.spawn(async move {
             own.join_all().await;

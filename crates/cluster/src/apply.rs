@@ -9,6 +9,7 @@ use crate::{Client, Detail, Error, Name, Resource};
 
 /// The server names one unknown field of each map at a time.
 const MOST_CORRECTIONS: usize = 64;
+const JSON_PATCH: &str = "application/json-patch+json";
 const UNDECLARED: &str = ": field not declared in schema";
 const DROPPED_VERSION: &str = "invalid group/version: ";
 
@@ -133,10 +134,15 @@ impl Client {
         self.write(Method::POST, &path, JSON, object, WriteOptions { detail: Detail::Full, dry_run: true }).await
     }
 
+    /// Sends a JSON patch, which unlike a merge patch can write a null.
+    pub async fn patch(&self, path: &str, patch: &Json) -> Result<Json, Error> {
+        self.write(Method::PATCH, path, JSON_PATCH, patch, WriteOptions { detail: Detail::Full, dry_run: false }).await
+    }
+
     /// What a JSON patch would make of the object, without changing it.
     pub async fn rehearse_patch(&self, resource: &Resource, name: &Name, patch: &Json) -> Result<Json, Error> {
         let options = WriteOptions { detail: Detail::Full, dry_run: true };
-        self.write(Method::PATCH, &resource.path(name), "application/json-patch+json", patch, options).await
+        self.write(Method::PATCH, &resource.path(name), JSON_PATCH, patch, options).await
     }
 
     /// Overwrites the object as it is now, the fields of other managers included.

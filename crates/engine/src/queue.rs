@@ -1,7 +1,7 @@
 //! Which resources are due a pass. A name waits in it at most once, and is never worked on twice at a time.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use opwright_cluster::{Name, Waker, lock};
@@ -9,9 +9,12 @@ use tokio::sync::Notify;
 
 use crate::ControllerMetrics;
 
+type Listener = Box<dyn Fn(&Name) + Send + Sync>;
+
 pub struct Queue {
     state: Mutex<State>,
     changed: Notify,
+    listener: OnceLock<Listener>,
     pub(crate) metrics: ControllerMetrics,
 }
 
@@ -27,7 +30,7 @@ struct State {
 
 impl Queue {
     pub fn new(metrics: ControllerMetrics) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), changed: Notify::new(), metrics })
+        Arc::new(Self { state: Mutex::default(), changed: Notify::new(), listener: OnceLock::new(), metrics })
     }
 
     pub fn add(&self, name: &Name) {
@@ -38,6 +41,15 @@ impl Queue {
     pub fn waker(self: &Arc<Self>, name: &Name) -> Waker {
         let (queue, name) = (self.clone(), name.clone());
         Arc::new(move || queue.add(&name))
+    }
+
+    pub fn waiting(&self) -> Vec<Name> {
+        lock(&self.state).due.iter().cloned().collect()
+    }
+
+    /// A queue has one listener, the first.
+    pub fn after_each_pass(&self, listener: Listener) {
+        self.listener.get_or_init(|| listener);
     }
 
     fn add_to(&self, state: &mut State, name: &Name) {
@@ -76,6 +88,7 @@ impl Queue {
     }
 
     pub(crate) fn done(&self, name: Name, again: Option<Instant>) {
+        self.listener.get().inspect(|listener| listener(&name));
         let mut state = lock(&self.state);
         state.running.remove(&name);
         if state.due.contains(&name) {

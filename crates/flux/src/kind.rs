@@ -5,7 +5,7 @@ use std::sync::Arc;
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource};
 use opwright_engine::{Controller, Event, Queue, Reconciler, Severity, patiently};
 use opwright_manifest::{Fingerprint, ObjectId};
-use opwright_operator::{Host, RunError};
+use opwright_operator::{CLUSTER_OPERATOR_ANNOTATION, Host, RunError};
 use serde_json::{Value as Json, json};
 use tokio::task::JoinSet;
 
@@ -55,7 +55,15 @@ impl Kind {
     }
 
     /// Works through the queue until the process stops.
-    pub fn control(&self, reconciler: impl Reconciler, controllers: &mut JoinSet<()>) {
+    pub fn control(self: &Arc<Self>, reconciler: impl Reconciler, controllers: &mut JoinSet<()>) {
+        let counts = |subject: &Arc<Subject>| {
+            !subject.is_deleting
+                && !subject.is_suspended
+                && subject.annotation(CLUSTER_OPERATOR_ANNOTATION) != Some("ignore")
+        };
+        let kind = self.clone();
+        let conditions_of = move |name: &Name| Some(kind.subject(name).filter(counts)?.status().conditions);
+        self.host.cluster_operators.follow(None, &self.resource.kind, &self.queue, conditions_of);
         let (reconciler, queue) = (Arc::new(reconciler), self.queue.clone());
         let controller = Controller { reconciler, queue, workers: self.host.serving.workers };
         controllers.spawn(controller.run(self.host.stop.clone()));

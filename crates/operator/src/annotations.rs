@@ -22,7 +22,7 @@ const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 const UPGRADE_FORCE: &str = "helm.sdk.operatorframework.io/upgrade-force";
 const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-force";
 
-const KNOWN: [&str; 11] = [
+const KNOWN: [&str; 12] = [
     PAUSED,
     VALUES_FROM,
     SKIP_DELETE_HOOKS,
@@ -34,6 +34,7 @@ const KNOWN: [&str; 11] = [
     UPGRADE_FORCE,
     KINDS,
     SERVED_BY,
+    crate::CLUSTER_OPERATOR_ANNOTATION,
 ];
 /// Found on a resource that is itself the child of another.
 const OF_A_CHILD: [&str; 3] = ["opwright.dev/hook-run", "opwright.dev/hook-of", "opwright.dev/unshaped"];

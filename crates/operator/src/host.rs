@@ -8,13 +8,14 @@ use opwright_engine::{Metrics, Stop};
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
-use crate::{Policies, RunError, Serving};
+use crate::{Policies, Publishers, RunError, Serving};
 
 pub struct Host {
     pub client: Client,
     pub discovery: Arc<Discovery>,
     pub releases: Arc<Releases>,
     pub policies: Policies,
+    pub cluster_operators: Publishers,
     pub metrics: Arc<Metrics>,
     pub serving: Serving,
     pub stop: Stop,

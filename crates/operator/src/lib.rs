@@ -1,6 +1,7 @@
 //! Runs Operator SDK Helm projects: reads each resource into a release, and reports in its status.
 
 pub mod annotations;
+mod cluster_operator;
 mod finalizer;
 mod front;
 mod helm;
@@ -18,6 +19,7 @@ mod telling;
 pub mod values_from;
 pub mod watches;
 
+pub use cluster_operator::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Publishers};
 pub use host::{FrontEnd, Host, Starting};
 pub use inputs::{merge, values_of_spec};
 pub use policy::{Governing, Policies, PolicyError, read_policies};

@@ -13,7 +13,7 @@ use crate::helm::HelmKind;
 use crate::policy::{Policies, PolicyError, read_policies};
 use crate::subject::{Share, operator_label};
 use crate::watches::{Selection, Watch};
-use crate::{FrontEnd, Host, Served, Serving, Settings};
+use crate::{FrontEnd, Host, Publishers, Served, Serving, Settings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -73,6 +73,7 @@ async fn serve(
     let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
     let policies = Policies::start(client, &releases, policies, rollout_rate).await?;
     let host = Arc::new(Host {
+        cluster_operators: Publishers::new(serving.cluster_operator.clone()),
         releases,
         discovery,
         stop: process.stop.clone(),
@@ -88,13 +89,15 @@ async fn serve(
         let served = Served::start(host.clone(), resource, share, workers, None).await?;
         let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
         tracing::info!(kind, apiVersion = api_version, chart = watch.chart.name(), "watching");
-        let controller =
-            Controller { queue: served.queue.clone(), workers, reconciler: Arc::new(HelmKind { served, watch }) };
+        let kind = Arc::new(HelmKind { served, watch });
+        Served::publish(kind.clone(), |kind| &kind.served, kind.watch.cluster_operator.as_ref());
+        let controller = Controller { queue: kind.served.queue.clone(), workers, reconciler: kind };
         controllers.spawn(controller.run(process.stop.clone()));
     }
     for other in others {
         other.start(host.clone(), &mut controllers).await?;
     }
+    host.cluster_operators.start(client, &process.stop, &mut controllers);
     process.stop.asked().await;
     controllers.join_all().await;
     Ok(())

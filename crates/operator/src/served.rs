@@ -8,7 +8,7 @@ use opwright_manifest::{ObjectId, PodPaths};
 use serde_json::{Value as Json, json};
 
 use crate::subject::{Digest, Share, Subject, Subjects, operator_label};
-use crate::{Host, RunError};
+use crate::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Host, RunError};
 
 const ATTEMPTS: usize = 4;
 
@@ -56,6 +56,17 @@ impl Served {
                 .map_err(|cause| RunError::Watch { kind: resource.kind.clone(), cause })?;
         }
         Ok(Self { host, resource, queue, subjects, title, caches })
+    }
+
+    /// Has the resources count in the process's ClusterOperator and in `own`. `holder` is what keeps them served.
+    pub fn publish<H: Send + Sync + 'static>(holder: Arc<H>, served: fn(&H) -> &Self, own: Option<&ClusterOperator>) {
+        let kept = holder.clone();
+        let counts = |subject: &Arc<Subject>| {
+            !subject.is_deleting && subject.annotation(CLUSTER_OPERATOR_ANNOTATION) != Some("ignore")
+        };
+        let conditions_of = move |name: &Name| Some(served(&kept).subject(name).filter(counts)?.conditions.clone());
+        let Self { host, resource, queue, .. } = served(&holder);
+        host.cluster_operators.follow(own, &resource.kind, queue, conditions_of);
     }
 
     /// What the annotation that names a resource's shard must say.

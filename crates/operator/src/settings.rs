@@ -25,4 +25,6 @@ pub struct Serving {
     /// 0 keeps every revision.
     pub max_history: usize,
     pub suppress_override_values: bool,
+    /// Published for the whole process.
+    pub cluster_operator: Option<crate::ClusterOperator>,
 }

@@ -35,6 +35,8 @@ pub(crate) struct Child {
     pub scaled_by: Option<Box<str>>,
     pub health: Health,
     pub is_running_job: bool,
+    /// Its spec is no longer the one that it was created with.
+    pub has_changed: bool,
     pub is_deleting: bool,
     pub is_kept: bool,
     pub hook: Option<Box<HookRun>>,
@@ -78,6 +80,7 @@ impl Child {
             replicas: object["spec"]["replicas"].as_i64(),
             scaled_by: managed::scaled_by(object).map(Into::into),
             health: health(object),
+            has_changed: metadata["generation"].as_i64().is_some_and(|generation| generation > 1),
             is_running_job: object["kind"] == "Job"
                 && object["spec"]["suspend"] != true
                 && matches!(outcome(object), Outcome::Pending | Outcome::Running),

@@ -35,7 +35,7 @@ impl Fight {
 impl<F: Front> Pass<'_, F> {
     /// One object's failure does not keep the others from being applied; the first is returned.
     pub(crate) async fn converge(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        self.memo.fights.retain(|_, fight| fight.next_repair() + TRUCE > Instant::now());
+        self.forget_old_fights();
         self.memo.troubles.retain(|id, _| revision.state.lists(id));
         let (mut failures, mut waiting) = (Vec::new(), None);
         for index in 0..revision.state.inventory.len() {
@@ -53,7 +53,7 @@ impl<F: Front> Pass<'_, F> {
         }
     }
 
-    async fn converge_entry(&mut self, revision: &mut Revision, index: usize) -> Result<(), Error> {
+    pub(crate) async fn converge_entry(&mut self, revision: &mut Revision, index: usize) -> Result<(), Error> {
         let (entry, drift) = (&revision.state.inventory[index], self.drift_mode(revision));
         let (id, is_repair) = (entry.id.clone(), entry.fields.is_some());
         if is_repair && drift == Some(Drift::Ignored) {
@@ -109,7 +109,7 @@ impl<F: Front> Pass<'_, F> {
         Err(if is_excused { Error::Waiting(message) } else { Error::Failed(message) })
     }
 
-    async fn has_drifted(&mut self, revision: &Revision, entry: &Entry, live: Option<&Child>) -> bool {
+    pub(crate) async fn has_drifted(&mut self, revision: &Revision, entry: &Entry, live: Option<&Child>) -> bool {
         let Some(live) = live else {
             // No watch tells when somebody makes the object that we would borrow.
             let is_awaited = entry.only_borrowed && entry.fields.is_some_and(|fields| fields.is_unknown());
@@ -137,6 +137,10 @@ impl<F: Front> Pass<'_, F> {
         let repairs = self.memo.fights.get(&id).map_or(0, |fight| fight.repairs) + 1;
         let rival = drifted.and_then(|child| child.rival.clone());
         self.memo.fights.insert(id, Fight { repairs, last: Instant::now(), rival });
+    }
+
+    pub(crate) fn forget_old_fights(&mut self) {
+        self.memo.fights.retain(|_, fight| fight.next_repair() + TRUCE > Instant::now());
     }
 
     pub(crate) fn notice_fights(&mut self) {
@@ -325,6 +329,6 @@ impl<F: Front> Pass<'_, F> {
 }
 
 /// Kinds whose deletion loses data, which no consent to re-create covers.
-fn holds_data(id: &ObjectId) -> bool {
+pub fn holds_data(id: &ObjectId) -> bool {
     id.is_crd() || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"].iter().any(|kind| id.is("", kind))
 }

@@ -193,7 +193,7 @@ impl Planned {
         Ok(())
     }
 
-    fn new(mut json: Json, release: &Name, revision: u32, catalog: &Catalog) -> Result<Self, Error> {
+    pub fn new(mut json: Json, release: &Name, revision: u32, catalog: &Catalog) -> Result<Self, Error> {
         let mut id = ObjectId::of(&json);
         let prefix = text(&json["metadata"]["generateName"]);
         if id.name.is_empty() && !prefix.is_empty() {

@@ -46,7 +46,7 @@ impl<F: Front> Pass<'_, F> {
         if live.is_kept {
             return self.disown(id).await.map(|()| Removal::Done);
         }
-        if id.is_crd() && self.has_instances(id).await? {
+        if id.is_crd() && self.has_instances(id, &[]).await? {
             return Ok(Removal::InUse);
         }
         if !live.is_deleting {
@@ -81,7 +81,8 @@ impl<F: Front> Pass<'_, F> {
         Ok(())
     }
 
-    async fn has_instances(&mut self, crd: &ObjectId) -> Result<bool, Error> {
+    /// Apart from those that are `leaving`.
+    pub(crate) async fn has_instances(&mut self, crd: &ObjectId, leaving: &[ObjectId]) -> Result<bool, Error> {
         let catalog = self.releases.discovery.no_older_than(std::time::Duration::ZERO).await?;
         let defined =
             catalog.resources().find(|resource| format!("{}.{}", resource.plural, resource.group) == crd.name);
@@ -91,7 +92,8 @@ impl<F: Front> Pass<'_, F> {
         let (mut seen, mut staying) = (0, false);
         let visit = |instance: serde_json::Value| {
             seen += 1;
-            staying |= instance["metadata"]["deletionTimestamp"].is_null();
+            staying |=
+                instance["metadata"]["deletionTimestamp"].is_null() && !leaving.contains(&ObjectId::of(&instance));
         };
         match self.client().list_each(&query, INSTANCES_TO_SEE, visit).await {
             Ok(_) => Ok(staying || seen >= INSTANCES_TO_SEE),
@@ -137,7 +139,7 @@ impl<F: Front> Pass<'_, F> {
 }
 
 #[derive(PartialEq)]
-pub(crate) enum Removal {
+pub enum Removal {
     /// It is gone, is to be kept, or is no longer ours.
     Done,
     Deleting,

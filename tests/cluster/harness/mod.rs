@@ -6,6 +6,7 @@ mod command;
 mod flux;
 mod object;
 mod operator;
+mod platform;
 mod proxy;
 mod resource;
 pub mod servers;
@@ -22,6 +23,7 @@ pub use command::Outcome;
 pub use flux::source_spec;
 pub use object::{Object, text};
 pub use operator::{Launch, Operator};
+pub use platform::{Platform, manifests, says};
 pub use proxy::{Fault, Request};
 pub use resource::Resource;
 

@@ -13,14 +13,14 @@ use serde_json::{Value as Json, json};
 use super::{PreviewError, dropped_fields};
 use crate::annotations::{PAUSED, VALUES_FROM};
 use crate::inputs::{Overrides, Spec};
-use crate::policy::{governing, list_policy_objects, read_labels};
+use crate::policy::{Governing, governing, list_policy_objects, read_labels};
 use crate::subject::{Subject, operator_label};
 use crate::values_from::{Reference, Referenced};
 use crate::watches::Watch;
 
 pub struct Comparer {
-    client: Client,
-    discovery: Arc<Discovery>,
+    pub client: Client,
+    pub discovery: Arc<Discovery>,
     policies: Vec<Arc<Policy>>,
     /// Why the cluster's policies are left out, if they may exist.
     pub blind_spot: Option<String>,
@@ -38,6 +38,10 @@ impl Comparer {
             Err(_) => {}
         }
         Ok(Self { client, discovery, policies, blind_spot })
+    }
+
+    pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<Governing, String> {
+        governing(&self.policies, namespaces, |namespace| read_labels(&self.client, namespace)).await
     }
 
     /// `written` must name a namespace. For a cluster-scoped resource that is the operator's own.
@@ -106,9 +110,7 @@ struct PreviewFront<'a> {
 
 impl Front for PreviewFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
-        let Comparer { client, policies, .. } = self.comparer;
-        let policies = governing(policies, namespaces, |namespace| read_labels(client, namespace)).await?;
-        Ok(self.overrides.shape(self.watch, policies))
+        Ok(self.overrides.shape(self.watch, self.comparer.governing(namespaces).await?))
     }
 
     fn overrides(&self) -> Fingerprint {

@@ -12,7 +12,7 @@ use super::entry::Reader;
 use super::source::Fields;
 use super::{Reach, Selection, environment, parse_duration};
 
-const KEYS: [&str; 21] = [
+const KEYS: [&str; 22] = [
     "group",
     "version",
     "kind",
@@ -34,6 +34,7 @@ const KEYS: [&str; 21] = [
     "reach",
     "podPaths",
     "specPodOverrides",
+    "clusterOperator",
 ];
 
 /// The working folder of an operator's image, which many projects spell out.
@@ -77,6 +78,7 @@ pub struct AnsibleWatch {
     pub blacklist: Vec<(String, String)>,
     pub reach: Reach,
     pub pod_paths: PodPaths,
+    pub cluster_operator: Option<crate::ClusterOperator>,
     /// False where `spec.podOverrides` is a variable of the role's own.
     pub spec_has_pod_overrides: bool,
     /// The project's files and folders that a run may read, apart from `collections`. The paths are absolute.
@@ -158,6 +160,7 @@ impl Reader<'_> {
             blacklist: self.optional(&fields, "blacklist", Self::blacklist)?,
             reach: self.optional(&fields, "reach", Self::reach)?,
             pod_paths: self.optional(&fields, "podPaths", Self::pod_paths)?,
+            cluster_operator: self.cluster_operator(&fields, "")?,
             spec_has_pod_overrides: true,
             sources: Vec::new(),
         };

@@ -14,8 +14,9 @@ use serde_json::{Map, Value as Json};
 
 use super::source::{Fields, Source};
 use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment, parse_duration};
+use crate::ClusterOperator;
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 20] = [
     "group",
     "version",
     "kind",
@@ -29,6 +30,7 @@ const KEYS: [&str; 19] = [
     "reach",
     "podPaths",
     "specPodOverrides",
+    "clusterOperator",
     "reachExceptions",
     "settings",
     "statusTemplate",
@@ -105,6 +107,7 @@ impl<'a> Reader<'a> {
             patch_points,
             status_template: fields.get("statusTemplate").map(|node| self.status_template(node, &chart)).transpose()?,
             pod_paths: self.optional(&fields, "podPaths", Self::pod_paths)?,
+            cluster_operator: self.cluster_operator(&fields, chart.version())?,
             spec_has_pod_overrides: spec_overrides.unwrap_or_else(|| !chart.mentions(POD_OVERRIDES_FIELD)),
             chart,
             chart_path,
@@ -179,6 +182,20 @@ impl<'a> Reader<'a> {
 
     pub(super) fn reach(&mut self, node: &Node) -> Result<Reach, Diagnostic> {
         self.source.choice(node, &[("namespace", Reach::Namespace), ("cluster", Reach::Cluster)])
+    }
+
+    pub(super) fn cluster_operator(
+        &mut self,
+        entry: &Fields,
+        version: &str,
+    ) -> Result<Option<ClusterOperator>, Diagnostic> {
+        let Some(node) = entry.get("clusterOperator") else { return Ok(None) };
+        let fields = self.source.fields(node, &["name", "version"])?;
+        let (name, span) = self.source.required(&fields, "name")?;
+        let given = fields.get("version").map(|node| self.source.text(node)).transpose()?.unwrap_or_default();
+        let given = environment::expand(&given, self.surroundings.variable).0;
+        let version = if given.is_empty() { version } else { &given };
+        ClusterOperator::new(&name, version).map(Some).map_err(|cause| self.source.error(span, cause))
     }
 
     fn status_template(&self, node: &Node, chart: &Chart) -> Result<String, Diagnostic> {

@@ -56,6 +56,7 @@ pub struct Watch {
     /// The name of a template that the chart defines.
     pub status_template: Option<String>,
     pub pod_paths: PodPaths,
+    pub cluster_operator: Option<crate::ClusterOperator>,
     /// False where `spec.podOverrides` is a value of the chart's own.
     pub spec_has_pod_overrides: bool,
 }

@@ -85,6 +85,25 @@ impl Image {
         self.with(&layer, "the project")
     }
 
+    /// Adds a platform's payload at the root, and has the image run the built-in that serves it.
+    pub fn with_payload(
+        mut self,
+        folders: &[&str],
+        files: Vec<(String, Vec<u8>)>,
+        builtin: &str,
+    ) -> Result<Self, Error> {
+        const WHAT: &str = "the payload";
+        // The files that this release drops would show through.
+        if items(&self.config["history"]).iter().any(|step| text(&step["created_by"]).ends_with(WHAT)) {
+            return Err(Error::unusable(Path::new("--base"), "the image has a payload already"));
+        }
+        let mut layer = Layer::default();
+        folders.iter().try_for_each(|folder| layer.add(folder, Entry::Folder { mode: 0o755 }))?;
+        files.into_iter().try_for_each(|(path, content)| layer.add(path, Entry::File(content)))?;
+        self.config["config"]["Cmd"] = json!([format!("--builtin={builtin}")]);
+        self.with(&layer, WHAT)
+    }
+
     pub fn digest(&self) -> String {
         self.manifest().digest
     }

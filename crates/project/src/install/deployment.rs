@@ -114,7 +114,11 @@ impl Deployment {
         template["metadata"]["annotations"] = json!({"opwright.dev/policy-digest": digest_of(policy.as_bytes())});
         let mount = json!({"name": "policy", "mountPath": POLICY_FOLDER, "readOnly": true});
         self.mount(json!({"name": "policy", "configMap": {"name": config_map}}), mount);
-        append(&mut self.container()["args"], format!("--policy={POLICY_FOLDER}/{POLICY_FILE}").into());
+        self.add_flag(&format!("--policy={POLICY_FOLDER}/{POLICY_FILE}"));
+    }
+
+    pub fn add_flag(&mut self, flag: &str) {
+        append(&mut self.container()["args"], flag.into());
     }
 
     pub(super) fn container(&mut self) -> &mut Json {

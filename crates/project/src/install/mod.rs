@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use opwright_engine::METRICS_PATH;
 use opwright_manifest::names::is_label;
 use opwright_manifest::{PodOverrides, PodPaths, Shape};
+use opwright_operator::ClusterOperator;
 use serde_json::json;
 
 pub(crate) use deployment::Deployment;
@@ -29,6 +30,9 @@ pub struct Settings {
     pub namespace: Option<String>,
     /// Files of WorkloadPolicy documents, which the operator enforces and its own pod obeys.
     pub policy_files: Vec<PathBuf>,
+    pub cluster_operator: Option<ClusterOperator>,
+    /// Further flags for `run`.
+    pub flags: Vec<String>,
 }
 
 pub struct Installation {
@@ -60,7 +64,12 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     let policies = opwright_operator::read_policies(&settings.policy_files)?;
     let image = settings.image.clone().unwrap_or_else(|| Reference::local(name));
     let mut deployment = Deployment::of(project, &image);
-    let needs = Needs::of(project);
+    let mut needs = Needs::of(project);
+    if let Some(published) = &settings.cluster_operator {
+        deployment.add_flag(&published.flag());
+        needs.add_cluster_operator();
+    }
+    settings.flags.iter().for_each(|flag| deployment.add_flag(flag));
     let maker = Maker { project: name, namespace: &namespace, account: &deployment.name.clone() };
 
     let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];

@@ -58,10 +58,19 @@ impl Needs {
             let gaps = survey.gaps.iter().map(|gap| format!("may need rights that {EXTRA_ROLE_FILE} must add: {gap}"));
             gaps.for_each(|gap| needs.warn(watch, &gap));
         }
+        let of_roles = project.ansible.iter().map(|watch| &watch.cluster_operator);
+        if project.watches.iter().map(|watch| &watch.cluster_operator).chain(of_roles).any(Option::is_some) {
+            needs.add_cluster_operator();
+        }
         for role in &project.extra_roles {
             needs.essential.extend(Rights::from_rules(items(&role.object["rules"])));
         }
         needs
+    }
+
+    pub(crate) fn add_cluster_operator(&mut self) {
+        self.optional.allow("config.openshift.io", "clusteroperators", &["create", "list", "watch"]);
+        self.optional.allow("config.openshift.io", "clusteroperators/status", &["patch"]);
     }
 
     pub fn all(&self) -> Rights {

@@ -43,6 +43,11 @@ impl<F: Front> Pass<'_, F> {
         self.secrets.extend(&values.secrets);
         let compared = self.compare_unmasked(values, pod_paths).await;
         let mut comparison = compared.map_err(|error| Error::Failed(self.describe(&error)))?;
+        self.mask(&mut comparison);
+        Ok(comparison)
+    }
+
+    pub(crate) fn mask(&self, comparison: &mut Comparison) {
         let mut secrets = self.secrets.clone();
         secrets.forget_parts_of(&self.target.release.to_string());
         comparison.differences.iter().for_each(|difference| secrets.forget_parts_of(&difference.id.name));
@@ -52,7 +57,6 @@ impl<F: Front> Pass<'_, F> {
         for message in comparison.refusals.iter_mut().chain(&mut comparison.notices) {
             *message = self.describe(message);
         }
-        Ok(comparison)
     }
 
     async fn compare_unmasked(&mut self, values: &Values, pod_paths: &PodPaths) -> Result<Comparison, Error> {
@@ -133,7 +137,7 @@ impl<F: Front> Pass<'_, F> {
     }
 
     /// The object as it is and as it would be.
-    async fn rehearse(
+    pub(crate) async fn rehearse(
         &mut self,
         latest: Option<&Revision>,
         planned: &Planned,
@@ -198,7 +202,7 @@ impl<F: Front> Pass<'_, F> {
     }
 
     /// In the given version if the cluster serves it. Null if there is no such object.
-    async fn read_whole(&mut self, id: &ObjectId, api_version: &str) -> Result<Json, Error> {
+    pub(crate) async fn read_whole(&mut self, id: &ObjectId, api_version: &str) -> Result<Json, Error> {
         let exact = self.releases.discovery.catalog().find(api_version, &id.kind).cloned();
         let Some(resource) = exact.or_else(|| self.resource_of(id)) else { return Ok(Json::Null) };
         let live = self.client().get(&resource, &id.into(), Detail::Full).await.map_err(Error::of("read", id))?;
@@ -214,7 +218,7 @@ fn lacks_a_prerequisite(error: &opwright_cluster::Error) -> bool {
 }
 
 impl Comparison {
-    fn add(&mut self, id: &ObjectId, mut before: Json, mut after: Json, pod_paths: &PodPaths) {
+    pub(crate) fn add(&mut self, id: &ObjectId, mut before: Json, mut after: Json, pod_paths: &PodPaths) {
         let is_new = before.is_null();
         [&mut before, &mut after].into_iter().for_each(drop_bookkeeping);
         if before != after {

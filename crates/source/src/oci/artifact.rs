@@ -33,6 +33,11 @@ impl Manifest {
         all.map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
     }
 
+    /// An image's, lowest first.
+    pub fn layers(&self) -> Result<Vec<Layer>, Error> {
+        items(&self.content["layers"]).iter().map(Layer::of).collect()
+    }
+
     /// The first of that media type, or the first of all where none is given.
     pub fn layer(&self, media_type: &str) -> Result<Layer, Error> {
         let found = items(&self.content["layers"])
@@ -42,9 +47,15 @@ impl Manifest {
             "" => Fault::Content.because("the artifact has no layers"),
             _ => Fault::Content.because(format_args!("the artifact has no layer of the type {media_type}")),
         })?;
-        let digest = Some(text(&found["digest"])).filter(|digest| is_digest(digest));
+        Layer::of(found)
+    }
+}
+
+impl Layer {
+    fn of(descriptor: &Json) -> Result<Self, Error> {
+        let digest = Some(text(&descriptor["digest"])).filter(|digest| is_digest(digest));
         let digest = digest.ok_or_else(|| Fault::Content.because("the layer has no SHA-256 digest"))?.to_owned();
-        Ok(Layer { digest, size: found["size"].as_u64().unwrap_or(0) })
+        Ok(Self { digest, size: descriptor["size"].as_u64().unwrap_or(0) })
     }
 }
 

@@ -1,0 +1,113 @@
+//! Shows a platform without changing it: how far it has got, and what another payload would do to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opwright_cluster::{Client, Detail, Name, Scope, Waker};
+use opwright_manifest::text;
+use opwright_operator::preview::Comparer;
+use opwright_release::preview::Comparison;
+use opwright_release::{Memo, ObjectSet, Releases, Removal};
+use serde_json::Value as Json;
+
+use crate::error::Error;
+use crate::pass::asked_capabilities;
+use crate::payload::{Archive, Payload};
+use crate::plan::{Action, Places, Plan, Terms, shape_of};
+use crate::preconditions::{Cause, objections};
+use crate::record::{Chain, Record};
+use crate::retire::{HAS_INSTANCES, reason_to_stay, stays};
+use crate::store::read_record;
+use crate::subject::Subject;
+use crate::{GROUP, KIND, NAME, VERSION_NAME};
+
+async fn record_of(client: &Client, subject: &Subject) -> Result<Record, Error> {
+    let Some(home) = &subject.home else { return Ok(Record::default()) };
+    Ok(read_record(client, home).await?.map(|(record, _)| record).unwrap_or_default())
+}
+
+/// Each level's components in order, as of the operator's latest pass.
+pub async fn progress(client: &Client, cluster_version: &Json) -> Result<Vec<Chain>, Error> {
+    Ok(record_of(client, &Subject::of(cluster_version)).await?.progress)
+}
+
+/// What going to this payload would add, change and remove. Every write is a dry run.
+pub async fn compare(comparer: &Comparer, archive: Archive, image: Option<&str>) -> Result<Comparison, Error> {
+    let (client, discovery) = (&comparer.client, &comparer.discovery);
+    let live = match discovery.catalog().preferred(GROUP, KIND) {
+        Some(resource) => client.get(resource, &Name::new("", VERSION_NAME), Detail::Full).await,
+        None => Ok(None),
+    };
+    let subject = Subject::of(&live.map_err(Error::of("read the ClusterVersion"))?.unwrap_or_default());
+    let spec = subject.spec.as_ref().map_err(|cause| Error::Input(cause.clone()))?;
+    let mut record = record_of(client, &subject).await?;
+
+    let assumed = record.history.latest().map_or("localhost/release", |latest| &latest.image);
+    let (named, filter) = (image.unwrap_or(assumed).to_owned(), record.filter.clone());
+    let loaded = tokio::task::spawn_blocking(move || Payload::load(Arc::new(archive), &named, &filter)).await;
+    let payload = Arc::new(loaded.unwrap_or_else(|error| Err(error.to_string())).map_err(Error::Input)?);
+    let places =
+        Places::new(&payload, &discovery.catalog(), subject.home.as_deref().unwrap_or(client.default_namespace()));
+    let shape = shape_of(comparer.governing(&places.namespaces_with_pods(&payload)).await.map_err(Error::Input)?);
+    let capabilities = record.capabilities_for(&payload, &places, &asked_capabilities(spec, &payload));
+    let set = ObjectSet::new(NAME, Duration::ZERO);
+    let plan = Plan::new(Terms { payload, capabilities, places, shape }, &set).map_err(Error::Input)?;
+    record.aim_at(&plan);
+
+    let mut comparison = Comparison { notices: plan.notices.clone(), ..Comparison::default() };
+    comparison.notices.extend(warnings(&subject, &record, plan.payload(), image.is_none()));
+    let settings = opwright_release::Settings { scope: Scope::Namespace, operators: vec![NAME.into()], max_history: 0 };
+    let releases = Releases::new(client.clone(), discovery.clone(), settings);
+    let (mut memo, waker): (Memo, Waker) = (Memo::default(), Arc::new(|| {}));
+    let mut objects = set.pass(&releases, &mut memo, &waker);
+    for (object, member) in
+        plan.objects.iter().zip(&record.shipped).filter(|(_, member)| !spec.is_unmanaged(member.id()))
+    {
+        match plan.wanted(object) {
+            Ok(wanted) => objects.rehearse(member, wanted, &mut comparison).await,
+            Err(refusal) => comparison.refusals.push(refusal),
+        }
+    }
+    let is_upgrade = record.history.last_completed().is_some();
+    let tombstones = plan
+        .steps
+        .iter()
+        .filter_map(|step| if let Action::Delete(member) = &step.action { Some(&**member) } else { None });
+    let tombstones: Vec<_> = tombstones.filter(|member| is_upgrade && !spec.is_unmanaged(member.id())).collect();
+    let dropped = record
+        .retired
+        .iter()
+        .map(|retired| &retired.member)
+        .filter(|member| tombstones.iter().all(|it| it.id() != member.id()));
+    let mut leaving: Vec<_> =
+        tombstones.iter().map(|member| (*member, true)).chain(dropped.map(|member| (member, false))).collect();
+    leaving.sort_by_key(|(member, _)| member.id().is_crd());
+    for (member, is_tombstone) in
+        leaving.into_iter().filter(|(_, is_tombstone)| *is_tombstone || plan.payload().skipped.is_empty())
+    {
+        let reason = match reason_to_stay(member, spec).filter(|_| !is_tombstone) {
+            None => (objects.rehearse_removal(member, is_tombstone, &mut comparison).await? == Removal::InUse)
+                .then_some(HAS_INSTANCES),
+            reason => reason,
+        };
+        comparison.notices.extend(reason.map(|reason| stays(member.id(), reason)));
+    }
+    objects.mask(&mut comparison);
+    Ok(comparison)
+}
+
+fn warnings(subject: &Subject, record: &Record, payload: &Payload, is_image_assumed: bool) -> Vec<String> {
+    let upgradeable = subject.condition("Upgradeable");
+    let obstacle = (upgradeable["status"] == "False")
+        .then(|| Cause::new(text(&upgradeable["reason"]), text(&upgradeable["message"])));
+    let objections = objections(&record.history, &payload.metadata.semver, obstacle.as_slice());
+    let mut warnings: Vec<_> = objections
+        .iter()
+        .map(|objection| format!("as an update it would be refused unless forced: {objection}"))
+        .collect();
+    let is_other = record.history.latest().is_none_or(|latest| latest.version != payload.version());
+    if is_image_assumed && is_other && payload.manifests.iter().any(|manifest| manifest.body.contains(&payload.image)) {
+        warnings.push(format!("its image is taken to be {}; name another with --release-image", payload.image));
+    }
+    warnings
+}
