@@ -205,7 +205,7 @@ impl Session {
         let mut wanted = live.clone();
         self.shape(&mut wanted, Some(live), Memory::Noted).await?;
         if wanted != *live {
-            let mut patch = shaping::difference(live, &wanted);
+            let mut patch = opwright_manifest::difference(live, &wanted);
             patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
             let written = self.client().merge(&resource.path(&Name::of(live)), &patch, Detail::Full).await?;
             self.saw(resource, &written, Usage::Written).await;

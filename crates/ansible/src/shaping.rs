@@ -147,18 +147,9 @@ fn put(target: &mut Json, path: &[String], value: Json) {
     }
 }
 
-/// The JSON merge patch that makes `after` of `before`.
-pub fn difference(before: &Json, after: &Json) -> Json {
-    if !before.is_object() || !after.is_object() {
-        return after.clone();
-    }
-    let changed = keys_of(before, after).filter(|key| before[key] != after[key]);
-    changed.map(|key| (key.clone(), difference(&before[key], &after[key]))).collect::<Map<_, _>>().into()
-}
-
 #[cfg(test)]
 mod tests {
-    use opwright_manifest::{PatchType, PodOverrides};
+    use opwright_manifest::{PatchType, PodOverrides, difference};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use serde_json::json;

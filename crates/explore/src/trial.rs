@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 use opwright_chart::{
     Capabilities, Chart, Error, ErrorClass, HelmVersion, Lookup, Reads, Release, Rendered, Request, Tape, ValuePath,
 };
-use opwright_manifest::{POD_OVERRIDES_FIELD, look_up_among, objects_of};
+use opwright_manifest::{POD_OVERRIDES_FIELD, look_up_among, objects_of, overlay};
 
-use crate::{Json, Map, StatusFault, apis, schema, values};
+use crate::{Json, Map, StatusFault, apis, schema};
 
 const SETTINGS: &str = "settings";
 pub const RELEASE_NAME: &str = "sample";
@@ -172,9 +172,9 @@ impl Subject<'_> {
             given.remove(POD_OVERRIDES_FIELD);
         }
         given.retain(|key, _| !self.extras.patch_fields.contains(key));
-        values::merge(&mut given, self.overrides);
+        overlay(&mut given, self.overrides.clone());
         if let Some(tried) = spec.get(SETTINGS).filter(|_| self.extras.has_settings) {
-            values::merge(&mut given, &Map::from_iter([(SETTINGS.to_owned(), tried.clone())]));
+            overlay(&mut given, Map::from_iter([(SETTINGS.to_owned(), tried.clone())]));
         }
         given
     }

@@ -41,16 +41,6 @@ pub(crate) fn set(target: &mut Json, merged: &Json, path: &[Step], value: &Json)
     }
 }
 
-/// Lays `over` on `base`: maps merge, and anything else replaces.
-pub(crate) fn merge(base: &mut Map, over: &Map) {
-    for (key, value) in over {
-        match (base.get_mut(key), value) {
-            (Some(Json::Object(base)), Json::Object(over)) => merge(base, over),
-            _ => drop(base.insert(key.clone(), value.clone())),
-        }
-    }
-}
-
 /// The paths under `path` of the scalars and the empty maps in `value`. A list counts as one value.
 pub fn leaves(value: &Json, path: &ValuePath) -> Vec<ValuePath> {
     match value.as_object().filter(|map| !map.is_empty()) {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource};
 use opwright_engine::{Controller, Event, Queue, Reconciler, Severity, patiently};
-use opwright_manifest::{Fingerprint, ObjectId};
+use opwright_manifest::{Fingerprint, ObjectId, difference};
 use opwright_operator::{CLUSTER_OPERATOR_ANNOTATION, Host, RunError};
 use serde_json::{Value as Json, json};
 use tokio::task::JoinSet;
 
-use crate::status::{Status, difference};
+use crate::status::Status;
 use crate::subject::{FINALIZER, Subject, Subjects};
 
 const ATTEMPTS: usize = 4;
@@ -106,9 +106,9 @@ impl Kind {
     pub async fn write_status(&self, name: &Name, uid: &str, status: &Status, last: &mut Written) -> Result<(), Error> {
         let Some(now) = self.subject(name).filter(|now| now.uid == uid) else { return Ok(()) };
         let wanted = status.to_json();
-        let Some(patch) = difference(&now.status().to_json(), &wanted) else { return Ok(()) };
+        let patch = difference(&now.status().to_json(), &wanted);
         let written = |shown: &Subject| Written(Fingerprint::of(&(uid, &wanted, shown.status_text())));
-        if *last == written(&now) {
+        if patch == json!({}) || *last == written(&now) {
             return Ok(());
         }
         let path = format!("{}/status", self.resource.path(name));

@@ -75,29 +75,3 @@ impl Status {
         fields.into()
     }
 }
-
-/// The JSON merge patch from one value to another, if they differ.
-pub(crate) fn difference(from: &Json, to: &Json) -> Option<Json> {
-    let (Some(from), Some(to)) = (from.as_object(), to.as_object()) else { return (from != to).then(|| to.clone()) };
-    let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Json::Null));
-    let changed = to
-        .iter()
-        .filter_map(|(key, value)| Some((key.clone(), difference(from.get(key).unwrap_or(&Json::Null), value)?)));
-    Some(removed.chain(changed).collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Json::Object)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_patch_holds_what_changed_and_removes_what_went() {
-        let from = json!({"same": 1, "gone": 1, "list": [1], "map": {"same": 1, "gone": 1}});
-        let to = json!({"same": 1, "new": 1, "list": [1, 2], "map": {"same": 1}});
-        assert_eq!(
-            difference(&from, &to),
-            Some(json!({"gone": null, "new": 1, "list": [1, 2], "map": {"gone": null}}))
-        );
-        assert_eq!(difference(&to, &to), None);
-    }
-}

@@ -25,7 +25,7 @@ pub use kinds::{BuiltInKind, built_in_kinds, plural_of};
 pub use lookup::{Wanted, list_of, look_up_among};
 pub use matcher::Matcher;
 pub use normalize::{drop_field, drop_nulls, is_built_in, normalize, objects_of};
-pub use patch::PatchType;
+pub use patch::{PatchType, difference, overlay};
 pub use secrets::{MASK, Secrets, blank_secret};
 pub use selector::{Selector, SelectorError};
 pub use shape::{

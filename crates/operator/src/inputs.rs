@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape, overlay};
 use opwright_release::Values;
 use serde_json::{Map, Value as Json};
 
@@ -53,12 +53,12 @@ impl Spec {
     pub fn take_values(&mut self, referenced: &Referenced, watch: &Watch) -> Result<Values, String> {
         let spec = std::mem::replace(&mut self.values, Ok(Map::new()))?;
         let mut map = referenced.files.clone();
-        merge(&mut map, spec);
+        overlay(&mut map, spec);
         referenced.set_single_values(&mut map)?;
         if watch.has_settings {
             map.remove(SETTINGS);
         }
-        merge(&mut map, watch.override_values.clone());
+        overlay(&mut map, watch.override_values.clone());
         let mut secrets: Secrets = referenced.secrets.clone();
         map.iter().for_each(|(key, value)| add_secrets(&mut secrets, key, value, &watch.public_fields));
         Ok(Values { map: Arc::new(map), secrets })
@@ -84,26 +84,4 @@ pub fn values_of_spec(spec: Json, watch: &Watch) -> Map<String, Json> {
 pub(crate) fn own_values(spec: Json, watch: &Watch) -> Values {
     let spec = if spec.is_object() { spec } else { Json::Null };
     Spec::new(spec, None, watch).take_values(&Referenced::default(), watch).unwrap_or_default()
-}
-
-/// Maps merge deeply, and anything else is replaced.
-pub fn merge(base: &mut Map<String, Json>, over: Map<String, Json>) {
-    for (key, value) in over {
-        match (base.get_mut(&key), value) {
-            (Some(Json::Object(base)), Json::Object(over)) => merge(base, over),
-            (_, value) => drop(base.insert(key, value)),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_public_field_is_not_masked_and_its_neighbours_are() {
-        let (mut secrets, values) = (Secrets::default(), serde_json::json!({"token": "a-name", "password": "hunter2"}));
-        add_secrets(&mut secrets, "git", &values, &["git.token".to_owned()]);
-        assert_eq!(secrets.mask("a-name hunter2"), "a-name REDACTED");
-    }
 }

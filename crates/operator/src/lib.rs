@@ -21,7 +21,7 @@ pub mod watches;
 
 pub use cluster_operator::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Publishers};
 pub use host::{FrontEnd, Host, Starting};
-pub use inputs::{merge, values_of_spec};
+pub use inputs::values_of_spec;
 pub use policy::{Governing, Policies, PolicyError, read_policies};
 pub use run::{RunError, assign, run, runtime};
 pub use served::Served;

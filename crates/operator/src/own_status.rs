@@ -1,7 +1,7 @@
 //! What a chart's status template adds to a resource's status.
 
 use opwright_engine::Condition;
-use opwright_manifest::{items, text};
+use opwright_manifest::{difference, items, text};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
@@ -29,8 +29,8 @@ impl OwnStatus {
     }
 
     /// The merge patch that turns the fields that are `shown`, as [`fields_of`] gave them, into these.
-    pub fn changes_from(&self, shown: &str) -> Map<String, Json> {
-        changes(&serde_json::from_str(shown).unwrap_or_default(), &self.fields)
+    pub fn changes_from(&self, shown: &str) -> Json {
+        difference(&serde_json::from_str(shown).unwrap_or_default(), &self.fields.clone().into())
     }
 }
 
@@ -66,15 +66,4 @@ fn without_nulls(value: &mut Json) {
         fields.retain(|_, field| !field.is_null());
         fields.values_mut().for_each(without_nulls);
     }
-}
-
-fn changes(shown: &Map<String, Json>, wanted: &Map<String, Json>) -> Map<String, Json> {
-    let removed = shown.keys().filter(|key| !wanted.contains_key(*key)).map(|key| (key.clone(), Json::Null));
-    let changed = wanted.iter().filter(|(key, value)| shown.get(*key) != Some(value)).map(|(key, value)| {
-        match (shown.get(key), value) {
-            (Some(Json::Object(shown)), Json::Object(wanted)) => (key.clone(), changes(shown, wanted).into()),
-            _ => (key.clone(), value.clone()),
-        }
-    });
-    removed.chain(changed).collect()
 }

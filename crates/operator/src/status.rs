@@ -71,7 +71,7 @@ impl HelmKind {
         }
 
         let mut conditions = now.conditions.clone();
-        let mut status = Json::from(own.map(|own| own.changes_from(&now.own_status)).unwrap_or_default());
+        let mut status = own.map_or_else(|| json!({}), |own| own.changes_from(&now.own_status));
         conditions.set(Condition::new("Initialized", true, "", "", generation));
         match report.deployed {
             Some(deployed) => {

@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use opwright_chart::SetKind;
 use opwright_cluster::{Client, Detail, Name, Resource, Subscription, Waker};
-use opwright_manifest::Secrets;
+use opwright_manifest::{Secrets, overlay};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use crate::Host;
 use crate::annotations::VALUES_FROM;
-use crate::inputs::merge;
 
 const MOST_REFERENCES: usize = 32;
 
@@ -114,7 +113,7 @@ impl Referenced {
                 let file = opwright_yaml::decode(&bytes).and_then(|text| opwright_yaml::to_json(&text));
                 let file = file.map_err(|error| format!("its key {key}, {error}"))?;
                 match &file {
-                    Json::Object(values) => merge(&mut self.files, values.clone()),
+                    Json::Object(values) => overlay(&mut self.files, values.clone()),
                     Json::Null => {}
                     _ => return Err(format!("its key {key} is not a map of values; for one value, give a targetPath")),
                 }

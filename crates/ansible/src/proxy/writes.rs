@@ -139,7 +139,7 @@ impl Write<'_> {
             if shaped == patched {
                 return self.send(request).await;
             }
-            let mut difference = shaping::difference(&live, &shaped);
+            let mut difference = opwright_manifest::difference(&live, &shaped);
             let version = &live["metadata"]["resourceVersion"];
             let is_stale = patched["metadata"].get("resourceVersion").is_some_and(|given| given != version);
             if !is_stale {
@@ -170,7 +170,8 @@ impl Write<'_> {
         if created["kind"] == *self.resource.kind {
             let mut marked = created.clone();
             marks::add(&mut marked, &ObjectId::of(&created), &self.session.owner);
-            let (path, patch) = (self.resource.path(&Name::of(&created)), shaping::difference(&created, &marked));
+            let (path, patch) =
+                (self.resource.path(&Name::of(&created)), opwright_manifest::difference(&created, &marked));
             let marked = self.session.client().merge(&path, &patch, Detail::Full).await?;
             self.session.saw(self.resource, &marked, Usage::Written).await;
         }

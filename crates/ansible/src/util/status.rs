@@ -7,7 +7,6 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{locate, without_nulls};
 use crate::session::{Session, refusal};
-use crate::shaping::difference;
 
 const ATTEMPTS: usize = 8;
 
@@ -52,7 +51,8 @@ pub async fn set(session: &Session, request: Request) -> Result<Json, Error> {
             return Ok(json!({"changed": false, "result": live}));
         }
         let version = &live["metadata"]["resourceVersion"];
-        let patch = json!({"metadata": {"resourceVersion": version}, "status": difference(&old, &new)});
+        let patch =
+            json!({"metadata": {"resourceVersion": version}, "status": opwright_manifest::difference(&old, &new)});
         match session.client().merge(&(resource.path(&name) + "/status"), &patch, Detail::Full).await {
             Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
             written => {

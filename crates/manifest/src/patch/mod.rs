@@ -1,9 +1,12 @@
 //! The three kinds of patch that `kubectl patch` knows, applied with no cluster.
 
+mod maps;
 mod strategic;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+
+pub use maps::{difference, overlay};
 
 const MOST_OPERATIONS: usize = 1000;
 const MOST_VALUES: usize = 200_000;

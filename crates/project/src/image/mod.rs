@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use opwright_manifest::{items, text};
+pub(crate) use opwright_source::digest_of;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use layer::{Entry, Layer};
 pub use opwright_source::oci::{BadReference, Reference};
@@ -27,10 +27,6 @@ const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.oci.image.config.v1+json";
 /// Images are held in memory.
 const MAX_IMAGE_BYTES: u64 = 2 << 30;
-
-pub(crate) fn digest_of(content: &[u8]) -> String {
-    Sha256::digest(content).iter().fold("sha256:".to_owned(), |text, byte| text + &format!("{byte:02x}"))
-}
 
 #[derive(Clone)]
 struct Blob {
