@@ -99,8 +99,8 @@ impl Publishers {
     }
 
     pub(crate) fn start(&self, client: &Client, stop: &Stop, tasks: &mut JoinSet<()>) {
-        for publisher in lock(&self.all).values().cloned() {
-            let (client, stop) = (client.as_manager(MANAGER), stop.clone());
+        for publisher in lock(&self.all).values() {
+            let (publisher, client, stop) = (publisher.clone(), client.as_manager(MANAGER), stop.clone());
             tasks.spawn(async move {
                 tokio::select! { () = stop.asked() => {}, () = publisher.run(client) => {} }
             });
