@@ -262,18 +262,24 @@ fn policy_shapes_the_payloads_pods_or_refuses_the_release() {
         );
         platform.operator("1.0.0").args(&["--policy=policy.yaml"]).start()
     };
-    platform.write("1.0.0", &[("10_a_1", &marker("first", "")), ("20_b_1", &deployment("web", ""))]);
+    platform
+        .write("1.0.0", &[("10_a_1", &marker("first", "")), ("20_b_1", &(deployment("web", "") + &job("once", "")))]);
     let operator = policy("require: {limits: [memory]}");
     platform.wait("ReleaseAccepted", "False", &["container main of Deployment", "memory"]);
     assert_eq!(version_in(&platform, "first"), Json::Null);
     drop(operator);
 
     let web = platform.case.object("Deployment", "web");
-    for limit in ["1Gi", "2Gi"] {
+    let runs = ["1Gi", "2Gi"].map(|limit| {
         let _operator = policy(&format!("set: {{resources: {{limits: {{memory: {limit}}}}}}}"));
         web.wait_for("/spec/template/spec/containers/0/resources/limits/memory", limit);
         platform.wait_completed("1.0.0");
-    }
+        if limit == "2Gi" {
+            platform.wait("Notice", "True", &["/once is left as it is"]);
+        }
+        platform.case.object("Job", "once").uid()
+    });
+    assert_eq!(runs[0], runs[1], "a change of policy ran the Job again");
     assert_eq!(platform.history(), ["1.0.0 Completed"]);
 }
 

@@ -100,7 +100,8 @@ impl Terms {
     fn unshaped(&self, manifest: &Manifest) -> Wanted {
         let mut object: Json = serde_json::from_str(&manifest.body).unwrap_or_default();
         object["metadata"]["namespace"] = self.places.of(&manifest.id).namespace.into();
-        Wanted { object, is_create_only: manifest.is_create_only() }
+        let own_spec = if has_pods(&manifest.id) { Fingerprint::of(&object["spec"]) } else { Fingerprint::default() };
+        Wanted { object, own_spec, is_create_only: manifest.is_create_only() }
     }
 
     /// With what its author should be told.

@@ -36,6 +36,8 @@ pub struct ObjectSet {
 pub struct Wanted {
     pub object: Json,
     pub is_create_only: bool,
+    /// Of its spec before it was shaped: a change of policy alone runs no Job again.
+    pub own_spec: Fingerprint,
 }
 
 /// What must be stored of one object, before it is first applied and whenever a pass has changed it.
@@ -136,7 +138,7 @@ impl ObjectSet {
         SetPass { set: self, pass }
     }
 
-    fn plan(&self, Wanted { object, is_create_only }: Wanted) -> Result<Planned, Error> {
+    fn plan(&self, Wanted { object, is_create_only, own_spec }: Wanted) -> Result<Planned, Error> {
         let mut planned = Planned::new(object, &self.target.release, 0, &Catalog::default())?;
         let metadata = &mut planned.json["metadata"];
         if planned.entry.id.namespace.is_empty() {
@@ -147,6 +149,7 @@ impl ObjectSet {
             annotations.retain(|key, _| key != RELEASE_NAME && key != RELEASE_NAMESPACE);
         }
         self.target.owner.mark(&mut planned.json, &planned.entry.id);
+        planned.fixed_spec = planned.fixed_spec.and(Some(own_spec));
         planned.entry.write = if is_create_only { Write::Once } else { Write::Fields };
         planned.entry.body = Fingerprint::of(&(&planned.json, is_create_only));
         Ok(planned)
