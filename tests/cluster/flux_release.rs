@@ -128,6 +128,7 @@ fn another_name_namespace_or_chart_makes_another_release() {
     assert!(moved.exists() && !case.object("ConfigMap", "web-settings").exists());
     let listed = case.helm_json(&["list"]);
     assert_eq!(json!([listed[0]["namespace"], listed[1]]), json!([target, null]), "the record stays at home");
+    assert_mentions(&case.opwright(&["status", "helmrelease/web"]).success(), &[&format!("{target}-web-settings")]);
 
     let uid = moved.uid();
     site.publish("other", "1.0.0", &[SETTINGS], &[]);

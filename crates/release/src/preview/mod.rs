@@ -12,11 +12,11 @@ pub(crate) use compare::drop_bookkeeping;
 pub use compare::{Comparison, Difference};
 pub use offline::{Draft, Sketch};
 
-use crate::Error;
 use crate::plan::Plan;
 use crate::record::Body;
 use crate::revision::Stored;
 use crate::state::State;
+use crate::{Error, OWNER_LABEL};
 
 /// An object of a release, without the marks of ownership.
 pub struct Part {
@@ -35,16 +35,19 @@ pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Resul
     // A cluster-scoped owner has no namespace, so its records are looked for in all.
     let Name { namespace, name } = Name::of(owner);
     let secrets = std::sync::Arc::new(Resource::built_in("v1", "Secret", true));
-    let is_label = opwright_manifest::names::is_label_value(&name);
-    let query = Query {
-        resource: secrets.clone(),
-        namespace,
-        labels: format!("owner=helm,name={name}"),
-        detail: Detail::Metadata,
+    let uid = &owner["metadata"]["uid"];
+    // A HelmRelease says where its records are. They may have any name, and only a label tells whose they are.
+    let (namespace, mark) = match owner["status"]["storageNamespace"].as_str() {
+        Some(storage) => (storage.to_owned(), format!("{OWNER_LABEL}={}", text(uid))),
+        None if opwright_manifest::names::is_label_value(&name) => (namespace, format!("name={name}")),
+        None => return Ok(None),
     };
-    let records = if is_label { client.list(&query).await? } else { Vec::new() };
+    let query =
+        Query { resource: secrets.clone(), namespace, labels: format!("owner=helm,{mark}"), detail: Detail::Metadata };
+    let records = client.list(&query).await?;
     let is_owned = |record: &&Json| {
-        items(&record["metadata"]["ownerReferences"]).iter().any(|by| by["uid"] == owner["metadata"]["uid"])
+        record["metadata"]["labels"][OWNER_LABEL] == *uid
+            || items(&record["metadata"]["ownerReferences"]).iter().any(|by| by["uid"] == *uid)
     };
     let Some(latest) = records.iter().filter(is_owned).max_by_key(|record| Stored::of(record).number) else {
         return Ok(None);
