@@ -142,8 +142,8 @@ pub fn says(object: &Json, kind: &str, status: &str, parts: &[&str]) -> bool {
 fn install_crds() {
     let api = control_plane().api();
     for crd in [
-        include_str!("../../../config/crd/cluster-version/clusteroperators.yaml"),
-        include_str!("../../../config/crd/cluster-version/clusterversions.yaml"),
+        include_str!("../../../operators/cluster-version/config/crd/bases/clusteroperators.yaml"),
+        include_str!("../../../operators/cluster-version/config/crd/bases/clusterversions.yaml"),
     ] {
         api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &opwright_yaml::to_json(crd).unwrap())
             .unwrap();
