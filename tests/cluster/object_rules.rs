@@ -53,6 +53,20 @@ fn a_generated_key_outlasts_upgrades_deletion_and_yields_to_whoever_changes_it()
 }
 
 #[test]
+fn a_secret_is_made_anew_at_the_age_that_it_asks_for() {
+    let case = Case::new(&[
+        "{apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {opwright.dev/renew-after-seconds: '3'}}}",
+    ]);
+    let _operator = case.start();
+    let (app, token) = (case.create("web", json!({})), case.object("Secret", "token"));
+
+    let first = token.wait_exists();
+    token.wait_replaced(&first["metadata"]["uid"]);
+
+    app.wait_history(&["1 deployed"]);
+}
+
+#[test]
 fn an_object_that_is_written_once_is_left_alone_until_it_is_missing() {
     let case = Case::new(&[SETTINGS]);
     case.watch_with("objects: [{match: {template: '0.*'}, write: once}]");

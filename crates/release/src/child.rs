@@ -13,6 +13,7 @@ use crate::releases::Wakers;
 pub(crate) const HOOK_RUN: &str = "opwright.dev/hook-run";
 /// A hook's release, as `namespace/name`. Helm's own annotations would let a release adopt it as an ordinary object.
 pub(crate) const HOOK_OF: &str = "opwright.dev/hook-of";
+const RENEW_AFTER: &str = "opwright.dev/renew-after-seconds";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Child {
@@ -34,6 +35,8 @@ pub(crate) struct Child {
     pub replicas: Option<i64>,
     pub scaled_by: Option<Box<str>>,
     pub health: Health,
+    /// The Unix time at which it asks to be made anew.
+    pub renew_at: Option<i64>,
     pub is_running_job: bool,
     /// Its spec is no longer the one that it was created with.
     pub has_changed: bool,
@@ -81,6 +84,7 @@ impl Child {
             scaled_by: managed::scaled_by(object).map(Into::into),
             health: health(object),
             has_changed: metadata["generation"].as_i64().is_some_and(|generation| generation > 1),
+            renew_at: renewal_time(metadata),
             is_running_job: object["kind"] == "Job"
                 && object["spec"]["suspend"] != true
                 && matches!(outcome(object), Outcome::Pending | Outcome::Running),
@@ -127,6 +131,12 @@ pub(crate) enum Claim {
     Ours,
     Theirs,
     Unmarked,
+}
+
+fn renewal_time(metadata: &Json) -> Option<i64> {
+    let seconds: std::num::NonZeroU32 = metadata["annotations"][RENEW_AFTER].as_str()?.parse().ok()?;
+    let created: jiff::Timestamp = text(&metadata["creationTimestamp"]).parse().ok()?;
+    Some(created.as_second() + i64::from(seconds.get()))
 }
 
 fn outcome(hook: &Json) -> Outcome {

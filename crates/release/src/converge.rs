@@ -63,7 +63,7 @@ impl<F: Front> Pass<'_, F> {
         if is_repair && !self.has_drifted(revision, entry, live.as_deref()).await {
             self.memo.troubles.remove(&id);
             self.memo.examined.remove(&id);
-            return Ok(());
+            return self.renew_if_due(&id, live.as_deref()).await;
         }
         let verdict = match drift.filter(|_| is_repair) {
             Some(_) => Box::pin(self.examine(revision, index, live.as_deref())).await?,

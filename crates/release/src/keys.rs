@@ -1,10 +1,14 @@
 //! Secrets and ConfigMaps whose keys are not all simply enforced.
 
+use std::time::Duration;
+
 use opwright_chart::Tape;
 use opwright_cluster::{Detail, Resource};
 use opwright_manifest::{ObjectId, managed};
 use serde_json::{Value as Json, json};
 
+use crate::child::Child;
+use crate::hooks::now;
 use crate::observe::detail_for;
 use crate::plan::GENERATE_ONCE;
 use crate::revision::Revision;
@@ -57,6 +61,19 @@ impl<F: Front> Pass<'_, F> {
         }
         patch["metadata"] = json!({"uid": live["metadata"]["uid"]});
         self.client().merge(&resource.path(&id.into()), &patch, detail_for(id)).await.map_err(Error::of("apply", id))
+    }
+
+    /// Deletes a Secret that has reached its age. Its repair makes the new one.
+    pub(crate) async fn renew_if_due(&mut self, id: &ObjectId, live: Option<&Child>) -> Result<(), Error> {
+        let Some((live, due)) = live.and_then(|live| Some((live, live.renew_at?))) else { return Ok(()) };
+        if !id.is("", "Secret") || live.is_deleting || !live.is_labelled_for(&self.target.owner) {
+            return Ok(());
+        }
+        match u64::try_from(due - now()) {
+            Ok(left @ 1..) => self.again_in(Duration::from_secs(left)),
+            _ => Box::pin(self.delete(id, live)).await?,
+        }
+        Ok(())
     }
 
     /// The random values and times that the next revision takes over although its inputs are new.

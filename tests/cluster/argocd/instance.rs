@@ -22,13 +22,14 @@ fn grafana_comes_and_goes_and_no_credential_changes() {
     let first = operator(&case).start();
     let spec = json!({
         "grafana": {"enabled": true, "ingress": {"enabled": true}},
-        "dex": {"openShiftOAuth": true},
+        "dex": {"openShiftOAuth": true, "enableSATokenRenewal": true},
         "server": {"route": {"enabled": true}, "service": {"type": ""}},
         "rbac": {"defaultPolicy": ""},
     });
     let argocd = create(&case, "v1alpha1", spec);
     let secret = |name| case.object("Secret", name);
     secret("argocd-secret").wait("to have Dex's token", |secret| secret["data"]["oidc.dex.clientSecret"].is_string());
+    assert_eq!(secret("cd-dex-server-token").at("/metadata/annotations/opwright.dev~1renew-after-seconds"), "3600");
     wait_available(&argocd);
     argocd.wait_condition("Notice", true, &["no Prometheus", "not OpenShift", "no Route", "AppProject"]);
     let grafana = ["Deployment", "Service", "Ingress"].map(|kind| case.object(kind, "cd-grafana"));

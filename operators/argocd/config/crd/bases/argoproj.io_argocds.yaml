@@ -258,7 +258,7 @@ spec:
                         env: *env
                         volumes: *volumes
                         volumeMounts: *volumeMounts
-                        enableSATokenRenewal: {type: boolean, description: &unsupported Not supported; the status says so.}
+                        enableSATokenRenewal: {type: boolean, description: 'With openShiftOAuth, replaces and revokes the token of Dex every hour.'}
                     keycloak: {<<: *object, description: &keycloak Refused; Keycloak is no longer supported.}
                     image: {type: string, description: *keycloak}
                     version: {type: string, description: *keycloak}
@@ -281,7 +281,7 @@ spec:
                       enabled: {type: boolean, description: True by default.}
                       apiKey: {type: boolean, description: Whether it may have tokens; true by default.}
                       login: {type: boolean, description: Whether it may log in with a password.}
-                      tokenLifetime: {type: string, description: *unsupported}
+                      tokenLifetime: {type: string, description: &unsupported Not supported; the status says so.}
                       autoRenewToken: {type: boolean, description: *unsupported}
                 usersAnonymousEnabled: {type: boolean, description: Gives visitors the default role.}
                 rbac:

@@ -23,9 +23,6 @@ spec.{{ $field }} is not supported, and has no effect
 {{- if $spec.localUsers }}
 spec.localUsers is not supported in full: the accounts are made, but no token is issued or renewed
 {{- end }}
-{{- if $dex.enableSATokenRenewal }}
-spec.sso.dex.enableSATokenRenewal is not supported: Dex gets a token that does not expire
-{{- end }}
 
 {{- range $field, $set := dict
   "configManagementPlugins" $spec.configManagementPlugins

@@ -8,12 +8,13 @@ spec:
     "root" $ "name" $name "user" 1001 "options" $dex "pod" (include "argocd.dex.pod" $)
     "image" (include "argocd.image" (list $ "dex" $dex.image $dex.version))) | nindent 2 }}
 {{- if $dex.openShiftOAuth }}
+{{- $annotations := dict "kubernetes.io/service-account.name" (include "argocd.name" (list $ "argocd-dex-server")) }}
+{{- if $dex.enableSATokenRenewal }}{{ $_ := set $annotations "opwright.dev/renew-after-seconds" "3600" }}{{ end }}
 ---
 # Kubernetes fills in the token, which is Dex's client secret at OpenShift's OAuth server.
 apiVersion: v1
 kind: Secret
-{{ include "argocd.metadata" (dict "root" $ "suffix" "dex-server-token"
-  "annotations" (dict "kubernetes.io/service-account.name" (include "argocd.name" (list $ "argocd-dex-server")))) }}
+{{ include "argocd.metadata" (dict "root" $ "suffix" "dex-server-token" "annotations" $annotations) }}
 type: kubernetes.io/service-account-token
 {{- end }}
 {{- end }}
