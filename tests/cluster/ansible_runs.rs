@@ -63,8 +63,9 @@ fn the_proxy_serves_a_run_under_way_and_nobody_else() {
     assert_eq!(ask(&address, "/version", "").0, 401);
     assert_eq!(ask(&address, "/version", "Authorization: Bearer 0\r\n").0, 401);
 
+    // Without a version, the API server gives up on the watch unless its cache catches up within 3 s.
+    let (code, watch) = ask(&address, &within("configmaps?watch=true&resourceVersion=0"), &credential);
     // kubectl sends this kind as Protobuf.
-    let (code, watch) = ask(&address, &within("configmaps?watch=true"), &credential);
     let mut kubectl = Command::new(locate(Program::Kubectl).unwrap());
     kubectl.args(["create", "configmap", "made"]).env_clear().env("HOME", case.folder()).env("KUBECONFIG", &file);
     assert!(kubectl.output().unwrap().status.success());
