@@ -22,14 +22,13 @@ fn grafana_comes_and_goes_and_no_credential_changes() {
     let first = operator(&case).start();
     let spec = json!({
         "grafana": {"enabled": true, "ingress": {"enabled": true}},
-        "dex": {"openShiftOAuth": true, "enableSATokenRenewal": true},
+        "dex": {"openShiftOAuth": true},
         "server": {"route": {"enabled": true}, "service": {"type": ""}},
         "rbac": {"defaultPolicy": ""},
     });
     let argocd = create(&case, "v1alpha1", spec);
     let secret = |name| case.object("Secret", name);
     secret("argocd-secret").wait("to have Dex's token", |secret| secret["data"]["oidc.dex.clientSecret"].is_string());
-    assert_eq!(secret("cd-dex-server-token").at("/metadata/annotations/opwright.dev~1renew-after-seconds"), "3600");
     wait_available(&argocd);
     argocd.wait_condition("Notice", true, &["no Prometheus", "not OpenShift", "no Route", "AppProject"]);
     let grafana = ["Deployment", "Service", "Ingress"].map(|kind| case.object(kind, "cd-grafana"));
@@ -51,6 +50,28 @@ fn grafana_comes_and_goes_and_no_credential_changes() {
 
     assert_eq!(credentials(), before);
     assert_eq!(server.at("/metadata/generation"), 1);
+}
+
+#[test]
+fn a_renewed_token_reaches_dex() {
+    let case = new_case();
+    let _operator = operator(&case).start();
+    let dex = json!({"openShiftOAuth": true, "enableSATokenRenewal": true});
+    create(&case, "v1beta1", json!({"sso": {"provider": "dex", "dex": dex}}));
+    let token = case.object("Secret", "cd-dex-server-token");
+    let passed_on = || {
+        let issued = token.wait("to be filled in", |secret| secret["data"]["token"].is_string());
+        case.object("Secret", "argocd-secret").wait_for("/data/oidc.dex.clientSecret", issued["data"]["token"].clone());
+        issued
+    };
+    let first = passed_on();
+    assert_eq!(first["metadata"]["annotations"]["opwright.dev/renew-after-seconds"], "3600");
+
+    // What the engine does after that hour.
+    token.delete();
+    token.wait_replaced(&first["metadata"]["uid"]);
+
+    assert_ne!(passed_on()["data"]["token"], first["data"]["token"]);
 }
 
 #[test]
