@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
@@ -51,11 +51,10 @@ fn ask(address: &str, path: &str, headers: &str) -> (u16, BufReader<TcpStream>) 
 #[test]
 fn the_proxy_serves_a_run_under_way_and_nobody_else() {
     let case = Case::with_role(LINGER, "");
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let _operator = case.ansible().args(&[&format!("--proxy-port={port}")]).start();
+    let operator = case.ansible().args(&["--proxy-port=0"]).start();
     let app = case.create("web", json!({}));
     lingering(&case, "web");
-    let (file, address) = (case.folder().join("web.json"), format!("127.0.0.1:{port}"));
+    let (file, address) = (case.folder().join("web.json"), operator.address_of("the proxy for Ansible"));
     let kubeconfig: Json = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     let credential = format!("Authorization: Bearer {}\r\n", text(&kubeconfig["users"][0]["user"]["token"]));
     let within = |rest: &str| format!("/api/v1/namespaces/{}/{rest}", case.namespace);

@@ -7,7 +7,7 @@ use std::sync::Once;
 use serde_json::{Value as Json, json};
 
 use super::operator::CLIENT;
-use super::{Case, Launch, Object, Operator, Resource, control_plane, eventually, text, wait_until};
+use super::{Case, Launch, Object, Operator, Resource, control_plane, text, wait_until};
 
 /// The host in artifacts' URLs, so that they stay the same when the operator restarts on another port.
 const ADVERTISED: &str = "artifacts.test";
@@ -100,10 +100,7 @@ impl Resource {
 impl Operator {
     /// What the artifact server has at a URL from a status.
     pub fn download(&self, url: &Json) -> Option<Vec<u8>> {
-        let address = eventually("the artifact server", || {
-            let line = self.log().lines().find(|line| line.contains("serving artifacts")).map(String::from);
-            Ok(text(&serde_json::from_str::<Json>(&line.ok_or("no word of it")?).unwrap()["address"]).to_owned())
-        });
+        let address = self.address_of("artifacts");
         let answer = CLIENT.get(text(url).replace(ADVERTISED, &address)).send().unwrap();
         answer.status().is_success().then(|| answer.bytes().unwrap().to_vec())
     }

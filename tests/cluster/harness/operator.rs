@@ -1,7 +1,6 @@
 //! The real `opwright run` program as a child process.
 
 use std::fs;
-use std::net::TcpListener;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
 use std::thread;
@@ -9,7 +8,7 @@ use std::thread;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use reqwest::blocking::Client;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use tempfile::NamedTempFile;
 
 use super::proxy::Proxy;
@@ -98,29 +97,21 @@ impl<'a> Launch<'a> {
         });
         fs::write(&kubeconfig, settings.to_string()).unwrap();
 
-        let [probes, metrics] = free_addresses();
         let log = NamedTempFile::new_in(self.case.folder()).unwrap();
         self.command
-            .args(["--health-probe-bind-address", &probes, "--metrics-bind-address", &metrics])
+            .args(["--health-probe-bind-address=127.0.0.1:0", "--metrics-bind-address=127.0.0.1:0"])
             .env("KUBECONFIG", kubeconfig.path())
             .stdout(log.as_file().try_clone().unwrap())
             .stderr(log.as_file().try_clone().unwrap());
         let process = control_plane().process_group().spawn(&mut self.command).unwrap();
-        Operator { process, proxy, probes, metrics, log, _kubeconfig: kubeconfig }
+        Operator { process, proxy, log, _kubeconfig: kubeconfig }
     }
-}
-
-fn free_addresses() -> [String; 2] {
-    let held = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    held.map(|listener| listener.local_addr().unwrap().to_string())
 }
 
 /// Killed when dropped. If the test is failing by then, its log and requests are shown.
 pub struct Operator {
     process: Child,
     pub proxy: Proxy,
-    probes: String,
-    metrics: String,
     log: NamedTempFile,
     _kubeconfig: NamedTempFile,
 }
@@ -136,16 +127,31 @@ impl Operator {
         wait_until(&format!("the log to say {part:?}"), || self.log().contains(part));
     }
 
-    pub fn probe(&self, path: &str) -> Option<u16> {
-        CLIENT.get(format!("http://{}{path}", self.probes)).send().ok().map(|answer| answer.status().as_u16())
+    /// Where the log says that `what` is served. The operator binds port 0, so no other process can take its port.
+    fn logged_address(&self, what: &str) -> Option<String> {
+        let (log, message) = (self.log(), format!("serving {what}"));
+        let mut entries = log.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok());
+        Some(entries.find(|entry| entry["msg"] == message)?["address"].as_str()?.to_owned())
     }
 
-    pub fn metrics_address(&self) -> &str {
-        &self.metrics
+    /// Waits until the operator serves `what`, such as `artifacts`, and returns where.
+    #[track_caller]
+    pub fn address_of(&self, what: &str) -> String {
+        eventually(&format!("the address of {what}"), || self.logged_address(what).ok_or("not in the log".into()))
+    }
+
+    /// `None` while nothing answers.
+    pub fn probe(&self, path: &str) -> Option<u16> {
+        let address = self.logged_address("health probes")?;
+        CLIENT.get(format!("http://{address}{path}")).send().ok().map(|answer| answer.status().as_u16())
+    }
+
+    pub fn metrics_address(&self) -> String {
+        self.address_of("metrics")
     }
 
     pub fn metrics(&self) -> String {
-        CLIENT.get(format!("http://{}/metrics", self.metrics)).send().unwrap().text().unwrap()
+        CLIENT.get(format!("http://{}/metrics", self.metrics_address())).send().unwrap().text().unwrap()
     }
 
     /// The sum of the samples whose line starts with `name`.
