@@ -1,15 +1,19 @@
 //! Private keys, in the PEM forms that Sprig writes: PKCS #1 for RSA, SEC 1 for ECDSA, PKCS #8 for Ed25519.
 
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::{self, KeySize};
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P384_SHA384_ASN1_SIGNING, ECDSA_P521_SHA512_ASN1_SIGNING, EcdsaKeyPair,
+    Ed25519KeyPair,
+};
 use num_bigint::BigUint;
 use rcgen::KeyPair;
-use yasna::Tag;
 
 use crate::Fault;
 use crate::functions::random;
 
 /// DSA's domain parameters are public and meant to be shared. Finding new ones for each key would take seconds.
 const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
-const ED25519_PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
 #[derive(Clone, Copy)]
 pub(super) enum Algorithm {
@@ -42,15 +46,15 @@ impl Algorithm {
 
     /// A stand-in is an ECDSA key, which takes no time.
     pub(super) fn generate(self, stands_in: bool) -> Result<String, Fault> {
-        let rsa = |bits| Some(encode_pem("RSA PRIVATE KEY", &super::rsa::generate(bits)?));
         let generated = match if stands_in { Algorithm::Ecdsa } else { self } {
-            Algorithm::Rsa2048 => rsa(2048),
-            Algorithm::Rsa4096 => rsa(4096),
-            Algorithm::Ecdsa => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
-                .ok()
-                .and_then(|key| pkcs8_to_pem(key.serialized_der())),
+            Algorithm::Rsa2048 => generate_rsa(KeySize::Rsa2048),
+            Algorithm::Rsa4096 => generate_rsa(KeySize::Rsa4096),
+            Algorithm::Ecdsa => {
+                EcdsaKeyPair::generate(&ECDSA_P256_SHA256_ASN1_SIGNING).ok().as_ref().and_then(sec1_pem)
+            }
             Algorithm::Ed25519 => {
-                Some(encode_pem("PRIVATE KEY", &[ED25519_PKCS8_PREFIX, &random::bytes(32)?].concat()))
+                let key = Ed25519KeyPair::generate().and_then(|key| key.to_pkcs8v1());
+                key.ok().map(|der| encode_pem("PRIVATE KEY", der.as_ref()))
             }
             Algorithm::Dsa => generate_dsa(&random::bytes(48)?),
         };
@@ -73,6 +77,10 @@ fn sequence(members: &[&[u8]]) -> Vec<u8> {
     })
 }
 
+fn generate_rsa(size: KeySize) -> Option<String> {
+    pkcs1_pem(rsa::KeyPair::generate(size).ok()?.as_der().ok()?.as_ref())
+}
+
 fn generate_dsa(random: &[u8]) -> Option<String> {
     let parameters = members(pem::parse(DSA_PARAMETERS).ok()?.contents())?;
     let [modulus, order, generator] = parameters.as_slice() else { return None };
@@ -85,23 +93,23 @@ fn generate_dsa(random: &[u8]) -> Option<String> {
     Some(encode_pem("DSA PRIVATE KEY", &sequence(&[&version, modulus, order, generator, &public, &secret])))
 }
 
+/// AWS-LC writes an RSA key only as PKCS #8, whose third member is the key in PKCS #1.
+fn pkcs1_pem(pkcs8: &[u8]) -> Option<String> {
+    let key = yasna::parse_der(members(pkcs8)?.get(2)?, |reader| reader.read_bytes()).ok()?;
+    Some(encode_pem("RSA PRIVATE KEY", &key))
+}
+
+fn sec1_pem(key: &EcdsaKeyPair) -> Option<String> {
+    Some(encode_pem("EC PRIVATE KEY", key.private_key().as_der().ok()?.as_ref()))
+}
+
 /// Unwraps an RSA or ECDSA key. Any other stays in PKCS #8.
 fn pkcs8_to_pem(der: &[u8]) -> Option<String> {
-    const DER_NULL: &[u8] = b"\x05\x00";
-    let [_version, algorithm, key, ..] = &members(der)?[..] else { return None };
-    let key = yasna::parse_der(key, |reader| reader.read_bytes()).ok()?;
-    match members(algorithm)?.get(1) {
-        Some(parameter) if parameter == DER_NULL => Some(encode_pem("RSA PRIVATE KEY", &key)),
-        Some(curve) => {
-            let curve =
-                yasna::construct_der(|writer| writer.write_tagged(Tag::context(0), |writer| writer.write_der(curve)));
-            let inner = members(&key)?;
-            let mut parts: Vec<&[u8]> = inner.iter().map(Vec::as_slice).filter(|part| *part != curve).collect();
-            parts.insert(parts.len().min(2), &curve);
-            Some(encode_pem("EC PRIVATE KEY", &sequence(&parts)))
-        }
-        None => Some(encode_pem("PRIVATE KEY", der)),
+    let curves = [&ECDSA_P256_SHA256_ASN1_SIGNING, &ECDSA_P384_SHA384_ASN1_SIGNING, &ECDSA_P521_SHA512_ASN1_SIGNING];
+    if let Some(key) = curves.into_iter().find_map(|curve| EcdsaKeyPair::from_pkcs8(curve, der).ok()) {
+        return sec1_pem(&key);
     }
+    if rsa::KeyPair::from_pkcs8(der).is_ok() { pkcs1_pem(der) } else { Some(encode_pem("PRIVATE KEY", der)) }
 }
 
 /// The first PEM block's key, and the block as Sprig would write it.
@@ -128,4 +136,41 @@ pub(super) fn is_key(text: &[u8]) -> bool {
         };
         members(block.contents()).is_some_and(|members| members.len() >= least_members)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rsa_keys_differ_and_have_their_full_length() {
+        let keys =
+            [Algorithm::Rsa2048, Algorithm::Rsa2048, Algorithm::Rsa4096].map(|size| size.generate(false).unwrap());
+
+        let bits = |key: &String| {
+            8 * rsa::KeyPair::from_der(pem::parse(key).unwrap().contents()).unwrap().public_modulus_len()
+        };
+        assert_eq!(keys.each_ref().map(bits), [2048, 2048, 4096]);
+        assert_ne!(keys[0], keys[1]);
+    }
+
+    #[test]
+    fn a_key_given_as_pkcs8_comes_back_in_sprigs_form() {
+        for (algorithm, label) in [
+            (&rcgen::PKCS_RSA_SHA256, "RSA PRIVATE KEY"),
+            (&rcgen::PKCS_ECDSA_P256_SHA256, "EC PRIVATE KEY"),
+            (&rcgen::PKCS_ECDSA_P384_SHA384, "EC PRIVATE KEY"),
+            (&rcgen::PKCS_ED25519, "PRIVATE KEY"),
+        ] {
+            let given = KeyPair::generate_for(algorithm).unwrap();
+
+            let (_, written) = parse(given.serialize_pem().as_bytes()).unwrap();
+
+            let block = pem::parse(&written).unwrap();
+            assert_eq!(block.tag(), label);
+            assert_eq!(parse(written.as_bytes()).unwrap().0.public_key_raw(), given.public_key_raw());
+            // Go cannot read SEC 1 without the curve, which stands between the private and the public key.
+            assert!(label != "EC PRIVATE KEY" || members(block.contents()).unwrap().len() == 4);
+        }
+    }
 }

@@ -1,10 +1,8 @@
 //! Password hashes, private keys and AES.
 
-mod bignum;
 pub(super) mod certificate;
 mod key;
 mod master_password;
-mod rsa;
 
 use aws_lc_rs::cipher::{
     AES_256, DecryptingKey, DecryptionContext, EncryptingKey, EncryptionContext, UnboundCipherKey,
