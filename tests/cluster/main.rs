@@ -43,4 +43,5 @@ mod settling;
 mod shipping;
 mod status;
 mod stored_format;
+mod take_up;
 mod values;

@@ -27,7 +27,7 @@ pub fn install(case: &Case) -> &'static str {
 }
 
 /// Each test's operator keeps to its own namespace.
-fn operator(case: &Case) -> Launch<'_> {
+pub fn operator(case: &Case) -> Launch<'_> {
     case.operator().args(&[BUILTIN, "--watches-file="]).env("WATCH_NAMESPACE", &case.namespace).token(install(case))
 }
 
@@ -59,7 +59,7 @@ fn create(case: &Case, name: &str, spec: Json) -> Resource {
 }
 
 #[track_caller]
-fn wait_running(runner: &Resource) {
+pub fn wait_running(runner: &Resource) {
     runner.wait("to be running", |seen| {
         let status = &seen["status"];
         status["observedGeneration"] == seen["metadata"]["generation"]

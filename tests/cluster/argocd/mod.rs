@@ -19,7 +19,7 @@ const NOTIFICATIONS_CRD: &str =
     include_str!("../../../operators/argocd/config/crd/bases/argoproj.io_notificationsconfigurations.yaml");
 
 /// A case on a control plane that has the operator's CRDs.
-fn new_case() -> Case {
+pub fn new_case() -> Case {
     static PREPARED: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
     let mut prepared = PREPARED.lock().unwrap();
     if prepared.insert(control_plane().url().into()) {
@@ -42,7 +42,7 @@ fn install_crd(definition: &Json) {
 }
 
 /// The kind is common to all these tests, so each operator serves only the resource that has its case's label.
-fn operator(case: &Case) -> Launch<'_> {
+pub fn operator(case: &Case) -> Launch<'_> {
     let (watches, selector) = (format!("{PROJECT}/watches.yaml"), format!("case={}", case.namespace));
     case.operator().args(&["--watches-file", &watches, "--watch-label-selector", &selector])
 }
@@ -55,7 +55,7 @@ fn create(case: &Case, version: &str, spec: Json) -> Resource {
 }
 
 #[track_caller]
-fn wait_available(argocd: &Resource) {
+pub fn wait_available(argocd: &Resource) {
     argocd.wait_ready();
     argocd.wait_for("/status/phase", "Available");
 }

@@ -3,6 +3,7 @@
 mod ansible;
 mod case;
 mod command;
+mod etcd;
 mod flux;
 mod object;
 mod operator;

@@ -1,0 +1,1 @@
+- {group: take-up-chart.example.com, version: v1, kind: App, chart: chart}

@@ -1,0 +1,1 @@
+- {group: take-up-role.example.com, version: v1, kind: App, role: app}
