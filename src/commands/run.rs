@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "COUNT", default_value = "10")]
     max_history: usize,
     /// Serve only resources with these labels, as one shard of several
-    #[arg(long, value_name = "SELECTOR")]
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_shard)]
     watch_label_selector: Option<Selector>,
     /// Keep the text of overrideValues out of Events
     #[arg(long, go_switch())]
@@ -318,6 +318,14 @@ fn either<T>((new_name, new): (&str, Option<T>), (old_name, old): (&str, Option<
         bail!("only one of {new_name} and {old_name} may be set");
     }
     Ok(new.or(old))
+}
+
+/// An empty selector, as from a variable that is not set, would make one shard serve the resources of all.
+fn parse_shard(text: &str) -> Result<Selector, String> {
+    match text.parse::<Selector>() {
+        Ok(selector) if selector.is_empty() => Err("it is empty; leave the flag out to serve every resource".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
 }
 
 fn parse_rate(text: &str) -> Result<f64, &'static str> {

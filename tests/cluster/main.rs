@@ -41,6 +41,7 @@ mod runner;
 mod scope;
 mod settling;
 mod shipping;
+mod startup_guards;
 mod status;
 mod stored_format;
 mod take_up;

@@ -63,6 +63,7 @@ impl Policy {
             return Err(root.key("metadata").key("name").error("expected a valid object name"));
         }
         let path = root.key("spec");
+        refuse_empty(&document["spec"], &path)?;
         let rules = Rules {
             set: PodOverrides::read(&spec["set"], &path.key("set"))?,
             required_limits: texts(&spec["require"]["limits"]),
@@ -160,6 +161,23 @@ impl Scope {
         }
         Ok(Self { patterns, selector })
     }
+}
+
+/// A key without a value would drop a rule, or select everything. Only within `set` may a null ask for a removal.
+fn refuse_empty(value: &Json, path: &FieldPath) -> Result<(), FieldError> {
+    if value.is_null() {
+        return Err(path.error("it is empty; give it a value, or remove the key"));
+    }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        if key != "set" || field.is_null() {
+            refuse_empty(field, &path.key(key))?;
+        }
+    }
+    for (index, entry) in items(&value["set"]["workloads"]).iter().enumerate() {
+        let path = path.key("set").key("workloads").index(index).key("match");
+        entry.get("match").map_or(Ok(()), |selects| refuse_empty(selects, &path))?;
+    }
+    Ok(())
 }
 
 /// Sorted, since their order has no effect.

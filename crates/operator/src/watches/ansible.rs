@@ -37,6 +37,8 @@ const KEYS: [&str; 22] = [
     "clusterOperator",
 ];
 
+const GUARDS: [&str; 6] = ["reach", "selector", "vars", "finalizer", "podPaths", "specPodOverrides"];
+
 /// The working folder of an operator's image, which many projects spell out.
 pub const ANSIBLE_HOME: &str = "/opt/ansible";
 const DEFAULT_ARTIFACTS: usize = 20;
@@ -135,7 +137,7 @@ impl Reader<'_> {
         if let Some(chart) = node.get("chart") {
             return Err(self.source.error(chart.span, "expected a chart, or a role or playbook, not both"));
         }
-        let fields = self.source.fields(&node, &KEYS)?;
+        let fields = self.entry_fields(&node, &KEYS, &GUARDS)?;
         let (version, kind) = (self.source.required(&fields, "version")?.0, self.source.required(&fields, "kind")?.0);
         let (group, selector) = (self.group(&fields)?, self.optional(&fields, "selector", Self::selector)?);
         let flag = |key| fields.get(key).map(|node| self.source.flag(node)).transpose();
@@ -230,7 +232,8 @@ impl Reader<'_> {
     }
 
     fn finalizer(&mut self, node: &Node) -> Result<Option<Finalizer>, Diagnostic> {
-        let fields = self.source.fields(node, &["name", "role", "playbook", "vars"])?;
+        let fields =
+            self.source.guarded_fields(node, &["name", "role", "playbook", "vars"], &["role", "playbook", "vars"])?;
         let (name, content) = (self.source.required(&fields, "name")?.0, self.content(&fields)?);
         let vars = self.optional(&fields, "vars", Self::vars)?;
         if content.is_none() && vars.is_empty() {

@@ -12,7 +12,7 @@ use opwright_yaml::{Diagnostic, Entry, Node, Span};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::source::{Fields, Source};
+use super::source::{Fields, SELECTOR_PARTS, Source};
 use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment, parse_duration};
 use crate::ClusterOperator;
 
@@ -39,6 +39,9 @@ const KEYS: [&str; 20] = [
     "predecessor",
     "publicFields",
 ];
+
+const GUARDS: [&str; 7] =
+    ["reach", "selector", "overrideValues", "settings", "objects", "podPaths", "specPodOverrides"];
 
 /// The working folder of an operator's image, which older projects spell out.
 const IMAGE_FOLDER: &str = "/opt/helm";
@@ -70,7 +73,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&mut self, node: &Node) -> Result<Watch, Error> {
-        let fields = self.source.fields(node, &KEYS)?;
+        let fields = self.entry_fields(node, &KEYS, &GUARDS)?;
         let flag = |key| fields.get(key).map(|node| self.source.flag(node)).transpose();
         let (watch_dependents, spec_overrides) = (flag("watchDependentResources")?, flag("specPodOverrides")?);
         let keeps_managed_by = flag("keepManagedBy")?.unwrap_or_default();
@@ -112,6 +115,17 @@ impl<'a> Reader<'a> {
             chart,
             chart_path,
         })
+    }
+
+    /// The fields of an entry, for a chart or a role.
+    pub(super) fn entry_fields<'n>(
+        &mut self,
+        node: &'n Node,
+        known: &[&'static str],
+        guards: &[&str],
+    ) -> Result<Fields<'n>, Diagnostic> {
+        self.source.refuse_empty(node, &["reach", "selector"])?;
+        self.source.guarded_fields(node, known, guards)
     }
 
     pub(super) fn optional<T: Default>(
@@ -164,10 +178,9 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn selector(&mut self, node: &Node) -> Result<Selector, Diagnostic> {
-        const PARTS: [&str; 2] = ["matchLabels", "matchExpressions"];
-        let fields = self.source.fields(node, &PARTS)?;
+        let fields = self.source.strict_fields(node, &SELECTOR_PARTS)?;
         let mut selector = Map::new();
-        for (part, node) in PARTS.into_iter().filter_map(|part| Some((part, fields.get(part)?))) {
+        for (part, node) in SELECTOR_PARTS.into_iter().filter_map(|part| Some((part, fields.get(part)?))) {
             selector.insert(part.to_owned(), scalars_as_text(node.to_json()));
         }
         Selector::deserialize(Json::from(selector)).map_err(|cause| self.source.error(node.span, cause.to_string()))
@@ -239,7 +252,7 @@ impl<'a> Reader<'a> {
     }
 
     fn pod_path(&mut self, node: &Node) -> Result<PodPath, Diagnostic> {
-        let fields = self.source.fields(node, &["group", "kind", "template", "podSpec"])?;
+        let fields = self.source.strict_fields(node, &["group", "kind", "template", "podSpec"])?;
         let is_template = fields.get("podSpec").is_none();
         if !is_template && fields.get("template").is_some() {
             return Err(self.source.error(node.span, "expected `template` or `podSpec`, not both"));

@@ -6,6 +6,8 @@ use opwright_manifest::closest;
 use opwright_yaml::{Diagnostic, Entry, Node, Span};
 use serde_json::Value as Json;
 
+pub const SELECTOR_PARTS: [&str; 2] = ["matchLabels", "matchExpressions"];
+
 pub struct Source<'a> {
     file: &'a str,
     text: &'a str,
@@ -73,19 +75,45 @@ impl<'a> Source<'a> {
         Ok(fields)
     }
 
-    /// For keys that only we know, where ignoring a misspelt one would silently widen or drop a rule.
-    pub fn strict_fields<'n>(&mut self, node: &'n Node, known: &[&'static str]) -> Result<Fields<'n>, Diagnostic> {
-        let is_unknown = |entry: &&Entry| !known.iter().any(|name| name.eq_ignore_ascii_case(&entry.key));
-        match self.map(node)?.iter().find(is_unknown) {
-            None => self.fields(node, known),
-            Some(Entry { key, key_span, .. }) => {
-                let error = self.error(*key_span, format!("unknown key `{key}`"));
-                Err(error.help(match closest(key, known.iter().copied()) {
-                    Some(name) => format!("did you mean `{name}`?"),
-                    None => format!("expected one of {}", known.join(", ")),
-                }))
+    /// Like [`Self::fields`], but a misspelling of one of the `guards` is an error. Those are the keys without which
+    /// the operator would serve, allow or delete more than the file's author meant.
+    pub fn guarded_fields<'n>(
+        &mut self,
+        node: &'n Node,
+        known: &[&'static str],
+        guards: &[&str],
+    ) -> Result<Fields<'n>, Diagnostic> {
+        for entry in self.map(node)?.iter().filter(|entry| !is_among(&entry.key, known)) {
+            let meant = closest(&entry.key, known.iter().copied()).filter(|meant| guards.contains(meant));
+            if let Some(meant) = meant.or_else(|| meant_by_content(entry).filter(|meant| guards.contains(meant))) {
+                return Err(self.unknown_key(entry, format!("did you mean `{meant}`?")));
             }
         }
+        self.fields(node, known)
+    }
+
+    /// For a rule, which ignoring an unknown or empty key would silently widen or drop.
+    pub fn strict_fields<'n>(&mut self, node: &'n Node, known: &[&'static str]) -> Result<Fields<'n>, Diagnostic> {
+        if let Some(entry) = self.map(node)?.iter().find(|entry| !is_among(&entry.key, known)) {
+            let help = match closest(&entry.key, known.iter().copied()) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("expected one of {}", known.join(", ")),
+            };
+            return Err(self.unknown_key(entry, help));
+        }
+        self.refuse_empty(node, known)?;
+        self.fields(node, known)
+    }
+
+    /// Refuses any of these keys that is written without a value.
+    pub fn refuse_empty(&self, node: &Node, keys: &[&str]) -> Result<(), Diagnostic> {
+        let empty = self.map(node)?.iter().find(|entry| entry.value.is_null() && is_among(&entry.key, keys));
+        let Some(Entry { key, key_span, .. }) = empty else { return Ok(()) };
+        Err(self.error(*key_span, format!("`{key}` is empty")).help("give it a value, or remove the key"))
+    }
+
+    fn unknown_key(&self, entry: &Entry, help: String) -> Diagnostic {
+        self.error(entry.key_span, format!("unknown key `{}`", entry.key)).help(help)
     }
 
     /// One of some words, in any case.
@@ -129,4 +157,17 @@ impl<'a> Source<'a> {
     pub fn map<'n>(&self, node: &'n Node) -> Result<&'n [Entry], Diagnostic> {
         node.as_map().ok_or_else(|| self.error(node.span, "expected a map of `key: value`"))
     }
+}
+
+fn is_among(key: &str, known: &[&str]) -> bool {
+    known.iter().any(|name| name.eq_ignore_ascii_case(key))
+}
+
+/// Recognises `scope: namespace`, `labelSelector: {matchLabels: …}` and a `matchLabels` that lost its indentation.
+fn meant_by_content(entry: &Entry) -> Option<&'static str> {
+    let is_part = |entry: &Entry| closest(&entry.key, SELECTOR_PARTS).is_some();
+    if is_part(entry) || entry.value.as_map().is_some_and(|inner| inner.iter().any(is_part)) {
+        return Some("selector");
+    }
+    is_among(entry.value.as_str()?, &["namespace", "namespaced"]).then_some("reach")
 }
