@@ -52,7 +52,7 @@ pub struct Args {
     /// Serve only resources with these labels, as one shard of several
     #[arg(long, value_name = "SELECTOR", value_parser = parse_shard)]
     watch_label_selector: Option<Selector>,
-    /// Keep the text of overrideValues out of Events
+    /// Accepted and not needed: Events name only the keys of overrideValues
     #[arg(long, go_switch())]
     suppress_override_values: Option<bool>,
     /// A file of WorkloadPolicy documents; may be repeated
@@ -240,7 +240,6 @@ impl Args {
                 workers: self.max_concurrent_reconciles.unwrap_or_else(default_workers).max(1),
                 max_history: self.max_history,
                 cluster_operator: self.cluster_operator.clone(),
-                suppress_override_values: self.suppress_override_values == Some(true),
             },
             policy_files: self.policy.clone(),
             policy_rollout_rate: self.policy_rollout_rate,

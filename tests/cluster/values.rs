@@ -59,21 +59,33 @@ fn override_values_beat_the_spec_and_raise_an_event() {
     wait_until("a warning about the override", || {
         case.list("Event", "").iter().any(|event| {
             (event["type"] == "Warning" && event["reason"] == "OverrideValuesInUse")
-                && text(&event["message"]).contains("example.com/pinned")
+                && text(&event["message"]).contains("image.repository")
         })
     });
 }
 
 #[test]
-fn override_values_can_be_kept_out_of_events() {
+fn override_values_are_named_by_their_keys_alone() {
+    for flags in [&[][..], &["--suppress-override-values"]] {
+        let case = Case::new(&[SETTINGS]);
+        case.watch_with("overrideValues: {database.url: 'postgres://app:$LOGIN@db'}");
+        let operator = case.operator().env("LOGIN", SECRET).args(flags).start();
+
+        let app = case.install("web", json!({}));
+
+        wait_until("the event", || json!(case.list("Event", "")).to_string().contains("database.url"));
+        assert_secret_is_hidden(&case, &operator, &app);
+    }
+}
+
+#[test]
+fn an_override_value_that_cannot_be_used_is_not_quoted() {
     let case = Case::new(&[SETTINGS]);
-    case.watch_with("overrideValues: {token: $TOKEN}");
-    let operator = case.operator().env("TOKEN", SECRET).args(&["--suppress-override-values"]).start();
-
-    let app = case.install("web", json!({}));
-
-    wait_until("the event", || case.list("Event", "").iter().any(|event| event["reason"] == "OverrideValuesInUse"));
-    assert_secret_is_hidden(&case, &operator, &app);
+    case.watch_with("overrideValues: {login: $LOGIN}");
+    for value in ["a,hunter22", "{{ hunter22 }}"] {
+        let log = case.operator().env("LOGIN", value).refusal();
+        assert!(log.contains("cannot use the value of `login`") && !log.contains("hunter22"), "{log}");
+    }
 }
 
 #[test]

@@ -24,7 +24,6 @@ pub struct Serving {
     pub workers: usize,
     /// 0 keeps every revision.
     pub max_history: usize,
-    pub suppress_override_values: bool,
     /// Published for the whole process.
     pub cluster_operator: Option<crate::ClusterOperator>,
 }

@@ -1,7 +1,6 @@
 //! Logs, Events and metrics for what a pass did.
 
 use opwright_engine::{Conditions, Event, Severity};
-use opwright_manifest::{MASK, Secrets};
 use opwright_release::{Change, Report, Target};
 
 use crate::helm::HelmKind;
@@ -36,13 +35,10 @@ impl HelmKind {
         }
     }
 
+    /// Any of the values may be the administrator's secret, and whoever owns the resource reads its Events.
     async fn tell_override_values(&self, target: &Target) {
-        for (key, value) in &self.watch.override_texts {
-            let mut secrets = Secrets::default();
-            secrets.add_if_named_so(key, &value.as_str().into());
-            let is_hidden = self.served.host.serving.suppress_override_values || !secrets.is_empty();
-            let value = if is_hidden { MASK } else { value };
-            let message = format!("the operator's watches file sets the chart value {key:?} to {value:?}");
+        for key in &self.watch.override_keys {
+            let message = format!("the operator's watches file sets the chart value {key:?}");
             self.publish(target, Event { severity: Severity::Warning, reason: "OverrideValuesInUse", message }).await;
         }
     }

@@ -59,7 +59,7 @@ pub struct Reader<'a> {
 #[derive(Default)]
 struct OverrideValues {
     parsed: Map<String, Json>,
-    texts: Vec<(String, String)>,
+    keys: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
             reconcile_period: self.optional(&fields, "reconcilePeriod", Self::period)?,
             watch_dependent_resources: watch_dependents.unwrap_or(true),
             override_values: values.parsed,
-            override_texts: values.texts,
+            override_keys: values.keys,
             has_settings,
             public_fields: self.optional(&fields, "publicFields", |reader, node| reader.source.texts(node))?,
             reach,
@@ -236,13 +236,15 @@ impl<'a> Reader<'a> {
                 return Err(self.source.error(value.span, "expected text").help("write a nested key as `a.b: text`"));
             }
             let (template, unset) = environment::expand(&self.source.text(value)?, self.surroundings.variable);
+            // The parsers' own messages quote parts of the value, which may be a secret.
             let refuse = |cause| self.source.error(value.span, format!("cannot use the value of `{key}`: {cause}"));
-            let text = opwright_chart::expand_template(&template).map_err(refuse)?;
-            opwright_chart::set_string(&mut values.parsed, &format!("{key}={text}")).map_err(refuse)?;
+            let text = opwright_chart::expand_template(&template).map_err(|_| refuse("it fails as a Go template"))?;
+            opwright_chart::set_string(&mut values.parsed, &format!("{key}={text}"))
+                .map_err(|_| refuse("`--set-string` does not take it; write a comma as `\\,`"))?;
             if let Some(name) = unset.filter(|_| text.is_empty()) {
                 self.source.warn(value.span, format!("`{key}` is set to nothing, because ${name} is not set"), None);
             }
-            values.texts.push((key.clone(), text));
+            values.keys.push(key.clone());
         }
         Ok(values)
     }

@@ -44,8 +44,8 @@ pub struct Watch {
     pub watch_dependent_resources: bool,
     /// Expanded and parsed; they win over a resource's spec.
     pub override_values: Map<String, Json>,
-    /// Each key with its expanded text, for Events.
-    pub override_texts: Vec<(String, String)>,
+    /// The keys as they are written, for Events.
+    pub override_keys: Vec<String>,
     /// The overrides hold [`SETTINGS`], to which a resource may add nothing.
     pub has_settings: bool,
     /// Dotted paths of values that are named like secrets and are none.

@@ -51,7 +51,7 @@ fn override_values_pass_through_variables_templates_and_set_string() {
         watch(r#"overrideValues: {a.image: $IMAGE, a.on: true, list: "{1,2}", tag: '{{ default "x" "$TAG" }}'}"#);
     let expected = json!({"a": {"image": "web:1", "on": "true"}, "list": ["1", "2"], "tag": "x"});
     assert_eq!(Json::from(watch.override_values), expected);
-    assert_eq!(watch.override_texts[0], ("a.image".to_owned(), "web:1".to_owned()));
+    assert_eq!(watch.override_keys[0], "a.image");
 }
 
 #[test]
