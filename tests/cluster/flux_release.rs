@@ -3,6 +3,7 @@
 mod drift;
 mod failures;
 mod inputs;
+mod masking;
 mod takeover;
 
 use serde_json::{Value as Json, json};

@@ -28,6 +28,7 @@ mod helm;
 mod hooks;
 mod leader;
 mod lifecycle;
+mod masking;
 mod metrics;
 mod object_rules;
 mod overrides;

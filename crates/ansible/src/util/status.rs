@@ -35,6 +35,12 @@ pub async fn set(session: &Session, request: Request) -> Result<Json, Error> {
         }
         given["conditions"] = conditions.into_iter().map(without_nulls).collect();
     }
+    // The other fields are data, which a name that some Secret holds too must not garble.
+    for condition in given.get_mut("conditions").and_then(Json::as_array_mut).into_iter().flatten() {
+        if let Some(Json::String(message)) = condition.get_mut("message") {
+            *message = session.findings().secrets.mask(message);
+        }
+    }
     let mut attempt = 1;
     loop {
         let live = session.client().get(&resource, &name, Detail::Full).await?;

@@ -1,13 +1,19 @@
 //! Keeps secret values out of text that more people may read than the Secrets themselves.
 
-use std::collections::BTreeSet;
+mod finder;
+#[cfg(test)]
+mod tests;
+mod unescape;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::{items, text};
+use finder::{Finder, Found};
 
 /// Stands in for a secret. It is valid both as plain YAML and as base64.
 pub const MASK: &str = "REDACTED";
@@ -21,17 +27,23 @@ const LONGEST: usize = 512;
 const SECRET_KEY_ENDINGS: [&str; 8] =
     ["password", "passwd", "passphrase", "token", "apikey", "privatekey", "secretkey", "accesskey"];
 
+/// Stored as a list of the values. Their other forms are recognised when a text is masked.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Secrets(BTreeSet<String>);
+pub struct Secrets {
+    values: BTreeSet<String>,
+    /// Made at the first search after a change.
+    #[serde(skip)]
+    finder: OnceLock<Option<Arc<Finder>>>,
+}
 
 impl Secrets {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.values.is_empty()
     }
 
     pub fn extend(&mut self, other: &Secrets) {
-        self.0.extend(other.0.iter().cloned());
+        other.values.iter().for_each(|value| self.insert(value));
     }
 
     pub fn add(&mut self, value: &str) {
@@ -40,16 +52,13 @@ impl Secrets {
             return;
         }
         if value.len() <= LONGEST {
-            self.0.insert(value.to_owned());
-            self.0.insert(BASE64_STANDARD.encode(value));
-            // As `quote` and error messages print it.
-            self.0.insert(Json::from(value).to_string().trim_matches('"').to_owned());
+            self.insert(value);
         }
-        // Indenting or folding a long value leaves its lines whole.
+        // A text may hold only some lines of a long value.
         for mut line in value.lines().map(str::trim) {
             while line.len() >= 2 * SHORTEST_WITHIN_WORDS {
                 let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST));
-                self.0.insert(piece.to_owned());
+                self.insert(piece);
                 line = rest;
             }
         }
@@ -97,24 +106,50 @@ impl Secrets {
 
     /// Forgets values that are part of a name which anybody can list: a Secret often holds a user or host name too.
     pub fn forget_parts_of(&mut self, public_name: &str) {
-        self.0.retain(|value| !public_name.contains(value.as_str()));
+        if self.values.extract_if(.., |value| public_name.contains(value.as_str())).count() > 0 {
+            self.finder.take();
+        }
     }
 
+    /// The values of which [`Self::mask`] would hide some form in the text. Of a long value, those are its lines.
+    pub fn found_in(&self, text: &str) -> Secrets {
+        let Some(found) = self.find(text) else { return self.clone() };
+        let positions: BTreeSet<usize> = found.iter().map(|found| found.value).collect();
+        let present = self.values.iter().enumerate().filter(|(position, _)| positions.contains(position));
+        Self { values: present.map(|(_, value)| value.clone()).collect(), finder: OnceLock::new() }
+    }
+
+    /// Hides each value, also where it is escaped, quoted, folded or within base64.
     pub fn mask(&self, message: &str) -> String {
-        let present = self.0.iter().filter(|value| message.contains(value.as_str()));
-        let finder = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(present);
-        let Ok(finder) = finder else { return MASK.to_owned() };
+        let Some(mut found) = self.find(message) else { return MASK.to_owned() };
+        found.sort_by_key(|found| found.range.start);
         let mut masked = String::with_capacity(message.len());
-        finder.replace_all_with(message, &mut masked, |found, value, masked| {
-            let in_a_word = message[..found.start()].ends_with(char::is_alphanumeric)
-                || message[found.end()..].starts_with(char::is_alphanumeric);
-            masked.push_str(if in_a_word && value.len() < SHORTEST_WITHIN_WORDS { value } else { MASK });
-            true
-        });
-        masked
+        let mut done = 0;
+        for Found { range, .. } in found {
+            let start = message.floor_char_boundary(range.start);
+            if start >= done {
+                masked.push_str(&message[done..start]);
+                masked.push_str(MASK);
+            }
+            done = done.max(message.ceil_char_boundary(range.end));
+        }
+        masked + &message[done..]
+    }
+
+    /// `None` if there are too many values to search for.
+    fn find(&self, text: &str) -> Option<Vec<Found>> {
+        if self.is_empty() || text.len() < SHORTEST {
+            return Some(Vec::new());
+        }
+        let finder = self.finder.get_or_init(|| Finder::new(self.values.iter()).ok().map(Arc::new));
+        Some(finder.as_ref()?.find(text))
+    }
+
+    fn insert(&mut self, value: &str) {
+        if !self.values.contains(value) {
+            self.values.insert(value.to_owned());
+            self.finder.take();
+        }
     }
 
     /// Masks a release's manifest: the content of its Secrets, and secret values wherever else they stand.
@@ -152,37 +187,4 @@ pub fn blank_secret(object: &mut Json) -> bool {
         }
     }
     true
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_secret_is_masked_plain_encoded_and_quoted() {
-        let mut secrets = Secrets::default();
-        secrets.add_object(&json!({"kind": "Secret", "data": {"password": BASE64_STANDARD.encode("hun\"ter22")}}));
-        assert_eq!(
-            secrets.mask(r#"a hun"ter22 b "hun\"ter22" c aHVuInRlcjIy"#),
-            r#"a REDACTED b "REDACTED" c REDACTED"#
-        );
-    }
-
-    #[test]
-    fn a_short_secret_is_masked_as_a_word_only() {
-        let mut secrets = Secrets::default();
-        secrets.add_if_named_so("", &json!({"db": {"root_password": "admin", "user": "other"}}));
-        assert_eq!(secrets.mask("admin, administrator, other"), "REDACTED, administrator, other");
-    }
-
-    #[test]
-    fn a_manifest_keeps_all_but_the_content_of_its_secrets() {
-        let manifest = "---\n# Source: a\nkind: Secret\nstringData: {pin: '1'}\n---\n# Source: b\nkind: Pod # Secret\n";
-        assert_eq!(
-            Secrets::default().mask_manifest(manifest),
-            "---\n# Source: a\nkind: Secret\nstringData:\n  pin: REDACTED\n---\n# Source: b\nkind: Pod # Secret\n"
-        );
-    }
 }
