@@ -47,3 +47,4 @@ mod status;
 mod stored_format;
 mod take_up;
 mod values;
+mod values_from;

@@ -60,7 +60,7 @@ fn render_prints_what_run_sends() {
 #[test]
 fn render_takes_defaults_values_and_labels_from_its_input() {
     let case = Case::new(&[SETTINGS, PASSWORD]);
-    let schema = "{properties: {spec: {properties: {greeting: {default: from the CRD}}}}}";
+    let schema = "{properties: {spec: {properties: {greeting: {default: from the CRD}, password: {}}}}}";
     let crd = format!(
         "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, \
           spec: {{group: GROUP, names: {{kind: App}}, versions: [{{name: v1, schema: {{openAPIV3Schema: {schema}}}}}]}}}}"
@@ -70,7 +70,8 @@ fn render_takes_defaults_values_and_labels_from_its_input() {
     resource["metadata"]["annotations"] = json!({"opwright.dev/values-from": "[{kind: Secret, name: values}]"});
     assert_mentions(&render(&case, &resource.to_string()).failure(), &["Secret", "values", "add it to the input"]);
 
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {values.yaml: 'password: abc'}}";
+    let secret = "{apiVersion: v1, kind: Secret, stringData: {values.yaml: 'password: abc'}, \
+                  metadata: {name: values, labels: {opwright.dev/values-source: 'true'}}}";
     let outcome = render(&case, &format!("{resource}\n---\n{secret}"));
     assert_mentions(&outcome.stderr, &["spec.greting has no effect"]);
     assert_mentions(&outcome.success(), &["greeting: from the CRD", "password: YWJj"]);

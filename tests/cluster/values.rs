@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
-use crate::harness::{Case, Operator, Resource, assert_mentions, text, wait_until};
+use crate::harness::{Case, Object, Operator, Resource, assert_mentions, text, wait_until};
 use crate::templates::{CLUSTER_ROLE, PASSWORD, SERVICE, SETTINGS};
 
 const SECRET: &str = "correct-horse-battery";
@@ -21,6 +21,11 @@ fn values(case: &Case) -> Json {
 
 fn values_from(references: Json) -> Json {
     json!({"annotations": {"opwright.dev/values-from": references.to_string()}})
+}
+
+fn values_source(case: &Case, name: &str, texts: Json) -> Object {
+    let labels = json!({"opwright.dev/values-source": "true"});
+    case.object("Secret", name).create(json!({"metadata": {"labels": labels}, "stringData": texts}))
 }
 
 fn password_from_secret(case: &Case) -> Resource {
@@ -93,7 +98,7 @@ fn referenced_values_merge_in_order_under_the_spec() {
     let case = Case::new(&[ALL_VALUES]);
     let _operator = case.start();
     case.object("ConfigMap", "base").create(json!({"data": {"values.yaml": "{a: base, b: base, c: base}"}}));
-    case.object("Secret", "more").create(json!({"stringData": {"more.yaml": "{b: more, c: more}", "d": "a,b={c}"}}));
+    values_source(&case, "more", json!({"more.yaml": "{b: more, c: more}", "d": "a,b={c}"}));
     let references = json!([
         {"kind": "ConfigMap", "name": "base"},
         {"kind": "Secret", "name": "more", "valuesKey": "more.yaml"},
@@ -114,7 +119,7 @@ fn referenced_secret_is_awaited_and_then_followed() {
     let app = password_from_secret(&case);
     app.wait_condition("Ready", false, &["Secret", "login"]);
 
-    let login = case.object("Secret", "login").create(json!({"stringData": {"password": "first"}}));
+    let login = values_source(&case, "login", json!({"password": "first"}));
     app.wait_ready();
     assert_eq!(case.object("Secret", "web-password").secret("password"), "first");
 
@@ -126,7 +131,7 @@ fn referenced_secret_is_awaited_and_then_followed() {
 fn vanished_secret_changes_no_child_and_does_not_block_deletion() {
     let case = Case::new(&[PASSWORD, CLUSTER_ROLE]);
     let _operator = case.start();
-    let login = case.object("Secret", "login").create(json!({"stringData": {"password": SECRET}}));
+    let login = values_source(&case, "login", json!({"password": SECRET}));
     let app = password_from_secret(&case);
     app.wait_ready();
 
@@ -176,7 +181,7 @@ fn referenced_secret_is_masked_wherever_the_chart_puts_it() {
     let rejected = format!("{SERVICE}  {{{{ if .Values.rejected }}}}type: {{{{ .Values.password }}}}{{{{ end }}}}\n");
     let case = Case::new(&[&careless, quoting, &rejected]);
     let operator = case.operator().args(&["--zap-log-level=debug"]).start();
-    case.object("Secret", "login").create(json!({"stringData": {"password": SECRET}}));
+    values_source(&case, "login", json!({"password": SECRET}));
 
     let app = password_from_secret(&case);
     app.wait_ready();
@@ -196,7 +201,7 @@ fn looked_up_secret_is_masked() {
     let read = r#"(lookup "v1" "Secret" .Release.Namespace "login").data.password | b64dec"#;
     let case = Case::new(&[&SETTINGS.replace(".Values.greeting", read)]);
     let operator = case.start();
-    case.object("Secret", "login").create(json!({"stringData": {"password": SECRET}}));
+    values_source(&case, "login", json!({"password": SECRET}));
 
     let app = case.install("web", json!({}));
 
@@ -208,7 +213,7 @@ fn looked_up_secret_is_masked() {
 fn broken_yaml_in_a_referenced_secret_is_not_quoted() {
     let case = Case::new(&[SETTINGS]);
     let operator = case.start();
-    case.object("Secret", "login").create(json!({"stringData": {"values.yaml": format!("password: [{SECRET}")}}));
+    values_source(&case, "login", json!({"values.yaml": format!("password: [{SECRET}")}));
 
     let app = case.create_with("web", values_from(json!([{"kind": "Secret", "name": "login"}])), json!({}));
 

@@ -155,6 +155,11 @@ impl Client {
         }
     }
 
+    /// The OpenAPI document of one version of a group, which any user may read.
+    pub async fn open_api(&self, group: &str, version: &str) -> Result<Json, Error> {
+        Ok(serde_json::from_slice(&self.read(&format!("/openapi/v3/apis/{group}/{version}"), JSON).await?)?)
+    }
+
     /// The Events of type Warning about an object.
     pub async fn warnings_about(&self, object: &Json) -> Result<Vec<Json>, Error> {
         let resource = Arc::new(Resource::built_in("v1", "Event", true));

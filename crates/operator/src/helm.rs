@@ -31,6 +31,8 @@ pub(crate) struct HelmKind {
 pub(crate) struct Memo {
     release: opwright_release::Memo,
     references: Followed,
+    /// The schema that the references must fit could not be read.
+    lacks_schema: bool,
     written: Option<Written>,
     failed_reports: u32,
     /// The UID of the resource once we have let it go, which the watch may take a moment to show.
@@ -48,10 +50,11 @@ impl HelmKind {
     ) -> Result<Values, String> {
         let references = Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default())?;
         let (namespace, period) = (&target.release.namespace, target.options.period);
-        spec.take_values(
-            memo.references.follow(&self.served.host, namespace, references, period, waker).await?,
-            &self.watch,
-        )
+        memo.lacks_schema = false;
+        let referenced = memo.references.follow(&self.served.host, namespace, references, period, waker).await?;
+        let schema = if referenced.is_empty() { Ok(Default::default()) } else { self.served.schema(period).await };
+        memo.lacks_schema = schema.is_err();
+        spec.take_values(referenced, &*schema?, &self.watch)
     }
 
     async fn serve(&self, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
@@ -80,12 +83,12 @@ impl HelmKind {
         if subject.is_deleting && report.is_complete() {
             memo.finalized = Some(subject.uid.clone());
         }
-        report.notices.extend(notices);
+        report.notices.extend(notices.into_iter().chain(spec.notices));
         self.served.count_workloads(name, &report.objects, &self.watch.pod_paths).await;
         let own = self.own_status(&mut pass, subject, values.and_then(Result::ok), &mut report).await;
         let reported = self.report(&target, subject, &report, own.as_ref(), &mut pass, &mut memo.written).await;
 
-        let must_retry = reported.is_err() || memo.references.is_unreachable();
+        let must_retry = reported.is_err() || memo.references.is_unreachable() || memo.lacks_schema;
         if let Err(error) = reported {
             tracing::error!(%error, "cannot write the resource's status");
         }

@@ -6,14 +6,23 @@ use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, S
 use opwright_release::Values;
 use serde_json::{Map, Value as Json};
 
+use crate::annotations::VALUES_FROM;
 use crate::policy::Governing;
+use crate::schema::{Schema, dropped_fields};
 use crate::values_from::Referenced;
 use crate::watches::{SETTINGS, Watch};
+
+/// How many dropped fields a notice lists.
+const MOST_NAMED: usize = 20;
 
 /// A resource's `spec`, less what is meant for us rather than for the chart.
 pub struct Spec {
     values: Result<Map<String, Json>, String>,
+    /// The fields that [`Self::overrides`] were read from, which the CRD's rules may read too.
+    reserved: Map<String, Json>,
     pub overrides: Result<Overrides, String>,
+    /// About referenced values that were left out.
+    pub notices: Vec<String>,
 }
 
 /// What a resource changes in its rendered objects.
@@ -41,20 +50,20 @@ impl Spec {
             Json::Null => Ok(Map::new()),
             _ => Err("spec must be a map of the chart's values".to_owned()),
         };
+        let reserved = values.iter().flatten().filter(|(key, _)| is_reserved(key, watch));
+        let reserved = reserved.map(|(key, value)| (key.clone(), value.clone())).collect();
         let field =
             values.as_mut().ok().filter(|_| watch.spec_has_pod_overrides).and_then(|v| v.remove(POD_OVERRIDES_FIELD));
         let patches = values.as_mut().map_or(Ok(Vec::new()), |values| Patch::take_all(&watch.patch_points, values));
         let pods = PodOverrides::of_resource(field.as_ref(), overrides_annotation);
         let overrides = pods.and_then(|pods| Ok(Overrides { pods, patches: patches? }));
-        Self { values, overrides: overrides.map_err(|error| error.to_string()) }
+        Self { values, reserved, overrides: overrides.map_err(|error| error.to_string()), notices: Vec::new() }
     }
 
     /// Later ones win: referenced files, the spec, referenced single values, the watch's `overrideValues`.
-    pub fn take_values(&mut self, referenced: &Referenced, watch: &Watch) -> Result<Values, String> {
+    pub fn take_values(&mut self, referenced: &Referenced, schema: &Schema, watch: &Watch) -> Result<Values, String> {
         let spec = std::mem::replace(&mut self.values, Ok(Map::new()))?;
-        let mut map = referenced.files.clone();
-        overlay(&mut map, spec);
-        referenced.set_single_values(&mut map)?;
+        let mut map = if referenced.is_empty() { spec } else { self.merge(spec, referenced, schema, watch)? };
         if watch.has_settings {
             map.remove(SETTINGS);
         }
@@ -63,6 +72,48 @@ impl Spec {
         map.iter().for_each(|(key, value)| add_secrets(&mut secrets, key, value, &watch.public_fields));
         Ok(Values { map: Arc::new(map), secrets })
     }
+
+    /// Adds the referenced values, as far as the API server would have taken them in the spec.
+    fn merge(
+        &mut self,
+        mut spec: Map<String, Json>,
+        referenced: &Referenced,
+        schema: &Schema,
+        watch: &Watch,
+    ) -> Result<Map<String, Json>, String> {
+        let mut merged = referenced.files.clone();
+        overlay(&mut merged, spec.clone());
+        let without_texts = merged.clone();
+        referenced.set_single_values(&mut merged)?;
+        let merged = schema.typed(merged.into(), without_texts.into());
+        let mut kept = schema.pruned(merged.clone()).as_object_mut().map(std::mem::take).unwrap_or_default();
+        kept.retain(|key, _| !is_reserved(key, watch));
+
+        let mut edited = Json::from(kept.clone());
+        let mut dropped = dropped_fields(&merged, &edited, "spec");
+        if dropped.len() > MOST_NAMED {
+            dropped.splice(MOST_NAMED.., ["and more".to_owned()]);
+        }
+        if !dropped.is_empty() {
+            let paths = dropped.join(", ");
+            self.notices.push(format!(
+                "the CRD has no chart value for these fields of {VALUES_FROM}, so they are left out: {paths}"
+            ));
+        }
+        for (key, value) in &self.reserved {
+            edited[key] = value.clone();
+            spec.insert(key.clone(), value.clone());
+        }
+        let refusal = |cause| format!("the CRD does not allow the values of {VALUES_FROM}: {cause}");
+        schema.validate(edited, spec.into()).map_err(refusal)?;
+        Ok(kept)
+    }
+}
+
+/// Whether a field of the spec holds pod overrides or patches.
+fn is_reserved(key: &str, watch: &Watch) -> bool {
+    (watch.spec_has_pod_overrides && key == POD_OVERRIDES_FIELD)
+        || watch.patch_points.iter().any(|point| point.field == key)
 }
 
 /// `path` is dotted, and so ends as the value's own key does.
@@ -83,5 +134,5 @@ pub fn values_of_spec(spec: Json, watch: &Watch) -> Map<String, Json> {
 
 pub(crate) fn own_values(spec: Json, watch: &Watch) -> Values {
     let spec = if spec.is_object() { spec } else { Json::Null };
-    Spec::new(spec, None, watch).take_values(&Referenced::default(), watch).unwrap_or_default()
+    Spec::new(spec, None, watch).take_values(&Referenced::default(), &Schema::default(), watch).unwrap_or_default()
 }

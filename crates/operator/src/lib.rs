@@ -2,6 +2,7 @@
 
 pub mod annotations;
 mod cluster_operator;
+mod expression;
 mod finalizer;
 mod front;
 mod helm;
@@ -11,6 +12,7 @@ mod own_status;
 mod policy;
 pub mod preview;
 mod run;
+mod schema;
 mod served;
 mod settings;
 mod status;
@@ -20,6 +22,7 @@ pub mod values_from;
 pub mod watches;
 
 pub use cluster_operator::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Publishers};
+pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};
 pub use inputs::values_of_spec;
 pub use policy::{Governing, Policies, PolicyError, read_policies};

@@ -1,12 +1,14 @@
 //! The resources of one kind that a controller serves: their cache, their queue, and writes to them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource};
 use opwright_engine::{Queue, patiently};
 use opwright_manifest::{ObjectId, PodPaths};
 use serde_json::{Value as Json, json};
 
+use crate::schema::{FollowedSchema, Schema};
 use crate::subject::{Digest, Share, Subject, Subjects, operator_label};
 use crate::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Host, RunError};
 
@@ -17,6 +19,7 @@ pub struct Served {
     pub resource: Arc<Resource>,
     pub queue: Arc<Queue>,
     subjects: Arc<Subjects>,
+    schema: FollowedSchema,
     /// Tells this controller from every other in the cluster, shards of the same kind included.
     title: Arc<str>,
     /// By namespace; one with none where all are watched.
@@ -55,7 +58,7 @@ impl Served {
                 .await
                 .map_err(|cause| RunError::Watch { kind: resource.kind.clone(), cause })?;
         }
-        Ok(Self { host, resource, queue, subjects, title, caches })
+        Ok(Self { host, resource, queue, subjects, schema: FollowedSchema::default(), title, caches })
     }
 
     /// Has the resources count in the process's ClusterOperator and in `own`. `holder` is what keeps them served.
@@ -67,6 +70,11 @@ impl Served {
         let conditions_of = move |name: &Name| Some(served(&kept).subject(name).filter(counts)?.conditions.clone());
         let Self { host, resource, queue, .. } = served(&holder);
         host.cluster_operators.follow(own, &resource.kind, queue, conditions_of);
+    }
+
+    /// The kind's schema, no older than `period` where it cannot be watched.
+    pub(crate) async fn schema(&self, period: Duration) -> Result<Arc<Schema>, String> {
+        self.schema.get(&self.host, &self.resource, period).await
     }
 
     /// What the annotation that names a resource's shard must say.

@@ -14,6 +14,8 @@ use crate::Host;
 use crate::annotations::VALUES_FROM;
 
 const MOST_REFERENCES: usize = 32;
+/// With the value `true`, the consent of a Secret's owner that any resource of its namespace may take values from it.
+const SOURCE_LABEL: &str = "opwright.dev/values-source";
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -28,6 +30,9 @@ pub struct Reference {
     /// The one value is read as `helm --set` reads it, unless it is in quotes.
     #[serde(skip)]
     pub is_typed: bool,
+    /// A Secret needs no label, as for a HelmRelease's `valuesFrom`.
+    #[serde(skip)]
+    pub is_label_waived: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -80,6 +85,10 @@ pub enum ReferenceError {
 }
 
 impl Referenced {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.single_values.is_empty()
+    }
+
     pub async fn read(client: &Client, namespace: &str, references: &[Reference]) -> Result<Self, ReferenceError> {
         let mut referenced = Self::default();
         for reference in references {
@@ -94,6 +103,13 @@ impl Referenced {
 
     /// Takes in the object that a reference names, or its absence.
     pub fn add(&mut self, reference: &Reference, object: Option<&Json>) -> Result<(), String> {
+        let is_secret = reference.kind == Kind::Secret;
+        // To skip an optional Secret that lacks the label would take its values out of a running release.
+        let is_withheld =
+            object.map_or(!reference.optional, |secret| secret["metadata"]["labels"][SOURCE_LABEL] != "true");
+        if is_secret && is_withheld && !reference.is_label_waived {
+            return Err(format!("there is no Secret of that name with the label {SOURCE_LABEL}=true"));
+        }
         let key = reference.values_key.as_deref().unwrap_or("values.yaml");
         let stored = match object.map(|object| object["data"][key].as_str()) {
             Some(Some(stored)) => stored,
@@ -101,7 +117,6 @@ impl Referenced {
             Some(None) => return Err(format!("it has no key {key}")),
             None => return Err("it does not exist".into()),
         };
-        let is_secret = reference.kind == Kind::Secret;
         let bytes = if is_secret { BASE64_STANDARD.decode(stored).unwrap_or_default() } else { stored.into() };
         let values = match &reference.target_path {
             Some(path) => {

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use opwright_cluster::{Detail, Name, lock};
+use opwright_operator::Expression;
 use serde_json::{Map, Value as Json};
 
-use super::expression::Expression;
 use super::spec::{Dependency, Spec, namespace_or};
 use super::{Controller, Halt};
 use crate::status::READY;

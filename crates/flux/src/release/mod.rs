@@ -4,7 +4,6 @@ mod act;
 mod chart;
 mod dependencies;
 mod digest;
-mod expression;
 mod front;
 mod ledger;
 mod next;

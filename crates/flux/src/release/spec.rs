@@ -284,6 +284,7 @@ impl ValuesReference {
             target_path: given(&self.target_path),
             optional: self.optional,
             is_typed: !self.literal,
+            is_label_waived: true,
         }
     }
 }

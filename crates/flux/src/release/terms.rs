@@ -6,10 +6,10 @@ use std::time::Duration;
 use opwright_chart::{Chart, Rendered};
 use opwright_cluster::{Name, Propagation};
 use opwright_manifest::{Fingerprint, Health, ObjectId, split_api_version};
+use opwright_operator::Expression;
 use opwright_release::{CrdPolicy, Drift, Manner, Options, Owner, Supervision, Supervisor, Target};
 use serde_json::Value as Json;
 
-use super::expression::Expression;
 use super::post_render::post_render;
 use super::spec::{Action, HealthCheck, Place, Spec};
 use super::{Controller, OPERATOR, digest};

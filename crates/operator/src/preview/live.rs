@@ -14,6 +14,7 @@ use super::{PreviewError, dropped_fields};
 use crate::annotations::{PAUSED, VALUES_FROM};
 use crate::inputs::{Overrides, Spec};
 use crate::policy::{Governing, governing, list_policy_objects, read_labels};
+use crate::schema::Schema;
 use crate::subject::{Subject, operator_label};
 use crate::values_from::{Reference, Referenced};
 use crate::watches::Watch;
@@ -52,7 +53,7 @@ impl Comparer {
         let served = self.discovery.resolve(&format!("{}/{}", watch.group, watch.version), &watch.kind).await?;
         let home = Name::of(written).namespace;
         let (target, mut notices) = subject.target(&Name::of(&stored), watch, &served, &home, Duration::ZERO);
-        notices.extend(dropped_fields(&written["spec"], &stored["spec"], "spec"));
+        notices.extend(dropped_fields(&written["spec"], &stored["spec"]));
         notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
 
         let mut spec = Spec::new(stored["spec"].clone(), subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
@@ -60,7 +61,12 @@ impl Comparer {
             Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default()).map_err(PreviewError::Input)?;
         let referenced = Referenced::read(&self.client, &home, &references).await;
         let referenced = referenced.map_err(|error| PreviewError::Input(error.to_string()))?;
-        let values = spec.take_values(&referenced, watch).map_err(PreviewError::Input)?;
+        let schema = match referenced.is_empty() {
+            true => Schema::default(),
+            false => Schema::read(&self.client, &served).await.map_err(PreviewError::Input)?,
+        };
+        let values = spec.take_values(&referenced, &schema, watch).map_err(PreviewError::Input)?;
+        notices.extend(spec.notices);
         let front = PreviewFront { comparer: self, watch, overrides: spec.overrides.map_err(PreviewError::Input)? };
 
         let operators = vec![operator_label(&served)];

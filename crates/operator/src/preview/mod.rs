@@ -2,7 +2,6 @@
 
 mod live;
 mod offline;
-mod schema;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +12,7 @@ use serde_json::Value as Json;
 pub use live::Comparer;
 pub use offline::Renderer;
 
+use crate::schema;
 use crate::watches::Watch;
 
 #[derive(Debug, thiserror::Error)]
@@ -42,11 +42,7 @@ pub fn watch_for<'a>(watches: &'a [Watch], resource: &Json) -> Result<&'a Watch,
 }
 
 /// A notice for each field of the spec as written that the API server would drop.
-fn dropped_fields(written: &Json, stored: &Json, path: &str) -> Vec<String> {
-    let inner = |(key, value): (&String, &Json)| match stored.get(key) {
-        Some(kept) => dropped_fields(value, kept, &format!("{path}.{key}")),
-        None if value.is_null() => Vec::new(),
-        None => vec![format!("{path}.{key} has no effect: the CRD has no such field")],
-    };
-    written.as_object().into_iter().flatten().flat_map(inner).collect()
+fn dropped_fields(written: &Json, stored: &Json) -> impl Iterator<Item = String> + use<> {
+    let paths = schema::dropped_fields(written, stored, "spec").into_iter();
+    paths.map(|path| format!("{path} has no effect: the CRD has no such field"))
 }

@@ -11,11 +11,11 @@ use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy};
 use opwright_release::preview::{Draft, Sketch};
 use serde_json::Value as Json;
 
-use super::schema::stored_spec;
 use super::{PreviewError, dropped_fields};
 use crate::annotations::{self, VALUES_FROM};
 use crate::inputs::Spec;
 use crate::policy::{governing, labels_of};
+use crate::schema::Schema;
 use crate::subject::Subject;
 use crate::values_from::{Reference, Referenced};
 use crate::watches::Watch;
@@ -32,12 +32,14 @@ impl Renderer<'_> {
     pub async fn render(&self, watch: &Watch, resource: &Json) -> Result<Sketch, PreviewError> {
         let (release, subject) = (Name::of(resource), Subject::of(resource));
         let (_, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
-        let stored = stored_spec(resource, self.surroundings);
-        notices.extend(dropped_fields(&resource["spec"], &stored, "spec"));
+        let schema = Schema::among(self.surroundings, resource);
+        let stored = schema.stored(resource["spec"].clone());
+        notices.extend(dropped_fields(&resource["spec"], &stored));
 
         let mut spec = Spec::new(stored, subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
         let referenced = self.referenced(&subject, &release.namespace).map_err(PreviewError::Input)?;
-        let values = spec.take_values(&referenced, watch).map_err(PreviewError::Input)?;
+        let values = spec.take_values(&referenced, &schema, watch).map_err(PreviewError::Input)?;
+        notices.extend(spec.notices);
         let overrides = spec.overrides.map_err(PreviewError::Input)?;
         let draft = Draft::render(&watch.chart, &release, &values, self.capabilities, self.surroundings)?;
 

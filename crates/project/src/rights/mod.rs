@@ -176,7 +176,8 @@ fn for_features() -> Rights {
     // Replicas are left to an autoscaler.
     rights.allow("autoscaling", "horizontalpodautoscalers", &["list", "watch"]);
     // A CRD that comes or goes changes what a chart sees, and whether there are policies.
-    rights.allow("apiextensions.k8s.io", "customresourcedefinitions", &["list", "watch"]);
+    // Referenced values are checked against their kind's.
+    rights.allow("apiextensions.k8s.io", "customresourcedefinitions", &READ);
     // Policies, which may select namespaces by their labels.
     rights.allow("opwright.dev", "workloadpolicies", &READ);
     rights.allow("opwright.dev", "workloadpolicies/status", &["patch"]);

@@ -1,11 +1,11 @@
 //! CEL expressions, under a budget that the interpreter itself lacks.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr};
 use cel::parser::PrattParser;
-use cel::{Context, ExecutionError, IdedExpr, Value};
+use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 use serde_json::{Map, Value as Json};
 
 const LONGEST: usize = 4096;
@@ -29,7 +29,20 @@ impl Expression {
     }
 
     pub fn holds(&self, variables: &Map<String, Json>) -> Result<bool, String> {
-        let mut context = Context::default();
+        self.holds_in(Context::default(), variables)
+    }
+
+    /// With the functions for texts that a CRD's rules have. The budget does not cover what those make.
+    pub(crate) fn holds_in_crd(&self, variables: &Map<String, Json>) -> Result<bool, String> {
+        static WITH_STRINGS: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
+            let mut env = Env::stdlib();
+            env.add_extension(extensions::strings).map_err(|error| error.to_string())?;
+            Ok(Arc::new(env))
+        });
+        self.holds_in(Context::with_env(WITH_STRINGS.clone()?), variables)
+    }
+
+    fn holds_in(&self, mut context: Context, variables: &Map<String, Json>) -> Result<bool, String> {
         for (name, value) in variables {
             context.add_variable_from_value(name.as_str(), signed(value));
         }
