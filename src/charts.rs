@@ -4,10 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use opwright_chart::Chart;
-use opwright_source::helm::{Package, UserRepositories};
+use opwright_chart::{Chart, Files, Shipped};
+use opwright_source::helm::{Package, Supplier, UserRepositories};
 use opwright_source::{Access, Login};
 use tempfile::NamedTempFile;
+
+use crate::output;
 
 // Helm's flags for reaching a repository. A doc comment here would replace the command's own in its help.
 #[derive(clap::Args, Default)]
@@ -78,6 +80,30 @@ impl RepositoryArgs {
     }
 }
 
+/// Leaves private files out of the charts on disk. Once those are packed, nothing shows which files were links.
+struct ShippedCharts(UserRepositories);
+
+impl Supplier for ShippedCharts {
+    fn local(&mut self, path: &str) -> Result<Files, opwright_source::Error> {
+        let shipped = Shipped::read(Path::new(path), &[])?;
+        shipped.warnings.iter().for_each(output::warn);
+        Ok(shipped.files)
+    }
+
+    fn remote(&mut self, repository: &str, chart: &str, range: &str) -> Result<Vec<u8>, opwright_source::Error> {
+        self.0.remote(repository, chart, range)
+    }
+}
+
+/// As [`RepositoryArgs::complete`], for a chart that becomes part of a project.
+fn complete_for_project(chart: &Path) -> Result<Package> {
+    let mut supplier = ShippedCharts(RepositoryArgs::default().repositories()?);
+    let path = chart.to_string_lossy();
+    let mut package = Package::new(&path, supplier.local(&path)?)?;
+    package.complete(&mut supplier).with_context(|| chart.display().to_string())?;
+    Ok(package)
+}
+
 // Operator SDK's flags for naming a chart.
 #[derive(clap::Args)]
 pub struct ChartArgs {
@@ -115,7 +141,7 @@ impl ChartArgs {
                 chart.display()
             );
             if Chart::open(chart).is_ok_and(|opened| !opened.missing().is_empty()) {
-                flags.complete(chart)?
+                complete_for_project(chart)?
             } else {
                 return Ok(Some(ChartOnDisk { path: chart.clone(), _fetched: None }));
             }
@@ -129,7 +155,7 @@ impl ChartArgs {
 /// Puts what a chart's folder lacks into its `charts/`, as `helm dependency build` would. Returns the new files.
 pub fn add_dependencies(folder: &Path) -> Result<Vec<PathBuf>> {
     // A blocking request must not be made on the thread of an async runtime.
-    let fetch = || RepositoryArgs::default().complete(folder);
+    let fetch = || complete_for_project(folder);
     let package = std::thread::scope(|scope| scope.spawn(fetch).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     let mut added = Vec::new();

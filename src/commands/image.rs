@@ -68,7 +68,10 @@ fn of_project(args: &Args) -> Result<(Image, Reference)> {
     let name = args.tag.clone().or(project.as_ref().map(|project| Reference::local(&project.name)));
     let name = name.context("the image needs a name: give --tag")?;
     let needs_ansible = project.as_ref().is_some_and(|project| !project.ansible.is_empty());
-    let image = project.iter().try_fold(runtime(args, needs_ansible)?, Image::with_project)?;
+    let image = runtime(args, needs_ansible)?;
+    let Some(project) = project else { return Ok((image, name)) };
+    let (image, warnings) = image.with_project(&project)?;
+    warnings.iter().for_each(output::warn);
     Ok((image, name))
 }
 

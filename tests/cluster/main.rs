@@ -36,6 +36,7 @@ mod own_status;
 mod ownership;
 mod policy;
 mod previews;
+mod private_files;
 mod process;
 mod rights;
 mod runner;

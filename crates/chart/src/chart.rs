@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::metadata::{Dependency, Lock, Metadata};
 use crate::schema::Schema;
 use crate::values::Defaults;
-use crate::{Error, Files, Json, load};
+use crate::{Error, Files, Json, Private, load};
 
 /// A chart with its subcharts. Each template and schema is compiled once, and threads can share the result.
 pub struct Chart {
@@ -41,10 +41,24 @@ pub struct Missing {
     pub locked: Option<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct File {
     /// From the chart's root, with `/` between folders.
     pub path: String,
     pub data: Str,
+    /// Set if a symbolic link led to a place that is private.
+    pub private_target: Option<Private>,
+}
+
+impl File {
+    pub fn new(path: String, data: Str) -> Self {
+        Self { path, data, private_target: None }
+    }
+
+    pub fn private(&self) -> Option<Private> {
+        let package = self.path.ends_with(".tgz").then_some(Private::Package);
+        Private::of(&self.path, &self.data).or(self.private_target).or(package)
+    }
 }
 
 pub(crate) struct TemplateFile {
@@ -219,7 +233,19 @@ impl Chart {
     }
 
     /// The `chart` of a Helm release record. As in Helm, it leaves out the subcharts.
+    ///
+    /// It also leaves out [`Private`] files, even those that a template reads: whoever may read a namespace's Secrets
+    /// can read the record, and nothing is ever rendered from it.
     pub fn record(&self) -> Json {
+        self.record_of(self.files.iter().filter(|file| file.private().is_none()))
+    }
+
+    /// What Helm itself would have recorded, to compare with. It must not be stored.
+    pub fn helms_record(&self) -> Json {
+        self.record_of(self.files.iter())
+    }
+
+    fn record_of<'a>(&self, files: impl Iterator<Item = &'a File>) -> Json {
         let entry = |file: &File| json!({"name": file.path, "data": BASE64_STANDARD.encode(&file.data)});
         Json::from_iter([
             ("metadata", json!(self.metadata)),
@@ -227,7 +253,7 @@ impl Chart {
             ("templates", self.templates.iter().map(|template| entry(&template.file)).collect()),
             ("values", self.defaults.to_json()),
             ("schema", self.schema.as_ref().map(|schema| BASE64_STANDARD.encode(&schema.source)).into()),
-            ("files", self.files.iter().map(entry).collect()),
+            ("files", files.map(entry).collect()),
         ])
     }
 

@@ -7,12 +7,14 @@ mod capabilities;
 mod chart;
 mod error;
 mod fields;
+mod file_reads;
 mod glob;
 pub mod limits;
 mod load;
 mod manifest;
 mod metadata;
 mod objects;
+mod private;
 mod render;
 mod schema;
 mod trace;
@@ -23,11 +25,12 @@ pub use capabilities::Capabilities;
 pub use chart::{Chart, Missing};
 pub use error::Error;
 pub use glob::Glob;
-pub use load::{Files, HelmIgnore, read_archive, read_files};
+pub use load::{Files, HelmIgnore, Shipped, read_archive, read_files, replaceable_files};
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
 pub use opwright_template::{
     ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,
 };
+pub use private::Private;
 pub use render::{Release, Request, expand_template};
 pub use trace::{Part, Trace};
 pub use values::{SetKind, merge_values_file, set, set_string};

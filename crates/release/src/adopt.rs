@@ -158,7 +158,8 @@ impl<F: Front> Pass<'_, F> {
             manifest.split("---\n# Source: ").filter(is_from_subchart).map(str::trim_end)
         }
         let is_repeatable = ours.private.tape.is_empty() && !ours.looks_up;
-        is_same_chart(&body.chart(), &self.target.chart.record())
+        let (stored, chart) = (body.chart(), &self.target.chart);
+        (is_same_chart(&stored, &chart.record()) || is_same_chart(&stored, &chart.helms_record()))
             && (!is_repeatable || from_subcharts(&body.record.manifest).eq(from_subcharts(&ours.rendered.manifest)))
     }
 }

@@ -45,7 +45,7 @@ fn read_entries(origin: &str, archive: &mut tar::Archive<impl Read>, loader: &mu
         let escapes = || Error::new(origin, format_args!("the entry {name:?} lies outside the chart's folder"));
         let path = path_in_chart(&name).ok_or_else(escapes)?;
         let data = loader.read_data(&mut entry).map_err(|error| Error::new(format_args!("{origin}/{path}"), error))?;
-        files.push(File { path, data });
+        files.push(File::new(path, data));
     }
     Ok(files)
 }

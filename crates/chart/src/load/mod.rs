@@ -3,6 +3,7 @@
 mod archive;
 mod folder;
 mod ignore;
+mod shipped;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -20,6 +21,7 @@ use crate::schema::Schema;
 use crate::values::Defaults;
 use crate::{Chart, Error};
 pub use ignore::HelmIgnore;
+pub use shipped::{Shipped, replaceable_files};
 
 /// Contents, by their path from a chart's root.
 pub type Files = Vec<(String, Vec<u8>)>;
@@ -50,7 +52,7 @@ pub(crate) fn from_counted_files(origin: &str, files: &Files) -> Result<Chart, E
         loader.count_entry(path).map_err(|limit| Error::new(origin, limit))?;
         let data =
             loader.read_data(&content[..]).map_err(|error| Error::new(format_args!("{origin}/{path}"), error))?;
-        read.push(File { path: path.clone(), data });
+        read.push(File::new(path.clone(), data));
     }
     loader.assemble(origin, read, 0)
 }
@@ -70,7 +72,7 @@ pub(crate) fn from_archive(origin: &str, archive: &[u8]) -> Result<Chart, Error>
 }
 
 pub(crate) fn from_files<'a>(origin: &str, files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Chart, Error> {
-    let files = files.map(|(path, data)| File { path: path.to_owned(), data: Str::new(data) });
+    let files = files.map(|(path, data)| File::new(path.to_owned(), Str::new(data)));
     Loader::default().assemble(origin, files.collect(), 0)
 }
 
@@ -136,10 +138,7 @@ impl Loader {
                 path => match path.strip_prefix("charts/").filter(|path| !path.ends_with(".prov")) {
                     Some(path) => {
                         let (name, path) = path.split_once('/').unwrap_or((path, ""));
-                        nested
-                            .entry(name.to_owned())
-                            .or_default()
-                            .push(File { path: path.to_owned(), data: file.data });
+                        nested.entry(name.to_owned()).or_default().push(File { path: path.to_owned(), ..file });
                     }
                     None => chart.files.push(file),
                 },

@@ -4,14 +4,16 @@ use std::fs;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use opwright_chart::Shipped;
 use opwright_manifest::items;
+use opwright_operator::watches::Watch;
 use serde_json::json;
 
 use super::layer::{Entry, Layer};
 use super::program::Program;
 use crate::files::{parse_yaml, read_text, within};
 use crate::project::{PROJECT_FILE, WATCHES_FILE};
-use crate::{Error, Json, Project, install};
+use crate::{Error, Json, Project, install, trial};
 
 const HOME: &str = "/opt/helm";
 pub(super) const USER: &str = "1001";
@@ -57,25 +59,23 @@ fn certificate_roots() -> String {
     webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|certificate| pem(certificate)).collect()
 }
 
-/// The charts' files are those that the loader reads, so a chart cannot render here and lack a file there.
+/// The charts' files are those that the loader reads, without the private ones, which the warnings name.
 /// Nothing else is taken by pattern: a project's folder often holds credentials and build output too.
-pub(super) fn project(project: &Project, working_folder: Option<&str>) -> Result<Layer, Error> {
+pub(super) fn project(project: &Project, working_folder: Option<&str>) -> Result<(Layer, Vec<String>), Error> {
     let (mut layer, home) = (Layer::default(), Path::new(working_folder.unwrap_or(HOME)));
+    let mut warnings = Vec::new();
     let watches = read_text(&project.watches_file)?;
     let entries = parse_yaml(&project.watches_file, &watches)?;
     let fields = items(&entries).iter().filter_map(Json::as_object).flatten();
     for ((_, written), watch) in fields.filter(|(key, _)| key.eq_ignore_ascii_case("chart")).zip(&project.watches) {
         let place = written.as_str().map(|path| home.join(path));
         let place = place.ok_or_else(|| Error::unusable(&project.watches_file, "a chart's path must be text"))?;
-        if watch.chart_path.is_dir() {
-            for (path, content) in opwright_chart::read_files(&watch.chart_path)? {
-                layer.add(place.join(path), Entry::File(content))?;
-            }
-        } else {
-            layer.add(place, Entry::File(fs::read(&watch.chart_path).map_err(Error::reading(&watch.chart_path))?))?;
-        }
+        // Watches that share a chart share its files.
+        let users = project.watches.iter().filter(|other| other.chart_path == watch.chart_path);
+        let values: Vec<_> = users.flat_map(|user| authors_values(project, user)).collect();
+        warnings.extend(add_chart(&mut layer, &watch.chart_path, &values, &place)?);
     }
-    super::ansible::add_sources(&mut layer, project, home)?;
+    warnings.extend(super::roles::add_sources(&mut layer, project, home)?);
     layer.add(home.join(WATCHES_FILE), Entry::File(watches.into()))?;
     let crds: Vec<_> = project.crds.iter().map(|crd| crd.object.clone()).collect();
     layer.add(home.join("config/crd/bases/crds.yaml"), Entry::File(install::to_yaml(&crds).into()))?;
@@ -85,7 +85,28 @@ pub(super) fn project(project: &Project, working_folder: Option<&str>) -> Result
             layer.add(place.join(name), Entry::File(fs::read(&file).map_err(Error::reading(&file))?))?;
         }
     }
-    Ok(layer)
+    warnings.sort();
+    warnings.dedup();
+    Ok((layer, warnings))
+}
+
+/// The watch's overrides, alone and with each sample.
+fn authors_values<'a>(project: &'a Project, watch: &'a Watch) -> impl Iterator<Item = Json> {
+    let samples = project.samples_of(watch).map(Some).chain([None]);
+    samples.map(|sample| trial::values_of(watch, sample).into())
+}
+
+fn add_chart(layer: &mut Layer, chart: &Path, values: &[Json], place: &Path) -> Result<Vec<String>, Error> {
+    let shipped = Shipped::read(chart, values)?;
+    if chart.is_dir() {
+        for (path, content) in shipped.files {
+            layer.add(place.join(path), Entry::File(content))?;
+        }
+    } else {
+        let archive = shipped.repacked().and_then(|repacked| repacked.map_or_else(|| fs::read(chart), Ok));
+        layer.add(place, Entry::File(archive.map_err(Error::reading(chart))?))?;
+    }
+    Ok(shipped.warnings)
 }
 
 #[cfg(test)]

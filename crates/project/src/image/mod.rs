@@ -6,6 +6,7 @@ mod contents;
 mod layer;
 mod program;
 mod registry;
+mod roles;
 #[cfg(test)]
 mod tests;
 
@@ -66,7 +67,8 @@ impl Image {
     }
 
     /// Adds the project in the image's working folder. Built-ins are in the program, and need only be asked for.
-    pub fn with_project(mut self, project: &Project) -> Result<Self, Error> {
+    /// The warnings name the private files that were found.
+    pub fn with_project(mut self, project: &Project) -> Result<(Self, Vec<String>), Error> {
         if items(&self.config["config"]["Entrypoint"]).is_empty() {
             return Err(Error::unusable(Path::new("the base"), "it has no entry point, so it cannot run an operator"));
         }
@@ -74,11 +76,11 @@ impl Image {
             self.config["config"]["Cmd"] = project.builtin_flags().into();
         }
         if !project.is_on_disk() {
-            return Ok(self);
+            return Ok((self, Vec::new()));
         }
         let working_folder = self.config["config"]["WorkingDir"].as_str().filter(|folder| !folder.is_empty());
-        let layer = contents::project(project, working_folder)?;
-        self.with(&layer, "the project")
+        let (layer, warnings) = contents::project(project, working_folder)?;
+        Ok((self.with(&layer, "the project")?, warnings))
     }
 
     /// Adds a platform's payload at the root, and has the image run the built-in that serves it.

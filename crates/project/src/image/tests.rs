@@ -18,7 +18,8 @@ fn files_in(layer: &Blob) -> Vec<String> {
 
 #[test]
 fn the_image_has_what_the_chart_reads_and_nothing_else_from_the_folder() {
-    let folder = Folder::with_chart(&[(".helmignore", "*.key"), ("tls.key", "secret")]);
+    let folder = Folder::with_chart(&[(".helmignore", "*.txt"), ("notes.txt", "secret")]);
+    folder.write("helm-charts/widget/templates/a.yaml", r#"# {{ .Files.Get "files/dashboard.json" }}"#);
     folder.write(".env", "secret").write("common/dashboard.json", "{}");
     std::os::unix::fs::symlink("../../common", folder.path("helm-charts/widget/files")).unwrap();
     folder.write("watches.yaml", &WATCH.replace("chart: ", "chart: /opt/helm/"));
@@ -28,9 +29,10 @@ fn the_image_has_what_the_chart_reads_and_nothing_else_from_the_folder() {
         "helm-charts/widget/.helmignore",
         "helm-charts/widget/Chart.yaml",
         "helm-charts/widget/files/dashboard.json",
+        "helm-charts/widget/templates/a.yaml",
         "watches.yaml",
     ];
-    let image = base().with_project(&folder.load()).unwrap();
+    let image = base().with_project(&folder.load()).unwrap().0;
     assert_eq!(files_in(&image.layers[0]), expected.map(|path| format!("opt/helm/{path}")));
 }
 
@@ -38,7 +40,7 @@ fn the_image_has_what_the_chart_reads_and_nothing_else_from_the_folder() {
 fn the_digest_follows_the_content_and_not_the_folder() {
     let digest = |values| {
         let folder = Folder::with_chart(&[("values.yaml", values)]);
-        base().with_project(&folder.load()).unwrap().digest()
+        base().with_project(&folder.load()).unwrap().0.digest()
     };
     assert_eq!(digest("a: 1"), digest("a: 1"));
     assert_ne!(digest("a: 1"), digest("a: 2"));
@@ -59,7 +61,7 @@ fn a_dynamic_program_brings_its_loader_and_libraries() {
 #[test]
 fn an_archive_is_read_back_unless_it_is_damaged() {
     let folder = Folder::with_chart(&[]);
-    let (image, file) = (base().with_project(&folder.load()).unwrap(), folder.path("image.tar"));
+    let (image, file) = (base().with_project(&folder.load()).unwrap().0, folder.path("image.tar"));
     image.write_archive(&file, &Reference::local("demo")).unwrap();
     assert_eq!(Image::read_archive(&file, "amd64").unwrap().digest(), image.digest());
 
@@ -127,7 +129,7 @@ fn an_ansible_project_brings_the_program_and_its_roles_to_the_base() {
 
     let plain = Image { config: json!({"config": {"Cmd": ["python3"]}}), layers: Vec::new() };
     let (image, _) = plain.with_program_for_ansible(Path::new("/usr/bin/env")).unwrap();
-    let image = image.with_project(&folder.load()).unwrap();
+    let image = image.with_project(&folder.load()).unwrap().0;
 
     assert_eq!(files_in(&image.layers[0]), ["usr/local/bin/ansible-operator", "usr/local/bin/opwright"]);
     let expected = [

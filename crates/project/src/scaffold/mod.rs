@@ -14,7 +14,7 @@ mod tests;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use opwright_chart::{Chart, Tape};
+use opwright_chart::{Chart, Shipped, Tape};
 use opwright_manifest::names::{is_label, is_subdomain};
 use opwright_manifest::{ObjectId, text};
 use serde_json::json;
@@ -140,7 +140,9 @@ impl<'a> Draft<'a> {
                 starter.path()
             }
         };
-        let (chart, files) = (Chart::load(source)?, opwright_chart::read_files(source)?);
+        let chart = Chart::load(source)?;
+        let Shipped { files, warnings, .. } = Shipped::read(source, &[])?;
+        self.made.warnings.extend(warnings);
         chart.check_installable()?;
         let api = api_for(Some(chart.name()))?;
 
@@ -192,8 +194,8 @@ impl<'a> Draft<'a> {
 
     fn copy_chart(&mut self, source: &Path, files: Vec<(String, Vec<u8>)>, target: PathBuf) {
         if source.canonicalize().ok() != target.canonicalize().ok() {
-            let earlier = opwright_chart::read_files(&target).unwrap_or_default();
-            earlier.into_iter().for_each(|(path, _)| self.changes.remove(target.join(path)));
+            let earlier = opwright_chart::replaceable_files(&target).unwrap_or_default();
+            earlier.into_iter().for_each(|path| self.changes.remove(target.join(path)));
             files.into_iter().for_each(|(path, content)| self.changes.create(target.join(path), content));
             self.made.paths.push(target);
         }
