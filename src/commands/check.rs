@@ -3,21 +3,20 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::error::ErrorKind;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use opwright_check::{Input, Limits, Settings, Severity, Snapshot, output as formats};
-use opwright_cluster::{Client, Detail, Query, Resource};
-use opwright_manifest::{items, text};
+use opwright_cluster::{Detail, Resource};
+use opwright_manifest::text;
 use opwright_operator::watches::parse_duration;
 use opwright_project::Embedded;
-use serde_json::Value as Json;
+use serde_json::json;
 
 use crate::builtins::BuiltinArgs;
-use crate::connection::{ConnectionArgs, block_on};
+use crate::connection::{ConnectionArgs, block_on, everywhere, instances_of};
 use crate::output;
 
 const MAX_STDIN_BYTES: u64 = 256 << 20;
@@ -129,10 +128,6 @@ fn inputs_of(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
     paths.iter().map(input).collect()
 }
 
-fn everywhere(resource: Resource, detail: Detail) -> Query {
-    Query { resource: Arc::new(resource), namespace: String::new(), labels: String::new(), detail }
-}
-
 /// Sends nothing but lists. One that fails is noted, and the others are still tried.
 async fn snapshot(connection: &ConnectionArgs) -> anyhow::Result<Snapshot> {
     let (client, mut failures) = (connection.connect().await?, Vec::new());
@@ -156,23 +151,19 @@ async fn snapshot(connection: &ConnectionArgs) -> anyhow::Result<Snapshot> {
     };
     for crd in &snapshot.crds {
         let name = text(&crd["metadata"]["name"]).to_owned();
-        match is_empty(&client, crd).await {
-            Ok(is_empty) => snapshot.empty_crds.extend(is_empty.then_some(name)),
+        let Some(query) = instances_of(crd) else { continue };
+        let mut is_empty = true;
+        let listed = client.list_each(&query, usize::MAX, |mut object| {
+            is_empty = false;
+            if query.resource.namespaced && object["metadata"]["finalizers"].is_array() {
+                let [namespace, finalizers] = ["namespace", "finalizers"].map(|key| object["metadata"][key].take());
+                snapshot.finalized.push(json!({"metadata": {"namespace": namespace, "finalizers": finalizers}}));
+            }
+        });
+        match listed.await {
+            Ok(_) => snapshot.empty_crds.extend(is_empty.then_some(name)),
             Err(error) => failures.push((name, output::causes(&error.into()))),
         }
     }
     Ok(Snapshot { failures, ..snapshot })
-}
-
-/// A CRD that serves no version may still store objects.
-async fn is_empty(client: &Client, crd: &Json) -> Result<bool, opwright_cluster::Error> {
-    let spec = &crd["spec"];
-    let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
-    let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return Ok(false) };
-    let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
-    let named = Resource::built_in(&api_version, text(&spec["names"]["kind"]), spec["scope"] != "Cluster");
-    let query = everywhere(Resource { plural: text(&spec["names"]["plural"]).to_owned(), ..named }, Detail::Metadata);
-    let mut is_empty = true;
-    client.list_each(&query, 1, |_| is_empty = false).await?;
-    Ok(is_empty)
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use opwright_operator::ClusterOperator;
 use opwright_project::image::Reference;
-use opwright_project::install::{self, Settings};
+use opwright_project::install::{self, Extent, Settings};
 
 use super::shipping::{ProjectArgs, reported};
 use crate::output;
@@ -17,18 +17,34 @@ pub struct Args {
     /// The operator's image [default: localhost/PROJECT:dev]
     #[arg(long, value_name = "NAME")]
     image: Option<Reference>,
-    /// The operator's own namespace [default: PROJECT-system]
+    /// The operator's namespace. Any but the default must exist, as others may use it too [default: PROJECT-system]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Print the Namespace that --namespace names too
+    #[arg(long, conflicts_with_all = ["crds_only", "operator_only"])]
+    create_namespace: bool,
     /// A file of WorkloadPolicy documents for the operator to enforce and to obey; may be repeated
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
     /// Have the operator publish this ClusterOperator, so that a platform's upgrade can wait for it
     #[arg(long, value_name = "NAME=VERSION")]
     cluster_operator: Option<ClusterOperator>,
-    /// Print only the CRDs
+    /// Print only the CRDs, with that of WorkloadPolicy, which all operators share
     #[arg(long)]
     crds_only: bool,
+    /// Print no CRD and no Namespace: what `kubectl delete -f -` can take without anybody's data
+    #[arg(long, conflicts_with = "crds_only")]
+    operator_only: bool,
+}
+
+impl Args {
+    fn extent(&self) -> Extent {
+        match (self.operator_only, self.create_namespace) {
+            (true, _) => Extent::OperatorOnly,
+            (_, true) => Extent::WithNamespace,
+            _ => Extent::Own,
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -39,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let is_platform = project.builtins.iter().any(|builtin| builtin.name == opwright_cluster_version::NAME);
         let settings = Settings {
             flags: args.image.iter().filter(|_| is_platform).map(|image| format!("--release-image={image}")).collect(),
+            extent: args.extent(),
             image: args.image,
             namespace: args.namespace,
             policy_files: args.policy,

@@ -22,7 +22,7 @@ subjects: [{kind: ServiceAccount, name: default}]
 "#;
 
 /// Scaffolds a project around the case's chart, in place of the harness's own CRD and watch.
-fn scaffold(case: &Case) {
+pub fn scaffold(case: &Case) {
     let names = ["--project-name", &case.namespace, "--group", &case.namespace, "--domain", "example.com"];
     case.opwright(&[&["init", "--force", "--helm-chart=chart", "--version=v1"], &names[..]].concat()).success();
 }
@@ -30,8 +30,8 @@ fn scaffold(case: &Case) {
 /// Applies the manifests, and gives a token of the operator's account.
 pub fn install(case: &Case) -> String {
     let manifests = case.opwright(&["manifests", "--namespace", &case.namespace]).success();
-    // The test runs the operator itself, and the tests of policies install that CRD when they need it.
-    let is_needed = |object: &Json| object["kind"] != "Deployment" && object["spec"]["group"] != "opwright.dev";
+    // The test runs the operator itself.
+    let is_needed = |object: &Json| object["kind"] != "Deployment";
     let objects: Vec<_> = opwright_yaml::documents_to_json(&manifests).unwrap().into_iter().filter(is_needed).collect();
     case.write("install.json", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
     case.kubectl(&["apply", "--filename=install.json"]);

@@ -23,13 +23,14 @@ pub enum Rule {
     UnstableOutput,
     CrdUpgrade,
     SnakeCase,
+    OperatorNamespace,
     Unreadable,
     Incomplete,
 }
 
 impl Rule {
     /// Each rule with its name and what it finds, in the order of the variants.
-    pub const ALL: [(Self, &str, &str); 15] = [
+    pub const ALL: [(Self, &str, &str); 16] = [
         (Self::MissingFile, "missing-file", "A file or template that is needed is absent, or left out of the image"),
         (Self::DeadField, "dead-field", "A field changes no output, or the CRD prunes a value that is read"),
         (Self::ProbeMismatch, "probe-mismatch", "A probe asks for a path or port that is not served"),
@@ -43,6 +44,7 @@ impl Rule {
         (Self::UnstableOutput, "unstable-output", "Two renders of one resource differ"),
         (Self::CrdUpgrade, "crd-upgrade", "A change to a CRD would refuse or lose stored objects"),
         (Self::SnakeCase, "snake-case", "Ansible's renaming of keys corrupts a block that is passed on whole"),
+        (Self::OperatorNamespace, "operator-namespace", "Resources share a namespace with their operator"),
         (Self::Unreadable, "unreadable", "An input cannot be read"),
         (Self::Incomplete, "incomplete", "Part of an input was not examined"),
     ];

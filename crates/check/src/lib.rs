@@ -26,7 +26,7 @@ use regex::Regex;
 pub use finding::{Finding, Place, Rule};
 pub use input::Input;
 use input::Unit;
-pub use live::{Reservation, Snapshot};
+pub use live::{Reservation, Snapshot, crd_changes};
 pub use opwright_explore::Options as Limits;
 pub use opwright_yaml::Severity;
 
@@ -102,7 +102,10 @@ fn check_unit(unit: &Unit, settings: &Settings, report: &mut Report) {
             rules::policy::check(&rendered, &settings.policies, report);
             check_crds(&rendered, report);
         }
-        input::Layout::Manifests => check_crds(unit, report),
+        input::Layout::Manifests => {
+            check_crds(unit, report);
+            rules::home::check(unit, None, report);
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use opwright_yaml::{Node, NodeKind, Span};
 
 use crate::crd::Crd;
 use crate::input::Unit;
-use crate::rules::{policy, upgrade};
-use crate::{Json, Place, Report, Rule, Settings};
+use crate::rules::{home, policy, upgrade};
+use crate::{Finding, Json, Place, Report, Rule, Settings};
 
 const FILE: &str = "<cluster>";
 /// An object with one of these labels or annotations is looked after by whatever put it there.
@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub crds: Vec<Json>,
     /// The names of the CRDs that were seen to have no instances.
     pub empty_crds: BTreeSet<String>,
+    /// The metadata of the namespaced custom resources that have finalizers.
+    pub finalized: Vec<Json>,
     /// Each request that failed: what was wanted, and the cause.
     pub failures: Vec<(String, String)>,
 }
@@ -58,10 +60,10 @@ pub(crate) fn check(cluster: &Snapshot, units: &[Unit], settings: &Settings, rep
         ));
     }
     check_pods(cluster, settings, report);
+    home::check_live(&cluster.namespaces, &cluster.pods, &cluster.finalized, &Place::whole(FILE), report);
     let shipped: Vec<_> = units.iter().flat_map(Unit::crds).collect();
     for object in &cluster.crds {
-        let node = Node { kind: NodeKind::Map(Vec::new()), span: Span::default() };
-        let document = Document { object: object.clone(), file: FILE.into(), source: "".into(), node };
+        let document = document_of(object);
         let Some(live) = Crd::of(&document) else { continue };
         let is_empty = cluster.empty_crds.contains(live.name());
         match shipped.iter().find(|crd| crd.name() == live.name()) {
@@ -77,6 +79,20 @@ pub(crate) fn check(cluster: &Snapshot, units: &[Unit], settings: &Settings, rep
             _ => {}
         }
     }
+}
+
+/// The findings of `crd-upgrade` if `next` took the place of a cluster's CRD.
+pub fn crd_changes(live: &Json, next: &Document) -> Vec<Finding> {
+    let mut report = Report::default();
+    if let Some((live, next)) = Crd::of(&document_of(live)).zip(Crd::of(next)) {
+        upgrade::compare(live, next, &mut report);
+    }
+    report.findings
+}
+
+fn document_of(object: &Json) -> Document {
+    let node = Node { kind: NodeKind::Map(Vec::new()), span: Span::default() };
+    Document { object: object.clone(), file: FILE.into(), source: "".into(), node }
 }
 
 fn has_owner(object: &Json) -> bool {

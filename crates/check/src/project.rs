@@ -13,7 +13,7 @@ use crate::crd::Crd;
 use crate::dockerfile::{Image, Runtime};
 use crate::input::{self, Unit};
 use crate::rules::rbac::{Grants, Need};
-use crate::rules::{placement, usage};
+use crate::rules::{home, placement, usage};
 use crate::{Json, Place, Report, Rule, Settings, ansible, listed};
 
 const GO_PROGRAMS: [&str; 3] = ["main.go", "cmd/main.go", "cmd/manager/main.go"];
@@ -83,6 +83,7 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
     let is_ansible = entries.iter().any(Entry::is_ansible);
     let has_charts = !is_ansible || !entries.iter().all(Entry::is_ansible);
     let project = if has_charts { checker.charts(&entries, &mut content, report) } else { None };
+    home::check(unit, is_on_opwright.then(|| Project::default_namespace_of(&unit.root.join("."))), report);
     // `opwright manifests` derives every right but those that tasks need.
     let derives_rights = is_ansible && is_on_opwright && unit.of_kind("Deployment").next().is_none();
     content.needs.retain(|_| !derives_rights);

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::files::{Changes, within};
 use crate::image::{Image, Reference};
-use crate::install::Deployment;
+use crate::install::{Deployment, artifacts};
 use crate::rights::{self, Needs};
 use crate::{Document, Error, Json, Project, documents, trial};
 
@@ -78,7 +78,14 @@ impl Bundle {
             (format!("manifests/{package}.clusterserviceversion.yaml"), description),
             ("metadata/annotations.yaml".to_owned(), json!({"annotations": annotations})),
         ];
-        let files = crds.chain(others).map(|(path, object)| (path, opwright_yaml::from_json(&object))).collect();
+        let for_artifacts = artifacts::objects(project, &deployment)
+            .into_iter()
+            .map(|object| (format!("manifests/artifacts.{}.yaml", text(&object["kind"]).to_lowercase()), object));
+        let files = crds
+            .chain(for_artifacts)
+            .chain(others)
+            .map(|(path, object)| (path, opwright_yaml::from_json(&object)))
+            .collect();
         Ok(Self { files, annotations, warnings: needs.warnings })
     }
 

@@ -115,6 +115,11 @@ impl Project {
         places.map(|place| within(folder, place))
     }
 
+    /// Where `opwright manifests` installs the project in this folder.
+    pub fn default_namespace_of(folder: &Path) -> String {
+        default_namespace(&Search { folder, unreadable: Vec::new() }.name())
+    }
+
     /// What each watch serves, whether by a chart or by Ansible.
     pub fn selections(&self) -> Vec<Selection> {
         selections(&self.watches, &self.ansible)
@@ -192,6 +197,10 @@ impl Project {
     fn crds_named(&self, kind: &str) -> impl Iterator<Item = &Document> {
         self.crds.iter().filter(move |crd| crd.object["spec"]["names"]["kind"] == kind)
     }
+}
+
+pub(crate) fn default_namespace(project: &str) -> String {
+    format!("{project}-system")
 }
 
 fn selections(charts: &[Watch], ansible: &[AnsibleWatch]) -> Vec<Selection> {

@@ -1,5 +1,6 @@
 //! The rules that need no render.
 
+pub(crate) mod home;
 pub(crate) mod placement;
 pub(crate) mod policy;
 pub(crate) mod probes;

@@ -82,6 +82,24 @@ pub(crate) fn compare(old: Crd, new: Crd, report: &mut Report) {
             _ => {}
         }
     }
+    compare_storage(old, new, report);
+}
+
+/// Without a webhook, an object is stored in a new version by pruning it to that version's schema.
+fn compare_storage(old: Crd, new: Crd, report: &mut Report) {
+    let stored = |crd| Crd::versions(crd).into_iter().find(|version| version.is_stored);
+    let strategy = |crd| Crd::spec(crd)["conversion"]["strategy"].as_str();
+    let Some((before, after)) = stored(old).zip(stored(new)) else { return };
+    if strategy(old) == Some("Webhook") && strategy(new) == Some("None") {
+        let message = format!("{} loses its conversion webhook, so fields that it converts may be lost", new.name());
+        report.add(Rule::CrdUpgrade.warning(Place::of(new.document, "spec.conversion"), message, "keep the webhook"));
+    }
+    // Kustomize often adds the webhook, so the old CRD's counts unless the new one says otherwise.
+    if before.name != after.name && strategy(new).or(strategy(old)) != Some("Webhook") {
+        let subject = format!("{}, now stored as {} and not as {}", new.name(), after.name, before.name);
+        let mut change = Change { version: &after, subject, prunes: new.prunes(), keys: Vec::new(), report };
+        change.compare(before.schema, after.schema);
+    }
 }
 
 /// A walk through the old and new schema of one version.
@@ -136,9 +154,7 @@ impl<'a> Change<'a> {
         for (key, before) in properties(old) {
             match member(new, key) {
                 Some(after) => self.descend(key, before, after),
-                None if drops_unknown
-                    && !(self.keys.is_empty() && ["apiVersion", "kind", "metadata"].contains(&key.as_str())) =>
-                {
+                None if drops_unknown && !self.is_standard(key) => {
                     self.tell(
                         Some(key),
                         "is removed, so its stored values would be lost",
@@ -149,9 +165,23 @@ impl<'a> Change<'a> {
                 None => {}
             }
         }
+        let is_new = |(key, _): &(&String, &Json)| old["properties"].get(key).is_none();
+        for (key, after) in properties(new).filter(is_new) {
+            if let Some(before) = member(old, key) {
+                self.descend(key, before, after);
+            } else if self.prunes && keeps_unknown(old) && !self.is_standard(key) && closes_a_map(after) {
+                let what = "now drops the fields that it does not list, so stored ones may be lost";
+                self.tell(Some(key), what, "let it keep unknown fields", false);
+            }
+        }
         for inner in ["items", "additionalProperties"].into_iter().filter(|inner| old[inner].is_object()) {
             self.descend("*", &old[inner], &new[inner]);
         }
+    }
+
+    /// Kubernetes keeps these whatever the schema says.
+    fn is_standard(&self, key: &str) -> bool {
+        self.keys.is_empty() && ["apiVersion", "kind", "metadata"].contains(&key)
     }
 
     fn descend(&mut self, key: &'a str, old: &'a Json, new: &'a Json) {
@@ -159,6 +189,14 @@ impl<'a> Change<'a> {
         self.compare(old, new);
         self.keys.pop();
     }
+}
+
+/// Whether the schema, or one within it, prunes unknown fields.
+fn closes_a_map(schema: &Json) -> bool {
+    let is_closed = schema["type"] == "object" && !keeps_unknown(schema) && !schema["additionalProperties"].is_object();
+    let mut inner =
+        properties(schema).map(|(_, inner)| inner).chain([&schema["items"], &schema["additionalProperties"]]);
+    is_closed || inner.any(|inner| inner.is_object() && closes_a_map(inner))
 }
 
 /// How the new schema allows less than the old, each with whether that is certain.

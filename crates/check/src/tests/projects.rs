@@ -159,3 +159,32 @@ fn a_program_in_go_may_watch_other_crds_or_replace_the_charts() {
     folder.remove(MANAGER_FILE).edit(ROLE_FILE, ", configmaps", "").write("Dockerfile", "FROM scratch\nCOPY main.go .");
     folder.finds(Rule::Incomplete, "Dockerfile:2", "built from Go");
 }
+
+#[test]
+fn a_sample_in_the_operators_namespace_is_a_warning() {
+    let folder = Folder::helm_project();
+    folder.edit(
+        MANAGER_FILE,
+        "  template:\n",
+        "  template:\n    metadata: {labels: {control-plane: controller-manager}}\n",
+    );
+    folder.edit(SAMPLE_FILE, "name: web", "name: web, namespace: shop").is_silent();
+
+    folder.edit(SAMPLE_FILE, "shop", "system").finds(Rule::OperatorNamespace, "app.yaml:3", "both in system");
+
+    folder.remove("Dockerfile").remove(ROLE_FILE).write("PROJECT", "projectName: demo");
+    std::fs::remove_dir_all(folder.path("config/manager")).unwrap();
+    folder.edit(SAMPLE_FILE, "system", "demo-system").finds(Rule::OperatorNamespace, "app.yaml:3", "demo-system");
+}
+
+#[test]
+fn an_operator_that_watches_its_own_namespace_is_a_warning() {
+    for source in ["value: 'shop, system'", "valueFrom: {fieldRef: {fieldPath: metadata.namespace}}"] {
+        let variable = format!("env: [{{name: WATCH_NAMESPACE, {source}}}]\n        args:");
+        Folder::helm_project().edit(MANAGER_FILE, "args:", &variable).finds(
+            Rule::OperatorNamespace,
+            "manager.yaml:5",
+            "its own namespace",
+        );
+    }
+}

@@ -7,19 +7,21 @@ use serde_json::json;
 use super::artifacts;
 use crate::image::{Reference, digest_of};
 use crate::project::manager_container;
-use crate::{Json, Project};
+use crate::{Document, Json, Project};
 
 pub(super) const POLICY_FILE: &str = "policy.yaml";
 const POLICY_FOLDER: &str = "/etc/opwright";
-const METRICS_PORT: u16 = 8443;
+pub(super) const METRICS_PORT: u16 = 8443;
 
 /// What is taken over from the Deployment of an existing project.
 const KEPT_POD_FIELDS: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
-const KEPT_FLAGS: [&str; 9] = [
+const KEPT_FLAGS: [&str; 11] = [
     "--ansible-",
+    "--default-service-account",
     "--inject-owner-ref",
     "--max-concurrent-reconciles",
     "--max-history",
+    "--no-cross-namespace-refs",
     "--policy-rollout-rate",
     "--reconcile-period",
     "--suppress-override-values",
@@ -159,6 +161,11 @@ fn container(image: &Reference, flags: Vec<String>) -> Json {
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     })
+}
+
+/// Whether the project's own Deployment hands the operator a policy, in a volume that is not taken over.
+pub(super) fn has_policy_flag(manager: &Document) -> bool {
+    flags_of(manager_container(manager)).iter().any(|flag| flag.starts_with("--policy="))
 }
 
 /// Each as one word, `--flag=value`.

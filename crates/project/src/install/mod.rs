@@ -1,6 +1,6 @@
 //! The objects that install an operator in a cluster.
 
-mod artifacts;
+pub(crate) mod artifacts;
 mod deployment;
 #[cfg(test)]
 mod tests;
@@ -17,6 +17,7 @@ use serde_json::json;
 pub(crate) use deployment::Deployment;
 
 use crate::image::Reference;
+use crate::project::default_namespace;
 use crate::rights::{self, Needs, RBAC};
 use crate::{Error, Json, Project, documents};
 
@@ -28,11 +29,24 @@ pub struct Settings {
     pub image: Option<Reference>,
     /// By default `<project>-system`.
     pub namespace: Option<String>,
+    pub extent: Extent,
     /// Files of WorkloadPolicy documents, which the operator enforces and its own pod obeys.
     pub policy_files: Vec<PathBuf>,
     pub cluster_operator: Option<ClusterOperator>,
     /// Further flags for `run`.
     pub flags: Vec<String>,
+}
+
+/// Which objects are printed. Whatever is printed may be piped to `kubectl delete`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Extent {
+    /// No namespace and no CRD, so nothing whose deletion takes other objects with it.
+    OperatorOnly,
+    /// Also the project's CRDs, and the namespace if it is named after the project.
+    #[default]
+    Own,
+    /// Also a namespace of any other name.
+    WithNamespace,
 }
 
 pub struct Installation {
@@ -47,19 +61,28 @@ pub(crate) fn policy_crd() -> Json {
 
 /// The project's CRDs, and that of WorkloadPolicy.
 pub fn crds(project: &Project) -> Vec<Json> {
+    own_crds(project).chain([policy_crd()]).collect()
+}
+
+/// Every operator in a cluster shares the CRD of WorkloadPolicy, so it is no part of any one's installation.
+fn own_crds(project: &Project) -> impl Iterator<Item = Json> {
     let policy = policy_crd();
-    let own = project.crds.iter().filter(|crd| policy["metadata"]["name"] != crd.name());
-    let mut crds: Vec<_> = own.map(|crd| crd.object.clone()).collect();
-    crds.push(policy);
-    crds
+    project.crds.iter().filter(move |crd| policy["metadata"]["name"] != crd.name()).map(|crd| crd.object.clone())
 }
 
 pub fn installation(project: &Project, settings: &Settings) -> Result<Installation, Error> {
     let name = &project.name;
-    let namespace = settings.namespace.clone().unwrap_or_else(|| format!("{name}-system"));
+    let namespace = settings.namespace.clone().unwrap_or_else(|| default_namespace(name));
     if !is_label(&namespace) {
         let expected = "at most 63 lower-case letters, digits and dashes";
         return Err(Error::BadName { what: "a namespace", given: namespace, expected });
+    }
+    if let Some(manager) = project.manager.as_ref().filter(|manager| deployment::has_policy_flag(manager))
+        && settings.policy_files.is_empty()
+        && settings.extent != Extent::OperatorOnly
+    {
+        let error = manager.error("spec.template", "this operator enforces a policy, which the manifests would drop");
+        return Err(error.help("name the policy's file with --policy").into());
     }
     let policies = opwright_operator::read_policies(&settings.policy_files)?;
     let image = settings.image.clone().unwrap_or_else(|| Reference::local(name));
@@ -72,8 +95,13 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     settings.flags.iter().for_each(|flag| deployment.add_flag(flag));
     let maker = Maker { project: name, namespace: &namespace, account: &deployment.name.clone() };
 
-    let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
-    objects.extend(crds(project));
+    let mut objects = Vec::new();
+    if settings.extent != Extent::OperatorOnly {
+        if settings.extent == Extent::WithNamespace || namespace == default_namespace(name) {
+            objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
+        }
+        objects.extend(own_crds(project));
+    }
     objects.push(maker.object("v1", "ServiceAccount", maker.account, json!({})));
     objects.extend(maker.role_and_binding("ClusterRole", "manager", needs.all().rules()));
     let at_home = Some(needs.at_home.rules()).filter(|rules| !rules.is_empty());
@@ -87,9 +115,7 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         &format!("{name}-metrics"),
         json!({"spec": deployment.metrics_service()}),
     ));
-    if let Some(service) = artifacts::service_name(project) {
-        objects.push(maker.object("v1", "Service", &service, json!({"spec": deployment.artifact_service()})));
-    }
+    objects.extend(artifacts::objects(project, &deployment).into_iter().map(|object| maker.place(object)));
     if !policies.is_empty() {
         let documents =
             settings.policy_files.iter().map(|file| documents::read(file)).collect::<Result<Vec<_>, _>>()?;
@@ -125,6 +151,11 @@ impl Maker<'_> {
             body["metadata"]["namespace"] = self.namespace.into();
         }
         body
+    }
+
+    fn place(&self, mut object: Json) -> Json {
+        object["metadata"]["namespace"] = self.namespace.into();
+        object
     }
 
     /// The names are Operator SDK's, so that these replace the roles of an operator that it installed.

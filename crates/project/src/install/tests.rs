@@ -53,3 +53,15 @@ fn a_policy_is_handed_to_the_operator_and_shapes_its_own_pod() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn an_existing_deployments_policy_is_not_dropped() {
+    let folder = Folder::with_chart(&[]);
+    let pod = "{containers: [{name: manager, args: [--policy, /etc/policy.yaml]}]}";
+    let manager = format!("{{apiVersion: apps/v1, kind: Deployment, spec: {{template: {{spec: {pod}}}}}}}");
+    folder.write("config/manager/manager.yaml", &manager);
+
+    let error = installation(&folder.load(), &Settings::default()).err().unwrap().to_string();
+
+    assert!(error.contains("manager.yaml:1") && error.contains("--policy"), "{error}");
+}
