@@ -52,6 +52,9 @@ pub struct Args {
     /// Serve only resources with these labels, as one shard of several
     #[arg(long, value_name = "SELECTOR", value_parser = parse_shard)]
     watch_label_selector: Option<Selector>,
+    /// For `dev`: narrows --watch-label-selector, which the user may give as well.
+    #[arg(long, hide = true)]
+    sample_selector: Option<Selector>,
     /// Accepted and not needed: Events name only the keys of overrideValues
     #[arg(long, go_switch())]
     suppress_override_values: Option<bool>,
@@ -225,6 +228,7 @@ impl Args {
             namespaces.split(',').map(str::trim).filter(|n| !n.is_empty()).map(str::to_owned).collect();
         namespaces.sort();
         namespaces.dedup();
+        let selector = |given: &Option<Selector>| given.clone().unwrap_or_default();
         // A pass mostly waits for the API server, so even one CPU can serve several.
         let default_workers = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).max(4);
         Ok(Settings {
@@ -235,7 +239,7 @@ impl Args {
             },
             serving: Serving {
                 namespaces,
-                selector: self.watch_label_selector.clone().unwrap_or_default(),
+                selector: selector(&self.watch_label_selector).and(&selector(&self.sample_selector)),
                 reconcile_period: self.reconcile_period.unwrap_or(PERIOD),
                 workers: self.max_concurrent_reconciles.unwrap_or_else(default_workers).max(1),
                 max_history: self.max_history,

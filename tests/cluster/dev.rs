@@ -68,23 +68,23 @@ impl Project {
     }
 }
 
-struct Dev {
-    process: Child,
-    output: PathBuf,
+pub struct Dev {
+    pub process: Child,
+    pub output: PathBuf,
 }
 
 impl Dev {
-    fn output(&self) -> String {
+    pub fn output(&self) -> String {
         fs::read_to_string(&self.output).unwrap()
     }
 
     #[track_caller]
-    fn wait_output(&self, part: &str) {
+    pub fn wait_output(&self, part: &str) {
         eventually(part, || Some(self.output()).filter(|output| output.contains(part)).ok_or_else(|| self.output()));
     }
 
     #[track_caller]
-    fn expect_exit(&mut self, code: i32) -> String {
+    pub fn expect_exit(&mut self, code: i32) -> String {
         let status = eventually("dev to end", || self.process.try_wait().unwrap().ok_or_else(|| self.output()));
         assert_eq!(status.code(), Some(code), "{}", self.output());
         self.output()

@@ -18,6 +18,7 @@ mod cluster_version_crashes;
 mod cluster_version_updates;
 mod crashes;
 mod dev;
+mod dev_context;
 mod drift;
 mod failures;
 mod fetching;

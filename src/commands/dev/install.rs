@@ -10,6 +10,7 @@ use opwright_manifest::{items, text};
 use opwright_project::Document;
 use serde_json::{Value as Json, json};
 
+use super::claim::{Claim, is_sample};
 use super::project::Project;
 
 const APPLY: ApplyOptions = ApplyOptions { detail: Detail::Metadata, only_create: false, dry_run: false };
@@ -44,6 +45,8 @@ pub struct Installer<'a> {
     pub discovery: &'a Discovery,
     /// For objects that name none.
     pub namespace: &'a str,
+    /// `None` in the local control plane, where everything is ours.
+    pub claim: Option<&'a Claim>,
     pub warnings: Vec<String>,
 }
 
@@ -54,7 +57,12 @@ impl Installer<'_> {
             self.create_namespace(namespace).await?;
         }
         for document in &project.supporting {
-            self.apply(document).await?;
+            if self.is_anothers(document).await? {
+                let message = format!("the cluster already has the {document}, which is left as it is");
+                self.warnings.push(document.warning("metadata.name", message).to_string());
+            } else {
+                self.apply(document).await?;
+            }
         }
         let mut installed = Vec::new();
         for sample in &project.samples {
@@ -101,13 +109,29 @@ impl Installer<'_> {
         Ok(())
     }
 
+    /// An error about the kind is left for the apply, which says where it is.
+    async fn is_anothers(&self, document: &Document) -> Result<bool> {
+        if self.claim.is_none() {
+            return Ok(false);
+        }
+        let resource = match self.discovery.resolve(document.api_version(), document.kind()).await {
+            Err(Error::UnknownKind { .. }) => return Ok(false),
+            resource => resource?,
+        };
+        let name = Name::new(document.namespace_or(self.namespace), document.name());
+        Ok(self.client.get(&resource, &name, Detail::Metadata).await?.is_some_and(|live| !is_sample(&live)))
+    }
+
     async fn create_namespace(&self, name: &str) -> Result<()> {
         let namespaces = Resource::built_in("v1", "Namespace", false);
         if !matches!(self.client.get(&namespaces, &Name::new("", name), Detail::Metadata).await, Ok(None)) {
             // It exists, or we may not ask. In the second case the apply that follows will tell.
             return Ok(());
         }
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        if let Some(claim) = self.claim {
+            claim.mark(&mut namespace);
+        }
         match self.client.create(&namespaces, &namespace, Detail::Metadata).await {
             Err(error) if !error.is_conflict() => bail!("cannot create the namespace {name}: {error}"),
             _ => Ok(()),
@@ -127,6 +151,9 @@ impl Installer<'_> {
             if resource.namespaced {
                 metadata.insert("namespace".into(), document.namespace_or(self.namespace).into());
             }
+        }
+        if let Some(claim) = self.claim.filter(|_| !document.is_crd()) {
+            claim.mark(&mut object);
         }
         let Applied { object, unknown_fields } = self.client.apply(&resource, object, APPLY).await.map_err(refused)?;
         for field in unknown_fields {

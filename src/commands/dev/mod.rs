@@ -1,8 +1,10 @@
 //! `opwright dev`
 
+mod claim;
 mod edits;
 mod install;
 mod operator;
+mod preflight;
 mod project;
 mod screen;
 mod session;
@@ -56,7 +58,7 @@ pub struct Args {
     /// The namespace for samples that name none [default: default, or the context's]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Use this context of your kubeconfig instead of a local control plane. What is applied stays there
+    /// Use this context of your kubeconfig instead of a local control plane. Only the samples are served, and they stay there
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     context: Option<String>,
     /// Show the operator's log

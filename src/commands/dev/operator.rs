@@ -10,6 +10,7 @@ use opwright_project::Embedded;
 use opwright_sandbox::{ControlPlane, ProcessGroup};
 
 use super::Args;
+use super::claim::Claim;
 use super::project::Project;
 
 const LOG_LINES_SHOWN: usize = 15;
@@ -34,7 +35,7 @@ impl<'a> Operator<'a> {
         (!self.args.logs).then(|| self.group.folder().join("operator.log"))
     }
 
-    pub fn start(&mut self, project: &Project, namespace: &str) -> Result<()> {
+    pub fn start(&mut self, project: &Project, namespace: &str, claim: Option<&Claim>) -> Result<()> {
         self.stop();
         let mut command = Command::new(&self.program);
         command
@@ -51,6 +52,7 @@ impl<'a> Operator<'a> {
             command.env("KUBECONFIG", plane.kubeconfig()).env_remove("WATCH_NAMESPACE");
         } else {
             // Other people's resources of the same kind may be in that cluster.
+            command.args(claim.map(|claim| format!("--sample-selector={}", claim.selector())));
             command.env("WATCH_NAMESPACE", Vec::from_iter(project.namespaces(namespace)).join(","));
             command.arg("--context").args(&self.args.context);
             // The operator has another working folder than we do.

@@ -24,6 +24,8 @@ pub struct Project {
     pub supporting: Vec<Document>,
     /// Resources of the watched kinds.
     pub samples: Vec<Document>,
+    /// Whether the built-in `cluster-version` is among the operators.
+    pub runs_platform: bool,
     /// What the operator gets in its environment, beside our own variables.
     pub variables: BTreeMap<String, String>,
     pub warnings: Vec<String>,
@@ -56,6 +58,7 @@ impl Project {
             crds,
             supporting: Vec::new(),
             samples: Vec::new(),
+            runs_platform: args.builtins.has(opwright_cluster_version::NAME),
             variables,
             warnings,
         };
@@ -98,6 +101,10 @@ impl Project {
             let span = Span::new(before + text.len() - text.trim_start().len(), before + text.len());
             Some(Diagnostic::error(path.display().to_string(), &source, span, failure.split_once(word)?.1.trim()))
         })
+    }
+
+    pub fn has_chart_for(&self, sample: &Document) -> bool {
+        self.watches.iter().any(|watch| watch.group == sample.group() && watch.kind == sample.kind())
     }
 
     fn watch_of(&self, document: &Document) -> Option<&Selection> {

@@ -10,9 +10,11 @@ use opwright_sandbox::ControlPlane;
 use tokio::time::sleep;
 
 use super::Args;
+use super::claim::Claim;
 use super::edits::Edits;
 use super::install::{Installed, Installer};
 use super::operator::Operator;
+use super::preflight::Preflight;
 use super::project::Project;
 use super::screen::{Frame, Screen};
 use super::view::View;
@@ -29,6 +31,8 @@ pub struct Session<'a> {
     project: Project,
     /// `None` in the user's own cluster.
     plane: Option<&'a ControlPlane>,
+    /// `None` in the local control plane.
+    claim: Option<Claim>,
     client: Client,
     discovery: Discovery,
     namespace: String,
@@ -53,6 +57,7 @@ impl<'a> Session<'a> {
             args,
             project,
             plane,
+            claim: plane.is_none().then(|| Claim::of_project(args.dir())),
             client,
             discovery,
             namespace,
@@ -134,10 +139,14 @@ impl<'a> Session<'a> {
     }
 
     async fn deploy(&mut self) -> Result<()> {
+        let (client, discovery, namespace) = (&self.client, &self.discovery, &self.namespace);
+        let claim = self.claim.as_ref();
+        if claim.is_some() {
+            Preflight { client, discovery, namespace }.check(&self.project).await?;
+        }
         // Were it left running, it would render a new sample with the old chart.
         self.operator.stop();
-        let (client, discovery, namespace) = (&self.client, &self.discovery, &self.namespace);
-        let mut installer = Installer { client, discovery, namespace, warnings: Vec::new() };
+        let mut installer = Installer { client, discovery, namespace, claim, warnings: Vec::new() };
         installer.install_crds(&self.project.crds).await?;
         let installed = installer.install_samples(&self.project).await;
         installer.warnings.iter().for_each(|warning| self.screen.warn(warning));
@@ -147,7 +156,7 @@ impl<'a> Session<'a> {
             }
         }
 
-        self.operator.start(&self.project, &self.namespace)?;
+        self.operator.start(&self.project, &self.namespace, claim)?;
         if let Some(log) = self.operator.log_file() {
             self.screen.warn(&format!("The operator's log is {}", log.display()));
         }
@@ -164,7 +173,8 @@ impl<'a> Session<'a> {
     /// The local control plane shows every namespace, so that resources made with kubectl appear too.
     async fn refresh(&mut self) -> Result<()> {
         let namespaces = if self.plane.is_some() { [""].into() } else { self.project.namespaces(&self.namespace) };
-        self.view.refresh(&self.client, &self.discovery, &self.project.selections, &namespaces).await
+        let claim = self.claim.as_ref();
+        self.view.refresh(&self.client, &self.discovery, &self.project.selections, &namespaces, claim).await
     }
 }
 

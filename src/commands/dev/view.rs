@@ -9,6 +9,7 @@ use opwright_manifest::{items, text};
 use opwright_operator::watches::Selection;
 use serde_json::Value as Json;
 
+use super::claim::Claim;
 use crate::tree::{self, Tree};
 
 /// A tree costs a request for each object. While no resource changes, trees are read this seldom.
@@ -23,24 +24,30 @@ pub struct View {
 }
 
 impl View {
-    /// An empty namespace stands for all of them.
+    /// An empty namespace stands for all of them. With a claim, only what it covers is shown.
     pub async fn refresh(
         &mut self,
         client: &Client,
         discovery: &Discovery,
         watches: &[Selection],
         namespaces: &BTreeSet<&str>,
+        claim: Option<&Claim>,
     ) -> Result<()> {
         let catalog = discovery.no_older_than(CATALOG_REFRESH).await?;
-        let mut resources = Vec::new();
+        let mut listed = Vec::new();
         for watch in watches {
             let Some(resource) = catalog.preferred(&watch.group, &watch.kind) else { continue };
             for namespace in namespaces {
                 let (namespace, labels) = (namespace.to_string(), watch.selector.to_string());
                 let query = Query { resource: resource.clone(), namespace, labels, detail: Detail::Full };
-                resources.extend(client.list(&query).await?);
+                listed.extend(client.list(&query).await?.into_iter().map(|object| (resource.clone(), object)));
             }
         }
+        if let Some(claim) = claim {
+            claim.extend_to_children(client, &listed).await?;
+            listed.retain(|(_, object)| claim.covers(object));
+        }
+        let mut resources: Vec<_> = listed.into_iter().map(|(_, object)| object).collect();
         resources.sort_by_key(|resource| (text(&resource["kind"]).to_owned(), Name::of(resource)));
         resources.dedup();
         if resources == self.resources && self.read_at.is_some_and(|read| read.elapsed() < TREE_REFRESH) {
