@@ -14,13 +14,28 @@ use crate::plan::GENERATE_ONCE;
 use crate::revision::Revision;
 use crate::{Error, Front, Pass};
 
+/// A JSON map from `generateOnce` keys to a value that stands for what each was made from.
+const GENERATED_FROM: &str = "opwright.dev/generated-from";
+
+/// The keys that the chart now makes from something else than the live object says. They are written once more.
+fn outdated_keys(object: &Json, live: &Json) -> Vec<String> {
+    let [wanted, written] = [object, live].map(|object| {
+        let sources = object["metadata"]["annotations"][GENERATED_FROM].as_str().unwrap_or_default();
+        serde_json::from_str::<serde_json::Map<String, Json>>(sources).unwrap_or_default()
+    });
+    let outdated = wanted.into_iter().filter(|(key, source)| written.get(key).is_some_and(|old| old != source));
+    outdated.map(|(key, _)| key).collect()
+}
+
 /// Puts the live values of these keys in the place of ours, on the condition that the object stays as it was read.
 pub(crate) fn keep_generated(keys: &[String], object: &mut Json, live: &Json) {
     if keys.is_empty() || live.is_null() {
         return;
     }
+    let outdated = outdated_keys(object, live);
     for section in ["data", "binaryData"] {
-        for (key, value) in object.get_mut(section).and_then(Json::as_object_mut).into_iter().flatten() {
+        let entries = object.get_mut(section).and_then(Json::as_object_mut).into_iter().flatten();
+        for (key, value) in entries.filter(|(key, _)| !outdated.contains(key)) {
             if let Some(kept) = live[section].get(key).filter(|_| keys.iter().any(|name| name == key || name == "*")) {
                 value.clone_from(kept);
             }
