@@ -50,6 +50,8 @@
     - match: {template: config/seeds.yaml}
       write: once
       ownership: ownedOrBorrowed
+    - match: {template: config/trust.yaml}
+      write: whole
     - match: {template: config/rbac.yaml}
       ownership: ownedOrBorrowed
     - match: {template: config/local-cluster.yaml}

@@ -8,7 +8,7 @@ use crate::harness::{Operator, assert_mentions, text, wait_until};
 
 /// Reads do not count: the chart is rendered again, with its lookups, whenever another test adds a kind.
 #[track_caller]
-fn wait_settled(operator: &Operator) {
+pub fn wait_settled(operator: &Operator) {
     wait_until("ten passes without a write", || {
         let before = operator.proxy.writes().len();
         operator.wait_passes(10);
@@ -84,7 +84,8 @@ fn a_changed_secret_takes_effect_at_once() {
     wait_available(&argocd);
     argocd.wait_condition("Notice", true, &["webhook.github.secret", "hooks"]);
     let shared = case.object("Secret", "argocd-secret");
-    shared.patch(json!({"stringData": {"admin.password": "set-in-argo-cd", "accounts.ci.tokens": "[]"}}));
+    assert_eq!(shared.secret("webhook.github.secret").len(), 40, "Argo CD would accept unsigned calls");
+    shared.patch(json!({"stringData": {"accounts.ci.tokens": "[]"}}));
 
     let hooks = case.object("Secret", "hooks").create(json!({"stringData": {"github": "signing-key"}}));
     shared.wait_for("/data/webhook.github.secret", BASE64_STANDARD.encode("signing-key"));
@@ -101,8 +102,8 @@ fn a_changed_secret_takes_effect_at_once() {
     }
     argocd.wait("to have a checksum", |argocd| argocd["status"]["redisTLSChecksum"].is_string());
 
-    let kept = ["admin.password", "accounts.ci.tokens", "webhook.github.secret"].map(|key| shared.secret(key));
-    assert_eq!(kept, ["set-in-argo-cd", "[]", "signing-key"]);
+    let kept = ["accounts.ci.tokens", "webhook.github.secret"].map(|key| shared.secret(key));
+    assert_eq!(kept, ["[]", "signing-key"]);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! The Argo CD operator of `operators/argocd`. No Argo CD program runs: pods are only reported as ready.
 
+mod first_install;
 mod instance;
 mod namespaces;
 mod openshift;
 mod rendering;
 mod takeover;
+mod withdrawal;
 
 use std::collections::HashSet;
 use std::sync::{LazyLock, Mutex};

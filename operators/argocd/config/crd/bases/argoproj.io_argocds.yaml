@@ -286,7 +286,7 @@ spec:
                 usersAnonymousEnabled: {type: boolean, description: Gives visitors the default role.}
                 rbac:
                   type: object
-                  description: Keys of argocd-rbac-cm. Those that are not set here may be edited there.
+                  description: Keys of argocd-rbac-cm. One that is removed here returns to its default, and may be edited there.
                   properties:
                     policy: {type: string, description: policy.csv.}
                     defaultPolicy: {type: string, description: "Everyone's role: role:readonly by default, and none if empty."}
@@ -305,7 +305,7 @@ spec:
                 tls:
                   type: object
                   properties:
-                    initialCerts: {<<: *map, description: "The first content of argocd-tls-certs-cm, from host to PEM."}
+                    initialCerts: {<<: *map, description: "Entries of argocd-tls-certs-cm, from host to PEM. Users may add theirs."}
                     ca:
                       type: object
                       properties:
@@ -313,7 +313,7 @@ spec:
                         secretName: &deprecated {type: string, description: &noEffect Deprecated; has no effect.}
                 initialSSHKnownHosts:
                   type: object
-                  description: The first content of argocd-ssh-known-hosts-cm.
+                  description: Entries of argocd-ssh-known-hosts-cm. Users may add theirs.
                   properties:
                     excludedefaulthosts: {type: boolean, description: Leaves out the keys of public Git hosts.}
                     keys: {type: string, description: Lines to add.}
@@ -412,12 +412,12 @@ spec:
                 # Stored, and without effect
                 argoCDAgent: {<<: *object, description: *unsupported}
                 imageUpdater: {<<: *object, description: *unsupported}
-                import: {<<: *object, description: *unsupported}
+                import: {<<: *object, description: Not supported; a first install waits while it is set.}
                 namespaceManagement: {<<: *objects, description: *unsupported}
-                configManagementPlugins: *deprecated
-                initialRepositories: *deprecated
-                repositoryCredentials: *deprecated
-                resourceCustomizations: *deprecated
+                configManagementPlugins: &lacking {type: string, description: Deprecated; a first install waits while it is set.}
+                initialRepositories: *lacking
+                repositoryCredentials: *lacking
+                resourceCustomizations: *lacking
             status: &status
               type: object
               properties:

@@ -11,10 +11,11 @@
 Argo CD needs its own CRDs, and these are not installed: {{ join ", " . }}
 {{- end }}
 
+{{- include "argocd.omissions" . }}
+
 {{- range $field, $set := dict
   "argoCDAgent" $spec.argoCDAgent
   "imageUpdater" ($spec.imageUpdater).enabled
-  "import" $spec.import
   "namespaceManagement" $spec.namespaceManagement }}
 {{- if $set }}
 spec.{{ $field }} is not supported, and has no effect
@@ -25,14 +26,10 @@ spec.localUsers is not supported in full: the accounts are made, but no token is
 {{- end }}
 
 {{- range $field, $set := dict
-  "configManagementPlugins" $spec.configManagementPlugins
-  "initialRepositories" $spec.initialRepositories
   "prometheus.host" $spec.prometheus.host
   "prometheus.ingress" ($spec.prometheus.ingress).enabled
   "prometheus.route" ($spec.prometheus.route).enabled
   "prometheus.size" $spec.prometheus.size
-  "repositoryCredentials" $spec.repositoryCredentials
-  "resourceCustomizations" $spec.resourceCustomizations
   "tls.ca.secretName" $spec.tls.ca.secretName }}
 {{- if $set }}
 spec.{{ $field }} is deprecated, and has no effect

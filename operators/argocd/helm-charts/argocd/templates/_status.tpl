@@ -27,8 +27,9 @@
 {{- end }}
 {{- $host := include "argocd.host" . }}
 {{- if and (include "argocd.serverRoute" . | fromJson) (not $host) }}{{ $waiting = true }}{{ end }}
+{{- $reasonToWait := and .Report.failure (include "argocd.reasonToWait" .) }}
 
-phase: {{ if .Report.failure }}Failed{{ else if or $waiting .Report.deleting }}Pending{{ else }}Available{{ end }}
+phase: {{ if $reasonToWait }}Pending{{ else if .Report.failure }}Failed{{ else if or $waiting .Report.deleting }}Pending{{ else }}Available{{ end }}
 {{- range $field, $value := merge $states (dict
   "host" $host "repoTLSChecksum" (include "argocd.repoTLSChecksum" .) "redisTLSChecksum" (include "argocd.redisTLSChecksum" .)) }}
 {{- if $value }}
@@ -36,7 +37,9 @@ phase: {{ if .Report.failure }}Failed{{ else if or $waiting .Report.deleting }}P
 {{- end }}
 {{- end }}
 conditions:
-  {{- if .Report.failure }}
+  {{- if $reasonToWait }}
+  - {type: Reconciled, status: "False", reason: Unsupported, message: {{ toJson $reasonToWait }}}
+  {{- else if .Report.failure }}
   - type: Reconciled
     status: "False"
     reason: ErrorOccurred

@@ -48,12 +48,21 @@ data:
   tls.crt: {{ get $certificate "tls.crt" | quote }}
   tls.key: {{ get $certificate "tls.key" | quote }}
 ---
+{{- $login := trimSuffix "\n" $password | trunc 72 }}
+{{- $history := include "argocd.passwordHistory" (list . $login $drawn.sessionKey) | fromJson }}
+{{- /* Argo CD ends the sessions from before this time. Earlier readings of the clock are replayed, so each change adds one. */}}
+{{- $changedAt := now }}
+{{- range until (int $history.changes) }}{{ $changedAt = now }}{{ end }}
 apiVersion: v1
 kind: Secret
 {{ include "argocd.metadata" (dict "root" . "name" "argocd-secret") }}
+  annotations:
+    {{- /* The count has a line of its own: a line that also holds something drawn may change without a revision. */}}
+    opwright.dev/generated-from: '{"admin.password": {{ int $history.changes }}, "admin.passwordMtime": {{ int $history.changes }}}'
+    opwright.dev/password-digest: {{ quote $history.digest }}
 data:
-  admin.password: {{ trimSuffix "\n" $password | trunc 72 | bcrypt | b64enc | quote }}
-  admin.passwordMtime: {{ dateInZone "2006-01-02T15:04:05Z" now "UTC" | b64enc | quote }}
+  admin.password: {{ bcrypt $login | b64enc | quote }}
+  admin.passwordMtime: {{ dateInZone "2006-01-02T15:04:05Z" $changedAt "UTC" | b64enc | quote }}
   server.secretkey: {{ b64enc $drawn.sessionKey | quote }}
   tls.crt: {{ get $certificate "tls.crt" | quote }}
   tls.key: {{ get $certificate "tls.key" | quote }}
@@ -61,10 +70,12 @@ data:
   oidc.dex.clientSecret: {{ quote . }}
   {{- end }}
   {{- range $key, $reference := include "argocd.webhookReferences" . | fromJson }}
-  {{- /* A source that goes missing leaves the last value, as Argo CD would otherwise accept unsigned calls. */}}
-  {{- with or (include "argocd.secretValue" (list $ $reference.name $reference.key)) (include "argocd.secretValue" (list $ "argocd-secret" $key)) }}
-  {{ $key }}: {{ quote . }}
+  {{- /* Without a value Argo CD accepts unsigned calls. So a missing source leaves the last one, or one that nobody knows. */}}
+  {{- $given := include "argocd.secretValue" (list $ $reference.name $reference.key) }}
+  {{ $key }}: {{ or $given (include "argocd.secretValue" (list $ "argocd-secret" $key)) (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
+  {{- range include "argocd.keysOfRemovedAccounts" . | fromJsonArray }}
+  {{ toJson . }}: ""
   {{- end }}
 {{- if .Values.grafana.enabled }}
 ---

@@ -1,17 +1,20 @@
 {{- /* Objects that are created once, and then belong to Argo CD and its users. */}}
-{{- $hosts := .Values.initialSSHKnownHosts }}
-{{- $public := empty $hosts.excludedefaulthosts | ternary (.Files.Get "files/ssh_known_hosts") "" }}
+{{- $revised := include "argocd.revisedTrust" . | fromJson }}
+{{- if not (hasKey $revised "argocd-ssh-known-hosts-cm") }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "argocd.metadata" (dict "root" . "name" "argocd-ssh-known-hosts-cm") }}
 data:
-  ssh_known_hosts: {{ print $public ($hosts.keys | default "") | toJson }}
+  ssh_known_hosts: {{ include "argocd.knownHosts" . | toJson }}
+{{- end }}
+{{- if not (hasKey $revised "argocd-tls-certs-cm") }}
 ---
 apiVersion: v1
 kind: ConfigMap
 {{ include "argocd.metadata" (dict "root" . "name" "argocd-tls-certs-cm") }}
 {{- with .Values.tls.initialCerts }}
 data: {{ toJson . }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: v1

@@ -55,7 +55,7 @@
 {{- range $key, $value := $spec.extraConfig }}{{ $_ := set $data $key $value }}{{ end }}
 apiVersion: v1
 kind: ConfigMap
-{{ include "argocd.metadata" (dict "root" . "name" "argocd-cm") }}
+{{ include "argocd.metadata" (dict "root" . "name" "argocd-cm" "annotations" (dict "opwright.dev/trust-digests" (include "argocd.trustDigests" .))) }}
 data:
   {{- range $key, $value := $data }}
   {{ toJson $key }}: {{ toString $value | toJson }}

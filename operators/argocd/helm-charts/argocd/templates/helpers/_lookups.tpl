@@ -18,8 +18,13 @@
   {{- include "argocd.tlsChecksum" (list . "argocd-operator-redis-tls") }}
 {{- end }}
 
-{{- define "argocd.tlsChecksums" }}
-  {{- include "argocd.repoTLSChecksum" . }}{{ include "argocd.redisTLSChecksum" . }}
+{{/* Texts that change with the credentials of Redis, and with those of the repository server too. */}}
+{{- define "argocd.redisCredentials" }}
+  {{- include "argocd.redisTLSChecksum" . }}{{ include "argocd.redisPasswordChanges" . }}
+{{- end }}
+
+{{- define "argocd.sharedCredentials" }}
+  {{- include "argocd.repoTLSChecksum" . }}{{ include "argocd.redisCredentials" . }}
 {{- end }}
 
 {{/* The server's Route as JSON: empty unless it is wanted and exists. */}}

@@ -10,7 +10,7 @@ spec:
     "root" . "name" $name "pod" (include "argocd.controller.pod" .)
     "options" (pick .Values.controller "resources" "env" "labels" "annotations" "volumes" "volumeMounts" "initContainers" "sidecarContainers")
     "image" (include "argocd.componentImage" (list . dict))
-    "restartOn" (include "argocd.tlsChecksums" .)) | nindent 2 }}
+    "restartOn" (include "argocd.sharedCredentials" .)) | nindent 2 }}
 {{- end }}
 
 {{- define "argocd.controller.shards" }}

@@ -12,7 +12,7 @@ spec:
   {{- include "argocd.pods" (dict
     "root" . "name" $name "user" 1000 "options" (pick $ha "resources") "pod" (include "argocd.haproxy.pod" .)
     "image" (include "argocd.image" (list . "haproxy" $ha.redisProxyImage $ha.redisProxyVersion))
-    "restartOn" (print (include "argocd.haproxy.config" .) (include "argocd.redisTLSChecksum" .))) | nindent 2 }}
+    "restartOn" (print (include "argocd.haproxy.config" .) (include "argocd.redisCredentials" .))) | nindent 2 }}
 {{- end }}
 
 {{- define "argocd.haproxy.pod" }}

@@ -26,7 +26,7 @@ spec:
     "root" . "name" $name "user" 1000 "pod" (include "argocd.redisHA.pod" .)
     "options" (set (pick $redis "labels" "annotations") "resources" .Values.ha.resources)
     "image" (include "argocd.image" (list . "redisHA" $redis.image $redis.version))
-    "restartOn" (print (get $scripts "configure.sh") (include "argocd.redisTLSChecksum" .))) | nindent 2 }}
+    "restartOn" (print (get $scripts "configure.sh") (include "argocd.redisCredentials" .))) | nindent 2 }}
 {{- end }}
 
 {{/* The file that Redis's certificate is checked against, or nothing without TLS. */}}

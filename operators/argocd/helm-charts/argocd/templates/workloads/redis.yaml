@@ -8,7 +8,7 @@ spec:
   {{- include "argocd.pods" (dict
     "root" . "name" $name "user" 1000 "options" (pick $redis "resources" "labels" "annotations") "pod" (include "argocd.redis.pod" .)
     "image" (include "argocd.image" (list . "redis" $redis.image $redis.version))
-    "restartOn" (include "argocd.redisTLSChecksum" .)) | nindent 2 }}
+    "restartOn" (include "argocd.redisCredentials" .)) | nindent 2 }}
 {{- end }}
 
 {{- define "argocd.redis.pod" }}

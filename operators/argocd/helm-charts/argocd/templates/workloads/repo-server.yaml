@@ -17,7 +17,7 @@ spec:
   {{ include "argocd.replicas" $repo.replicas }}
   {{- include "argocd.pods" (dict
     "root" . "name" $name "image" $image "options" (set $options "sidecarContainers" $sidecars) "pod" (include "argocd.repo.pod" .)
-    "restartOn" (print (include "argocd.tlsChecksums" .) (include "argocd.trust.content" .))) | nindent 2 }}
+    "restartOn" (print (include "argocd.sharedCredentials" .) (include "argocd.trust.content" .))) | nindent 2 }}
 {{- end }}
 
 {{- define "argocd.repo.pod" }}

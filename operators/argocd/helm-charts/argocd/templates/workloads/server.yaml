@@ -14,7 +14,7 @@ spec:
   {{- include "argocd.pods" (dict
     "root" . "name" $name "options" $options "pod" (include "argocd.server.pod" .)
     "image" (include "argocd.componentImage" (list . dict))
-    "restartOn" (print (include "argocd.tlsChecksums" .) (empty .Values.webTerminalEnabled | ternary "" "terminal"))) | nindent 2 }}
+    "restartOn" (print (include "argocd.sharedCredentials" .) (empty .Values.webTerminalEnabled | ternary "" "terminal"))) | nindent 2 }}
 {{- if $server.autoscale.enabled }}
 ---
 apiVersion: autoscaling/v1
