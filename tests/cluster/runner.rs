@@ -1,5 +1,6 @@
 //! The built-in GitLab Runner operator, under the rights that `opwright manifests` derives for it.
 
+mod first_install;
 mod pod;
 
 use std::sync::OnceLock;

@@ -4,6 +4,7 @@ The Secrets and ConfigMaps that a Runner names. It fills `.found` with:
   contents   their data, of which a change restarts the pod
   problems   why the Runner cannot start
   tokenKey   the key that holds the token
+  ignored    the fields that cannot be honoured, each with the reason
   variables  the entries of the `env` ConfigMap
 */}}
 {{- define "runner.references" }}
@@ -60,11 +61,53 @@ The Secrets and ConfigMaps that a Runner names. It fills `.found` with:
 {{- end }}
 {{- end }}
 
+{{- $variables := $contents.env | default dict }}
+{{- $ignored := dict }}
+{{- if not $problems }}
+{{- $registration := $variables.REGISTRATION_TOKEN | default (get $tokens "runner-registration-token" | b64dec) }}
+{{- $isAuthentication := or (not $isLegacy) (contains "glrt-" $registration) $variables.CI_SERVER_TOKEN }}
+{{- $ignored = include "runner.ignoredFields" (dict "spec" $spec "variables" $variables "isAuthentication" $isAuthentication) | fromJson }}
+{{- end }}
+
+{{- /* A first pod would take jobs that it was asked not to. The Deployment tells of an earlier one, whoever made it. */}}
+{{- with pick $ignored "locked" "protected" }}
+{{- $deployment := lookup "apps/v1" "Deployment" $namespace (print $.root.Release.Name "-runner") }}
+{{- if or (not $deployment) $deployment.metadata.deletionTimestamp }}
+{{- range . }}{{ $problems = append $problems (print . ", and remove it from the spec to start") }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{- $_ := set $found "sources" $sources }}
 {{- $_ := set $found "contents" $contents }}
 {{- $_ := set $found "problems" $problems }}
 {{- $_ := set $found "tokenKey" $tokenKey }}
-{{- $_ := set $found "variables" ($contents.env | default dict) }}
+{{- $_ := set $found "ignored" $ignored }}
+{{- $_ := set $found "variables" $variables }}
+{{- end }}
+
+{{/* Takes `spec`, `variables` and `isAuthentication`. False is the same as absent, as in GitLab's operator. */}}
+{{- define "runner.ignoredFields" }}
+{{- $ignored := dict }}
+{{- if .isAuthentication }}
+{{- range $field, $value := pick .spec "tags" "locked" "runUntagged" "protected" }}
+{{- if $value }}{{ $_ := set $ignored $field (printf "spec.%s has no effect with an authentication token: set it in GitLab" $field) }}{{ end }}
+{{- end }}
+{{- else }}
+{{- range list (list "locked" "REGISTER_LOCKED" "true") (list "protected" "REGISTER_ACCESS_LEVEL" "ref_protected") }}
+{{- $field := first . }}{{ $variable := index . 1 }}
+{{- if and (get $.spec $field) (ne (dig $variable (last .) $.variables) (last .)) }}
+{{- $_ := set $ignored $field (printf "spec.%s has no effect beside %s of spec.env: set it there" $field $variable) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $ignored }}
+{{- end }}
+
+{{/* Prints something unless this is a preview. A namespace that was just made has no default account yet. */}}
+{{- define "runner.isInCluster" }}
+{{- if lookup "v1" "ServiceAccount" .Release.Namespace "default" }}true
+{{- else }}{{ dig "metadata" "uid" "" (lookup "apps.gitlab.com/v1beta2" "Runner" .Release.Namespace .Release.Name) }}
+{{- end }}
 {{- end }}
 
 {{- define "runner.isName" }}

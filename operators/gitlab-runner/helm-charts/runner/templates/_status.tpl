@@ -19,12 +19,8 @@ message: {{ coalesce (join "; " $problems) .Report.failure (and (not .Report.rea
 registration: succeeded
 {{- end }}
 notices:
-{{- if and (eq $found.tokenKey "runner-token") (not $found.problems) }}
-{{- range $field, $value := dict "tags" .Values.tags "locked" .Values.locked "runUntagged" .Values.runUntagged "protected" .Values.protected }}
-{{- if $value }}
-  - "spec.{{ $field }} has no effect with an authentication token: set it in GitLab"
-{{- end }}
-{{- end }}
+{{- range $found.ignored }}
+  - {{ quote . }}
 {{- end }}
 {{- if and .Values.gcs.credentials .Values.gcs.credentialsFile }}
   - spec.gcs.credentialsFile has no effect beside spec.gcs.credentials

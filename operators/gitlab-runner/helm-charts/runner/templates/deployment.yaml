@@ -1,8 +1,8 @@
 {{- with include "runner.mistake" . }}{{ fail . }}{{ end }}
 {{- $found := dict }}
 {{- include "runner.references" (dict "root" . "found" $found) }}
-{{- /* Failing leaves a running pod alone. Only a cluster has this account, so a preview needs no Secrets. */}}
-{{- if and $found.problems (lookup "v1" "ServiceAccount" .Release.Namespace "default") }}
+{{- /* Failing leaves a running pod alone. A preview needs no Secrets. */}}
+{{- if and $found.problems (include "runner.isInCluster" .) }}
 {{- fail (join "; " $found.problems) }}
 {{- end }}
 {{- $pods := include "runner.pods" . | fromJson }}
