@@ -218,6 +218,8 @@ impl Controller {
                 return Err(Halt::Wait("SourceNotReady", format!("{source} is not ready: {message}")));
             }
         };
+        let access = self.sources.check_access(&source, &name.namespace).await;
+        access.map_err(|cause| Halt::Fail("AccessDenied", cause))?;
         let values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
         let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
         let action = if is_installed { &spec.upgrade } else { &spec.install };

@@ -1,5 +1,6 @@
 //! The source kinds, and what their dependents see of them.
 
+mod access;
 mod board;
 mod charts;
 mod controller;

@@ -21,7 +21,7 @@ pub(super) const INCLUDE_UNAVAILABLE: &str = "IncludeUnavailable";
 pub(super) const STORAGE_FAILED: &str = "StorageOperationFailed";
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// `suspend` is read with the metadata. The others have no effect in Flux either.
+/// `suspend` is read with the metadata, and `accessFrom` for each user. The last has no effect in Flux either.
 const PASSED_OVER: [&str; 3] = ["suspend", "accessFrom", "gitImplementation"];
 
 pub(super) trait Spec: DeserializeOwned + Send + Sync + 'static {

@@ -81,7 +81,7 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 accessFrom:
-                  description: Has no effect, as in Flux.
+                  description: Its namespaceSelectors choose the other namespaces whose HelmReleases may use this source.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 gitImplementation: {description: "Has no effect, as in Flux.", type: string}

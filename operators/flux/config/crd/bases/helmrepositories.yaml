@@ -58,7 +58,7 @@ spec:
                 passCredentials: {description: Sends the login to other hosts that the index names., type: boolean}
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, gcp]}
                 accessFrom:
-                  description: Has no effect, as in Flux.
+                  description: Its namespaceSelectors choose the other namespaces whose HelmReleases may use this source.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
             status:
