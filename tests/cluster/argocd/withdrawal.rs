@@ -209,6 +209,28 @@ fn a_git_host_that_leaves_the_spec_is_no_longer_trusted_and_the_users_own_stay()
 }
 
 #[test]
+fn a_users_cluster_secret_never_lists_more_than_they_and_the_labels_ask() {
+    let case = new_case();
+    let home = &case.namespace;
+    let theirs = case.object("Secret", "this-cluster").create(json!({
+        "metadata": {"labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+        "stringData": {"server": "https://kubernetes.default.svc", "namespaces": "allowed,barred"},
+    }));
+    let first = operator(&case).ticking().start();
+    wait_available(&create(&case, "v1beta1", without_pods(json!({}))));
+    wait_settled(&first);
+    assert_eq!(theirs.secret("namespaces"), format!("allowed,barred,{home}"));
+
+    theirs.patch(json!({"stringData": {"namespaces": "allowed"}}));
+    wait_settled(&first);
+    assert_eq!(theirs.secret("namespaces"), format!("allowed,{home}"));
+
+    drop(first);
+    wait_settled(&operator(&case).env("ARGOCD_CLUSTER_CONFIG_NAMESPACES", home).ticking().start());
+    assert_eq!(theirs.secret("namespaces"), "allowed");
+}
+
+#[test]
 fn a_source_namespace_that_leaves_the_spec_loses_its_rights_and_its_label() {
     let case = new_case();
     let _operator = operator(&case).env("ARGOCD_CLUSTER_CONFIG_NAMESPACES", &case.namespace).start();
