@@ -5,6 +5,7 @@ mod failures;
 mod inputs;
 mod masking;
 mod takeover;
+mod unread_policies;
 
 use serde_json::{Value as Json, json};
 

@@ -52,5 +52,6 @@ mod status;
 mod stored_format;
 mod take_up;
 mod uninstalling;
+mod unread_policies;
 mod values;
 mod values_from;

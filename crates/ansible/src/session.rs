@@ -149,7 +149,7 @@ impl Session {
     pub async fn shape(&self, wanted: &mut Json, live: Option<&Json>, mut memory: Memory) -> Result<(), Error> {
         let id = ObjectId::of(wanted);
         let governing = self.kind.governing(&id.namespace).await.map_err(|cause| refusal(503, cause))?;
-        let digest = self.kind.digest_of(governing.clone());
+        let digest = self.kind.digest_of(governing);
         self.findings().policies.entry(id.namespace.clone()).or_insert(digest);
         let is_foreign = live.is_some_and(|live| {
             let is_stray = marks::has_no_owner(live) && id.namespace == self.owner.id.namespace;
@@ -159,7 +159,9 @@ impl Session {
         if is_foreign {
             (overrides, memory) = (PodOverrides::default(), Memory::Needless);
         }
-        let shape = Shape::new(overrides, self.kind.watch.pod_paths.clone(), governing);
+        let make = |governing| Shape::new(overrides.clone(), self.kind.watch.pod_paths.clone(), governing);
+        let shape = self.kind.served.host.policies.shape(&[id.namespace.clone()].into(), make).await;
+        let shape = shape.map_err(|cause| refusal(503, cause))?;
         let notices = shaping::reshape(wanted, live, &shape, memory).map_err(|error| refusal(403, error))?;
         // Whether an override selects anything cannot be told from one object.
         let notices = notices.into_iter().filter(|notice| notice.contains(&id.name) && notice.contains(&id.kind));

@@ -22,8 +22,7 @@ pub(crate) struct ResourceFront<'a> {
 impl Front for ResourceFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
         let overrides = self.overrides.clone()?;
-        let policies = self.kind.served.host.policies.governing(namespaces).await?;
-        Ok(overrides.shape(&self.kind.watch, policies))
+        self.kind.served.host.policies.shape(namespaces, |policies| overrides.shape(&self.kind.watch, policies)).await
     }
 
     fn overrides(&self) -> Fingerprint {

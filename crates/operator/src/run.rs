@@ -71,7 +71,7 @@ async fn serve(
         max_history: serving.max_history,
     };
     let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
-    let policies = Policies::start(client, &releases, policies, rollout_rate).await?;
+    let policies = Policies::start(client, &discovery, &releases, policies, rollout_rate).await?;
     let host = Arc::new(Host {
         cluster_operators: Publishers::new(serving.cluster_operator.clone()),
         releases,

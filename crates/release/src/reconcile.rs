@@ -169,6 +169,12 @@ impl<F: Front> Pass<'_, F> {
             return Ok(());
         }
         let is_from_policy = revision.state.overrides == self.front.overrides() && revision.state.stage == Stage::Done;
+        if is_from_policy && shape.lacks_policies() && !shape.may_give_privilege() && !revision.state.shape.is_unknown()
+        {
+            return Err(Error::Input(
+                "its pods keep what policies have set, as WorkloadPolicy objects cannot be read".into(),
+            ));
+        }
         if is_from_policy {
             let slot = *self.memo.rollout_slot.get_or_insert_with(|| self.front.rollout_slot());
             if slot > Instant::now() {

@@ -181,7 +181,8 @@ impl Write<'_> {
     /// A write that cannot be shaped must not get around an override or a policy.
     async fn refuse_if_shaped(&self, live: &Json, why: &str) -> Result<(), Error> {
         let governing = self.session.kind.governing(&self.name.namespace).await.map_err(|cause| refusal(503, cause))?;
-        if governing.values().all(Vec::is_empty) && self.session.overrides.is_empty() && !shaping::was_shaped(live) {
+        let is_ungoverned = governing.values().flatten().all(|policy| policy.is_unread());
+        if is_ungoverned && self.session.overrides.is_empty() && !shaping::was_shaped(live) {
             return Ok(());
         }
         Err(refusal(422, format!("pod overrides and policies cannot be applied: {why}")))

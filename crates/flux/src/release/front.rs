@@ -28,7 +28,8 @@ impl<'a> ReleaseFront<'a> {
 
 impl Front for ReleaseFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
-        Ok(Shape::new(self.overrides.clone()?, PodPaths::default(), self.policies.governing(namespaces).await?))
+        let overrides = self.overrides.clone()?;
+        self.policies.shape(namespaces, |policies| Shape::new(overrides.clone(), PodPaths::default(), policies)).await
     }
 
     fn overrides(&self) -> Fingerprint {

@@ -72,6 +72,9 @@ pub const DENIABLE: &[&str] = &[
     "topologySpreadConstraints",
 ];
 
+/// Of those, the ones with which a pod can displace others, choose its nodes, or use a Secret.
+pub const PRIVILEGED: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
+
 pub const NAMESPACES: Schema = List(&PATTERN);
 
 const TEXT: Schema = Text(|_| Ok(()));

@@ -20,6 +20,7 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use crate::json::{items, text};
+use fields::PRIVILEGED;
 use overrides::Layer;
 pub use overrides::{POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
 pub use patches::{Patch, PatchPoint};
@@ -61,7 +62,24 @@ impl Shape {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.patches.is_empty() && self.overrides.is_empty() && self.policies.is_empty()
+        self.patches.is_empty() && self.overrides.is_empty() && self.all_policies().all(Policy::is_unread)
+    }
+
+    /// Whether the resource asks for something that is refused while policies cannot be read.
+    pub fn may_give_privilege(&self) -> bool {
+        PRIVILEGED.iter().any(|field| {
+            self.overrides.layers().iter().any(|layer| layer.fields.get(field).is_some())
+                || self.patches.iter().any(|patch| patch.mentions(field))
+        })
+    }
+
+    /// Whether it has no policy only because none could be read, so that it would undo what those have set.
+    pub fn lacks_policies(&self) -> bool {
+        !self.policies.is_empty() && self.all_policies().all(Policy::is_unread)
+    }
+
+    fn all_policies(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.values().flatten().map(Arc::as_ref)
     }
 
     /// Leaves out what cannot change a pod, such as a policy's name or where an override is written.
@@ -70,8 +88,10 @@ impl Shape {
         if self.is_empty() {
             return String::new();
         }
-        let effects = |governing: &Vec<Arc<Policy>>| governing.iter().map(|policy| policy.effect()).collect();
-        let policies: BTreeMap<_, Vec<_>> = self.policies.iter().map(|(name, all)| (name, effects(all))).collect();
+        let counts = |policy: &&Arc<Policy>| !policy.is_unread() || self.may_give_privilege();
+        let effects = |all: &Vec<Arc<Policy>>| all.iter().filter(counts).map(|policy| policy.effect()).collect();
+        let mut policies: BTreeMap<_, Vec<_>> = self.policies.iter().map(|(name, all)| (name, effects(all))).collect();
+        policies.retain(|_, effects| !effects.is_empty());
         let effect = [json!(self.overrides.digest()), json!(self.pod_paths), json!(policies)];
         digest_of(&effect.into_iter().chain(self.patches.iter().map(Patch::effect)).collect())
     }

@@ -82,6 +82,10 @@ impl Patch {
         json!([self.point.matcher, self.point.root, self.kind, self.body])
     }
 
+    pub(super) fn mentions(&self, field: &str) -> bool {
+        self.point.root.contains(field) || self.body.to_string().contains(field)
+    }
+
     /// Patches those of the objects that it matches, and gives a notice if there are none.
     pub(super) fn apply<'a>(
         &self,
@@ -105,7 +109,7 @@ impl Patch {
                 let mut is_changed =
                     |field: &&String| pod_field(&mut before, pod_paths, field) != pod_field(object, pod_paths, field);
                 if let Some(field) = policy.denied()?.iter().find(|field| is_changed(field)) {
-                    let cause = format!("{} {} denies a change of {field}", Policy::KIND, policy.name());
+                    let cause = policy.denial(&format!("a change of {field}"));
                     return Err(self.path.error(cause).into());
                 }
             }

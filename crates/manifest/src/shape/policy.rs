@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::ShapeError;
 use super::autoscalers::effective_request;
-use super::fields::{NAMESPACES, POLICY_SPEC};
+use super::fields::{NAMESPACES, POLICY_SPEC, PRIVILEGED};
 use super::glob;
 use super::overrides::{Layer, PodOverrides};
 use super::pods::Workload;
@@ -23,6 +23,8 @@ pub struct Policy {
     scope: Scope,
     /// Why they cannot be read, for a policy that is broken.
     rules: Result<Rules, String>,
+    /// For the stand-in of the cluster's policies, why those cannot be read.
+    unread: Option<String>,
 }
 
 /// A namespace is governed if a pattern or the selector takes it.
@@ -32,7 +34,7 @@ struct Scope {
     selector: Option<Selector>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Rules {
     set: PodOverrides,
     required_limits: Vec<String>,
@@ -70,18 +72,28 @@ impl Policy {
             required_requests: texts(&spec["require"]["requests"]),
             denied: texts(&spec["denyOverrides"]),
         };
-        Ok(Self { name: name.to_owned(), scope: Scope::read(spec, &path)?, rules: Ok(rules) })
+        Ok(Self { name: name.to_owned(), scope: Scope::read(spec, &path)?, rules: Ok(rules), unread: None })
     }
 
     /// Stands in for a policy that `from_json` refused, so that enforcement does not lapse: no pod may change
     /// in the namespaces that it names, or in any if those cannot be read either.
     pub fn broken(document: &Json, error: &FieldError) -> Self {
-        let everywhere = || Scope { patterns: vec!["*".to_owned()], selector: None };
         Self {
             name: text(&document["metadata"]["name"]).to_owned(),
-            scope: Scope::read(&document["spec"], &FieldPath::default()).unwrap_or_else(|_| everywhere()),
+            scope: Scope::read(&document["spec"], &FieldPath::default()).unwrap_or_else(|_| Scope::everywhere()),
             rules: Err(error.to_string()),
+            unread: None,
         }
+    }
+
+    /// Stands in for policies that may exist and cannot be read. It denies whatever would give a pod privilege.
+    pub fn unread(cause: String) -> Self {
+        let rules = Rules { denied: PRIVILEGED.map(str::to_owned).into(), ..Rules::default() };
+        Self { name: String::new(), scope: Scope::everywhere(), rules: Ok(rules), unread: Some(cause) }
+    }
+
+    pub fn is_unread(&self) -> bool {
+        self.unread.is_some()
     }
 
     pub fn name(&self) -> &str {
@@ -121,7 +133,16 @@ impl Policy {
         let is_set = |field: &&String| field.split('.').try_fold(&layer.fields, |value, key| value.get(key)).is_some();
         let Some(field) = self.denied()?.iter().find(is_set) else { return Ok(()) };
         let path = field.split('.').fold(layer.path.clone(), |path, key| path.key(key));
-        Err(path.error(format!("{} {} denies this override", Self::KIND, self.name)).into())
+        Err(path.error(self.denial("this override")).into())
+    }
+
+    pub(super) fn denial(&self, what: &str) -> String {
+        match &self.unread {
+            None => format!("{} {} denies {what}", Self::KIND, self.name),
+            Some(cause) => {
+                format!("{what} is refused while {} objects cannot be read, as one may deny it: {cause}", Self::KIND)
+            }
+        }
     }
 
     pub(super) fn check_required(&self, workload: &Workload, container: &Json) -> Result<(), ShapeError> {
@@ -149,6 +170,10 @@ impl Policy {
 }
 
 impl Scope {
+    fn everywhere() -> Self {
+        Self { patterns: vec!["*".to_owned()], selector: None }
+    }
+
     fn read(spec: &Json, path: &FieldPath) -> Result<Self, FieldError> {
         let patterns = match &spec["namespaces"] {
             Json::Null => Vec::new(),

@@ -10,9 +10,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use opwright_cluster::{Client, Name, lock};
+use opwright_cluster::{Client, Discovery, Name, lock};
 use opwright_engine::patiently;
-use opwright_manifest::Policy;
+use opwright_manifest::{Fingerprint, Policy, Shape};
 use opwright_release::Releases;
 
 pub use files::read_policies;
@@ -34,23 +34,28 @@ pub enum PolicyError {
 
 pub type Governing = BTreeMap<String, Vec<Arc<Policy>>>;
 
+const MOST_CONFIRMED: usize = 4096;
+
 pub struct Policies {
     from_files: Vec<Arc<Policy>>,
     objects: Arc<Objects>,
     labels: NamespaceLabels,
     spacing: Duration,
     next_slot: Mutex<Instant>,
+    /// The shapes for which the cluster was seen to lack the kind.
+    confirmed: Mutex<BTreeSet<String>>,
 }
 
 impl Policies {
     /// Returns once the cluster's policies are known, so that no pass runs without them.
     pub(crate) async fn start(
         client: &Client,
+        discovery: &Arc<Discovery>,
         releases: &Arc<Releases>,
         from_files: Vec<Arc<Policy>>,
         rollouts_per_second: f64,
     ) -> Result<Self, PolicyError> {
-        let objects = Arc::new(Objects::new(client.clone(), releases.clone()));
+        let objects = Arc::new(Objects::new(client.clone(), discovery.clone(), releases.clone()));
         let cache = patiently(|| objects.open()).await.map_err(PolicyError::Cluster)?;
         tokio::spawn(objects.clone().follow(cache));
         Ok(Self {
@@ -59,12 +64,36 @@ impl Policies {
             labels: NamespaceLabels::new(client.clone(), releases.clone()),
             spacing: Duration::try_from_secs_f64(1.0 / rollouts_per_second).unwrap_or_default(),
             next_slot: Mutex::new(Instant::now()),
+            confirmed: Mutex::default(),
         })
     }
 
     pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<Governing, String> {
-        let all = [&self.from_files[..], &self.objects.in_force()].concat();
+        let mut all = [&self.from_files[..], &self.objects.in_force()].concat();
+        all.extend(self.objects.why_unread().await.map(|cause| Arc::new(Policy::unread(cause))));
         governing(&all, namespaces, |namespace| self.labels.of(namespace)).await
+    }
+
+    /// The shape that `make` gives a resource's overrides under the policies of these namespaces.
+    pub async fn shape(
+        &self,
+        namespaces: &BTreeSet<String>,
+        make: impl Fn(Governing) -> Shape,
+    ) -> Result<Shape, String> {
+        let shape = make(self.governing(namespaces).await?);
+        if !shape.may_give_privilege() || !self.objects.is_absent() {
+            return Ok(shape);
+        }
+        // The kind may have been installed unseen, so each new request for privilege has discovery read again.
+        let request = Fingerprint::of(&(namespaces, shape.digest())).to_string();
+        if !lock(&self.confirmed).contains(&request) && self.objects.confirm_absence().await {
+            let mut confirmed = lock(&self.confirmed);
+            if confirmed.len() == MOST_CONFIRMED {
+                confirmed.pop_first();
+            }
+            confirmed.insert(request);
+        }
+        Ok(make(self.governing(namespaces).await?))
     }
 
     /// Reserves the time at which a change of policy may reach one more resource.

@@ -1,10 +1,11 @@
 //! Follows the cluster's WorkloadPolicy objects, and reports in their status.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use opwright_cluster::{Cache, Client, Detail, Error, Name, Query, Resource, Summarizer, lock};
+use opwright_cluster::{Cache, Client, Detail, Discovery, Error, Name, Query, Resource, Summarizer, lock};
 use opwright_manifest::Policy;
 use opwright_release::Releases;
 use serde_json::Value as Json;
@@ -14,8 +15,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::status::{Tally, Usage};
 
 const CRD_NAME: &str = "workloadpolicies.opwright.dev";
-/// How often to ask again whether policies can be read. A CRD that arrives is seen at once if CRDs may be watched.
+/// How often to ask again whether the kind exists. A CRD that arrives is seen at once if CRDs may be watched.
 const ASK_AGAIN: Duration = Duration::from_secs(600);
+/// Resources may be waiting for the right to read policies.
+const ASK_AGAIN_WHILE_UNREAD: Duration = Duration::from_secs(15);
 /// A new CRD is served within this time, and a failed write is repeated after it.
 const PAUSE: Duration = Duration::from_secs(2);
 /// Counts are written once they have held still this long, so a restart that counts up to the same writes nothing.
@@ -24,12 +27,26 @@ const LONGEST_WITHOUT_STATUS: Duration = Duration::from_secs(30);
 
 pub(super) struct Objects {
     client: Client,
+    discovery: Arc<Discovery>,
     releases: Arc<Releases>,
+    access: Mutex<Access>,
+    crd_changed: Arc<Notify>,
     /// By name. It outlasts the watch, so that losing the right to read a policy does not lift it.
     in_force: Mutex<BTreeMap<String, Arc<Policy>>>,
     tally: Mutex<Tally>,
     news: Arc<News>,
 }
+
+#[derive(Clone)]
+enum Access {
+    /// The cluster lacks the kind.
+    Absent,
+    /// The cluster has the kind, or may have, and this is why its objects are not known.
+    Unread(String),
+    Followed(Arc<Cache<News>>),
+}
+
+type Opened = Result<Arc<Cache<News>>, Error>;
 
 /// Says that a policy or a count has changed.
 #[derive(Default)]
@@ -53,8 +70,17 @@ impl Summarizer for News {
 }
 
 impl Objects {
-    pub fn new(client: Client, releases: Arc<Releases>) -> Self {
-        Self { client, releases, in_force: Mutex::default(), tally: Mutex::default(), news: Arc::default() }
+    pub fn new(client: Client, discovery: Arc<Discovery>, releases: Arc<Releases>) -> Self {
+        Self {
+            client,
+            discovery,
+            releases,
+            access: Mutex::new(Access::Absent),
+            crd_changed: Arc::default(),
+            in_force: Mutex::default(),
+            tally: Mutex::default(),
+            news: Arc::default(),
+        }
     }
 
     pub fn in_force(&self) -> Vec<Arc<Policy>> {
@@ -72,34 +98,97 @@ impl Objects {
         }
     }
 
-    /// The filled cache, or why there is none: the cluster lacks the kind, or we lack the right.
-    pub async fn open(&self) -> Result<Result<Cache<News>, Error>, Error> {
-        let cache = Cache::start(self.client.clone(), query(), self.news.clone());
-        match cache.filled().await {
-            Ok(()) => {
-                self.take_in(&cache);
-                Ok(Ok(cache))
+    pub fn is_absent(&self) -> bool {
+        matches!(*lock(&self.access), Access::Absent)
+    }
+
+    /// Why the cluster may have policies that are not in force here.
+    pub async fn why_unread(&self) -> Option<String> {
+        let access = lock(&self.access).clone();
+        match access {
+            Access::Absent => None,
+            Access::Unread(cause) => Some(cause),
+            Access::Followed(cache) => {
+                let error = cache.filled().await.err()?;
+                // A watch that held no policy has nothing to tell of when it ends.
+                self.news.0.notify_one();
+                (!error.is_not_found()).then(|| error.to_string())
             }
-            Err(error) if is_not_installed(&error) => Ok(Err(error)),
-            Err(error) => Err(error),
         }
     }
 
-    pub async fn follow(self: Arc<Self>, opened: Result<Cache<News>, Error>) {
-        let cache = match opened {
-            Ok(cache) => cache,
-            Err(error) => self.wait_until_installed(error).await,
+    /// Whether the cluster still lacks the kind. If that is not certain, its policies count as unread.
+    pub async fn confirm_absence(&self) -> bool {
+        let may_be_served = self.may_be_served().await;
+        if may_be_served && self.is_absent() {
+            self.set_access(Access::Unread("the operator has yet to list them".into()));
+            self.crd_changed.notify_one();
+        }
+        !may_be_served
+    }
+
+    async fn may_be_served(&self) -> bool {
+        let catalog = self.discovery.no_older_than(Duration::ZERO).await;
+        catalog.ok().is_none_or(|catalog| catalog.find(Policy::API_VERSION, Policy::KIND).is_some())
+    }
+
+    fn set_access(&self, access: Access) {
+        let is_unread = |access: &Access| matches!(access, Access::Unread(_));
+        let mut present = lock(&self.access);
+        if is_unread(&present) != is_unread(&access) {
+            self.releases.waker_of_all()();
+        }
+        *present = access;
+    }
+
+    /// The filled cache, or why there is none: the cluster lacks the kind, or we lack the right.
+    pub async fn open(&self) -> Result<Opened, Error> {
+        let cache = Arc::new(Cache::start(self.client.clone(), query(), self.news.clone()));
+        let Err(error) = cache.filled().await else {
+            self.take_in(&cache);
+            self.set_access(Access::Followed(cache.clone()));
+            return Ok(Ok(cache));
         };
-        tracing::info!(policies = lock(&self.in_force).len(), "following WorkloadPolicy objects");
+        self.note_failure(&error).await;
+        if is_not_installed(&error) { Ok(Err(error)) } else { Err(error) }
+    }
+
+    /// The API server says "forbidden" whether or not it has the kind, so only discovery can tell.
+    async fn note_failure(&self, error: &Error) {
+        if !error.is_not_found() && self.may_be_served().await {
+            self.set_access(Access::Unread(error.to_string()));
+        } else {
+            self.put_in_force(BTreeMap::new());
+            self.set_access(Access::Absent);
+        }
+    }
+
+    pub async fn follow(self: Arc<Self>, mut opened: Opened) {
+        loop {
+            let cache = match opened {
+                Ok(cache) => cache,
+                Err(error) => self.wait_until_readable(error).await,
+            };
+            tracing::info!(policies = lock(&self.in_force).len(), "following WorkloadPolicy objects");
+            let Err(error) = self.keep_up(&cache).await;
+            self.note_failure(&error).await;
+            if !self.is_absent() {
+                tracing::error!(%error, "cannot follow WorkloadPolicy objects; those last seen stay in force");
+            }
+            opened = Err(error);
+        }
+    }
+
+    async fn keep_up(&self, cache: &Cache<News>) -> Result<Infallible, Error> {
         let mut is_told = false;
         loop {
             let overdue = Instant::now() + LONGEST_WITHOUT_STATUS;
-            self.catch_up(&cache).await;
+            self.catch_up(cache).await?;
             while timeout(STILL, self.news.0.notified()).await.is_ok() && Instant::now() < overdue {
-                self.catch_up(&cache).await;
+                self.catch_up(cache).await?;
             }
-            self.catch_up(&cache).await;
-            match self.report(&cache).await {
+            self.catch_up(cache).await?;
+            match self.report(cache).await {
                 Ok(()) => {
                     is_told = false;
                     self.news.0.notified().await;
@@ -115,24 +204,24 @@ impl Objects {
         }
     }
 
-    async fn wait_until_installed(&self, cause: Error) -> Cache<News> {
-        let crd_changed = Arc::new(Notify::new());
-        let mut _subscription = None;
-        if cause.is_forbidden() {
-            tracing::warn!(%cause, "WorkloadPolicy objects are not enforced: the operator may not list and watch them");
+    async fn wait_until_readable(&self, cause: Error) -> Arc<Cache<News>> {
+        if !self.is_absent() {
+            tracing::warn!(%cause, "overrides that give privilege are refused until WorkloadPolicy objects can be read");
+        } else if cause.is_forbidden() {
+            tracing::info!(
+                "the cluster lacks the CRD {CRD_NAME}, and the operator may not list WorkloadPolicy objects"
+            );
         } else {
             tracing::info!("WorkloadPolicy objects are not enforced: the cluster lacks the CRD {CRD_NAME}");
-            let crds = Arc::new(Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false));
-            let signal = crd_changed.clone();
-            let subscribing = self.releases.changes().subscribe(
-                &crds,
-                Name::new("", CRD_NAME),
-                Arc::new(move || signal.notify_one()),
-            );
-            _subscription = Some(subscribing.await).filter(|subscription| !subscription.is_blind());
         }
+        let crds = Arc::new(Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false));
+        let signal = self.crd_changed.clone();
+        let waker = Arc::new(move || signal.notify_one());
+        let subscription = self.releases.changes().subscribe(&crds, Name::new("", CRD_NAME), waker).await;
+        let _subscription = Some(subscription).filter(|subscription| !subscription.is_blind());
         loop {
-            timeout(ASK_AGAIN, crd_changed.notified()).await.ok();
+            let pause = if self.is_absent() { ASK_AGAIN } else { ASK_AGAIN_WHILE_UNREAD };
+            timeout(pause, self.crd_changed.notified()).await.ok();
             sleep(PAUSE).await;
             if let Ok(Ok(cache)) = self.open().await {
                 return cache;
@@ -140,18 +229,9 @@ impl Objects {
         }
     }
 
-    /// Waits until the cache can be trusted, and takes it in.
-    async fn catch_up(&self, cache: &Cache<News>) {
-        let mut is_told = false;
-        while let Err(error) = cache.filled().await {
-            if error.is_not_found() {
-                self.put_in_force(BTreeMap::new());
-            } else if !std::mem::replace(&mut is_told, true) {
-                tracing::error!(%error, "cannot follow WorkloadPolicy objects; those last seen stay in force");
-            }
-            sleep(PAUSE).await;
-        }
-        self.take_in(cache);
+    /// Takes the cache in, if it can be trusted.
+    async fn catch_up(&self, cache: &Cache<News>) -> Result<(), Error> {
+        cache.filled().await.map(|()| self.take_in(cache))
     }
 
     /// Of a policy that was edited into a broken one, the last sound version stays in force.
