@@ -37,7 +37,7 @@ fn a_child_is_owned_changed_and_repaired_and_the_finalizer_runs_at_deletion() {
 
     let app = case.install("web", json!({"size": 1}));
     let reference = json!({"apiVersion": format!("{}/v1", case.group), "kind": "App", "name": "web", "uid": app.uid()});
-    assert_eq!(server.at("/metadata/ownerReferences"), json!([reference]));
+    assert_eq!(server.at("/metadata/ownerReferences/0"), reference);
     assert_eq!(server.at("/status/readyReplicas"), 1);
     assert_mentions(&case.opwright(&["status", &case.qualified("web")]).success(), &["Deployment", "Pod"]);
     app.upgrade(json!({"size": 2}));

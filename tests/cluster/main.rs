@@ -5,6 +5,8 @@ mod templates;
 
 mod ansible;
 mod ansible_children;
+mod ansible_deletion;
+mod ansible_jobs;
 mod ansible_project;
 mod ansible_runs;
 mod apply;

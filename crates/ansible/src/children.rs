@@ -1,7 +1,7 @@
 //! What is known of a resource's children: how the last run left each, and what a watch has seen of it since.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use opwright_cluster::{Cache, Client, Detail, Name, Resource, Subscription, Summarizer};
 use opwright_manifest::{Fingerprint, Health, ObjectId, health, text};
@@ -9,6 +9,7 @@ use opwright_operator::annotations::{KINDS, SERVED_BY};
 use opwright_release::{OWNER_LABEL, Releases};
 use serde_json::Value as Json;
 
+use crate::finished::{Ending, Endings};
 use crate::inputs::{content, fields_where};
 use crate::record;
 
@@ -29,6 +30,7 @@ pub(crate) struct Summary {
     owner: Box<str>,
     state: State,
     health: Health,
+    is_finished_job: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,18 +58,21 @@ impl State {
     }
 }
 
-pub(crate) struct Summaries(pub Arc<Releases>);
+pub(crate) struct Summaries {
+    pub releases: Arc<Releases>,
+    pub endings: Arc<Endings>,
+}
 
 impl Summarizer for Summaries {
     type Summary = Summary;
 
     fn summarize(&self, object: &Json) -> Summary {
         let owner = text(&object["metadata"]["labels"][OWNER_LABEL]).into();
-        Summary { owner, state: State::of(object), health: health(object) }
+        Summary { owner, state: State::of(object), health: health(object), is_finished_job: self.endings.note(object) }
     }
 
     fn changed(&self, _: &Name, child: &Summary) {
-        self.0.wake(&child.owner);
+        self.releases.wake(&child.owner);
     }
 }
 
@@ -80,6 +85,8 @@ pub(crate) struct Child {
     /// As the run left it; `None` while that is not known.
     pub left: Option<State>,
     pub usage: Usage,
+    /// For a Job that the role has not deleted.
+    pub ending: Option<Arc<OnceLock<Ending>>>,
 }
 
 /// The most that the last run did with a child.
@@ -93,6 +100,10 @@ pub(crate) enum Usage {
 }
 
 impl Child {
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()?.get()
+    }
+
     /// `None` if it is not being watched, and `Some(None)` if it is gone.
     async fn seen(&self, id: &ObjectId) -> Option<Option<Arc<Summary>>> {
         let cache = self.cache.as_ref()?;
@@ -108,10 +119,23 @@ pub(crate) struct Children {
 }
 
 impl Children {
+    pub fn finished_jobs(&self) -> Vec<(ObjectId, Ending)> {
+        self.own.iter().filter_map(|(id, child)| Some((id.clone(), child.ending()?.clone()))).collect()
+    }
+
+    /// Forgets every other Job's ending.
+    pub fn set_finished_jobs(&mut self, jobs: Vec<(ObjectId, Ending)>) {
+        self.own.values_mut().for_each(|child| child.ending = None);
+        for (id, ending) in jobs {
+            self.own.entry(id).or_default().ending = Some(Arc::new(ending.into()));
+        }
+    }
+
     /// A child that somebody else has changed or deleted since the run.
     pub async fn drifted(&self, client: &Client) -> Option<&ObjectId> {
         for (id, child) in &self.own {
-            let (Some(left), Some(seen)) = (child.left.filter(|_| child.triggers), child.seen(id).await) else {
+            let triggers = child.triggers && child.ending().is_none();
+            let (Some(left), Some(seen)) = (child.left.filter(|_| triggers), child.seen(id).await) else {
                 continue;
             };
             if seen.is_none_or(|seen| seen.state.version > left.version && seen.state.digest != left.digest) {
@@ -131,14 +155,12 @@ impl Children {
     /// Of the children that the last run used, one that has failed, or else one that is not ready.
     pub async fn unhealthy(&self) -> Option<(ObjectId, Health)> {
         let mut found = None;
-        for (id, child) in &self.own {
-            match child
-                .seen(id)
-                .await
-                .flatten()
-                .filter(|_| child.usage != Usage::Unused)
-                .map(|seen| seen.health.clone())
-            {
+        for (id, child) in self.own.iter().filter(|(_, child)| child.usage != Usage::Unused) {
+            let health = match child.ending() {
+                Some(Ending::Failed(cause)) => Some(Health::Failed(cause.clone())),
+                _ => child.seen(id).await.flatten().map(|seen| seen.health.clone()),
+            };
+            match health {
                 Some(failed @ Health::Failed(_)) => return Some((id.clone(), failed)),
                 Some(waiting @ Health::Progressing(_)) => found = found.or(Some((id.clone(), waiting))),
                 _ => {}

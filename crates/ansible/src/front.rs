@@ -12,6 +12,7 @@ use opwright_release::OPERATOR_LABEL;
 use tokio::task::JoinSet;
 
 use crate::children::Summaries;
+use crate::finished::Endings;
 use crate::inputs;
 use crate::installation::{Installation, StartError};
 use crate::kind::{Kind, Runner};
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub installation: Installation,
     pub workspace: Workspace,
     pub metrics: RunMetrics,
+    pub endings: Arc<Endings>,
     /// The folder of the watches file.
     project: PathBuf,
 }
@@ -67,7 +69,15 @@ impl Ansible {
         configured.roles.dedup();
         configured.collections.dedup();
 
-        let shared = Shared { settings, arguments, installation, workspace, metrics: RunMetrics::new(), project };
+        let shared = Shared {
+            settings,
+            arguments,
+            installation,
+            workspace,
+            metrics: RunMetrics::new(),
+            endings: Arc::default(),
+            project,
+        };
         Ok(Self { watches, shared: Arc::new(shared) })
     }
 
@@ -84,7 +94,7 @@ impl Ansible {
             host.client.clone(),
             if host.serving.namespaces.is_empty() { Scope::Cluster } else { Scope::Namespace },
             format!("{OPERATOR_LABEL} in ({})", operators.join(",")),
-            Summaries(host.releases.clone()),
+            Summaries { releases: host.releases.clone(), endings: shared.endings.clone() },
         ));
         let mut own = JoinSet::new();
         for (watch, resource, share) in entries {

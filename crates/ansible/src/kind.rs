@@ -13,11 +13,12 @@ use opwright_release::{Backoff, Owner, Registration};
 use serde_json::json;
 use tracing::Instrument;
 
+use crate::cascade::{Cascade, unless_forbidden};
 use crate::children::{Children, Summaries};
 use crate::front::Shared;
 use crate::inputs::Steering;
 use crate::proxy::Proxy;
-use crate::record;
+use crate::record::{self, Record};
 use crate::run::{Interrupted, Run};
 use crate::status::Phase;
 
@@ -62,6 +63,12 @@ impl Reconciler for Runner {
         let uid = subject.as_ref().map(|subject| &subject.uid);
         if let Some(earlier) = memo.registration.as_ref().filter(|earlier| Some(&earlier.uid) != uid) {
             kind.shared.workspace.forget(&earlier.uid);
+            if kind.watch.finalizer.is_some()
+                && !memo.is_released
+                && let Err(error) = kind.helpers(name.clone(), &earlier.uid).remove_if_abandoned().await
+            {
+                tracing::warn!(%error, "cannot remove the Secret that holds the children of {name}");
+            }
             *memo = Memo::default();
         }
         let Some(subject) = subject else {
@@ -137,7 +144,15 @@ impl Kind {
                 record::ANNOTATION
             )));
         }
-        let has_work = !subject.is_deleting || self.finalizer_on(subject).is_some();
+        let name = Name::from(&owner.id);
+        // A finalizer's tasks take apart what orphans are meant to keep.
+        let has_work = !subject.is_deleting
+            || (self.finalizer_on(subject).is_some()
+                && self.helpers(name, &owner.uid).cascade().await? != Cascade::Orphan);
+        if let Some(last) = memo.last.as_ref().filter(|_| !subject.is_deleting) {
+            let note = |record: &mut Record| record.set_finished(owner, last.inputs, memo.children.finished_jobs());
+            unless_forbidden(self.record(owner, note).await)?;
+        }
         if has_work
             && !steering.is_paused
             && let Some(cause) = self.cause_for_run(subject, steering, memo).await
@@ -198,6 +213,9 @@ impl Kind {
             return Ok(Err(Interrupted));
         };
         record::read(&subject).into_iter().for_each(|id| _ = memo.children.own.entry(id).or_default());
+        if memo.last.as_ref().is_none_or(|last| last.inputs != subject.inputs) {
+            memo.children.set_finished_jobs(record::finished_jobs(&subject));
+        }
 
         let mut run = Run::new(subject.inputs, subject.generation);
         if let Err(interrupted) = self.run(resource, owner, steering, &mut memo.children, &mut run).await {
@@ -205,8 +223,12 @@ impl Kind {
             return Ok(Err(interrupted));
         }
         let children: Vec<_> = memo.children.own.keys().cloned().collect();
+        let note = |record: &mut Record| {
+            record.children = children.iter().cloned().collect();
+            record.set_finished(owner, subject.inputs, memo.children.finished_jobs());
+        };
         if !subject.is_deleting
-            && let Err(error) = self.record(owner, |listed| *listed = children.iter().cloned().collect()).await
+            && let Err(error) = self.record(owner, note).await
             && !error.is_not_found()
         {
             let told = format!("cannot record the resource's children: {error}");

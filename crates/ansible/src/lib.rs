@@ -1,6 +1,8 @@
 //! Runs Operator SDK Ansible projects. A role makes its own writes, through a proxy that marks and shapes them.
 
+mod cascade;
 mod children;
+mod finished;
 mod front;
 mod inputs;
 mod installation;

@@ -1,9 +1,13 @@
 //! The marks that say whose a role's object is. They are ansible-operator's, with our labels beside them.
 
-use opwright_manifest::{ObjectId, items};
+use opwright_manifest::{ObjectId, items, text};
 use opwright_release::{OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE};
 use opwright_release::{is_kept, set_metadata};
 use serde_json::{Value as Json, json};
+
+use crate::cascade::is_anchor;
+
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 /// Kinds that are not stored, or that are only a log.
 pub fn can_be_owned(kind: &str) -> bool {
@@ -33,12 +37,60 @@ pub fn has_no_owner(object: &Json) -> bool {
     items(&object["metadata"]["ownerReferences"]).is_empty() && !is_annotated(object)
 }
 
+pub fn refers_to(object: &Json, uid: &str) -> bool {
+    reference_to(object, uid).is_some()
+}
+
+/// Kinds that would take other people's objects or data with them.
+pub fn outlives_any_owner(id: &ObjectId) -> bool {
+    id.is_crd() || id.is("", "Namespace") || id.is("", "PersistentVolume") || id.is("project.openshift.io", "Project")
+}
+
+/// Whether somebody has annotated a child for another resource, or for a Helm release.
+pub fn is_handed_over(object: &Json, owner: &Owner) -> bool {
+    // A role may run Helm itself. That writer has our marks among its fields too.
+    let hands_over = |writer: &Json| {
+        let metadata = &writer["fieldsV1"]["f:metadata"];
+        let annotates = |key: &str| metadata["f:annotations"].get(format!("f:{key}")).is_some();
+        annotates(RELEASE_NAME) && !annotates(PRIMARY_RESOURCE) && metadata.get("f:ownerReferences").is_none()
+    };
+    (is_annotated(object) && !is_annotated_for(object, owner))
+        || items(&object["metadata"]["managedFields"]).iter().any(hands_over)
+}
+
+/// The owner references that an object should have, where they differ from its own. The garbage collector heeds no
+/// annotation, so a child that is kept or handed over loses ours. The anchor's comes and goes with the resource's.
+pub fn corrected_references(object: &Json, owner: &Owner, anchor: Option<&Json>) -> Option<Vec<Json>> {
+    let present = items(&object["metadata"]["ownerReferences"]);
+    let is_our_anchor = |reference: &Json| is_anchor(reference) && text(&reference["name"]).ends_with(&owner.uid);
+    let mut references = present.to_vec();
+    if !refers_to(object, &owner.uid) || is_let_go(object, owner) {
+        references.retain(|reference| reference["uid"] != *owner.uid && !is_our_anchor(reference));
+    } else if anchor.is_none_or(|anchor| !present.contains(anchor)) {
+        references.retain(|reference| !is_our_anchor(reference));
+        references.extend(anchor.filter(|_| owner.can_own(&ObjectId::of(object))).cloned());
+    }
+    Some(references).filter(|references| references != present)
+}
+
+/// Whether a child's annotations say that it is not to go with the resource.
+pub fn is_let_go(object: &Json, owner: &Owner) -> bool {
+    is_kept(object) || is_handed_over(object, owner)
+}
+
+/// Marks an object that is about to be created, and that is to stay when the resource goes.
+pub fn add_without_reference(object: &mut Json, id: &ObjectId, owner: &Owner) {
+    owner.label(object, id);
+    owner.annotations().iter().for_each(|(key, value)| set_metadata(object, "annotations", key, value));
+}
+
 /// Marks an object that is about to be created.
-pub fn add(object: &mut Json, id: &ObjectId, owner: &Owner) {
+pub fn add(object: &mut Json, id: &ObjectId, owner: &Owner, anchor: Option<&Json>) {
     owner.label(object, id);
     if owner.can_own(id) && !is_kept(object) {
         let Owner { api_version, uid, id: ObjectId { kind, name, .. }, .. } = owner;
         add_reference(object, json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}));
+        anchor.into_iter().for_each(|anchor| add_reference(object, anchor.clone()));
     }
 }
 
@@ -58,6 +110,8 @@ pub fn carry_over(live: &Json, object: &mut Json, owner: &Owner) {
     if let Some(reference) = reference_to(live, metadata["labels"][OWNER_LABEL].as_str().unwrap_or(&owner.uid)) {
         add_reference(object, reference.clone());
     }
+    let anchors = items(&metadata["ownerReferences"]).iter().filter(|reference| is_anchor(reference));
+    anchors.for_each(|anchor| add_reference(object, anchor.clone()));
 }
 
 fn reference_to<'a>(object: &'a Json, uid: &str) -> Option<&'a Json> {

@@ -3,35 +3,47 @@
 use std::collections::BTreeSet;
 
 use opwright_cluster::{Error, Name};
-use opwright_manifest::ObjectId;
+use opwright_manifest::{Fingerprint, ObjectId, is_built_in};
 use opwright_operator::Subject;
 use opwright_operator::annotations::SERVED_BY;
 use opwright_release::Owner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use crate::finished::Ending;
 use crate::kind::Kind;
+use crate::marks::outlives_any_owner;
 
 pub const ANNOTATION: &str = "opwright.dev/children";
-/// Holds a resource that has children which the garbage collector will not find.
+/// Holds a resource that has claims, or children which the garbage collector will not find.
 pub(crate) const FINALIZER: &str = "opwright.dev/children";
 const FORMAT: u32 = 1;
 /// All of an object's annotations together may have 256 KiB.
 const MOST_CHILDREN: usize = 400;
+const MOST_FINISHED: usize = 100;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    format: u32,
+    pub children: BTreeSet<ObjectId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    finished: Option<Finished>,
+}
 
 #[derive(Serialize, Deserialize)]
-struct Record {
-    format: u32,
-    children: BTreeSet<ObjectId>,
+struct Finished {
+    /// Of the resource's UID and inputs, so that neither a copy of it nor an edit inherits the list.
+    under: Fingerprint,
+    jobs: Vec<(ObjectId, Ending)>,
 }
 
 /// The children that a resource's annotation lists; `None` if it has none that we can read.
 pub fn children_of(resource: &Json) -> Option<BTreeSet<ObjectId>> {
-    parse(resource["metadata"]["annotations"][ANNOTATION].as_str()?)
+    parse(resource["metadata"]["annotations"][ANNOTATION].as_str()?).map(|record| record.children)
 }
 
 pub(crate) fn read(subject: &Subject) -> BTreeSet<ObjectId> {
-    subject.annotation(ANNOTATION).and_then(parse).unwrap_or_default()
+    subject.annotation(ANNOTATION).and_then(parse).unwrap_or_default().children
 }
 
 /// Whether a later release wrote the record.
@@ -40,34 +52,60 @@ pub(crate) fn is_later(subject: &Subject) -> bool {
     written.is_some_and(|written| written["format"].as_u64() > Some(FORMAT.into()))
 }
 
-fn parse(text: &str) -> Option<BTreeSet<ObjectId>> {
-    serde_json::from_str::<Record>(text).ok().filter(|record| record.format == FORMAT).map(|record| record.children)
+fn parse(text: &str) -> Option<Record> {
+    serde_json::from_str::<Record>(text).ok().filter(|record| record.format == FORMAT)
 }
 
-/// Whether it falls to us to delete a child. A Namespace or a CRD would take other people's objects with it.
+/// The Jobs that have finished since the resource last changed.
+pub(crate) fn finished_jobs(subject: &Subject) -> Vec<(ObjectId, Ending)> {
+    let finished = subject.annotation(ANNOTATION).and_then(parse).and_then(|record| record.finished);
+    let is_current = |finished: &Finished| finished.under == Fingerprint::of(&(&subject.uid, subject.inputs));
+    finished.filter(is_current).map(|finished| finished.jobs).unwrap_or_default()
+}
+
+/// Whether it falls to us to delete a child. What may hold data stays, as it does under ansible-operator: a Secret may
+/// have the only password to a claim, and a custom kind may stand for a database.
 pub(crate) fn is_ours_to_delete(child: &ObjectId, owner: &Owner) -> bool {
-    !owner.can_own(child)
-        && !child.is_crd()
-        && !child.is("", "Namespace")
-        && !child.is("project.openshift.io", "Project")
+    let may_hold_data =
+        outlives_any_owner(child) || is_claim(child) || child.is("", "Secret") || !is_built_in(&child.group);
+    !owner.can_own(child) && !may_hold_data
+}
+
+/// A claim is looked at before the garbage collector gets it, as it may have been handed over a moment ago.
+fn needs_finalizer(child: &ObjectId, owner: &Owner) -> bool {
+    is_ours_to_delete(child, owner) || (is_claim(child) && owner.can_own(child))
+}
+
+fn is_claim(child: &ObjectId) -> bool {
+    child.is("", "PersistentVolumeClaim")
+}
+
+impl Record {
+    /// `inputs` are those of the resource's last run.
+    pub fn set_finished(&mut self, owner: &Owner, inputs: Fingerprint, mut jobs: Vec<(ObjectId, Ending)>) {
+        jobs.truncate(MOST_FINISHED);
+        self.finished = (!jobs.is_empty()).then(|| Finished { under: Fingerprint::of(&(&owner.uid, inputs)), jobs });
+    }
 }
 
 impl Kind {
-    /// Changes the list, and holds the resource for as long as it names a child that we must delete.
-    pub(crate) async fn record(&self, owner: &Owner, edit: impl Fn(&mut BTreeSet<ObjectId>)) -> Result<(), Error> {
+    /// Changes the record, and holds the resource for as long as it names a child that its deletion must see to.
+    pub(crate) async fn record(&self, owner: &Owner, edit: impl Fn(&mut Record)) -> Result<(), Error> {
         let change = |subject: &Subject| {
-            let mut children = read(subject);
-            edit(&mut children);
-            let (outside, inside): (Vec<_>, Vec<_>) = children.into_iter().partition(|id| is_ours_to_delete(id, owner));
+            let mut record = subject.annotation(ANNOTATION).and_then(parse).unwrap_or_default();
+            edit(&mut record);
+            let (held, others): (Vec<_>, Vec<_>) =
+                record.children.into_iter().partition(|id| needs_finalizer(id, owner));
             let mut finalizers = subject.finalizers.clone();
-            if outside.is_empty() {
+            if held.is_empty() {
                 finalizers.retain(|finalizer| finalizer != FINALIZER);
             } else if !subject.is_deleting && !finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
                 finalizers.push(FINALIZER.to_owned());
             }
-            let room = MOST_CHILDREN.saturating_sub(outside.len());
-            let children: BTreeSet<_> = outside.into_iter().chain(inside.into_iter().take(room)).collect();
-            let text = (!children.is_empty()).then(|| json!(Record { format: FORMAT, children }).to_string());
+            let room = MOST_CHILDREN.saturating_sub(held.len());
+            let children = held.into_iter().chain(others.into_iter().take(room)).collect();
+            let record = Record { format: FORMAT, children, finished: record.finished };
+            let text = (!record.children.is_empty()).then(|| json!(record).to_string());
             let is_same = finalizers == subject.finalizers && text.as_deref() == subject.annotation(ANNOTATION);
             let annotations = json!({ANNOTATION: text, SERVED_BY: self.served.mark()});
             (!is_same).then(|| json!({"finalizers": finalizers, "annotations": annotations}))

@@ -1,46 +1,129 @@
-//! Lets a deleted resource go, after the children that the garbage collector will not find.
+//! Lets a deleted resource go, after the children that the garbage collector will not find or must not take.
 
-use opwright_cluster::{Detail, Error, Name};
-use opwright_manifest::text;
+use std::collections::BTreeSet;
+
+use opwright_cluster::{Client, Detail, Error, Name, Resource};
+use opwright_manifest::{ObjectId, items, text};
 use opwright_operator::Subject;
-use opwright_release::{Owner, is_kept};
-use serde_json::json;
+use opwright_release::Owner;
+use serde_json::{Value as Json, json};
 
+use crate::cascade::{Cascade, unless_forbidden};
 use crate::kind::Kind;
 use crate::session::refusal;
 use crate::{marks, record};
 
 impl Kind {
     pub(crate) async fn let_go(&self, owner: &Owner, subject: &Subject) -> Result<(), Error> {
-        let host = &self.served.host;
-        let catalog = host.discovery.catalog();
-        let orphans = subject.finalizers.iter().any(|name| name == "orphan");
-        let mut children = record::read(subject);
-        children.retain(|id| record::is_ours_to_delete(id, owner) && !orphans);
-        for id in &children {
+        let helpers = self.helpers(Name::from(&owner.id), &owner.uid);
+        let children = record::read(subject);
+        let cascade = match helpers.cascade().await? {
+            Cascade::NoWitness if helpers.anchor().await?.is_some() => Cascade::Foreground,
+            unsure @ (Cascade::NoWitness | Cascade::Unknown) => {
+                self.cascade_seen_in(&children, owner).await?.unwrap_or(unsure)
+            }
+            cascade => cascade,
+        };
+        let catalog = self.served.host.discovery.catalog();
+        for id in children.iter().filter(|_| cascade != Cascade::Orphan) {
             let Some(resource) = catalog.preferred(&id.group, &id.kind) else { continue };
-            let deleting = async {
-                let Some(live) = host.client.get(resource, &id.into(), Detail::Metadata).await? else { return Ok(()) };
-                // Whoever may edit the resource may edit the list, so only the object's own marks count.
-                if !marks::is_labelled_for(&live, owner) || !marks::is_annotated_for(&live, owner) || is_kept(&live) {
-                    return Ok(());
-                }
-                host.client.delete(resource, &id.into(), text(&live["metadata"]["uid"])).await
+            let outcome = match owner.can_own(id) {
+                true => self.release(resource, id, owner, cascade).await,
+                false => self.delete_far_child(resource, id, owner, cascade).await,
             };
-            match deleting.await {
+            match outcome {
                 // Roles written for ansible-operator never needed this right.
-                Err(error) if error.is_forbidden() => tracing::warn!(%error, "{id} is left behind"),
-                deleted => deleted.map_err(|error| refusal(500, format!("cannot delete {id}: {error}")))?,
+                Err(error) if error.is_forbidden() => tracing::warn!(%error, "{id} is left as it is"),
+                outcome => outcome.map_err(|error| refusal(500, format!("cannot delete or release {id}: {error}")))?,
             }
         }
+        helpers.remove_anchor(cascade).await?;
         let remove = |subject: &Subject| {
             let is_ours = |name: &String| name == record::FINALIZER || Some(name) == self.finalizer_on(subject);
             let others: Vec<_> = subject.finalizers.iter().filter(|name| !is_ours(name)).collect();
             (others.len() < subject.finalizers.len()).then(|| json!({"finalizers": others}))
         };
         match self.served.edit_metadata(&Name::from(&owner.id), &owner.uid, remove).await {
-            Err(error) if error.is_not_found() => Ok(()),
-            outcome => outcome,
+            Err(error) if !error.is_not_found() => Err(error),
+            // It goes last, since a pass that is repeated needs it.
+            _ if cascade == Cascade::Orphan => unless_forbidden(helpers.remove_witness().await),
+            _ => Ok(()),
         }
     }
+
+    /// Keeps the garbage collector from a child that is not to go with the resource.
+    async fn release(&self, resource: &Resource, id: &ObjectId, owner: &Owner, cascade: Cascade) -> Result<(), Error> {
+        let client = &self.served.host.client;
+        let Some(live) = client.get(resource, &id.into(), Detail::Full).await? else { return Ok(()) };
+        // In a foreground deletion it is the collector that has removed the resource's reference.
+        let is_disowned = cascade != Cascade::Foreground && !marks::refers_to(&live, &owner.uid);
+        match marks::corrected_references(&live, owner, None) {
+            Some(references) if is_disowned || marks::is_let_go(&live, owner) => {
+                set_references(client, resource, &live, references).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whoever may edit the resource may edit its list of children, so only an object's own marks count.
+    async fn delete_far_child(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        owner: &Owner,
+        cascade: Cascade,
+    ) -> Result<(), Error> {
+        if !record::is_ours_to_delete(id, owner) {
+            return Ok(());
+        }
+        let client = &self.served.host.client;
+        let Some(live) = client.get(resource, &id.into(), Detail::Full).await? else { return Ok(()) };
+        let is_ours = marks::is_labelled_for(&live, owner)
+            && marks::is_annotated_for(&live, owner)
+            && !marks::is_let_go(&live, owner)
+            && items(&live["metadata"]["ownerReferences"]).is_empty();
+        let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+        if !is_ours || takes_claims {
+            return Ok(());
+        }
+        if cascade == Cascade::Unknown {
+            tracing::warn!("{id} is left behind: without rights to Secrets, a deletion that orphans looks the same");
+            return Ok(());
+        }
+        client.delete(resource, &id.into(), text(&live["metadata"]["uid"])).await
+    }
+
+    /// Where there is no witness, the children that had an owner reference are the next best thing.
+    async fn cascade_seen_in(&self, children: &BTreeSet<ObjectId>, owner: &Owner) -> Result<Option<Cascade>, Error> {
+        let host = &self.served.host;
+        let catalog = host.discovery.catalog();
+        let mut seen = None;
+        for id in children.iter().filter(|id| owner.can_own(id)) {
+            let Some(resource) = catalog.preferred(&id.group, &id.kind) else { continue };
+            match host.client.get(resource, &id.into(), Detail::Metadata).await {
+                Ok(Some(live)) if marks::refers_to(&live, &owner.uid) => return Ok(Some(Cascade::Background)),
+                Ok(Some(live)) if marks::is_annotated(&live) || marks::is_let_go(&live, owner) => {}
+                Ok(Some(_)) => seen = Some(Cascade::Orphan),
+                Ok(None) => seen = seen.or(Some(Cascade::Foreground)),
+                Err(error) => unless_forbidden(Err(error))?,
+            }
+        }
+        Ok(seen)
+    }
+}
+
+/// Fails if the object or its references are no longer those of `live`. Its controller may write its status meanwhile.
+pub(crate) async fn set_references(
+    client: &Client,
+    resource: &Resource,
+    live: &Json,
+    references: Vec<Json>,
+) -> Result<Json, Error> {
+    let metadata = &live["metadata"];
+    let patch = json!([
+        {"op": "test", "path": "/metadata/uid", "value": metadata["uid"]},
+        {"op": "test", "path": "/metadata/ownerReferences", "value": metadata["ownerReferences"]},
+        {"op": "replace", "path": "/metadata/ownerReferences", "value": references},
+    ]);
+    client.patch(&resource.path(&Name::of(live)), &patch).await
 }

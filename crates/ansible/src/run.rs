@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use opwright_cluster::Name;
+use opwright_cluster::{Error, Name};
 use opwright_manifest::Fingerprint;
 use opwright_release::{Backoff, Owner};
 use serde_json::{Value as Json, json};
@@ -79,7 +79,11 @@ impl Kind {
             }
             overrides => overrides.unwrap_or_default(),
         };
-        let (mut variables, notices) = variables::of(&resource, &self.watch);
+        let (mut variables, mut notices) = variables::of(&resource, &self.watch);
+        let anchor = self.anchor(owner, is_finalizing).await.unwrap_or_else(|error| {
+            notices.push(format!("a deletion with --cascade=foreground would not wait for the finalizer: {error}"));
+            None
+        });
         let finalizer = self.watch.finalizer.as_ref().filter(|_| is_finalizing);
         variables.extend(finalizer.into_iter().flat_map(|finalizer| finalizer.vars.clone()));
         let mut findings = Findings { notices: notices.into_iter().collect(), ..Findings::default() };
@@ -94,6 +98,7 @@ impl Kind {
             owner: owner.clone(),
             overrides,
             is_finalizing,
+            anchor,
             findings: Mutex::new(findings),
         });
 
@@ -117,7 +122,7 @@ impl Kind {
             Err(error) => Some(format!("cannot run Ansible: {error}")),
         };
         self.shared.metrics.ran(&self.served.resource, began.elapsed(), failure.is_none());
-        if !is_finalizing && let Err(error) = session.tidy().await {
+        if !is_finalizing && let Err(error) = session.tidy(failure.is_none()).await {
             failure = failure.or(Some(format!("cannot bring a child up to date: {error}")));
         }
 
@@ -138,6 +143,16 @@ impl Kind {
         (run.requeue, run.policies, run.sets_ready) = (findings.requeue, findings.policies, findings.sets_ready);
         *children = findings.children;
         Ok(())
+    }
+
+    /// The owner reference that holds children back for the watch's finalizer, if it has one.
+    async fn anchor(&self, owner: &Owner, is_finalizing: bool) -> Result<Option<Json>, Error> {
+        let helpers = self.helpers(Name::from(&owner.id), &owner.uid);
+        match self.watch.finalizer {
+            Some(_) if is_finalizing => helpers.anchor().await,
+            Some(_) if self.shared.settings.injects_owner => helpers.ensure_anchor().await,
+            _ => Ok(None),
+        }
     }
 
     async fn interruption(&self, session: &Session) -> Cut {

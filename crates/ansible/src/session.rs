@@ -11,8 +11,11 @@ use opwright_release::Owner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use crate::cascade::unless_forbidden;
 use crate::children::{Children, State, Usage};
+use crate::finished::is_job;
 use crate::kind::Kind;
+use crate::removal::set_references;
 use crate::shaping::{self, Memory};
 use crate::{marks, record};
 
@@ -21,6 +24,8 @@ pub(crate) struct Session {
     pub owner: Owner,
     pub overrides: PodOverrides,
     pub is_finalizing: bool,
+    /// The owner reference to the resource's anchor, if it has one.
+    pub anchor: Option<Json>,
     pub findings: Mutex<Findings>,
 }
 
@@ -77,19 +82,36 @@ impl Session {
             return Ok(());
         }
         self.findings().children.own.entry(id.clone()).or_default();
-        let recorded = self.kind.record(&self.owner, |children| _ = children.insert(id.clone())).await;
+        self.ensure_witness().await?;
         // A role's own rights may not include this one. The end of the run reports it.
-        recorded.or_else(|error| if error.is_forbidden() { Ok(()) } else { Err(error) })
+        unless_forbidden(self.kind.record(&self.owner, |record| _ = record.children.insert(id.clone())).await)
     }
 
-    /// Takes note of an object as the API server has it, and returns it anew if it had to be labelled.
+    /// Without the witness, the resource's deletion goes by its children.
+    async fn ensure_witness(&self) -> Result<(), Error> {
+        let made = self.kind.helpers(Name::from(&self.owner.id), &self.owner.uid).ensure_witness().await;
+        made.or_else(|error| if error.is_passing() && !error.is_conflict() { Err(error) } else { Ok(()) })
+    }
+
+    /// The object anew, if its owner references had to change.
+    async fn correct_references(&self, resource: &Resource, object: &Json) -> Option<Json> {
+        let references = marks::corrected_references(object, &self.owner, self.anchor.as_ref())?;
+        let corrected = set_references(self.client(), resource, object, references).await;
+        let told = |error| format!("cannot change the owner references of {}: {error}", ObjectId::of(object));
+        corrected.map_err(|error| self.findings().notices.insert(told(error))).ok()
+    }
+
+    /// Takes note of an object as the API server has it, and returns it anew if its marks had to change.
     pub async fn saw(&self, resource: &Arc<Resource>, object: &Json, usage: Usage) -> Option<Json> {
         let id = ObjectId::of(object);
+        let marked = if self.is_finalizing { None } else { self.correct_references(resource, object).await };
+        let object = marked.as_ref().unwrap_or(object);
         if !marks::is_owned(object, &self.owner) || !marks::can_be_owned(&id.kind) {
             self.findings().children.own.remove(&id);
             self.borrow(resource, object, id).await;
-            return None;
+            return marked;
         }
+        let ending = is_job(&id).then(|| self.kind.shared.endings.follow(object));
         // ansible-operator made it, or the role has given it an owner reference itself.
         let mut labelled = None;
         if !marks::is_labelled_for(object, &self.owner) {
@@ -120,7 +142,8 @@ impl Session {
             child.left = Some(State::of(object));
         }
         child.usage = if usage == Usage::Written { usage } else { child.usage.max(usage) };
-        labelled
+        child.ending = ending.filter(|_| child.usage != Usage::Deleted);
+        labelled.or(marked)
     }
 
     async fn borrow(&self, resource: &Arc<Resource>, object: &Json, id: ObjectId) {
@@ -141,6 +164,7 @@ impl Session {
             let is_named = name.name.is_empty() || name.name == id.name;
             if id.is(&resource.group, &resource.kind) && id.namespace == name.namespace && is_named {
                 (child.left, child.usage) = (None, child.usage.max(usage));
+                child.ending.take_if(|_| usage == Usage::Deleted);
             }
         }
     }
@@ -170,7 +194,7 @@ impl Session {
     }
 
     /// Looks at the children that the run did not leave in a known state, and shapes those that it did not write.
-    pub async fn tidy(&self) -> Result<(), Error> {
+    pub async fn tidy(&self, has_succeeded: bool) -> Result<(), Error> {
         let pod_paths = &self.kind.watch.pod_paths;
         let has_pods = |id: &ObjectId| pod_paths.kind_has_pods(&id.group, &id.kind) && !shaping::is_fixed(id);
         let due: Vec<_> = (self.findings().children.own.iter())
@@ -186,7 +210,12 @@ impl Session {
             };
             let is_leaving = |live: &Json| usage == Usage::Deleted && live["metadata"]["deletionTimestamp"].is_string();
             let Some(live) = live.filter(|live| !is_leaving(live)) else {
-                self.findings().children.own.remove(&id);
+                let children = &mut self.findings().children.own;
+                // A finished Job is remembered until a whole run has had no use for it.
+                let is_finished = children.get(&id).is_some_and(|child| child.ending().is_some());
+                if !is_finished || (has_succeeded && usage == Usage::Unused) {
+                    children.remove(&id);
+                }
                 continue;
             };
             if let Some(child) = self.findings().children.own.get_mut(&id).filter(|_| usage == Usage::Deleted) {
@@ -200,7 +229,9 @@ impl Session {
                 self.shape_in_place(resource, &live).await?;
             }
         }
-        Ok(())
+        // An earlier operator may have made them, and then none was announced.
+        let has_far_children = self.findings().children.own.keys().any(|id| record::is_ours_to_delete(id, &self.owner));
+        if has_far_children { self.ensure_witness().await } else { Ok(()) }
     }
 
     async fn shape_in_place(&self, resource: &Arc<Resource>, live: &Json) -> Result<(), Error> {

@@ -20,6 +20,7 @@ const BUILT_IN_KINDS: &[(&str, &str, &str, bool)] = &[
     ("Job", "batch/v1", "jobs", true),
     ("Lease", "coordination.k8s.io/v1", "leases", true),
     ("Namespace", "v1", "namespaces", false),
+    ("PersistentVolume", "v1", "persistentvolumes", false),
     ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", true),
     ("Pod", "v1", "pods", true),
     ("Role", "rbac.authorization.k8s.io/v1", "roles", true),

@@ -1,5 +1,6 @@
 //! The API server as Ansible sees it: plain HTTP on loopback, open to a run for as long as the run lasts.
 
+mod jobs;
 mod relay;
 mod route;
 mod writes;

@@ -14,7 +14,7 @@ use opwright_manifest::items;
 use serde_json::Value as Json;
 
 use super::route::{self, Route};
-use super::{Response, writes};
+use super::{Response, jobs, writes};
 use crate::children::Usage;
 use crate::session::{Session, refusal};
 
@@ -41,6 +41,9 @@ pub async fn relay(session: &Session, mut request: Request<Bytes>) -> Result<Res
     let method = request.method().clone();
     let is_read = method == Method::GET;
     let is_whole = route.subresource.is_empty();
+    if is_whole && let Some(answer) = jobs::answer(session, &resource, &route.name, &request).await? {
+        return Ok(answer);
+    }
     if is_whole && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
         return writes::write(session, &resource, &route.name, request).await;
     }

@@ -86,6 +86,17 @@ impl Write<'_> {
         self.session.kind.shared.settings.injects_owner && marks::can_be_owned(&self.resource.kind)
     }
 
+    fn mark(&self, object: &mut Json, id: &ObjectId, verb: Verb) {
+        let Session { owner, anchor, .. } = self.session;
+        // ansible-operator marks only what is posted, so roles count on an applied claim and its password to stay.
+        let is_applied_data = verb != Verb::Create && (id.is("", "PersistentVolumeClaim") || id.is("", "Secret"));
+        if is_applied_data || marks::outlives_any_owner(id) {
+            marks::add_without_reference(object, id, owner);
+        } else {
+            marks::add(object, id, owner, anchor.as_ref());
+        }
+    }
+
     async fn whole(&self, mut request: Request<Bytes>, verb: Verb, mut object: Json) -> Result<Response, Error> {
         // The API server says best what is wrong with it.
         if !object["metadata"].is_object() {
@@ -101,7 +112,7 @@ impl Write<'_> {
         let live = if verb == Verb::Create { None } else { self.live().await? };
         match &live {
             Some(live) => marks::carry_over(live, &mut object, &session.owner),
-            None if self.may_own() => marks::add(&mut object, &id, &session.owner),
+            None if self.may_own() => self.mark(&mut object, &id, verb),
             None => {}
         }
         if self.has_pods {
@@ -169,7 +180,7 @@ impl Write<'_> {
         let created: Json = serde_json::from_slice(&body).unwrap_or_default();
         if created["kind"] == *self.resource.kind {
             let mut marked = created.clone();
-            marks::add(&mut marked, &ObjectId::of(&created), &self.session.owner);
+            self.mark(&mut marked, &ObjectId::of(&created), verb);
             let (path, patch) =
                 (self.resource.path(&Name::of(&created)), opwright_manifest::difference(&created, &marked));
             let marked = self.session.client().merge(&path, &patch, Detail::Full).await?;
