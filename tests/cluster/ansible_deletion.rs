@@ -106,6 +106,23 @@ fn a_claim_that_was_applied_stays_and_one_that_was_posted_goes_as_under_ansible_
 }
 
 #[test]
+fn a_claim_that_two_resources_write_goes_with_the_last_of_them() {
+    let case = Case::with_role(TASKS, PLAIN);
+    let (spec, [claim]) = making([(&case, "PersistentVolumeClaim", "shared")]);
+    let operator = case.ansible().start();
+    let [first, second] = ["first", "second"].map(|name| run(&case, name, spec.clone()));
+    let uid = claim.uid();
+    operator.settled_runs();
+
+    first.uninstall();
+
+    claim.wait_for("/metadata/ownerReferences/0/uid", second.uid());
+    assert_eq!([claim.uid(), claim.at("/metadata/deletionTimestamp")], [uid, Json::Null]);
+    second.uninstall();
+    claim.wait_gone();
+}
+
+#[test]
 fn the_namespace_of_a_cluster_scoped_resource_stays() {
     let case = Case::with_role(TASKS, PLAIN);
     case.define("Tenant", "Cluster", &["v1"]);

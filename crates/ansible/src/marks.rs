@@ -46,6 +46,29 @@ pub fn outlives_any_owner(id: &ObjectId) -> bool {
     id.is_crd() || id.is("", "Namespace") || id.is("", "PersistentVolume") || id.is("project.openshift.io", "Project")
 }
 
+/// Whether it is labelled for a resource that owns it by reference, which need not be this one.
+pub fn is_labelled_for_an_owner(object: &Json) -> bool {
+    refers_to(object, text(&object["metadata"]["labels"][OWNER_LABEL]))
+}
+
+/// The owner references with this resource's added, for a claim or Secret that a resource of its kind has made.
+/// It then lasts until the last of those that write it is gone.
+pub fn shared_references(object: &Json, owner: &Owner, anchor: Option<&Json>) -> Option<Vec<Json>> {
+    let id = ObjectId::of(object);
+    let is_siblings = object["metadata"]["labels"][OPERATOR_LABEL] == *owner.operator
+        && is_labelled_for_an_owner(object)
+        && !refers_to(object, &owner.uid);
+    (is_claim_or_secret(&id) && is_siblings && owner.can_own(&id) && !is_let_go(object, owner)).then(|| {
+        let mut shared = object.clone();
+        add(&mut shared, &id, owner, anchor);
+        items(&shared["metadata"]["ownerReferences"]).to_vec()
+    })
+}
+
+pub fn is_claim_or_secret(id: &ObjectId) -> bool {
+    id.is("", "PersistentVolumeClaim") || id.is("", "Secret")
+}
+
 /// Whether somebody has annotated a child for another resource, or for a Helm release.
 pub fn is_handed_over(object: &Json, owner: &Owner) -> bool {
     // A role may run Helm itself. That writer has our marks among its fields too.

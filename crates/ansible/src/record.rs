@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use crate::finished::Ending;
 use crate::kind::Kind;
-use crate::marks::outlives_any_owner;
+use crate::marks::{is_claim_or_secret, outlives_any_owner};
 
 pub const ANNOTATION: &str = "opwright.dev/children";
 /// Holds a resource that has claims, or children which the garbage collector will not find.
@@ -66,18 +66,13 @@ pub(crate) fn finished_jobs(subject: &Subject) -> Vec<(ObjectId, Ending)> {
 /// Whether it falls to us to delete a child. What may hold data stays, as it does under ansible-operator: a Secret may
 /// have the only password to a claim, and a custom kind may stand for a database.
 pub(crate) fn is_ours_to_delete(child: &ObjectId, owner: &Owner) -> bool {
-    let may_hold_data =
-        outlives_any_owner(child) || is_claim(child) || child.is("", "Secret") || !is_built_in(&child.group);
+    let may_hold_data = outlives_any_owner(child) || is_claim_or_secret(child) || !is_built_in(&child.group);
     !owner.can_own(child) && !may_hold_data
 }
 
 /// A claim is looked at before the garbage collector gets it, as it may have been handed over a moment ago.
 fn needs_finalizer(child: &ObjectId, owner: &Owner) -> bool {
-    is_ours_to_delete(child, owner) || (is_claim(child) && owner.can_own(child))
-}
-
-fn is_claim(child: &ObjectId) -> bool {
-    child.is("", "PersistentVolumeClaim")
+    is_ours_to_delete(child, owner) || (child.is("", "PersistentVolumeClaim") && owner.can_own(child))
 }
 
 impl Record {

@@ -94,8 +94,10 @@ impl Session {
     }
 
     /// The object anew, if its owner references had to change.
-    async fn correct_references(&self, resource: &Resource, object: &Json) -> Option<Json> {
-        let references = marks::corrected_references(object, &self.owner, self.anchor.as_ref())?;
+    async fn correct_references(&self, resource: &Resource, object: &Json, usage: Usage) -> Option<Json> {
+        let (owner, anchor) = (&self.owner, self.anchor.as_ref());
+        let shared = marks::shared_references(object, owner, anchor).filter(|_| usage == Usage::Written);
+        let references = shared.or_else(|| marks::corrected_references(object, owner, anchor))?;
         let corrected = set_references(self.client(), resource, object, references).await;
         let told = |error| format!("cannot change the owner references of {}: {error}", ObjectId::of(object));
         corrected.map_err(|error| self.findings().notices.insert(told(error))).ok()
@@ -104,7 +106,7 @@ impl Session {
     /// Takes note of an object as the API server has it, and returns it anew if its marks had to change.
     pub async fn saw(&self, resource: &Arc<Resource>, object: &Json, usage: Usage) -> Option<Json> {
         let id = ObjectId::of(object);
-        let marked = if self.is_finalizing { None } else { self.correct_references(resource, object).await };
+        let marked = if self.is_finalizing { None } else { self.correct_references(resource, object, usage).await };
         let object = marked.as_ref().unwrap_or(object);
         if !marks::is_owned(object, &self.owner) || !marks::can_be_owned(&id.kind) {
             self.findings().children.own.remove(&id);
@@ -114,7 +116,8 @@ impl Session {
         let ending = is_job(&id).then(|| self.kind.shared.endings.follow(object));
         // ansible-operator made it, or the role has given it an owner reference itself.
         let mut labelled = None;
-        if !marks::is_labelled_for(object, &self.owner) {
+        // Two owners would take the label from each other without end.
+        if !marks::is_labelled_for(object, &self.owner) && !marks::is_labelled_for_an_owner(object) {
             let mut patch = json!({"metadata": {"uid": object["metadata"]["uid"]}});
             self.owner.label(&mut patch, &id);
             labelled = self.client().merge(&resource.path(&(&id).into()), &patch, Detail::Full).await.ok();

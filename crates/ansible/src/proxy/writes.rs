@@ -89,7 +89,7 @@ impl Write<'_> {
     fn mark(&self, object: &mut Json, id: &ObjectId, verb: Verb) {
         let Session { owner, anchor, .. } = self.session;
         // ansible-operator marks only what is posted, so roles count on an applied claim and its password to stay.
-        let is_applied_data = verb != Verb::Create && (id.is("", "PersistentVolumeClaim") || id.is("", "Secret"));
+        let is_applied_data = verb != Verb::Create && marks::is_claim_or_secret(id);
         if is_applied_data || marks::outlives_any_owner(id) {
             marks::add_without_reference(object, id, owner);
         } else {
