@@ -28,7 +28,8 @@ pub use glob::Glob;
 pub use load::{Files, HelmIgnore, Shipped, read_archive, read_files, replaceable_files};
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
 pub use opwright_template::{
-    ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,
+    Choice, Draw, ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,
+    renewal_time,
 };
 pub use private::Private;
 pub use render::{Release, Request, expand_template};

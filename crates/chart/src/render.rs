@@ -49,10 +49,11 @@ impl Chart {
     /// render's draws, and after a failure it is as it was.
     pub fn render(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &mut Tape) -> Result<Rendered, Error> {
         let (rehearsal, mut draws) = (Rehearsal::default(), tape.clone());
-        let mut outcome = self.run(request, lookup, &mut draws, Some(&rehearsal), None);
+        let mut outcome = self.run(request, lookup, &mut draws, Some(&rehearsal), None, schema::check);
         let met_limit = |error: &Error| error.of_template().is_some_and(|error| error.limit().is_some());
         if rehearsal.used_stand_ins() && !outcome.as_ref().is_err_and(met_limit) {
-            outcome = self.run(request, lookup, &mut draws, None, None);
+            draws.choose_as(tape);
+            outcome = self.run(request, lookup, &mut draws, None, None, schema::check);
         }
         outcome.inspect(|_| *tape = draws)
     }
@@ -65,10 +66,11 @@ impl Chart {
         tape: &mut Tape,
         rehearsal: Option<&Rehearsal>,
         mut trace: Option<&mut Trace>,
+        validate: fn(&Node, &Map) -> Result<(), Error>,
     ) -> Result<Rendered, Error> {
         self.check_kube_version(request.capabilities)?;
         let (root, values) = Node::with_values(self, request.helm_version, request.values)?;
-        schema::check(&root, &values)?;
+        validate(&root, &values)?;
 
         let dots = objects::dots(&root, &values, request);
         let jobs = jobs(&dots);

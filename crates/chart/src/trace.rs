@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use opwright_template::{Reads, Value, ValuePath, ValueRead};
+use opwright_template::{Map, Reads, Rehearsal, Value, ValuePath, ValueRead};
 
 use crate::limits::MAX_TREE_ITEMS;
 use crate::tree::Node;
-use crate::{Chart, Error, HelmVersion, Json, JsonMap, Lookup, Rendered, Request, Tape};
+use crate::{Chart, Error, HelmVersion, Json, JsonMap, Lookup, Rendered, Request, Tape, schema};
 
 /// A render that went on past the files that failed.
 #[derive(Debug, Default)]
@@ -42,8 +42,23 @@ impl Chart {
     ///
     /// Keys and password hashes are weak stand-ins, so neither the output nor the tape may be installed.
     pub fn trace(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &mut Tape) -> Trace {
+        self.trace_with(request, lookup, tape, schema::check)
+    }
+
+    /// As [`Chart::trace`], for made-up values that the chart's schemas need not allow.
+    pub fn probe(&self, request: &Request<'_>, lookup: &mut dyn Lookup, tape: &Tape) -> Trace {
+        self.trace_with(request, lookup, &mut tape.clone(), |_, _| Ok(()))
+    }
+
+    fn trace_with(
+        &self,
+        request: &Request<'_>,
+        lookup: &mut dyn Lookup,
+        tape: &mut Tape,
+        validate: fn(&Node, &Map) -> Result<(), Error>,
+    ) -> Trace {
         let mut trace = Trace::default();
-        match self.run(request, lookup, tape, Some(&opwright_template::Rehearsal::throwaway()), Some(&mut trace)) {
+        match self.run(request, lookup, tape, Some(&Rehearsal::throwaway()), Some(&mut trace), validate) {
             Ok(rendered) => trace.rendered = rendered,
             Err(error) => trace.errors.push(error),
         }

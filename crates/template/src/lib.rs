@@ -20,7 +20,7 @@ mod value;
 
 pub use budget::Budget;
 pub use error::{Error, ErrorClass, Fault};
-pub use functions::{function_names, to_yaml};
+pub use functions::{function_names, renewal_time, to_yaml};
 pub use host::{HelmVersion, Lookup, Offline};
 pub use limits::Limit;
 pub use regexp::Pattern;
@@ -29,5 +29,5 @@ pub use run::reads::{MissingFile, Reads, Site, Step, ValuePath, ValueRead};
 pub use set::Templates;
 pub use signature::{Args, Method, Param};
 pub use syntax::Template;
-pub use tape::{Rehearsal, Tape};
+pub use tape::{Choice, Draw, Rehearsal, Tape};
 pub use value::{Element, Field, IntType, List, Map, Str, Stringer, Struct, StructType, Type, Value, types};

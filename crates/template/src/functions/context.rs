@@ -9,7 +9,7 @@ use crate::budget::Held;
 use crate::go::{binary_text, fmt, time};
 use crate::regexp::Regexp;
 use crate::value::CycleBreaker;
-use crate::{Budget, Fault, HelmVersion, Lookup, Rehearsal, Str, Tape, Value};
+use crate::{Budget, Choice, Fault, HelmVersion, Lookup, Rehearsal, Str, Tape, Value};
 
 /// The cache of patterns is emptied when it has this many.
 const MAX_CACHED_PATTERNS: usize = 256;
@@ -21,6 +21,10 @@ pub(crate) struct Context<'a> {
     pub(crate) budget: Budget,
     pub(crate) helm: HelmVersion,
     pub(crate) rehearsal: Option<&'a Rehearsal>,
+    /// The address of the running call's source.
+    pub(crate) site: usize,
+    /// Whether that source is a text given to `tpl`.
+    pub(crate) is_in_tpl: bool,
     pub(super) lookup: &'a mut dyn Lookup,
     pub(super) cycles: CycleBreaker,
     patterns: HashMap<Str, Rc<Regexp>>,
@@ -36,6 +40,8 @@ impl<'a> Context<'a> {
             budget: Budget::default(),
             helm,
             rehearsal: None,
+            site: 0,
+            is_in_tpl: false,
             lookup,
             cycles: CycleBreaker::default(),
             patterns: HashMap::default(),
@@ -74,10 +80,11 @@ impl<'a> Context<'a> {
         arguments: &[Value],
         fresh: impl FnOnce() -> Result<String, Fault>,
     ) -> Result<String, Fault> {
-        self.draw_slowly(function, arguments, 0, |_| fresh())
+        self.draw_slowly(function, arguments, 0, |_| true, |_| fresh())
     }
 
-    /// As `draw`, for a result that takes `work` of the key limit. `fresh` is told whether to make a stand-in.
+    /// As `draw`, for a result that takes `work` of the key limit. `fits` says whether this call could have given a
+    /// preferred result, and `fresh` is told whether to make a stand-in.
     ///
     /// A replayed result costs the same, so that a tape does not decide whether a chart is within the limits.
     pub(super) fn draw_slowly(
@@ -85,6 +92,7 @@ impl<'a> Context<'a> {
         function: &str,
         arguments: &[Value],
         work: u32,
+        fits: impl Fn(&str) -> bool,
         fresh: impl FnOnce(bool) -> Result<String, Fault>,
     ) -> Result<String, Fault> {
         self.budget.spend(STEPS_PER_DRAW)?;
@@ -95,15 +103,25 @@ impl<'a> Context<'a> {
             hasher.update(text);
         }
         let key = format!("{} {function} {}", self.file_name, binary_text::hex(&hasher.finalize()[..DIGEST_BYTES]));
-        let drawn = match self.tape.next_after(&self.recording, &key) {
-            Some(replayed) => replayed.clone(),
+        let replayed = self.tape.next_after(&self.recording, &key);
+        let known = match self.tape.choice_after(&self.recording) {
+            Some(Choice::Fresh) => None,
+            Some(Choice::Prefer(value) | Choice::PreferFromAnyIssuer(value)) if fits(value) => Some(value),
+            _ => replayed,
+        };
+        let drawn = match known {
+            Some(known) => known.clone(),
             None if self.rehearsal.is_some_and(|rehearsal| rehearsal.is_throwaway) => fresh(work > 0)?,
             None if self.wants_stand_in(work) => return fresh(true),
             None => fresh(false)?,
         };
-        self.recording_size.grow(key.len() + drawn.len() + 8 * size_of::<String>());
-        self.recording.record(key, drawn.clone());
+        self.recording_size.grow(2 * key.len() + drawn.len() + 10 * size_of::<String>());
+        self.recording.record(key, self.site, drawn.clone());
         Ok(drawn)
+    }
+
+    pub(super) fn next_choice(&self) -> Option<&Choice> {
+        self.tape.choice_after(&self.recording)
     }
 
     pub(super) fn wants_stand_in(&self, work: u32) -> bool {

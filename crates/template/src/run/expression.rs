@@ -199,6 +199,8 @@ impl Renderer<'_> {
                 if let Some(recorder) = &mut self.recorder {
                     recorder.call(&scope.text(span), &self.stack[base..], scope.position(span));
                 }
+                self.context.site = scope.source.as_ptr().addr() + span.start();
+                self.context.is_in_tpl = scope.file_name.is_none();
                 let result = compute(&mut self.context, Args(&self.stack[base..]));
                 self.stack.truncate(base);
                 result

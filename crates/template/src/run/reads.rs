@@ -220,6 +220,14 @@ impl Recorder {
                 self.compare(first, others, at);
                 others.iter().for_each(|other| self.compare(other, std::slice::from_ref(first), at));
             }
+            ("has" | "mustHas", [Value::Str(api), Value::List(list)])
+                if list.go_type().name.ends_with(".VersionSet") =>
+            {
+                let is_missing = list.iter().all(|served| served.as_str() != Some(api));
+                if is_missing && self.reads.missing_apis.len() < MAX_ENTRIES {
+                    self.reads.missing_apis.push(api.to_string_lossy().into_owned());
+                }
+            }
             ("has" | "mustHas", [needle, Value::List(list)]) => self.compare(needle, list, at),
             // These pass a value on, or look only at its kind or size.
             ("dict" | "list" | "tuple" | "default" | "coalesce" | "ternary" | "required" | "empty" | "not", _)

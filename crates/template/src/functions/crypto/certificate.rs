@@ -1,12 +1,14 @@
 //! X.509 certificates for servers, clients and the authorities that sign them.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, DnValue, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyUsagePurpose, SanType, SerialNumber,
 };
+use x509_parser::extensions::GeneralName;
 
 use super::key::{self, Algorithm};
 use crate::Param::{AnyList, Text};
@@ -14,7 +16,7 @@ use crate::budget::check_text;
 use crate::functions::context::damaged_tape;
 use crate::functions::{Context, Function, Outcome, function, random};
 use crate::go::{binary_text, duration, time};
-use crate::{Args, Fault, Field, Param, Struct, StructType, Value};
+use crate::{Args, Choice, Fault, Field, Param, Struct, StructType, Value};
 
 const DAYS: Param = Param::INT;
 const AUTHORITY: Param = Param::Struct(&CERTIFICATE);
@@ -84,7 +86,11 @@ fn issue(cx: &mut Context, function: &str, args: Args, mut params: CertificatePa
     let (authority, given_key) = (signing.iter().find_map(Value::as_struct), signing.iter().find_map(Value::as_str));
     cx.budget.spend(STEPS_PER_SIGNATURE)?;
     let work = if given_key.is_some() { 0 } else { Algorithm::Rsa2048.work() };
-    let drawn = cx.draw_slowly(function, args.all(), work, |stands_in| {
+    let ignores_issuer = matches!(cx.next_choice(), Some(Choice::PreferFromAnyIssuer(_)));
+    let signer = authority.filter(|_| !ignores_issuer).map(|authority| Args(authority.values()).text(0));
+    let wanted = params.clone();
+    let fits = |earlier: &str| is_as_asked(earlier, &wanted, signer, given_key.map(|key| key.as_bytes())) == Some(true);
+    let drawn = cx.draw_slowly(function, args.all(), work, fits, |stands_in| {
         let issuer = authority.map(|authority| issuer(Args(authority.values()))).transpose()?;
         let (pair, key_pem) = match given_key {
             Some(given) => key::parse(given)?,
@@ -98,6 +104,55 @@ fn issue(cx: &mut Context, function: &str, args: Args, mut params: CertificatePa
     let (certificate, key) =
         drawn.split_at(drawn.find(CERTIFICATE_END).ok_or_else(damaged_tape)? + CERTIFICATE_END.len());
     Ok(Struct::new(&CERTIFICATE, vec![certificate.into(), key.into()]).into())
+}
+
+/// Whether an earlier certificate, with its key if that follows it, has these names, this signer and this key.
+fn is_as_asked(
+    earlier: &str,
+    wanted: &CertificateParams,
+    signer: Option<&[u8]>,
+    given_key: Option<&[u8]>,
+) -> Option<bool> {
+    let (certificate, own_key) = earlier.split_once(CERTIFICATE_END)?;
+    let der = parse_certificate([certificate, CERTIFICATE_END].concat().as_bytes()).ok()?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
+    for key in given_key.into_iter().chain(Some(own_key.as_bytes()).filter(|key| !key.is_empty())) {
+        if key::parse(key).ok()?.0.public_key_raw() != &*certificate.public_key().subject_public_key.data {
+            return Some(false);
+        }
+    }
+    if let Some(signer) = signer {
+        let der = parse_certificate(signer).ok()?;
+        certificate.verify_signature(Some(x509_parser::parse_x509_certificate(&der).ok()?.1.public_key())).ok()?;
+    }
+    let common_name = certificate.subject().iter_common_name().find_map(|name| name.as_str().ok());
+    let listed = certificate.subject_alternative_name().ok()?;
+    let names: Option<HashSet<SanType>> =
+        listed.iter().flat_map(|listed| &listed.value.general_names).map(alternative_name).collect();
+    Some(
+        wanted.distinguished_name.get(&DnType::CommonName) == common_name.map(DnValue::from).as_ref()
+            && names? == wanted.subject_alt_names.iter().cloned().collect(),
+    )
+}
+
+fn alternative_name(name: &GeneralName) -> Option<SanType> {
+    match *name {
+        GeneralName::DNSName(name) => Some(SanType::DnsName(name.try_into().ok()?)),
+        GeneralName::IPAddress(octets) => {
+            let short = <[u8; 4]>::try_from(octets).map(IpAddr::from);
+            short.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok().map(SanType::IpAddress)
+        }
+        _ => None,
+    }
+}
+
+/// The Unix time at which two thirds of the life of the text's first certificate are over. None if it is no
+/// certificate, or was never valid.
+pub fn renewal_time(text: &str) -> Option<i64> {
+    let der = parse_certificate(text.as_bytes()).ok()?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
+    let (start, end) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
+    (start < end).then(|| end - (end - start) / 3)
 }
 
 fn issuer(authority: Args) -> Result<Issuer<'static, rcgen::KeyPair>, Fault> {

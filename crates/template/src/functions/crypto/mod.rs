@@ -12,11 +12,12 @@ use aws_lc_rs::error::Unspecified;
 use super::{Context, Function, Outcome, function, random};
 use crate::Param::Text;
 use crate::go::binary_text;
-use crate::{Args, Fault, IntType, Param, Value};
+use crate::{Args, Fault, IntType, Param};
 
 const STEPS_PER_QUICK_KEY: usize = 5000;
 const BCRYPT_COST: u32 = 10;
 const BCRYPT_LEAST_COST: u32 = 4;
+const BCRYPT_MOST_COST: u32 = 12;
 const BCRYPT_MAX_BYTES: usize = 72;
 const BLOCK_BYTES: usize = 16;
 
@@ -36,7 +37,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         };
         cx.budget.spend(STEPS_PER_QUICK_KEY)?;
         Ok(cx
-            .draw_slowly("genPrivateKey", args.all(), algorithm.work(), |stands_in| algorithm.generate(stands_in))?
+            .draw_slowly(
+                "genPrivateKey",
+                args.all(),
+                algorithm.work(),
+                |_| true,
+                |stands_in| algorithm.generate(stands_in),
+            )?
             .into())
     }),
     function(&["derivePassword"], &[Param::Integer(IntType::Uint32), Text, Text, Text, Text], master_password::derive),
@@ -48,7 +55,12 @@ fn bcrypt(cx: &mut Context, args: Args, password: &[u8]) -> Result<String, Fault
     if password.len() > BCRYPT_MAX_BYTES {
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into());
     }
-    cx.draw_slowly("bcrypt", args.all(), 1, |stands_in| {
+    let fits = |hash: &str| {
+        // A hash names its own cost, which could otherwise keep a render busy for days.
+        let is_quick = hash.parse::<bcrypt::HashParts>().is_ok_and(|parts| parts.get_cost() <= BCRYPT_MOST_COST);
+        is_quick && bcrypt::verify(password, hash).unwrap_or(false)
+    };
+    cx.draw_slowly("bcrypt", args.all(), 1, fits, |stands_in| {
         let hash = bcrypt::hash_with_result(password, if stands_in { BCRYPT_LEAST_COST } else { BCRYPT_COST });
         Ok(hash.map_err(|error| Fault::invalid(error.to_string()))?.format_for_version(bcrypt::Version::TwoA))
     })
@@ -63,7 +75,8 @@ fn encrypt(cx: &mut Context, args: Args) -> Outcome {
     if args.text(1).is_empty() {
         return Ok("".into());
     }
-    let drawn = cx.draw("encryptAES", args.all(), || {
+    let fits = |text: &str| decrypted(args.text(0), text.as_bytes()).is_some_and(|plain| plain == args.text(1));
+    let drawn = cx.draw_slowly("encryptAES", args.all(), 0, fits, |_| {
         let padding = BLOCK_BYTES - args.text(1).len() % BLOCK_BYTES;
         let mut message = [&random::bytes(BLOCK_BYTES)?, args.text(1), &vec![padding as u8; padding]].concat();
         let (vector, blocks) = message.split_at_mut(BLOCK_BYTES);
@@ -83,12 +96,14 @@ fn decrypt(cx: &mut Context, args: Args) -> Outcome {
         return Ok("".into());
     }
     cx.budget.spend(32 + args.text(1).len() / 4)?;
-    let decrypted = || {
-        let mut message = binary_text::decode_base64(args.text(1)).ok()?;
-        let (vector, blocks) = message.split_at_mut_checked(BLOCK_BYTES)?;
-        let vector = DecryptionContext::Iv128((&*vector).try_into().ok()?);
-        let padded = DecryptingKey::cbc(aes_key(args.text(0)).ok()?).ok()?.decrypt(blocks, vector).ok()?;
-        Some(Value::from(&padded[..padded.len().checked_sub((*padded.last()?).into())?]))
-    };
-    decrypted().ok_or_else(|| Fault::invalid("the text was not encrypted with this password"))
+    let plain = decrypted(args.text(0), args.text(1));
+    plain.map(|plain| plain[..].into()).ok_or_else(|| Fault::invalid("the text was not encrypted with this password"))
+}
+
+fn decrypted(password: &[u8], text: &[u8]) -> Option<Vec<u8>> {
+    let mut message = binary_text::decode_base64(text).ok()?;
+    let (vector, blocks) = message.split_at_mut_checked(BLOCK_BYTES)?;
+    let vector = DecryptionContext::Iv128((&*vector).try_into().ok()?);
+    let padded = DecryptingKey::cbc(aes_key(password).ok()?).ok()?.decrypt(blocks, vector).ok()?;
+    Some(padded[..padded.len().checked_sub((*padded.last()?).into())?].to_vec())
 }
