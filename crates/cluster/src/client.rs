@@ -53,11 +53,24 @@ impl Detail {
 }
 
 /// What becomes of a deleted object's dependents.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub enum Propagation {
+    #[default]
     Background,
     Foreground,
     Orphan,
+}
+
+impl Propagation {
+    /// What an object's finalizers say. The garbage collector removes its own as soon as it has done its part.
+    pub fn of(finalizers: &[String]) -> Self {
+        let named = finalizers.iter().find_map(|finalizer| match finalizer.as_str() {
+            "orphan" => Some(Self::Orphan),
+            "foregroundDeletion" => Some(Self::Foreground),
+            _ => None,
+        });
+        named.unwrap_or_default()
+    }
 }
 
 #[derive(Clone)]

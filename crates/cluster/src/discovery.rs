@@ -33,6 +33,8 @@ pub struct Catalog {
     /// By kind; within a group, the preferred version first.
     kinds: HashMap<String, Vec<Arc<Resource>>>,
     api_versions: BTreeSet<String>,
+    /// Those of them whose extension server has not said which kinds it has.
+    unavailable: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -43,6 +45,19 @@ impl Catalog {
 
     pub fn preferred(&self, group: &str, kind: &str) -> Option<&Arc<Resource>> {
         self.kinds.get(kind)?.iter().find(|resource| resource.group == group)
+    }
+
+    /// Each `group/version` that is registered but does not answer. A kind that is not listed may yet be in one.
+    pub fn unavailable(&self) -> impl Iterator<Item = &str> {
+        self.unavailable.iter().map(String::as_str)
+    }
+
+    /// The preferred version of a kind. None means that the cluster is known to lack it.
+    pub fn known(&self, group: &str, kind: &str) -> Result<Option<&Arc<Resource>>, Error> {
+        match (self.preferred(group, kind), self.unavailable().find(|api| split_api_version(api).0 == group)) {
+            (None, Some(api)) => Err(Error::Unavailable(api.to_owned())),
+            (found, _) => Ok(found),
+        }
     }
 
     /// Every version of every kind.
@@ -63,10 +78,12 @@ impl Catalog {
             let name = &group.metadata.name;
             let api_version =
                 if name.is_empty() { version.version.clone() } else { format!("{name}/{}", version.version) };
-            self.api_versions.insert(api_version);
+            self.api_versions.insert(api_version.clone());
             // An extension server that is down for a moment has not lost its kinds.
             if version.freshness == "Stale" && version.resources.is_empty() {
-                let known = previous.resources().filter(|r| r.group == *name && r.version == version.version);
+                let mut known =
+                    previous.resources().filter(|r| r.group == *name && r.version == version.version).peekable();
+                self.unavailable.extend(known.peek().is_none().then_some(api_version));
                 known.for_each(|resource| self.kinds.entry(resource.kind.clone()).or_default().push(resource.clone()));
             }
             for served in version.resources.into_iter().filter(|served| !served.response_kind.kind.is_empty()) {
@@ -132,8 +149,12 @@ impl Discovery {
         if let Some(resource) = self.catalog().find(api_version, kind) {
             return Ok(resource.clone());
         }
-        let found = self.no_older_than(RETRY_MISSING_AFTER).await?.find(api_version, kind).cloned();
-        found.ok_or_else(|| Error::UnknownKind { api_version: api_version.to_owned(), kind: kind.to_owned() })
+        let catalog = self.no_older_than(RETRY_MISSING_AFTER).await?;
+        match catalog.find(api_version, kind) {
+            Some(resource) => Ok(resource.clone()),
+            None if catalog.unavailable.contains(api_version) => Err(Error::Unavailable(api_version.to_owned())),
+            None => Err(Error::UnknownKind { api_version: api_version.to_owned(), kind: kind.to_owned() }),
+        }
     }
 }
 

@@ -14,6 +14,8 @@ pub enum Error {
     Malformed(String),
     #[error("the cluster serves no kind {kind} in {api_version}; is its CustomResourceDefinition installed?")]
     UnknownKind { api_version: String, kind: String },
+    #[error("the API {0} is registered, but its server does not answer")]
+    Unavailable(String),
     #[error("this replica no longer holds the lease")]
     NotLeading,
 }
@@ -40,7 +42,7 @@ impl Error {
 
     /// Whether the server or the way to it is at fault, rather than the request.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Transport(_) | Self::Refused { code: 409 | 410 | 429 | 500.., .. })
+        matches!(self, Self::Transport(_) | Self::Unavailable(_) | Self::Refused { code: 409 | 410 | 429 | 500.., .. })
     }
 
     /// Whether the object was refused because a field cannot change once set.
