@@ -170,7 +170,7 @@ fn hooks_run_after_the_wait_and_tests_once_for_each_revision() {
     release.wait_condition("Ready", true, &["UpgradeSucceeded"]);
     assert_eq!(case.object("ConfigMap", "web-after").at("/data/greeting"), "hello");
     release.uninstall();
-    probe.wait_gone();
+    assert!(probe.exists(), "as with Helm, only its delete policy removes a hook");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn hook_is_replaced_at_its_next_run_by_default() {
     app.upgrade(json!({"greeting": "bye"}));
 
     assert_ne!(step.uid(), first);
-    assert_eq!(step.at("/metadata/ownerReferences/0/uid"), app.uid());
+    assert_eq!(step.at("/metadata/ownerReferences"), json!(null));
 }
 
 #[test]

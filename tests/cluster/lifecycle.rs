@@ -372,6 +372,7 @@ fn resource_restored_from_a_backup_keeps_its_release() {
 
     assert_eq!(app.history(), ["1 deployed"]);
     assert_eq!(secret.secret("password"), password);
-    assert_eq!(secret.at("/metadata/ownerReferences/0/uid"), app.uid());
+    assert_eq!(secret.at("/metadata/labels/opwright.dev~1owner"), app.uid());
+    assert_eq!(case.object("ConfigMap", "web-settings").at("/metadata/ownerReferences/0/uid"), app.uid());
     app.upgrade(json!({"greeting": "bye"}));
 }

@@ -46,6 +46,7 @@ mod private_files;
 mod process;
 mod rights;
 mod runner;
+mod safety;
 mod scope;
 mod settling;
 mod shipping;

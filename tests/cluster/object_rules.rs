@@ -235,7 +235,8 @@ fn strategic_patches_give_what_kubectl_gives() {
     }
 }
 
-const SUCCESSOR: &str = "keepManagedBy: true, predecessor: {finalizers: [example.com/old], fieldManagers: [old]}";
+const SUCCESSOR: &str =
+    "reach: cluster, keepManagedBy: true, predecessor: {finalizers: [example.com/old], fieldManagers: [old]}";
 
 fn left_by_predecessor(elsewhere: &Case, name: &str, managed_by: &str) -> crate::harness::Object {
     let object = elsewhere.object("ConfigMap", name);

@@ -4,18 +4,15 @@
 //! resource. What it does to the *witness*, a dependent of the resource, shows which it was. The *anchor* has no owner
 //! and is a second owner of each child, so a foreground deletion spares the children until the finalizer has run.
 
-use opwright_cluster::{Detail, Error, Name, Propagation, Resource};
+use opwright_cluster::{Detail, Error, Name, Propagation};
 use opwright_manifest::{items, text};
-use opwright_release::OWNER_LABEL;
+use opwright_release::{CascadeSecret, WITNESS};
 use serde_json::{Value as Json, json};
 
 use crate::kind::Kind;
 use crate::marks;
 use crate::session::refusal;
 
-/// Its value is the helper's role.
-const LABEL: &str = "opwright.dev/cascade";
-const WITNESS: &str = "witness";
 const ANCHOR: &str = "anchor";
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
@@ -65,11 +62,11 @@ impl Helpers<'_> {
         if self.resource.namespace.is_empty() {
             return Ok(None);
         }
-        if let Some(anchor) = self.read(ANCHOR).await? {
+        if let Some(anchor) = self.secret(ANCHOR).read().await? {
             return Ok(Some(reference_to(&anchor)));
         }
         // An anchor that may not be deleted would hold the children for good.
-        let Name { namespace, name } = self.name(ANCHOR);
+        let Name { namespace, name } = self.secret(ANCHOR).name();
         let right = json!({"verb": "delete", "resource": "secrets", "namespace": namespace, "name": name});
         let question = json!({"spec": {"resourceAttributes": right}});
         if self.kind.served.host.client.post(ACCESS_REVIEWS, &question).await?["status"]["allowed"] != true {
@@ -80,7 +77,7 @@ impl Helpers<'_> {
 
     /// The owner reference to the anchor, if there is one that the operator may read.
     pub async fn anchor(&self) -> Result<Option<Json>, Error> {
-        Ok(unless_forbidden(self.read(ANCHOR).await)?.as_ref().map(reference_to))
+        Ok(unless_forbidden(self.secret(ANCHOR).read().await)?.as_ref().map(reference_to))
     }
 
     /// How the resource is being deleted, as it reads now.
@@ -94,7 +91,7 @@ impl Helpers<'_> {
         if has("foregroundDeletion") {
             return Ok(Cascade::Foreground);
         }
-        match self.read(WITNESS).await {
+        match self.secret(WITNESS).read().await {
             Ok(Some(witness)) if marks::refers_to(&witness, self.uid) => Ok(Cascade::Background),
             Ok(Some(_)) => Ok(Cascade::Orphan),
             Ok(None) => Ok(Cascade::NoWitness),
@@ -105,12 +102,13 @@ impl Helpers<'_> {
 
     /// Children that have no other owner go with it, unless they are to be orphans.
     pub async fn remove_anchor(&self, cascade: Cascade) -> Result<(), Error> {
-        self.remove(ANCHOR, if cascade == Cascade::Orphan { Propagation::Orphan } else { Propagation::Background })
+        self.secret(ANCHOR)
+            .remove(if cascade == Cascade::Orphan { Propagation::Orphan } else { Propagation::Background })
             .await
     }
 
     pub async fn remove_witness(&self) -> Result<(), Error> {
-        self.remove(WITNESS, Propagation::Background).await
+        self.secret(WITNESS).remove(Propagation::Background).await
     }
 
     /// For a resource whose finalizer somebody else has removed: the anchor must not keep its children for good.
@@ -128,33 +126,17 @@ impl Helpers<'_> {
         Ok(resource.filter(|resource| resource["metadata"]["uid"] == self.uid))
     }
 
-    fn name(&self, role: &str) -> Name {
-        let own = &self.resource.namespace;
-        let namespace = if own.is_empty() { &self.kind.served.host.namespace } else { own };
-        Name::new(namespace, &format!("opwright.{role}.{}", self.uid))
+    fn secret(&self, purpose: &'static str) -> CascadeSecret<'_> {
+        let (own, host) = (&self.resource.namespace, &self.kind.served.host);
+        let namespace = if own.is_empty() { &host.namespace } else { own };
+        CascadeSecret { client: &host.client, namespace, purpose, uid: self.uid }
     }
 
-    async fn read(&self, role: &str) -> Result<Option<Json>, Error> {
-        let helper = self.kind.served.host.client.get(&secrets(), &self.name(role), Detail::Metadata).await?;
-        Ok(helper.filter(|helper| helper["metadata"]["labels"][OWNER_LABEL] == self.uid))
-    }
-
-    async fn ensure(&self, role: &str, owners: Json) -> Result<Json, Error> {
-        if let Some(helper) = self.read(role).await? {
-            return Ok(helper);
+    async fn ensure(&self, purpose: &'static str, owners: Json) -> Result<Json, Error> {
+        match self.secret(purpose).read().await? {
+            Some(secret) => Ok(secret),
+            None => self.secret(purpose).create(owners, Json::Null).await,
         }
-        let Name { namespace, name } = self.name(role);
-        let labels = json!({LABEL: role, OWNER_LABEL: self.uid});
-        let metadata = json!({"namespace": namespace, "name": name, "labels": labels, "ownerReferences": owners});
-        let helper =
-            json!({"apiVersion": "v1", "kind": "Secret", "type": LABEL, "immutable": true, "metadata": metadata});
-        self.kind.served.host.client.create(&secrets(), &helper, Detail::Metadata).await
-    }
-
-    async fn remove(&self, role: &str, how: Propagation) -> Result<(), Error> {
-        let Some(helper) = unless_forbidden(self.read(role).await)? else { return Ok(()) };
-        let uid = text(&helper["metadata"]["uid"]);
-        self.kind.served.host.client.delete_with(&secrets(), &self.name(role), uid, how).await
     }
 }
 
@@ -164,8 +146,4 @@ pub(crate) fn unless_forbidden<T: Default>(outcome: Result<T, Error>) -> Result<
 
 fn reference_to(anchor: &Json) -> Json {
     json!({"apiVersion": "v1", "kind": "Secret", "name": anchor["metadata"]["name"], "uid": anchor["metadata"]["uid"]})
-}
-
-fn secrets() -> Resource {
-    Resource::built_in("v1", "Secret", true)
 }

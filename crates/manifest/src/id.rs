@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::json::{group, text};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub group: String,

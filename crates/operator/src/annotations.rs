@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use opwright_manifest::{POD_OVERRIDES_ANNOTATION, closest};
-use opwright_release::Options;
+use opwright_cluster::Propagation;
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, closest};
+use opwright_release::{Options, PRUNE_DATA, ROTATE};
 
 use crate::subject::Subject;
 use crate::watches::{Watch, parse_duration};
@@ -22,7 +23,9 @@ const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 const UPGRADE_FORCE: &str = "helm.sdk.operatorframework.io/upgrade-force";
 const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-force";
 
-const KNOWN: [&str; 12] = [
+const KNOWN: [&str; 14] = [
+    PRUNE_DATA,
+    ROTATE,
     PAUSED,
     VALUES_FROM,
     SKIP_DELETE_HOOKS,
@@ -62,6 +65,9 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
         replaces: reader.flag(UPGRADE_FORCE),
         waits_for_deletion: reader.flag(UNINSTALL_WAIT),
         skips_delete_hooks: reader.flag(SKIP_DELETE_HOOKS),
+        prunes_data: reader.flag(PRUNE_DATA),
+        rotation: subject.annotation(ROTATE).filter(|text| !text.is_empty()).map(Fingerprint::of),
+        cascade: Propagation::of(&subject.finalizers),
     };
     (options, reader.notices)
 }

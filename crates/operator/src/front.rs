@@ -41,6 +41,10 @@ impl Front for ResourceFront<'_> {
         announced_kinds(self.subject)
     }
 
+    fn was_deployed(&self) -> bool {
+        self.subject.conditions.get("Deployed").is_some_and(|deployed| deployed.status == "True")
+    }
+
     async fn published_manifest(&self) -> Result<String, Error> {
         let resource = self.kind.served.host.client.get(&self.kind.served.resource, self.name, Detail::Full).await?;
         Ok(text(&resource.unwrap_or_default()["status"]["deployedRelease"]["manifest"]).to_owned())

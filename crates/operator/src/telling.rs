@@ -22,6 +22,7 @@ impl HelmKind {
                 }
                 Change::Repaired(id) => ("repaired", None, format!("repaired {id}")),
                 Change::Pruned(id) => ("pruned", None, format!("pruned {id}")),
+                Change::Orphaned => ("orphaned", None, "left the release's objects, as the deletion asked".into()),
                 Change::Uninstalled => ("uninstalled", None, "uninstalled the release".into()),
             };
             tracing::info!("{message}");

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_chart::Tape;
 use opwright_manifest::{items, text};
 use serde_json::Value as Json;
 
 use crate::lookups::Sight;
 use crate::plan::Plan;
 use crate::record::Body;
-use crate::render::{Render, differs_only_by_chance};
+use crate::render::{Numbering, Render, differs_only_by_chance};
+use crate::renderer::{Basis, Drawing};
 use crate::revision::{Revision, Status, Stored};
 use crate::state::{Entry, FORMAT, Stage, State};
 use crate::{Error, Front, Pass, Values};
@@ -23,13 +23,16 @@ impl<F: Front> Pass<'_, F> {
     /// The latest revision, with a state made up for it if Helm wrote it.
     pub(crate) async fn latest(&mut self) -> Result<Option<Revision>, Error> {
         let Some(stored) = self.history.last().cloned() else { return Ok(None) };
-        match self.open(&stored)? {
+        let mut latest = match self.open(&stored)? {
             Some(ours) => {
                 self.memo.last_ours = Some(std::time::Instant::now());
-                Ok(Some(ours))
+                ours
             }
-            None => Box::pin(self.inherit(stored)).await.map(Some),
-        }
+            None => Box::pin(self.inherit(stored)).await?,
+        };
+        self.notice_restore(&mut latest).await?;
+        self.claimant.restored_from.clone_from(&latest.state.restored_from);
+        Ok(Some(latest))
     }
 
     /// Gives way to a Helm command that began while we were running.
@@ -55,17 +58,15 @@ impl<F: Front> Pass<'_, F> {
             self.step = crate::Step::Install;
             return Err(Error::NameTaken { name, reason: format!("is of the chart {chart}") });
         }
-        let mut state = State { format: FORMAT, ..State::default() };
+        // Which rotation it has had is not known, and not knowing changes no password.
+        let mut state = State { format: FORMAT, rotation: self.target.options.rotation, ..State::default() };
         // Later records of ours may have been deleted.
-        (state.stale, state.stray_hooks) = self.search_by_label().await?;
+        state.stale = self.search_by_label().await?;
         // Whatever was applied since the last complete revision may exist.
         let since = self.deployed().map_or(0, |deployed| deployed.number);
         for earlier in self.history.clone().iter().filter(|other| (since..stored.number).contains(&other.number)) {
             match self.open(earlier)? {
-                Some(ours) => {
-                    state.stale.extend(ours.state.inventory.into_iter().chain(ours.state.stale));
-                    state.stray_hooks.extend(ours.state.stray_hooks);
-                }
+                Some(ours) => state.stale.extend(ours.state.inventory.into_iter().chain(ours.state.stale)),
                 None => {
                     let body = self.read_body(earlier.number).await?;
                     state.stale.extend(inherited(&self.read_plan(&body)?));
@@ -74,7 +75,8 @@ impl<F: Front> Pass<'_, F> {
         }
         let plan = self.read_plan(&body)?;
         state.aim_at(inherited(&plan));
-        self.note_hooks(&mut state, &plan);
+        state.note_hooks(&plan);
+        state.is_automatic = true;
         state.is_install = self.history.iter().all(|other| other.number == stored.number || !was_deployed(other))
             && (stored.number == 1 || stored.status != Status::Deployed);
         state.stage = match stored.status {
@@ -89,14 +91,17 @@ impl<F: Front> Pass<'_, F> {
 
     /// Whether Helm's revision is what we would make, random values aside. If so, it is counted as our render.
     pub(crate) async fn matches_record(&mut self, latest: &mut Revision, values: &Values) -> Result<bool, Error> {
-        let (number, is_install) = (latest.number(), latest.state.is_install);
-        let live = self.render(values, number, is_install, Tape::default(), Sight::Live).await?;
+        if latest.is_restored {
+            return Ok(false);
+        }
+        let (numbering, basis) = (latest.numbering(), self.basis_of(latest, values).await?);
+        let live = self.render(values, numbering, (basis, Drawing::Recover), Sight::Live).await?;
         let body = self.body(latest).await?;
         let has_same_values =
             body.record.config.as_ref().map_or(values.map.is_empty(), |config| **config == *values.map);
         let matches = (has_same_values && self.has_same_chart(body, &live))
-            || ((has_same_values || self.values_make_no_difference(body, is_install, &live).await)
-                && self.renders_alike_in_any_sight(body, values, is_install, &live).await?);
+            || ((has_same_values || self.values_make_no_difference(body, numbering, &live).await)
+                && self.renders_alike_in_any_sight(body, values, numbering, &live).await?);
         if matches {
             self.count_as(latest, live).await?;
         }
@@ -107,7 +112,7 @@ impl<F: Front> Pass<'_, F> {
         &mut self,
         body: &Body,
         values: &Values,
-        is_install: bool,
+        numbering: Numbering,
         ours: &Render,
         sight: Sight<'_>,
     ) -> Result<bool, Error> {
@@ -115,7 +120,7 @@ impl<F: Front> Pass<'_, F> {
         if ours.private.tape.is_empty() {
             return Ok(differs_only_by_chance(stored, reference, reference));
         }
-        let variant = self.render(values, body.record.version, is_install, Tape::default(), sight).await?;
+        let variant = self.render(values, numbering, (Basis::default(), Drawing::Replay), sight).await?;
         Ok(differs_only_by_chance(stored, reference, &variant.rendered.manifest))
     }
 
@@ -123,30 +128,30 @@ impl<F: Front> Pass<'_, F> {
         &mut self,
         body: &Body,
         values: &Values,
-        is_install: bool,
+        numbering: Numbering,
         live: &Render,
     ) -> Result<bool, Error> {
-        if self.renders_alike(body, values, is_install, live, Sight::Hiding(&BTreeSet::new())).await? {
+        if self.renders_alike(body, values, numbering, live, Sight::Hiding(&BTreeSet::new())).await? {
             return Ok(true);
         }
         if !live.looks_up {
             return Ok(false);
         }
         // When Helm rendered, what the chart looks up may not have existed yet.
-        match self.render(values, body.record.version, is_install, Tape::default(), Sight::Nothing).await {
-            Ok(blind) => self.renders_alike(body, values, is_install, &blind, Sight::Nothing).await,
+        match self.render(values, numbering, (Basis::default(), Drawing::Replay), Sight::Nothing).await {
+            Ok(blind) => self.renders_alike(body, values, numbering, &blind, Sight::Nothing).await,
             Err(_) => Ok(false),
         }
     }
 
     /// A line with random text in it is not compared, and may hold other values too.
-    async fn values_make_no_difference(&mut self, body: &Body, is_install: bool, ours: &Render) -> bool {
+    async fn values_make_no_difference(&mut self, body: &Body, numbering: Numbering, ours: &Render) -> bool {
         if ours.private.tape.is_empty() && !ours.looks_up {
             return true;
         }
         let stored = Values { map: body.record.config.clone().unwrap_or_default(), ..Values::default() };
-        let (number, tape) = (body.record.version, ours.private.tape.clone());
-        let theirs = self.render(&stored, number, is_install, tape, Sight::Hiding(&BTreeSet::new())).await;
+        let replay = (ours.basis(), Drawing::Replay);
+        let theirs = self.render(&stored, numbering, replay, Sight::Hiding(&BTreeSet::new())).await;
         theirs.is_ok_and(|theirs| theirs.rendered.manifest == ours.rendered.manifest)
     }
 

@@ -44,6 +44,9 @@ impl<F: Front> Pass<'_, F> {
     /// The catalog, as fresh as the chart needs it. Only a render is worth a read amid a burst of changes.
     pub(crate) async fn current_catalog(&mut self, for_render: bool) -> Result<Arc<Catalog>, Error> {
         let releases = self.releases;
+        if std::mem::take(&mut self.memo.awaits_api) {
+            releases.discovery.no_older_than(SETTLING).await?;
+        }
         if !self.target.chart.reads_capabilities() {
             return Ok(releases.discovery.catalog());
         }

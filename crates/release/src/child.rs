@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use opwright_cluster::{Name, Summarizer};
-use opwright_manifest::{Fingerprint, Health, health, items, managed, text};
+use opwright_manifest::{Fingerprint, Health, ObjectId, health, items, managed, text};
 use serde_json::Value as Json;
 
 use crate::owner::{self, MANAGED_BY, OPERATOR_LABEL, OWNER_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE, SHARED};
+use crate::plan::{deletes_claims, runs_to_completion};
 use crate::releases::Wakers;
 
 /// Says for which run of its event a hook was created.
@@ -24,6 +25,9 @@ pub(crate) struct Child {
     operator: Option<Fingerprint>,
     release: Option<Fingerprint>,
     controller: Option<Fingerprint>,
+    namespace: Fingerprint,
+    /// Of the UID in each owner reference.
+    owners: Box<[Fingerprint]>,
     pub managed_by: Option<Fingerprint>,
     pub fields: Fingerprint,
     /// The UID and the fields of each resource that shares or borrows it.
@@ -37,7 +41,13 @@ pub(crate) struct Child {
     pub health: Health,
     /// The Unix time at which it asks to be made anew.
     pub renew_at: Option<i64>,
+    /// For a Job or Pod.
+    pub outcome: Option<Outcome>,
     pub is_running_job: bool,
+    /// Deleting it would delete claims.
+    pub deletes_claims: bool,
+    /// It is a claim that has never had a volume.
+    pub is_unbound: bool,
     /// Its spec is no longer the one that it was created with.
     pub has_changed: bool,
     pub is_deleting: bool,
@@ -53,8 +63,10 @@ pub(crate) struct HookRun {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Outcome {
-    /// No container of it is running.
+    /// No container of it is at work.
     Pending,
+    /// A Job has pods, none of them ready. Only they can tell whether they are at work.
+    Active,
     Running,
     Succeeded,
     Failed(String),
@@ -67,7 +79,13 @@ impl Child {
         let release = annotations[RELEASE_NAME].as_str().map(|name| (text(&annotations[RELEASE_NAMESPACE]), name));
         let release = release.or_else(|| text(&annotations[HOOK_OF]).split_once('/'));
         let hook = || Box::new(HookRun { tag: text(&annotations[HOOK_RUN]).to_owned(), outcome: outcome(object) });
+        let ended = runs_to_completion(&ObjectId::of(object)).then(|| outcome(object));
+        let owners = items(&metadata["ownerReferences"]).iter();
         Self {
+            namespace: Fingerprint::of(text(&metadata["namespace"])),
+            owners: owners.map(|owner| Fingerprint::of(text(&owner["uid"]))).collect(),
+            deletes_claims: deletes_claims(object),
+            is_unbound: object["kind"] == "PersistentVolumeClaim" && object["spec"]["volumeName"].is_null(),
             uid: text(&metadata["uid"]).into(),
             owner: metadata["labels"][OWNER_LABEL].as_str().map(Into::into),
             operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
@@ -87,7 +105,8 @@ impl Child {
             renew_at: renewal_time(metadata),
             is_running_job: object["kind"] == "Job"
                 && object["spec"]["suspend"] != true
-                && matches!(outcome(object), Outcome::Pending | Outcome::Running),
+                && ended.as_ref().is_some_and(|outcome| !outcome.is_final()),
+            outcome: ended,
             is_deleting: metadata["deletionTimestamp"].is_string(),
             is_kept: owner::is_kept(object),
             hook: annotations["helm.sh/hook"].is_string().then(hook),
@@ -103,6 +122,10 @@ impl Child {
         self.share_of(owner).unwrap_or(self.fields)
     }
 
+    pub fn is_labelled(&self) -> bool {
+        self.owner.is_some()
+    }
+
     pub fn is_labelled_for(&self, owner: &Owner) -> bool {
         self.owner.as_deref() == Some(&owner.uid)
     }
@@ -111,8 +134,11 @@ impl Child {
         self.operator.is_some_and(|operator| operator != Fingerprint::of(&owner.operator))
     }
 
-    /// Whose the object is by its marks, as seen from a release.
-    pub fn claim(&self, owner: &Owner, release: &Name) -> Claim {
+    pub fn refers_to(&self, owner: &Owner) -> bool {
+        self.owners.contains(&Fingerprint::of(&owner.uid))
+    }
+
+    fn claim(&self, owner: &Owner, release: &Name) -> Claim {
         let is_owner = |uid: Fingerprint| uid == Fingerprint::of(&owner.uid);
         let names_release = self.release.map(|named| named == Fingerprint::of(&(&release.namespace, &release.name)));
         match names_release {
@@ -122,6 +148,34 @@ impl Child {
             Some(true) if !self.is_of_other_operator(owner) => Claim::Ours,
             None if self.owner.is_none() && self.controller.is_none() => Claim::Unmarked,
             _ => Claim::Theirs,
+        }
+    }
+}
+
+impl Outcome {
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed(_))
+    }
+}
+
+/// A release, as far as the marks on objects can name it.
+#[derive(Clone)]
+pub(crate) struct Claimant {
+    pub owner: Owner,
+    pub release: Name,
+    pub restored_from: Option<String>,
+}
+
+impl Claimant {
+    /// Whose the object is by its marks.
+    pub fn claim(&self, live: &Child) -> Claim {
+        let is_restored_copy = |from: &String| {
+            live.namespace == Fingerprint::of(&self.release.namespace)
+                && live.claim(&self.owner, &Name::new(from, &self.release.name)) == Claim::Ours
+        };
+        match live.claim(&self.owner, &self.release) {
+            Claim::Theirs if self.restored_from.as_ref().is_some_and(is_restored_copy) => Claim::Ours,
+            claim => claim,
         }
     }
 }
@@ -139,7 +193,7 @@ fn renewal_time(metadata: &Json) -> Option<i64> {
     Some(created.as_second() + i64::from(seconds.get()))
 }
 
-fn outcome(hook: &Json) -> Outcome {
+pub(crate) fn outcome(hook: &Json) -> Outcome {
     let status = &hook["status"];
     let condition = |kind| items(&status["conditions"]).iter().find(|c| c["type"] == kind && c["status"] == "True");
     let cause = |of: &Json| [text(&of["reason"]), text(&of["message"])].join(": ").trim_matches([':', ' ']).to_owned();
@@ -148,13 +202,24 @@ fn outcome(hook: &Json) -> Outcome {
         ("Job", _) => match condition("Failed") {
             Some(failed) => Outcome::Failed(cause(failed)),
             None if status["ready"].as_i64().unwrap_or(0) > 0 => Outcome::Running,
+            None if status["active"].as_i64().unwrap_or(0) > 0 => Outcome::Active,
             None => Outcome::Pending,
         },
         ("Pod", "Failed") => Outcome::Failed(cause(status)),
-        ("Pod", "Running") => Outcome::Running,
-        ("Pod", phase) if phase != "Succeeded" => Outcome::Pending,
+        ("Pod", "Succeeded") => Outcome::Succeeded,
+        ("Pod", _) if is_at_work(status) => Outcome::Running,
+        ("Pod", _) => Outcome::Pending,
         _ => Outcome::Succeeded,
     }
+}
+
+/// A pod is `Pending` while its init containers run, and `Running` while its containers only wait to crash again.
+fn is_at_work(status: &Json) -> bool {
+    let containers =
+        || ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| items(&status[list]));
+    let is_crashing = containers().any(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff");
+    containers().any(|container| container["state"]["running"].is_object())
+        || (status["phase"] == "Running" && !is_crashing)
 }
 
 pub(crate) struct Children(pub Arc<Wakers>);
@@ -166,10 +231,12 @@ impl Summarizer for Children {
         Child::of(object)
     }
 
-    fn changed(&self, _: &Name, child: &Child) {
+    fn changed(&self, name: &Name, child: &Child) {
         let owner = child.owner.as_deref().unwrap_or_default();
         if let Some(run) = &child.hook {
             self.0.saw_hook(owner, run);
+        } else if let Some(outcome) = &child.outcome {
+            self.0.saw_job(owner, name, outcome);
         }
         self.0.wake(owner);
         child.sharers.iter().for_each(|(sharer, _)| self.0.wake(sharer));

@@ -9,6 +9,8 @@ use serde_json::Value as Json;
 
 use crate::backoff::{self, Backoff};
 use crate::child::Child;
+use crate::jobs::Rerun;
+use crate::keys::KeptKeys;
 use crate::memo::{Fight, Trouble};
 use crate::observe::{MISSING_KIND_FRESHNESS, detail_for};
 use crate::plan::Planned;
@@ -16,7 +18,7 @@ use crate::revision::Revision;
 use crate::state::{Entry, Stage};
 use crate::supervised::Verdict;
 use crate::tenure::Tenure;
-use crate::{Change, Drift, Error, Front, Pass, Write};
+use crate::{Change, Drift, Error, Front, Pass, Write, holds_data};
 
 /// Repairs of one object that are made at once, before another manager is taken to be fighting us.
 const FREE_REPAIRS: u32 = 5;
@@ -37,6 +39,7 @@ impl<F: Front> Pass<'_, F> {
     pub(crate) async fn converge(&mut self, revision: &mut Revision) -> Result<(), Error> {
         self.forget_old_fights();
         self.memo.troubles.retain(|id, _| revision.state.lists(id));
+        self.note_ends(&mut revision.state).await?;
         let (mut failures, mut waiting) = (Vec::new(), None);
         for index in 0..revision.state.inventory.len() {
             match self.converge_entry(revision, index).await {
@@ -63,7 +66,7 @@ impl<F: Front> Pass<'_, F> {
         if is_repair && !self.has_drifted(revision, entry, live.as_deref()).await {
             self.memo.troubles.remove(&id);
             self.memo.examined.remove(&id);
-            return self.renew_if_due(&id, live.as_deref()).await;
+            return self.renew_if_due(entry, live.as_deref()).await;
         }
         let verdict = match drift.filter(|_| is_repair) {
             Some(_) => Box::pin(self.examine(revision, index, live.as_deref())).await?,
@@ -113,9 +116,10 @@ impl<F: Front> Pass<'_, F> {
         let Some(live) = live else {
             // No watch tells when somebody makes the object that we would borrow.
             let is_awaited = entry.only_borrowed && entry.fields.is_some_and(|fields| fields.is_unknown());
-            return if is_awaited { self.is_poll_due } else { !entry.expires };
+            let has_consent = entry.rerun == Rerun::OnConsent && self.target.options.may_recreate;
+            return if is_awaited { self.is_poll_due } else { entry.end.is_none() || has_consent };
         };
-        if entry.write == Write::Once {
+        if entry.write == Write::Once || revision.state.guarded.contains(&entry.id) {
             return false;
         }
         let is_rescaled = entry.replicas.is_some() && live.replicas != entry.replicas;
@@ -181,9 +185,11 @@ impl<F: Front> Pass<'_, F> {
             revision.state.inventory[index] = Entry { fields: Some(fields), inherited: false, ..entry };
             return Ok(());
         }
-        let has_run = entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec;
-        if live.is_none() && (entry.only_borrowed || (entry.expires && has_run)) {
-            revision.state.inventory[index] = Entry { fields: Some(Fingerprint::default()), inherited: false, ..entry };
+        let has_run = entry.has_run_as(planned);
+        if live.is_none() && (entry.only_borrowed || self.stays_ended(&entry, planned)) {
+            let rerun = if has_run { Rerun::No } else { entry.rerun };
+            let absent = Entry { fields: Some(Fingerprint::default()), inherited: false, rerun, notice: None, ..entry };
+            revision.state.inventory[index] = absent;
             return Ok(());
         }
         let mut outcome = self.apply_over(revision, planned, &mut entry, live.as_deref()).await;
@@ -200,10 +206,13 @@ impl<F: Front> Pass<'_, F> {
         if let Some(live) = live.filter(|_| cause(&outcome).is_some_and(|cause| cause.is_immutable())) {
             if has_run {
                 outcome = self.leave_as_it_is(planned, &mut entry).await;
-            } else if self.may_recreate(&id) && self.is_ours(&entry, &live) {
-                self.delete(&id, &live).await?;
+            } else if self.may_recreate(&id) && !live.deletes_claims && self.is_ours(&entry, &live) {
+                self.delete_to_recreate(&entry, &live).await?;
                 self.again_in(Duration::from_secs(1));
                 return Err(Error::Waiting(format!("{id} is being deleted, to be created anew")));
+            } else if entry.rerun == Rerun::OnConsent && !entry.expires {
+                // The status now names the Job, so whoever deletes it asks for the new one.
+                revision.state.inventory[index].rerun = Rerun::Due;
             }
         }
         outcome?;
@@ -220,8 +229,15 @@ impl<F: Front> Pass<'_, F> {
         live: Option<&Child>,
     ) -> Result<(), Error> {
         let id = &planned.entry.id;
-        let Some(tenure) = self.tenure(planned, entry, live)? else { return Ok(()) };
+        let tenure = self.tenure(planned, entry, live);
+        let disowned = match live.filter(|_| tenure.is_err() || !planned.is_collectable) {
+            Some(live) => self.disown(id, live).await?,
+            None => None,
+        };
+        let live = disowned.as_ref().or(live);
+        let Some(tenure) = tenure? else { return Ok(()) };
         let mut object = self.marked(planned, tenure, live);
+        let kept = KeptKeys::of(planned, &revision.state, tenure);
         let resource = self.resource_to_write(id, &object).await?;
         let (name, detail) = (Name::from(id), detail_for(id));
         // Taking over must change nothing, and an apply after the fold would drop the defaults that Helm came to own.
@@ -236,10 +252,11 @@ impl<F: Front> Pass<'_, F> {
                 self.again_in(Duration::from_secs(5));
                 return Err(Error::Waiting(format!("{id} is being deleted, and is created anew once it has gone")));
             }
-            if entry.write == Write::Once && tenure == Tenure::Owner {
+            if kept.is_untouched && tenure == Tenure::Owner {
                 let is_marked = live.is_labelled_for(&self.target.owner);
                 let fields = if is_marked { live.fields } else { self.mark_only(planned).await? };
-                *entry = Entry { fields: Some(fields), ..planned.entry.clone() };
+                let (fixed_spec, end) = (entry.fixed_spec, entry.end.take());
+                *entry = Entry { fields: Some(fields), fixed_spec, end, ..planned.entry.clone() };
                 return Ok(());
             }
             if self.drift_mode(revision).is_some() && !self.ignored_paths(planned).is_empty() {
@@ -248,14 +265,14 @@ impl<F: Front> Pass<'_, F> {
             is_autoscaled = self.spare_replicas(revision, &mut object, live).await;
             let replaces =
                 self.target.options.replaces && revision.state.stage == Stage::Apply && tenure == Tenure::Owner;
-            if replaces && planned.handling.generate_once.is_empty() {
+            if replaces && kept.is_empty() {
                 self.client().replace_live(&resource, object.clone()).await.map_err(Error::of("replace", id))?;
             }
             let earlier = self.earlier_managers(live);
             if tenure == Tenure::Owner && ((live.needs_folding && !is_takeover) || replaces || !earlier.is_empty()) {
                 self.client().fold_managers(&resource, &name, earlier, detail).await.map_err(Error::of("apply", id))?;
             }
-            self.keep_generated(&resource, &planned.handling.generate_once, &mut object).await?;
+            self.keep_generated(&resource, &kept, &mut object).await?;
         }
         let options = ApplyOptions { detail, only_create: live.is_none(), dry_run: false };
         let mut applied =
@@ -269,6 +286,9 @@ impl<F: Front> Pass<'_, F> {
                 self.client().fold_managers(&resource, &name, &[], detail).await.map_err(Error::of("apply", id))?;
             child = self.wrote(id, &folded.unwrap_or(applied.object)).await;
         }
+        if let Some(outcome) = &child.outcome {
+            self.releases.wakers.saw_job(&self.target.owner.uid, &name, outcome);
+        }
         let unknown = applied.unknown_fields.join(", ");
         *entry = Entry {
             fields: Some(child.fields_of(&self.target.owner)),
@@ -279,6 +299,7 @@ impl<F: Front> Pass<'_, F> {
                 .and_then(|wanted| if is_autoscaled { Some(wanted) } else { child.replicas }),
             fixed_spec: planned.fixed_spec,
             is_new: entry.is_new,
+            end: entry.end.take().filter(|_| live.is_some()),
             notice: (!unknown.is_empty())
                 .then(|| self.describe(&format!("{id} has no field {unknown}, so it is left out"))),
             ..planned.entry.clone()
@@ -289,10 +310,11 @@ impl<F: Front> Pass<'_, F> {
     /// For a Job or Pod that only overrides or policy would change. Its metadata is still brought up to date.
     async fn leave_as_it_is(&mut self, planned: &Planned, entry: &mut Entry) -> Result<(), Error> {
         let id = &planned.entry.id;
-        let notice =
-            format!("{id} is left as it is: its pods cannot change once it exists; delete it to have it made anew");
+        let advice = if entry.end.is_none() { "; delete it before it ends to have it made anew" } else { "" };
+        let notice = format!("{id} is left as it is: its pods cannot change once it exists{advice}");
         let fields = Some(self.mark_only(planned).await?);
-        *entry = Entry { fields, notice: Some(notice), fixed_spec: planned.fixed_spec, ..planned.entry.clone() };
+        let (fixed_spec, end) = (planned.fixed_spec, entry.end.take());
+        *entry = Entry { fields, notice: Some(notice), fixed_spec, end, ..planned.entry.clone() };
         Ok(())
     }
 
@@ -326,9 +348,4 @@ impl<F: Front> Pass<'_, F> {
     pub(crate) fn may_recreate(&self, id: &ObjectId) -> bool {
         self.target.options.may_recreate && !holds_data(id)
     }
-}
-
-/// Kinds whose deletion loses data, which no consent to re-create covers.
-pub fn holds_data(id: &ObjectId) -> bool {
-    id.is_crd() || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"].iter().any(|kind| id.is("", kind))
 }

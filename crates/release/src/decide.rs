@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use opwright_chart::Tape;
-use opwright_manifest::{Fingerprint, ObjectId};
+use opwright_manifest::{Fingerprint, ObjectId, objects_of};
 
 use crate::backoff::Backoff;
 use crate::lookups::Sight;
 use crate::memo::Refusal;
 use crate::render::{Render, differs_only_by_chance};
-use crate::revise::Cause;
-use crate::revision::{Revision, Status};
-use crate::state::Stage;
+use crate::renderer::{Basis, Drawing};
+use crate::revision::Revision;
+use crate::state::{Stage, State};
 use crate::{Error, Front, Pass, Values};
 
 /// How many revisions in a row a chart may cause by looking up what it changed itself.
@@ -27,8 +26,8 @@ impl<F: Front> Pass<'_, F> {
         let inputs = self.inputs(values);
         let capabilities = self.current_catalog(false).await?.fingerprint;
         let shape = self.front.shape(&BTreeSet::from([self.target.release.namespace.clone()])).await;
-        let attempt =
-            Fingerprint::of(&(inputs, shape.map(|shape| shape.digest()), latest.as_ref().map(|l| &l.stored.uid)));
+        let (shape, record) = (shape.map(|shape| shape.digest()), latest.as_ref().map(|latest| &latest.stored.uid));
+        let attempt = Fingerprint::of(&(inputs, shape, record, self.target.options.rotation));
         if self.memo.refusal.take_if(|refusal| refusal.inputs != attempt).is_some() {
             // What was watched and seen was for inputs that no longer count.
             (self.memo.lookups, self.memo.capabilities) = (None, None);
@@ -42,7 +41,8 @@ impl<F: Front> Pass<'_, F> {
             refusal => refusal,
         };
         if let Some(latest) = &mut latest {
-            if latest.state.inputs == inputs && latest.state.stage <= Stage::Done && !has_news && earlier.is_none() {
+            let stands = self.stands(latest, inputs) && !has_news && earlier.is_none();
+            if stands || self.is_hook_at_work(&latest.state).await? {
                 return Ok(None);
             }
             // A chart that looks up its own Secret must find it, even if somebody has just deleted it.
@@ -65,6 +65,11 @@ impl<F: Front> Pass<'_, F> {
         }
     }
 
+    /// Whether the revision is what these inputs ask for, leaving aside what its chart looks up.
+    pub(crate) fn stands(&self, latest: &Revision, inputs: Fingerprint) -> bool {
+        latest.state.inputs == inputs && latest.state.stage <= Stage::Done && !self.is_redraw_due(latest)
+    }
+
     pub(crate) fn refuse(&mut self, refusal: Refusal) -> Error {
         self.step = refusal.step;
         refusal.backoff.inspect(|backoff| self.again_at(backoff.due));
@@ -83,12 +88,19 @@ impl<F: Front> Pass<'_, F> {
             Some(lookups) => {
                 lookups.iter().any(|(_, watch)| watch.has_changed() || (self.is_poll_due && watch.is_blind()))
             }
-            None => state.is_some_and(|state| state.looks_up),
+            None => state.is_some_and(|state| state.looks_up || self.is_reach_unchecked(state)),
         };
         let is_unconfirmed = latest.is_some_and(|l| {
             l.state.echoes > 0 && l.state.stage == Stage::Done && self.memo.unsettled != Some(l.number())
         });
         lookups_changed || is_unconfirmed || (self.target.chart.reads_capabilities() && seen != Some(capabilities))
+    }
+
+    /// For a release that was made while its values could reach anywhere.
+    fn is_reach_unchecked(&self, state: &State) -> bool {
+        self.target.owner.has_confined_values(&self.target.rules)
+            && state.steered.is_none()
+            && state.inventory.iter().any(|entry| entry.id.namespace != self.target.release.namespace)
     }
 
     async fn reconsider(
@@ -97,50 +109,47 @@ impl<F: Front> Pass<'_, F> {
         values: &Values,
         inputs: Fingerprint,
     ) -> Result<Option<Revision>, Error> {
-        let Some(latest) = latest else {
-            return self.revise(None, values, Cause { inputs, replay: Tape::default(), echoes: 0 }).await.map(Some);
-        };
+        let Some(latest) = latest else { return self.revise(None, values, 0).await.map(Some) };
         let is_removed = latest.state.stage > Stage::Done;
         if latest.state.inputs.is_unknown() && !is_removed && self.matches_record(latest, values).await? {
             latest.state.inputs = inputs;
             return Ok(None);
         }
-        let is_same = latest.state.inputs == inputs && !is_removed;
-        let echoes = match is_same {
+        let echoes = match self.stands(latest, inputs) {
             true => match self.echoes_if_output_changed(latest, values).await? {
                 Some(echoes) => echoes,
                 None => return Ok(None),
             },
             false => 0,
         };
-        // Passwords that an unfinished revision drew may be in use already.
-        let replays = is_same || latest.status() != Status::Deployed;
-        let replay =
-            if replays { self.body(latest).await?.private.tape.clone() } else { self.lasting_draws(latest).await? };
-        self.revise(Some(latest), values, Cause { inputs, replay, echoes }).await.map(Some)
+        self.revise(Some(latest), values, echoes).await.map(Some)
     }
 
     /// Renders the revision again with the randomness it had. None means that it stands.
     async fn echoes_if_output_changed(&mut self, latest: &mut Revision, values: &Values) -> Result<Option<u32>, Error> {
         let is_foreign = |id: &ObjectId| !id.name.is_empty() && !latest.state.lists(id);
         let from_outside = self.memo.lookups.iter().flatten().any(|(id, watch)| watch.has_changed() && is_foreign(id));
-        let tape = self.body(latest).await?.private.tape.clone();
-        let render = self.render(values, latest.number(), latest.state.is_install, tape, Sight::Live).await?;
-        if render.output() != latest.state.output {
-            if !self.only_found_its_own_objects(latest, values, &render).await? {
-                let echoes = if from_outside || !render.looks_up { 0 } else { latest.state.echoes + 1 };
-                self.memo.unsettled = (echoes > MOST_ECHOES).then_some(latest.number());
-                return Ok(Some(echoes).filter(|echoes| *echoes <= MOST_ECHOES));
+        let replay = (self.basis_of(latest, values).await?, Drawing::Replay);
+        let render = self.render(values, latest.numbering(), replay, Sight::Live).await?;
+        if render.output() == latest.state.output {
+            latest.state.guarded = render.guarded;
+            if self.is_reach_unchecked(&latest.state) {
+                latest.state.steered = render.steered;
             }
+        } else if self.only_found_its_own_objects(latest, values, &render).await? {
             self.count_as(latest, render).await?;
+        } else {
+            let echoes = if from_outside || !render.looks_up { 0 } else { latest.state.echoes + 1 };
+            self.memo.unsettled = (echoes > MOST_ECHOES).then_some(latest.number());
+            return Ok(Some(echoes).filter(|echoes| *echoes <= MOST_ECHOES));
         }
         latest.state.echoes = 0;
         self.memo.unsettled = None;
         Ok(None)
     }
 
-    /// A chart that keeps its password by looking it up draws one at first, often another for each checksum.
-    /// That it now finds what it made is no reason to restart its pods.
+    /// A chart may make an object only where it does not find it, or draw a password only until it can look it up.
+    /// That it now finds what it made is no reason for a revision.
     async fn only_found_its_own_objects(
         &mut self,
         latest: &mut Revision,
@@ -148,26 +157,46 @@ impl<F: Front> Pass<'_, F> {
         now: &Render,
     ) -> Result<bool, Error> {
         let private = &self.body(latest).await?.private;
-        let (tape, mut made) = (private.tape.clone(), private.absent.clone());
-        made.retain(|id| latest.state.lists(id));
-        if made.is_empty() || tape.is_empty() {
+        let was_absent = |id: &&ObjectId| {
+            let is_listed = |list: &ObjectId| list.name.is_empty() && list.is(&id.group, &id.kind);
+            private.absent.iter().any(|absent| absent == *id || is_listed(absent))
+        };
+        let made: BTreeSet<ObjectId> = now.found.iter().filter(was_absent).cloned().collect();
+        if made.is_empty() {
             return Ok(false);
         }
-        let (number, is_install) = (latest.number(), latest.state.is_install);
-        let before = self.render(values, number, is_install, tape, Sight::Hiding(&made)).await?;
-        let variant = self.render(values, number, is_install, Tape::default(), Sight::Hiding(&made)).await?;
-        Ok(before.output() == latest.state.output
-            && differs_only_by_chance(&now.text(), &before.text(), &variant.text()))
+        let basis = Basis { draws: private.draws(), ..Basis::default() };
+        let (numbering, sight) = (latest.numbering(), Sight::Hiding(&made));
+        let before = self.render(values, numbering, (basis, Drawing::Replay), sight).await?;
+        if before.output() != latest.state.output {
+            return Ok(false);
+        }
+        let variant = self.render(values, numbering, (Basis::default(), Drawing::Replay), sight).await?;
+        let names =
+            |document: &str| objects_of(document).unwrap_or_default().iter().map(ObjectId::of).collect::<Vec<_>>();
+        let remaining: BTreeSet<_> = now.documents().map(names).collect();
+        let remains: Vec<bool> = before.documents().map(|document| remaining.contains(&names(document))).collect();
+        let [before, variant] = [before, variant].map(|render| {
+            render
+                .documents()
+                .zip(&remains)
+                .filter(|(_, remains)| **remains)
+                .map(|(text, _)| text)
+                .collect::<Vec<_>>()
+                .join("\n")
+        });
+        Ok(differs_only_by_chance(&now.documents().collect::<Vec<_>>().join("\n"), &before, &variant))
     }
 
     /// Makes `render` what later renders of the revision are compared with. Its stored manifest stays.
     pub(crate) async fn count_as(&mut self, revision: &mut Revision, render: Render) -> Result<(), Error> {
-        revision.state.output = render.output();
-        revision.state.capabilities = render.capabilities;
-        revision.state.looks_up = render.looks_up;
+        render.describe_in(&mut revision.state);
         let body = self.body(revision).await?;
         let earlier = std::mem::replace(&mut body.private, render.private);
         body.private.secrets.extend(&earlier.secrets);
+        if let Some(body) = &revision.body {
+            revision.state.renew_at = self.renewal_of(body, &revision.state)?;
+        }
         revision.is_body_changed = true;
         self.publish(revision);
         Ok(())

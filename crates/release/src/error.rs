@@ -1,5 +1,8 @@
 use opwright_manifest::ObjectId;
 
+pub(crate) const HOW_TO_REACH: &str =
+    "to allow that, set `reach: cluster` in the operator's watch, or list the kind in its `reachExceptions`";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -18,6 +21,8 @@ pub enum Error {
     BadObject(String),
     #[error("{0} is outside this resource's namespace, which is as far as it may reach")]
     OutOfReach(Box<ObjectId>),
+    #[error("this resource's values lead the chart to {0}, outside the resource's namespace; {HOW_TO_REACH}")]
+    Steered(Box<ObjectId>),
     #[error("{0} exists and does not belong to this release; delete it, or give it Helm's ownership annotations")]
     NotOurs(Box<ObjectId>),
     #[error("a release named {name} already exists in this namespace, and {reason}")]

@@ -1,17 +1,19 @@
 //! Runs a stage's hooks one after another. A wait is a recorded state, not a blocked task.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use opwright_cluster::{Detail, Query, Resource};
 use opwright_manifest::{Fingerprint, ObjectId};
 
 use crate::backoff;
-use crate::child::{Child, Claim, HOOK_OF, HOOK_RUN, Outcome};
+use crate::child::{Child, Claim, HOOK_OF, HOOK_RUN, Outcome, outcome};
 use crate::observe::detail_for;
 use crate::owner::set_metadata;
 use crate::plan::{Plan, PlannedHook, runs_to_completion};
 use crate::revision::Revision;
 use crate::state::{FailedHook, HookProgress, RunningHook, Stage, State};
-use crate::{Error, Front, Pass};
+use crate::{Error, Front, Pass, holds_data};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 
@@ -41,7 +43,9 @@ impl Plan {
 impl PlannedHook {
     fn is_deleted_when(&self, policy: &str) -> bool {
         self.delete_policies.iter().any(|other| other == policy)
-            || (self.delete_policies.is_empty() && policy == "before-hook-creation")
+            || (self.delete_policies.is_empty()
+                && policy == "before-hook-creation"
+                && !holds_data(&self.object.entry.id))
     }
 }
 
@@ -80,7 +84,7 @@ impl<F: Front> Pass<'_, F> {
             let progress = &revision.state.hooks;
             let run = (revision.number(), &revision.stored.uid, event, progress.done, progress.attempts);
             let tag = Fingerprint::of(&run).to_string();
-            self.start_hook(hook, &tag).await?;
+            self.start_hook(hook, &tag, revision.state.is_automatic).await?;
             let entry = &hook.object.entry;
             if runs_to_completion(&entry.id) {
                 let expires_after = hook.object.json["spec"]["ttlSecondsAfterFinished"].as_i64();
@@ -93,7 +97,7 @@ impl<F: Front> Pass<'_, F> {
     }
 
     /// Creates the hook, unless the same run already has.
-    async fn start_hook(&mut self, hook: &PlannedHook, tag: &str) -> Result<(), Error> {
+    async fn start_hook(&mut self, hook: &PlannedHook, tag: &str, is_automatic: bool) -> Result<(), Error> {
         let id = &hook.object.entry.id;
         let mut object = hook.object.json.clone();
         set_metadata(&mut object, "annotations", HOOK_RUN, tag);
@@ -115,7 +119,9 @@ impl<F: Front> Pass<'_, F> {
             // Helm fails for good on one that is left over. What was meant to last has done its part by existing.
             let is_disposable =
                 ["before-hook-creation", "hook-succeeded"].iter().any(|when| hook.is_deleted_when(when));
-            if id.is_crd() || !(is_disposable || runs_to_completion(id)) {
+            // Only the policy of a hook that made it, in a revision that a person asked for, deletes data.
+            let is_spared = (holds_data(id) || earlier.deletes_claims) && (is_automatic || earlier.hook.is_none());
+            if id.is_crd() || is_spared || !(is_disposable || runs_to_completion(id)) {
                 return Ok(());
             }
             self.delete(id, earlier).await?;
@@ -138,6 +144,8 @@ impl<F: Front> Pass<'_, F> {
         let event = revision.state.event();
         let Some(running) = revision.state.hooks.running.clone() else { return Ok(()) };
         let (id, progress) = (&running.id, &mut revision.state.hooks);
+        // Before a hook is called overdue, the watch is doubted.
+        self.distrusts_watches |= self.time_left(&running).is_none() && (self.manner.is_some() || self.is_poll_due);
         match self.outcome_of(&running).await? {
             Some(Outcome::Succeeded) => *progress = HookProgress { done: progress.done + 1, ..HookProgress::default() },
             Some(Outcome::Failed(cause)) => {
@@ -157,7 +165,7 @@ impl<F: Front> Pass<'_, F> {
             }
             // Deleting a stuck hook is how people ask for another try.
             None => progress.abandon(),
-            Some(Outcome::Pending | Outcome::Running) => {
+            Some(Outcome::Pending | Outcome::Active | Outcome::Running) => {
                 let Some(left) = self.time_left(&running) else {
                     let seconds = self.hook_timeout().as_secs();
                     return Err(Error::Failed(format!(
@@ -179,8 +187,7 @@ impl<F: Front> Pass<'_, F> {
             return Ok(Some(run.outcome));
         }
         Ok(match wakers.follow_hook(owner, &running.tag) {
-            Some(Outcome::Pending | Outcome::Running) => None,
-            Some(ended) => Some(ended),
+            Some(last) => Some(last).filter(Outcome::is_final),
             // It went while we were not watching. Like Helm, take a Job that may have expired as a success.
             None => running
                 .expires_after
@@ -197,11 +204,27 @@ impl<F: Front> Pass<'_, F> {
         self.hook_timeout().checked_sub(since(running.since)).filter(|left| !left.is_zero())
     }
 
-    /// Whether a newer revision would cut off a hook, a migration say, in the middle of its work.
+    /// Whether a newer revision would cut off a hook, a migration say, in the middle of its work. Only a supervised
+    /// release gives a hook up at its timeout.
     pub(crate) async fn is_hook_at_work(&mut self, state: &State) -> Result<bool, Error> {
-        match state.hooks.running.as_ref().filter(|running| self.time_left(running).is_some()) {
-            Some(running) => Ok(self.outcome_of(running).await? == Some(Outcome::Running)),
-            None => Ok(false),
+        let is_awaited =
+            |running: &&RunningHook| self.target.supervision.is_none() || self.time_left(running).is_some();
+        let Some(running) = state.hooks.running.as_ref().filter(is_awaited) else { return Ok(false) };
+        let Some(live) = self.read(&running.id).await? else { return Ok(false) };
+        if live.outcome != Some(Outcome::Active) {
+            return Ok(live.outcome == Some(Outcome::Running));
+        }
+        let query = Query {
+            resource: Arc::new(Resource::built_in("v1", "Pod", true)),
+            namespace: running.id.namespace.clone(),
+            labels: format!("batch.kubernetes.io/controller-uid={}", live.uid),
+            detail: Detail::Full,
+        };
+        match self.client().list(&query).await {
+            // A pod that has just succeeded is not in its Job's status yet.
+            Ok(pods) => Ok(pods.iter().any(|pod| matches!(outcome(pod), Outcome::Running | Outcome::Succeeded))),
+            Err(error) if error.is_forbidden() => Ok(true),
+            Err(error) => Err(Error::of("list the pods of", &running.id)(error)),
         }
     }
 
@@ -225,14 +248,15 @@ impl<F: Front> Pass<'_, F> {
             .iter()
             .map(|hook| &hook.object.entry)
             .any(|new| new.id == running.id && new.body != running.body);
-        if is_changed && self.outcome_of(running).await? == Some(Outcome::Pending) {
+        let is_unfinished = is_changed && self.outcome_of(running).await?.is_some_and(|outcome| !outcome.is_final());
+        if is_unfinished && !self.is_hook_at_work(state).await? {
             state.hooks.abandon();
         }
         Ok(())
     }
 
     /// Helm leaves no mark of the release on a hook.
-    fn is_our_hook(&self, live: &Child) -> bool {
+    pub(crate) fn is_our_hook(&self, live: &Child) -> bool {
         match self.claim(live) {
             Claim::Ours => true,
             Claim::Unmarked => live.hook.is_some(),
@@ -240,7 +264,7 @@ impl<F: Front> Pass<'_, F> {
         }
     }
 
-    pub(crate) async fn delete_hook(&mut self, id: &ObjectId) -> Result<(), Error> {
+    async fn delete_hook(&mut self, id: &ObjectId) -> Result<(), Error> {
         match self.read(id).await? {
             Some(live) if !id.is_crd() && live.hook.is_some() && self.is_our_hook(&live) => {
                 self.delete(id, &live).await

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use opwright_chart::Tape;
 use opwright_cluster::{Detail, Resource};
 use opwright_manifest::{ObjectId, managed};
-use serde_json::{Value as Json, json};
+use serde_json::{Map, Value as Json, json};
 
 use crate::child::Child;
 use crate::hooks::now;
 use crate::observe::detail_for;
-use crate::plan::GENERATE_ONCE;
+use crate::plan::Planned;
 use crate::revision::Revision;
-use crate::{Error, Front, Pass};
+use crate::state::{Entry, State};
+use crate::tenure::Tenure;
+use crate::{Error, Front, Pass, Write};
 
 /// A JSON map from `generateOnce` keys to a value that stands for what each was made from.
 const GENERATED_FROM: &str = "opwright.dev/generated-from";
@@ -21,34 +22,63 @@ const GENERATED_FROM: &str = "opwright.dev/generated-from";
 fn outdated_keys(object: &Json, live: &Json) -> Vec<String> {
     let [wanted, written] = [object, live].map(|object| {
         let sources = object["metadata"]["annotations"][GENERATED_FROM].as_str().unwrap_or_default();
-        serde_json::from_str::<serde_json::Map<String, Json>>(sources).unwrap_or_default()
+        serde_json::from_str::<Map<String, Json>>(sources).unwrap_or_default()
     });
     let outdated = wanted.into_iter().filter(|(key, source)| written.get(key).is_some_and(|old| old != source));
     outdated.map(|(key, _)| key).collect()
 }
 
-/// Puts the live values of these keys in the place of ours, on the condition that the object stays as it was read.
-pub(crate) fn keep_generated(keys: &[String], object: &mut Json, live: &Json) {
-    if keys.is_empty() || live.is_null() {
-        return;
+/// The keys of an object whose live values stay.
+pub(crate) struct KeptKeys<'a> {
+    /// `*` stands for all.
+    names: Vec<&'a str>,
+    /// Those that are being drawn anew.
+    except: Vec<&'a str>,
+    /// Nothing of the object is written while it exists.
+    pub is_untouched: bool,
+}
+
+impl<'a> KeptKeys<'a> {
+    pub fn of(planned: &'a Planned, state: &'a State, tenure: Tenure) -> Self {
+        let id = &planned.entry.id;
+        let replaced = state.replaced.iter().filter(|(object, _)| object == id && tenure != Tenure::Borrower);
+        let except: Vec<&str> = replaced.map(|(_, key)| key.as_str()).collect();
+        let is_written_once = planned.entry.write == Write::Once || state.guarded.contains(id);
+        let names = match is_written_once && !except.is_empty() {
+            true => vec!["*"],
+            false => planned.handling.generate_once.iter().map(String::as_str).collect(),
+        };
+        Self { names, is_untouched: is_written_once && except.is_empty(), except }
     }
-    let outdated = outdated_keys(object, live);
-    for section in ["data", "binaryData"] {
-        let entries = object.get_mut(section).and_then(Json::as_object_mut).into_iter().flatten();
-        for (key, value) in entries.filter(|(key, _)| !outdated.contains(key)) {
-            if let Some(kept) = live[section].get(key).filter(|_| keys.iter().any(|name| name == key || name == "*")) {
-                value.clone_from(kept);
+
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// Puts the live values in the place of ours, on the condition that the object stays as it was read.
+    pub fn copy(&self, object: &mut Json, live: &Json) {
+        if self.is_empty() || live.is_null() {
+            return;
+        }
+        let outdated = outdated_keys(object, live);
+        let is_named = |key: &str| self.names.contains(&key) || self.names.contains(&"*");
+        let is_kept = |key: &String| is_named(key) && !self.except.contains(&key.as_str()) && !outdated.contains(key);
+        for section in ["data", "binaryData"] {
+            for (key, value) in object.get_mut(section).and_then(Json::as_object_mut).into_iter().flatten() {
+                if let Some(kept) = live[section].get(key).filter(|_| is_kept(key)) {
+                    value.clone_from(kept);
+                }
             }
         }
+        object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     }
-    object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
 }
 
 impl<F: Front> Pass<'_, F> {
     pub(crate) async fn keep_generated(
         &mut self,
         resource: &Resource,
-        keys: &[String],
+        keys: &KeptKeys<'_>,
         object: &mut Json,
     ) -> Result<(), Error> {
         let id = ObjectId::of(object);
@@ -57,7 +87,31 @@ impl<F: Front> Pass<'_, F> {
                 self.client().get(resource, &(&id).into(), Detail::Full).await.map_err(Error::of("read", &id))?
         {
             self.secrets.add_object(&live);
-            keep_generated(keys, object, &live);
+            keys.copy(object, &live);
+        }
+        Ok(())
+    }
+
+    /// Brings newly drawn values to the Secrets that hooks have left, which no upgrade would otherwise write.
+    pub(crate) async fn replace_keys_of_hooks(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        if revision.state.replaced.is_empty() {
+            return Ok(());
+        }
+        let plan = self.plan(revision).await?;
+        for Planned { entry: Entry { id, .. }, json, .. } in plan.hooks.iter().map(|hook| &hook.object) {
+            let keys = revision.state.replaced.iter().filter(|(object, _)| object == id).map(|(_, key)| key);
+            let mut data: Map<String, Json> =
+                keys.filter_map(|key| Some((key.clone(), json["data"].get(key)?.clone()))).collect();
+            if data.is_empty() {
+                continue;
+            }
+            let live = self.read_whole(id, "").await?;
+            data.retain(|key, value| live["data"][key] != *value);
+            if !live.is_null() && !data.is_empty() && self.is_our_hook(&Child::of(&live)) {
+                let path = self.resource_to_write(id, json).await?.path(&id.into());
+                let patch = json!({"metadata": {"uid": live["metadata"]["uid"]}, "data": data});
+                self.client().merge(&path, &patch, Detail::Metadata).await.map_err(Error::of("update", id))?;
+            }
         }
         Ok(())
     }
@@ -79,27 +133,15 @@ impl<F: Front> Pass<'_, F> {
     }
 
     /// Deletes a Secret that has reached its age. Its repair makes the new one.
-    pub(crate) async fn renew_if_due(&mut self, id: &ObjectId, live: Option<&Child>) -> Result<(), Error> {
+    pub(crate) async fn renew_if_due(&mut self, entry: &Entry, live: Option<&Child>) -> Result<(), Error> {
         let Some((live, due)) = live.and_then(|live| Some((live, live.renew_at?))) else { return Ok(()) };
-        if !id.is("", "Secret") || live.is_deleting || !live.is_labelled_for(&self.target.owner) {
+        if !entry.id.is("", "Secret") || live.is_deleting || !live.is_labelled_for(&self.target.owner) {
             return Ok(());
         }
         match u64::try_from(due - now()) {
             Ok(left @ 1..) => self.again_in(Duration::from_secs(left)),
-            _ => Box::pin(self.delete(id, live)).await?,
+            _ => Box::pin(self.delete_to_recreate(entry, live)).await?,
         }
         Ok(())
-    }
-
-    /// The random values and times that the next revision takes over although its inputs are new.
-    pub(crate) async fn lasting_draws(&mut self, latest: &mut Revision) -> Result<Tape, Error> {
-        let rules = &self.target.rules;
-        if rules.objects.is_empty() && !self.target.chart.mentions(GENERATE_ONCE) {
-            return Ok(Tape::default());
-        }
-        let body = self.body(latest).await?;
-        let plan = self.read_plan(body)?;
-        let lasting = plan.objects.iter().filter(|object| object.handling_by(rules).keeps_draws());
-        Ok(body.private.tape.of_templates(&lasting.map(|object| object.source.as_str()).collect::<Vec<_>>()))
     }
 }

@@ -1,14 +1,14 @@
 //! Answers a template's lookups from the cluster, and watches them from then on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use opwright_chart::Lookup;
 use opwright_cluster::{Detail, Name, Query, Subscription};
-use opwright_manifest::{ObjectId, Secrets, Wanted, list_of, split_api_version};
+use opwright_manifest::{ObjectId, Secrets, Wanted, list_of};
 use serde_json::Value as Json;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Access, Error, Front, Pass};
+use crate::revision::RECORD_LABEL;
+use crate::{Access, Error, Front, OWNER_LABEL, Pass};
 
 const MOST_LOOKUPS: usize = 1000;
 const MOST_LISTED: usize = 10_000;
@@ -23,32 +23,54 @@ pub(crate) enum Sight<'a> {
     Nothing,
 }
 
-type Answer = Result<Option<Json>, String>;
+pub(crate) type Answer = Result<Option<Json>, String>;
 
 struct Question {
     api_version: String,
     id: ObjectId,
+    /// False where the engine asks about one of the release's own objects.
+    is_lookup: bool,
     answer: oneshot::Sender<Answer>,
 }
 
-/// The render thread's end of the line.
-struct Asker(mpsc::Sender<Question>);
+/// The render thread's end of the line. Asking twice gives the same answer.
+pub(crate) struct Asker {
+    questions: mpsc::Sender<Question>,
+    pub answers: BTreeMap<(String, ObjectId), Option<Json>>,
+}
 
-impl Lookup for Asker {
-    fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Answer {
-        let group = split_api_version(api_version).0.to_owned();
-        let id = ObjectId { group, kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() };
+impl Asker {
+    pub fn look_up(&mut self, api_version: &str, id: &ObjectId) -> Answer {
+        let key = (api_version.to_owned(), id.clone());
+        if let Some(found) = self.answers.get(&key) {
+            return Ok(found.clone());
+        }
+        if self.answers.len() >= MOST_LOOKUPS {
+            return Err(format!("more than {MOST_LOOKUPS} different lookups"));
+        }
+        let found = self.ask(api_version, id, true)?;
+        self.answers.insert(key, found.clone());
+        Ok(found)
+    }
+
+    /// Reads an object that the chart renders. That is no lookup, so it is not watched.
+    pub fn read(&self, api_version: &str, id: &ObjectId) -> Answer {
+        self.ask(api_version, id, false)
+    }
+
+    fn ask(&self, api_version: &str, id: &ObjectId, is_lookup: bool) -> Answer {
         let (answer, answered) = oneshot::channel();
-        self.0.blocking_send(Question { api_version: api_version.to_owned(), id, answer }).ok();
+        let question = Question { api_version: api_version.to_owned(), id: id.clone(), is_lookup, answer };
+        self.questions.blocking_send(question).ok();
         answered.blocking_recv().unwrap_or_else(|_| Err("the operator is stopping".into()))
     }
 }
 
-/// What one render has been told. Asking twice gives the same answer.
+/// What comes of the lookups of one render, besides their answers.
 #[derive(Default)]
 pub(crate) struct Findings {
-    pub answers: Vec<(String, ObjectId, Option<Json>)>,
     pub subscriptions: Vec<(ObjectId, Subscription)>,
+    /// A list is here too, with no name, as any object may have been missing from it.
     pub absent: BTreeSet<ObjectId>,
     pub secrets: Secrets,
 }
@@ -59,48 +81,42 @@ impl<F: Front> Pass<'_, F> {
         &mut self,
         sight: Sight<'_>,
         findings: &mut Findings,
-        work: impl FnOnce(&mut dyn Lookup) -> Result<T, opwright_chart::Error> + Send + 'static,
+        work: impl FnOnce(&mut Asker) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (ask, mut questions) = mpsc::channel(1);
         let _turn = self.releases.renders.acquire().await;
-        let rendering = tokio::task::spawn_blocking(move || work(&mut Asker(ask)));
-        let mut has_failed = false;
-        while let Some(Question { api_version, id, answer }) = questions.recv().await {
-            let found = self.look_up(api_version, id, sight, findings).await;
-            has_failed |= found.as_ref().is_err_and(Error::may_pass);
+        let mut asker = Asker { questions: ask, answers: BTreeMap::new() };
+        let rendering = tokio::task::spawn_blocking(move || work(&mut asker));
+        let (mut has_failed, mut unavailable) = (false, None);
+        while let Some(Question { api_version, id, is_lookup, answer }) = questions.recv().await {
+            let found = match sight {
+                _ if !is_lookup => self.read_rendered(&id, &api_version).await,
+                Sight::Nothing => Ok(None),
+                _ => self.fetch(&api_version, id, sight, findings).await,
+            };
+            match &found {
+                Ok(found) => found.iter().for_each(|object| findings.secrets.add_object(object)),
+                Err(error) => has_failed |= error.may_pass(),
+            }
+            if let Err(Error::Cluster(opwright_cluster::Error::Unavailable(api))) = &found {
+                unavailable = Some(api.clone());
+            }
             answer.send(found.map_err(|error| error.to_string())).ok();
         }
         self.secrets.extend(&findings.secrets);
-        match rendering.await {
-            Ok(Ok(output)) => Ok(output),
-            Ok(Err(error)) if has_failed => Err(Error::Lookup(error.to_string())),
-            Ok(Err(error)) => Err(Error::Render(error.to_string())),
-            Err(_) => Err(Error::Render("the renderer stopped unexpectedly".into())),
+        match (rendering.await, unavailable) {
+            (Ok(Err(Error::Render(_))), Some(api)) => Err(awaiting(&api)),
+            (Ok(Err(Error::Render(cause))), None) if has_failed => Err(Error::Lookup(cause)),
+            (Ok(outcome), _) => outcome,
+            (Err(_), _) => Err(Error::Render("the renderer stopped unexpectedly".into())),
         }
     }
 
-    async fn look_up(
-        &mut self,
-        api_version: String,
-        id: ObjectId,
-        sight: Sight<'_>,
-        findings: &mut Findings,
-    ) -> Result<Option<Json>, Error> {
-        if let Some((.., found)) =
-            findings.answers.iter().find(|(version, asked, _)| *version == api_version && *asked == id)
-        {
-            return Ok(found.clone());
+    async fn read_rendered(&mut self, id: &ObjectId, api_version: &str) -> Result<Option<Json>, Error> {
+        if !self.target.rules.reaches(id, &self.target.release.namespace, Access::Write) {
+            return Ok(None);
         }
-        if findings.answers.len() >= MOST_LOOKUPS {
-            return Err(Error::Render(format!("more than {MOST_LOOKUPS} different lookups")));
-        }
-        let found = match sight {
-            Sight::Nothing => None,
-            _ => self.fetch(&api_version, id.clone(), sight, findings).await?,
-        };
-        found.iter().for_each(|object| findings.secrets.add_object(object));
-        findings.answers.push((api_version, id, found.clone()));
-        Ok(found)
+        Ok(Some(self.read_whole(id, api_version).await?).filter(|live| !live.is_null()))
     }
 
     async fn fetch(
@@ -144,6 +160,7 @@ impl<F: Front> Pass<'_, F> {
             }
             return Ok(found);
         };
+        findings.absent.insert(ObjectId { name: String::new(), ..id.clone() });
         let query = Query { resource, namespace: id.namespace, labels: selector.to_string(), detail: Detail::Full };
         let mut items = Vec::new();
         self.client().list_each(&query, MOST_LISTED + 1, |item| items.push(item)).await?;
@@ -153,6 +170,19 @@ impl<F: Front> Pass<'_, F> {
         if let Some((_, subscription)) = findings.subscriptions.last().filter(|_| !selector.is_empty()) {
             subscription.narrow(selector, items.iter().map(Name::of));
         }
+        // Its own records change with every revision, and each would hold those before it.
+        items.retain(|item| {
+            let labels = &item["metadata"]["labels"];
+            labels[RECORD_LABEL].is_null() || labels[OWNER_LABEL] != self.target.owner.uid
+        });
+        if let Sight::Hiding(hidden) = sight {
+            items.retain(|item| !hidden.contains(&ObjectId::of(item)));
+        }
         Ok(Some(list_of(api_version, &id.kind, items)))
     }
+}
+
+/// For a chart that asks about an API which does not answer.
+pub(crate) fn awaiting(api: &str) -> Error {
+    Error::Waiting(format!("the chart asks about the API {api}, which is registered but unavailable"))
 }

@@ -40,6 +40,12 @@ pub struct Memo {
     /// The cause of ill health reported last: its fingerprint, and its masked text.
     pub(crate) health_cause: Option<(Fingerprint, String)>,
     pub(crate) distrusts_history: bool,
+    /// The latest render waited for an API that is down.
+    pub(crate) awaits_api: bool,
+    /// The UID of the record in an earlier format that has been brought up to date, or needed no change.
+    pub(crate) migrated: Option<Box<str>>,
+    /// Holds the witness of an orphaning deletion, where the records are in another namespace.
+    pub(crate) witnesses: Option<Arc<Cache<Records>>>,
     /// The UIDs of records that we have deleted and that the watch may still show.
     pub(crate) deleted_records: Vec<Box<str>>,
     pub(crate) examined: HashMap<ObjectId, Examined>,

@@ -42,38 +42,61 @@ impl<F: Front> Pass<'_, F> {
     /// The child as last seen. One that lost our label looks absent: [`Self::read`] tells the difference.
     pub(crate) async fn observe(&mut self, id: &ObjectId) -> Result<Option<Arc<Child>>, Error> {
         match self.cache_of(id).await {
+            Some(_) if self.distrusts_watches => self.read(id).await,
             Some(cache) => Ok(cache.get(&id.into())),
-            None => match self.polled.get(id) {
-                Some(child) => Ok(child.clone()),
-                None => self.read(id).await,
-            },
+            None => self.read_once(id).await,
         }
     }
 
     /// The object as last seen, or as it is now if the watch has none.
     pub(crate) async fn find(&mut self, id: &ObjectId) -> Result<Option<Arc<Child>>, Error> {
         match self.cache_of(id).await.and_then(|cache| cache.get(&id.into())) {
-            Some(child) => Ok(Some(child)),
-            None => self.read(id).await,
+            Some(child) if !self.distrusts_watches => Ok(Some(child)),
+            _ => self.read(id).await,
         }
     }
 
     /// The object as it is now, whoever it belongs to.
     pub(crate) async fn read(&mut self, id: &ObjectId) -> Result<Option<Arc<Child>>, Error> {
-        if self.resource_of(id).is_none() {
-            // Another replica may have met the kind first.
-            self.releases.discovery.no_older_than(MISSING_KIND_FRESHNESS).await?;
-        }
-        let Some(resource) = self.resource_of(id) else { return Ok(None) };
+        let Some(resource) = self.served_resource(id).await? else { return Ok(None) };
         let object = self.client().get(&resource, &id.into(), detail_for(id)).await.map_err(Error::of("read", id))?;
         let child = object.map(|object| Arc::new(Child::of(&object)));
         self.polled.insert(id.clone(), child.clone());
         Ok(child)
     }
 
+    /// As [`Self::read`], but whole, and in the given version if the cluster serves it. Null if there is none.
+    pub(crate) async fn read_whole(&mut self, id: &ObjectId, api_version: &str) -> Result<Json, Error> {
+        let exact = self.releases.discovery.catalog().find(api_version, &id.kind).cloned();
+        let Some(resource) = exact.or(self.served_resource(id).await?) else { return Ok(Json::Null) };
+        let live = self.client().get(&resource, &id.into(), Detail::Full).await.map_err(Error::of("read", id))?;
+        live.iter().for_each(|object| self.secrets.add_object(object));
+        self.polled.insert(id.clone(), live.as_ref().map(|object| Arc::new(Child::of(object))));
+        Ok(live.unwrap_or_default())
+    }
+
+    /// As [`Self::read`], unless this pass has read the object already.
+    pub(crate) async fn read_once(&mut self, id: &ObjectId) -> Result<Option<Arc<Child>>, Error> {
+        match self.polled.get(id) {
+            Some(child) => Ok(child.clone()),
+            None => self.read(id).await,
+        }
+    }
+
+    /// None only if the cluster is known to lack the object's kind.
+    pub(crate) async fn served_resource(&self, id: &ObjectId) -> Result<Option<Arc<Resource>>, Error> {
+        if let Some(resource) = self.resource_of(id) {
+            return Ok(Some(resource));
+        }
+        // Another replica may have met the kind first.
+        let catalog = self.releases.discovery.no_older_than(MISSING_KIND_FRESHNESS).await?;
+        Ok(catalog.known(&id.group, &id.kind).map_err(Error::of("read", id))?.cloned())
+    }
+
     /// Takes in the answer to a write.
     pub(crate) async fn wrote(&mut self, id: &ObjectId, object: &Json) -> Arc<Child> {
         if let Some(cache) = self.cache_of(id).await {
+            self.polled.remove(id);
             return cache.wrote(object);
         }
         let child = Arc::new(Child::of(object));
@@ -87,8 +110,7 @@ impl<F: Front> Pass<'_, F> {
         for entry in state.inventory.iter().filter(|entry| !entry.only_borrowed) {
             let health = match self.observe(&entry.id).await? {
                 Some(child) => child.health.clone(),
-                None if entry.expires => Health::Ready,
-                None => Health::Progressing("does not exist".into()),
+                None => entry.health_when_absent(),
             };
             if let (None, Health::Progressing(_) | Health::Failed(_))
             | (Some((_, Health::Progressing(_))), Health::Failed(_)) = (&least, &health)

@@ -45,10 +45,9 @@ impl Owner {
             && (self.id.namespace.is_empty() || self.id.namespace == object.namespace)
     }
 
-    /// Adds our labels, and the owner reference or the annotations that stand in for one.
-    pub(crate) fn mark(&self, object: &mut Json, id: &ObjectId) {
-        self.label(object, id);
-        self.add_reference(object, id, true);
+    /// Whoever may edit a cluster-scoped resource is not bound to a namespace.
+    pub(crate) fn has_confined_values(&self, rules: &crate::Rules) -> bool {
+        rules.confines_values && !self.id.namespace.is_empty()
     }
 
     /// Adds all marks but the owner reference.

@@ -6,18 +6,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_chart::Chart;
-use opwright_cluster::{Cache, Client, Name, Waker};
+use opwright_cluster::{Cache, Client, Name, Propagation, Waker};
 use opwright_manifest::{Fingerprint, ObjectId, Secrets, Shape};
 use serde_json::{Map, Value as Json};
 
 use crate::backoff::Backoff;
-use crate::child::{Child, Children, Claim};
+use crate::child::{Child, Children, Claim, Claimant};
 use crate::record::Body;
 use crate::revision::{Revision, Stored};
 use crate::{Error, Failure, Manner, Memo, Owner, Published, Releases, Report, Rules, Step, Supervision};
 
 /// How often a release that is not ready is looked at when its children cannot be watched.
 const POLL: Duration = Duration::from_secs(5);
+/// The annotation of a resource that lets objects which hold data be pruned.
+pub const PRUNE_DATA: &str = "opwright.dev/prune-data";
+/// The annotation of a resource whose every new text draws its generated secrets anew.
+pub const ROTATE: &str = "opwright.dev/rotate";
 const LONGEST_MESSAGE: usize = 4000;
 
 pub struct Target {
@@ -35,6 +39,7 @@ impl Target {
     }
 }
 
+#[derive(Default)]
 pub struct Options {
     pub is_paused: bool,
     /// Drift is repaired when it is seen, rather than once a period.
@@ -48,6 +53,12 @@ pub struct Options {
     pub replaces: bool,
     pub waits_for_deletion: bool,
     pub skips_delete_hooks: bool,
+    /// Objects that hold data may be pruned.
+    pub prunes_data: bool,
+    /// Of the text that asks for the generated secrets to be drawn anew.
+    pub rotation: Option<Fingerprint>,
+    /// What the owner's deletion asks for its dependents, as far as its finalizers still show it.
+    pub cascade: Propagation,
 }
 
 #[derive(Clone, Default)]
@@ -76,6 +87,11 @@ pub trait Front: Send + Sync {
 
     fn announced_kinds(&self) -> BTreeSet<(String, String)>;
 
+    /// Whether the owner's status says that its release was deployed.
+    fn was_deployed(&self) -> bool {
+        false
+    }
+
     /// The manifest in the owner's status.
     fn published_manifest(&self) -> impl Future<Output = Result<String, opwright_cluster::Error>> + Send;
 }
@@ -102,6 +118,9 @@ pub struct Pass<'a, F> {
     pub(crate) manner: Option<Manner>,
     /// Whether any object that exists may be adopted.
     pub(crate) may_take: bool,
+    pub(crate) claimant: Claimant,
+    /// Every object is read rather than taken from a watch, which may have fallen silent.
+    pub(crate) distrusts_watches: bool,
 }
 
 impl<'a, F: Front> Pass<'a, F> {
@@ -133,6 +152,8 @@ impl<'a, F: Front> Pass<'a, F> {
             is_poll_due,
             manner: None,
             may_take: false,
+            claimant: Claimant { owner: target.owner.clone(), release: target.release.clone(), restored_from: None },
+            distrusts_watches: false,
         }
     }
 
@@ -181,7 +202,7 @@ impl<'a, F: Front> Pass<'a, F> {
     }
 
     pub(crate) fn claim(&self, live: &Child) -> Claim {
-        live.claim(&self.target.owner, &self.target.release)
+        self.claimant.claim(live)
     }
 
     pub(crate) fn again_at(&mut self, at: Instant) {

@@ -8,11 +8,11 @@ use serde_json::Value as Json;
 
 use crate::owner::{CHART_LABEL, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE, is_kept, set_metadata};
 use crate::record::Record;
-use crate::state::Entry;
+use crate::state::{Entry, is_deletion};
 use crate::{Access, Error, Handling, Ownership, Rules, Target, Write};
 
 /// Lists more `generateOnce` keys, for a chart whose values decide which they are.
-pub(crate) const GENERATE_ONCE: &str = "opwright.dev/generate-once";
+const GENERATE_ONCE: &str = "opwright.dev/generate-once";
 
 const SOURCE: &str = "---\n# Source: ";
 
@@ -34,6 +34,9 @@ pub(crate) struct Planned {
     /// The file that made it, as far as the manifest says.
     pub source: String,
     pub handling: Handling,
+    pub is_hook: bool,
+    /// Whether it may have an owner reference, and so be left to the garbage collector.
+    pub is_collectable: bool,
     /// Without the marks of ownership, for an object that may not be ours alone.
     pub unmarked: Option<Json>,
 }
@@ -78,7 +81,7 @@ impl Plan {
         for hook in runnable {
             for object in read(&hook.manifest)? {
                 hooks.push(PlannedHook {
-                    object,
+                    object: Planned { is_hook: true, source: hook.path.clone(), ..object },
                     events: hook.events.clone(),
                     delete_policies: hook.delete_policies.clone(),
                 });
@@ -95,6 +98,22 @@ impl Plan {
             }
         }
         Ok(planned)
+    }
+
+    /// The objects and hooks of a render that is only looked at. What does not parse is left out.
+    pub fn leniently(manifest: &str, hooks: &str, release: &Name, revision: u32, catalog: &Catalog) -> Vec<Planned> {
+        let read = |text, is_hook| {
+            let objects = documents(text).flat_map(|(_, it)| Self::objects_in(it, release, revision, catalog));
+            objects.flatten().map(move |object| Planned { is_hook, ..object })
+        };
+        read(manifest, false).chain(read(hooks, true)).collect()
+    }
+
+    /// Says which Secrets could be made again.
+    pub fn note_plain(&mut self, drawn: &BTreeSet<ObjectId>) {
+        for Planned { entry, .. } in &mut self.objects {
+            entry.is_plain = entry.id.is("", "Secret") && !drawn.contains(&entry.id);
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Planned> {
@@ -139,8 +158,11 @@ impl Plan {
     /// Adds the marks of ownership, which are no part of the stored manifest, and settles each object's fingerprint.
     pub fn mark(&mut self, target: &Target) -> Result<(), Error> {
         let Name { namespace, name } = &target.release;
+        // In a foreground deletion the garbage collector starts at once, and would not wait for a hook.
+        let has_delete_hooks = self.events().iter().any(|event| is_deletion(event));
         for object in &mut self.objects {
             object.handle(&target.rules)?;
+            object.is_collectable = !has_delete_hooks && !object.entry.holds_data() && !deletes_claims(&object.json);
             if !target.rules.keeps_managed_by {
                 set_metadata(&mut object.json, "labels", MANAGED_BY, "Helm");
             }
@@ -151,7 +173,10 @@ impl Plan {
             if target.supervision.is_none() {
                 set_metadata(&mut object.json, "labels", CHART_LABEL, target.chart.name());
             }
-            target.owner.mark(&mut object.json, &object.entry.id);
+            target.owner.label(&mut object.json, &object.entry.id);
+            if object.is_collectable {
+                target.owner.add_reference(&mut object.json, &object.entry.id, true);
+            }
             object.entry.body = match object.handling == Handling::default() {
                 true => Fingerprint::of(&object.json),
                 false => Fingerprint::of(&(&object.json, &object.handling)),
@@ -161,8 +186,18 @@ impl Plan {
     }
 }
 
+/// Joins documents, each with the file that made it, as a manifest has them.
+pub(crate) fn as_manifest<'a>(documents: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    documents.flat_map(|(source, document)| [SOURCE, source, "\n", document, "\n"]).collect()
+}
+
+/// Whether the object is a StatefulSet that takes its claims with it.
+pub(crate) fn deletes_claims(object: &Json) -> bool {
+    object["kind"] == "StatefulSet" && object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+}
+
 /// The parts of a manifest, each with the file that its heading names.
-fn documents(manifest: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(crate) fn documents(manifest: &str) -> impl Iterator<Item = (&str, &str)> {
     let is_line_start = |at: &usize| *at > 0 && manifest[..*at].ends_with('\n');
     let starts = manifest.match_indices(SOURCE).map(|(at, _)| at).filter(is_line_start);
     starts.chain([manifest.len()]).scan(0, |start, end| {
@@ -223,7 +258,8 @@ impl Planned {
         let expires = id.is("batch", "Job") && json["spec"]["ttlSecondsAfterFinished"].is_number();
         let entry =
             Entry { replicas: json["spec"]["replicas"].as_i64(), keep: is_kept(&json), expires, ..Entry::new(id) };
-        Ok(Self { entry, fixed_spec, json, source: String::new(), handling: Handling::default(), unmarked: None })
+        let (source, handling, is_hook, is_collectable, unmarked) = Default::default();
+        Ok(Self { entry, fixed_spec, json, source, handling, is_hook, is_collectable, unmarked })
     }
 }
 

@@ -7,7 +7,7 @@ use opwright_manifest::{Fingerprint, Health, ObjectId, is_built_in};
 
 use crate::plan::Plan;
 use crate::revision::{Revision, Status};
-use crate::state::{Stage, State};
+use crate::state::{Entry, Stage, State};
 use crate::{Change, Deployed, Error, Front, Pass, Report, Step, Values};
 
 impl<F: Front> Pass<'_, F> {
@@ -37,15 +37,16 @@ impl<F: Front> Pass<'_, F> {
         }
         self.wait_for_helm()?;
         *latest = self.latest().await?;
-        if self.target.options.is_paused {
-            return Ok(());
+        if let Some(latest) = latest {
+            Box::pin(self.migrate(latest)).await?;
         }
-        let must_wait = match latest {
-            Some(latest) => self.is_hook_at_work(&latest.state).await?,
-            None => false,
-        };
+        if self.target.options.is_paused {
+            return match latest {
+                Some(latest) => self.note_ends(&mut latest.state).await,
+                None => Ok(()),
+            };
+        }
         let decision = match values {
-            Ok(_) if must_wait => Ok(None),
             Ok(values) => self.decide(latest.as_mut(), values).await,
             Err(message) => Err(Error::Input(message)),
         };
@@ -75,6 +76,9 @@ impl<F: Front> Pass<'_, F> {
         self.announce(&revision.state).await?;
         let is_takeover = revision.stored.state.is_none();
         let reshaped = self.reshape(revision).await;
+        if let Some(plan) = revision.plan.clone().filter(|_| is_takeover) {
+            self.disown_all(plan.hooks.iter().map(|hook| &hook.object.entry.id)).await?;
+        }
         let mut advanced = self.advance(revision).await;
         if revision.state.stage < Stage::Done && self.manner.is_some() {
             advanced = Box::pin(self.judge_progress(revision, advanced)).await;
@@ -86,6 +90,10 @@ impl<F: Front> Pass<'_, F> {
         }
         let was_deployed = revision.stored.status == Status::Deployed;
         self.save(revision).await?;
+        self.await_renewal(&revision.state);
+        if is_takeover && self.is_redraw_due(revision) {
+            self.again_at(Instant::now());
+        }
         let number = revision.number();
         self.report.changes.extend(match revision.status() {
             Status::Deployed if !was_deployed && revision.state.is_install => {
@@ -101,8 +109,9 @@ impl<F: Front> Pass<'_, F> {
         reshaped.and(advanced).and(tidied)
     }
 
-    async fn advance(&mut self, revision: &mut Revision) -> Result<(), Error> {
+    pub(crate) async fn advance(&mut self, revision: &mut Revision) -> Result<(), Error> {
         if revision.state.stage == Stage::BeforeApply {
+            self.replace_keys_of_hooks(revision).await?;
             self.run_hooks(revision).await?;
             revision.state.enter(Stage::Apply);
             // Once an object has changed, the revision before must no longer be repaired, and delete hooks are due.
@@ -147,7 +156,8 @@ impl<F: Front> Pass<'_, F> {
             return Ok(());
         };
         // An unfinished revision in between has changed some of them.
-        if deployed.number() + 1 == waiting.number() {
+        // One with another resource's label may have been restored from another namespace.
+        if deployed.number() + 1 == waiting.number() && deployed.stored.owner == waiting.stored.owner {
             self.repair(&mut deployed).await;
             self.save(&mut deployed).await?;
         }
@@ -155,9 +165,9 @@ impl<F: Front> Pass<'_, F> {
     }
 
     pub(crate) async fn announce(&mut self, state: &State) -> Result<(), Error> {
-        let objects = state.inventory.iter().chain(&state.stale).map(|entry| &entry.id).chain(&state.stray_hooks);
-        let kinds = objects.map(|id| (id.group.clone(), id.kind.clone())).collect();
-        self.front.announce(kinds).await.map_err(Error::of("add the finalizer to", &self.target.owner.id))
+        let kinds = state.entries().map(|entry| (entry.id.group.clone(), entry.id.kind.clone())).collect();
+        self.front.announce(kinds).await.map_err(Error::of("add the finalizer to", &self.target.owner.id))?;
+        self.keep_witness(state).await
     }
 
     /// Follows a change of pod overrides or policy, which makes no revision.
@@ -256,6 +266,9 @@ impl<F: Front> Pass<'_, F> {
     pub(crate) fn note_objects(&mut self, state: &State) {
         let of_objects = state.inventory.iter().flat_map(|entry| &entry.notice);
         self.report.notices.extend(state.notices.iter().chain(of_objects).cloned());
+        self.report.notices.extend(state.stale.iter().filter_map(Entry::retention_notice));
+        self.report.notices.extend(state.inventory.iter().filter_map(Entry::job_notice));
+        self.report.notices.extend(self.steered_notices(state));
         self.report.objects = state.inventory.iter().map(|entry| entry.id.clone()).collect();
     }
 

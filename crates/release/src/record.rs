@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value as Json, json, value::RawValue};
 
 use crate::Error;
-use crate::state::Private;
+use crate::draws::add_secret_draws;
+use crate::render::output_of;
+use crate::state::{Private, State};
 
 const RECORD_KEY: &str = "release";
 const PRIVATE_KEY: &str = "opwright";
@@ -113,6 +115,7 @@ impl Body {
 
     /// The Secret's `data`. The chart's files are left out where only that makes it fit: Helm rolls back without them.
     pub fn encode(&mut self) -> Result<Json, Error> {
+        self.drop_unprinted_secrets();
         let private = pack(&self.private);
         let mut record = pack(&self.record);
         if record.len() + private.len() > LARGEST_STORED {
@@ -127,6 +130,45 @@ impl Body {
         Ok(json!({RECORD_KEY: BASE64_STANDARD.encode(record), PRIVATE_KEY: BASE64_STANDARD.encode(private)}))
     }
 
+    /// A looked-up Secret may hold far more than the chart takes from it. Returns whether any value was dropped.
+    pub fn drop_unprinted_secrets(&mut self) -> bool {
+        let known = &self.private.secrets;
+        let mut printed = known.found_in(self.notes());
+        self.manifests().for_each(|manifest| printed.extend(&known.found_in(manifest)));
+        let has_dropped = printed.len() < known.len();
+        self.private.secrets = printed;
+        has_dropped
+    }
+
+    /// Returns whether the chart had any.
+    pub fn drop_private_files(&mut self) -> bool {
+        let mut chart = self.chart();
+        let Some(files) = chart.get_mut("files").and_then(Json::as_array_mut) else { return false };
+        let is_private = |file: &mut Json| {
+            let content = BASE64_STANDARD.decode(text(&file["data"])).unwrap_or_default();
+            opwright_chart::Private::of(text(&file["name"]), &content).is_some()
+        };
+        let has_dropped = files.extract_if(.., is_private).count() > 0;
+        if has_dropped {
+            self.record.chart = raw(&chart);
+        }
+        has_dropped
+    }
+
+    /// Whether the manifest was rendered with the tape. The first format kept the tape of any render that counted.
+    pub fn has_own_tape(&self, state: &State) -> bool {
+        let hooks = self.record.hooks.iter().map(|hook| hook.manifest.as_str());
+        self.private.drawn.is_some() || output_of(&self.record.manifest, hooks) == state.output
+    }
+
+    fn manifests(&self) -> impl Iterator<Item = &String> {
+        self.record.hooks.iter().map(|hook| &hook.manifest).chain([&self.record.manifest])
+    }
+
+    fn notes(&self) -> &str {
+        self.record.info.get("notes").map_or("", text)
+    }
+
     pub fn chart(&self) -> Json {
         serde_json::from_str(self.record.chart.get()).unwrap_or_default()
     }
@@ -139,16 +181,17 @@ impl Body {
             .iter()
             .flat_map(|values| values.iter())
             .for_each(|(key, value)| secrets.add_if_named_so(key, value));
-        let manifests = self.record.hooks.iter().map(|hook| &hook.manifest).chain([&self.record.manifest]);
-        let objects: Vec<Json> = manifests.flat_map(|manifest| objects_of(manifest).unwrap_or_default()).collect();
+        let objects: Vec<Json> = self.manifests().flat_map(|it| objects_of(it).unwrap_or_default()).collect();
         objects.iter().for_each(|object| secrets.add_object(object));
+        add_secret_draws(&mut secrets, &self.private.tape, &objects, self.notes());
+        self.private.substitutions.iter().for_each(|substitution| secrets.add(&substitution.kept));
         objects.iter().for_each(|object| secrets.forget_parts_of(text(&object["metadata"]["name"])));
         secrets.forget_parts_of(&self.record.namespace);
         secrets
     }
 
     pub fn published(&self, secrets: &Secrets) -> Published {
-        let mut notes = secrets.mask(self.record.info.get("notes").map_or("", text));
+        let mut notes = secrets.mask(self.notes());
         notes.truncate(notes.floor_char_boundary(LONGEST_NOTES));
         let manifest = match &self.record.manifest {
             manifest if manifest.len() <= LONGEST_PUBLISHED_MANIFEST => secrets.mask_manifest(manifest),

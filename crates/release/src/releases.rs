@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use opwright_chart::Chart;
-use opwright_cluster::{Caches, Changes, Client, Discovery, Resource, Scope, Waker, lock};
+use opwright_cluster::{Caches, Changes, Client, Discovery, Name, Resource, Scope, Waker, lock};
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
@@ -103,12 +103,15 @@ struct Sleeper {
     waker: Waker,
     /// The hook it waits for, as last seen: a Job may delete itself before the release looks.
     hook: Option<(String, Option<Outcome>)>,
+    /// Likewise for its other Jobs and Pods, until a pass has taken that in.
+    jobs: HashMap<Name, Outcome>,
 }
 
 impl Wakers {
     pub fn register(self: &Arc<Self>, uid: &str, namespace: &str, waker: Waker) -> Registration {
-        lock(&self.0)
-            .insert(uid.to_owned(), Sleeper { namespace: namespace.to_owned(), waker: waker.clone(), hook: None });
+        let sleeper =
+            Sleeper { namespace: namespace.to_owned(), waker: waker.clone(), hook: None, jobs: HashMap::new() };
+        lock(&self.0).insert(uid.to_owned(), sleeper);
         Registration { wakers: self.clone(), uid: uid.to_owned(), waker }
     }
 
@@ -132,6 +135,20 @@ impl Wakers {
         {
             *outcome = Some(run.outcome.clone());
         }
+    }
+
+    pub fn saw_job(&self, uid: &str, name: &Name, outcome: &Outcome) {
+        if let Some(sleeper) = lock(&self.0).get_mut(uid) {
+            sleeper.jobs.insert(name.clone(), outcome.clone());
+        }
+    }
+
+    pub fn last_seen_of_job(&self, uid: &str, name: &Name) -> Option<Outcome> {
+        lock(&self.0).get(uid)?.jobs.get(name).cloned()
+    }
+
+    pub fn forget_job(&self, uid: &str, name: &Name) {
+        lock(&self.0).get_mut(uid).and_then(|sleeper| sleeper.jobs.remove(name));
     }
 
     pub fn wake_where(&self, in_namespace: impl Fn(&str) -> bool) {

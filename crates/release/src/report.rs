@@ -72,4 +72,6 @@ pub enum Change {
     Repaired(ObjectId),
     Pruned(ObjectId),
     Uninstalled,
+    /// The resource was deleted without its release.
+    Orphaned,
 }

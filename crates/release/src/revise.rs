@@ -3,94 +3,112 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use opwright_chart::Tape;
 use opwright_manifest::{Fingerprint, ObjectId, Shape, text};
 use serde_json::{Map, Value as Json};
 
-use crate::adopt::was_deployed;
-use crate::lookups::Sight;
+use crate::draft::Draft;
+use crate::jobs::End;
 use crate::plan::Plan;
-use crate::record::{Body, Published, Record};
+use crate::record::{Body, Published};
 use crate::revision::{Revision, Status};
-use crate::state::{FORMAT, Stage, State};
+use crate::state::{Entry, State};
 use crate::{Error, Front, Pass, Values};
 
 /// Kubernetes allows an object 256 KiB of annotations.
 const LARGEST_STATE: usize = 192 << 10;
 
-pub(crate) struct Cause {
-    pub inputs: Fingerprint,
-    pub replay: Tape,
-    pub echoes: u32,
+impl State {
+    pub fn note_hooks(&mut self, plan: &Plan) {
+        self.events = plan.events();
+        self.namespaces = plan.namespaces();
+    }
 }
 
 impl<F: Front> Pass<'_, F> {
+    /// `echoes` counts the revisions in a row that the chart has caused by looking up what it changed.
     pub(crate) async fn revise(
         &mut self,
         mut latest: Option<&mut Revision>,
         values: &Values,
-        cause: Cause,
+        echoes: u32,
     ) -> Result<Revision, Error> {
-        let (number, is_install) = self.next_revision(latest.as_deref());
-        let (is_supervised, nothing) = (self.target.supervision.is_some(), BTreeSet::new());
-        let sight = if is_supervised { Sight::Hiding(&nothing) } else { Sight::Live };
-        let mut render = self.render(values, number, is_install, cause.replay, sight).await?;
-        self.install_crds(&render.rendered.crds).await?;
-        self.step = if is_install { crate::Step::Install } else { crate::Step::Upgrade };
+        let Draft { mut state, mut body, crds, is_recovery } = self.draft(latest.as_deref_mut(), values).await?;
+        self.install_crds(&crds).await?;
+        self.step = if state.is_install { crate::Step::Install } else { crate::Step::Upgrade };
 
-        let mut state = State {
-            format: FORMAT,
-            inputs: cause.inputs,
-            capabilities: render.capabilities,
-            output: render.output(),
-            looks_up: render.looks_up,
-            echoes: cause.echoes,
-            is_install,
-            ..State::default()
-        };
         let first_deployed = match &mut latest {
             Some(latest) => self.body(latest).await?.record.info.get("first_deployed").cloned(),
             None => None,
         };
-        let record = Record {
-            info: info(is_install, first_deployed, std::mem::take(&mut render.rendered.notes)),
-            chart: self.releases.chart_record(&self.target.chart),
-            config: Some(values.map.clone()),
-            apply_method: is_supervised.then(|| "ssa".to_owned()),
-            ..Record::unsaved(&self.target.release, number, render.rendered)
-        };
-        let body = Body { record, private: render.private };
-        let published = self.published(&body);
+        body.record.info.extend(info(state.is_install, first_deployed));
+        body.record.chart = self.releases.chart_record(&self.target.chart);
+        body.record.apply_method = self.target.supervision.as_ref().map(|_| "ssa".to_owned());
+        let (number, published) = (body.record.version, self.published(&body));
         state.published = Published::fingerprint(&published.notes, &published.manifest);
+        state.echoes = echoes;
 
-        let status = if is_install { Status::PendingInstall } else { Status::PendingUpgrade };
-        let revision = self.record(latest.as_deref(), state, body, status).await?;
+        let plan = self.plan_revision(latest, &mut state, &body).await?;
+        if is_recovery {
+            self.spare_what_has_run(&mut state, &plan, &published).await?;
+        }
+        let status = if state.is_install { Status::PendingInstall } else { Status::PendingUpgrade };
+        let revision = self.record(state, body, plan, status).await?;
         self.fresh = Some((number, published));
         Ok(revision)
     }
 
-    /// Plans a revision, and stores it unless something is wrong with it.
-    pub(crate) async fn record(
+    /// Without its record, only the resource's status says what the release consisted of.
+    async fn spare_what_has_run(&mut self, state: &mut State, plan: &Plan, published: &Published) -> Result<(), Error> {
+        let shown = self.front.published_manifest().await?;
+        if shown == published.manifest {
+            state.events.retain(|event| !event.ends_with("-upgrade"));
+        }
+        let shown = Plan::leniently(&shown, "", &self.target.release, 0, &self.releases.discovery.catalog());
+        for (entry, planned) in state.inventory.iter_mut().zip(&plan.objects) {
+            let was_made = shown.is_empty() || shown.iter().any(|object| object.entry.id == entry.id);
+            if entry.id.is("batch", "Job") && was_made && self.read_once(&entry.id).await?.is_none() {
+                (entry.fixed_spec, entry.end) = (planned.fixed_spec, Some(End::Unseen));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the state aim at the body's objects, unless something is wrong with them.
+    pub(crate) async fn plan_revision(
         &mut self,
-        latest: Option<&Revision>,
-        mut state: State,
-        mut body: Body,
-        status: Status,
-    ) -> Result<Revision, Error> {
-        let mut plan = self.read_served_plan(&body).await?;
-        self.carry_over(&mut state, latest).await?;
-        self.note_hooks(&mut state, &plan);
+        latest: Option<&mut Revision>,
+        state: &mut State,
+        body: &Body,
+    ) -> Result<Plan, Error> {
+        let mut plan = self.read_served_plan(body).await?;
+        self.compare_with_latest(latest, state, &plan).await?;
+        state.note_hooks(&plan);
+        state.renew_at = self.renewal_of(body, state)?;
         let shape = self.front.shape(&state.namespaces).await.map_err(Error::Input)?;
         self.finish_plan(&mut plan, &shape)?;
-        let known: BTreeSet<_> = state.inventory.iter().chain(&state.stale).map(|entry| entry.id.clone()).collect();
+        let known: BTreeSet<_> = state.entries().map(|entry| entry.id.clone()).collect();
         self.check_vacant(&plan, &known).await?;
-        self.aim(&mut state, &plan, shape);
+        self.aim(state, &plan, shape);
+        // An object that has become a hook goes only by that hook's policy.
+        let is_hook = |entry: &mut Entry| plan.hooks.iter().any(|hook| hook.object.entry.id == entry.id);
+        let hooks: Vec<_> = state.stale.extract_if(.., is_hook).collect();
+        self.disown_all(hooks.iter().map(|entry| &entry.id)).await?;
         let cleans_up = self.manner.is_some_and(|manner| manner.cleans_up);
         for entry in &mut state.inventory {
             // What was there before, and has only been adopted, is not for a failure to remove.
             entry.is_new = cleans_up && !known.contains(&entry.id) && self.polled.get(&entry.id) == Some(&None);
         }
+        Ok(plan)
+    }
 
+    /// Stores a revision that has been planned.
+    pub(crate) async fn record(
+        &mut self,
+        state: State,
+        mut body: Body,
+        plan: Plan,
+        status: Status,
+    ) -> Result<Revision, Error> {
         let bytes = serde_json::to_string(&state).map_or(0, |annotation| annotation.len());
         if bytes > LARGEST_STATE {
             return Err(Error::BadObject(format!(
@@ -107,21 +125,12 @@ impl<F: Front> Pass<'_, F> {
         Ok(revision)
     }
 
-    /// Its number, and whether it is an install.
-    pub(crate) fn next_revision(&self, latest: Option<&Revision>) -> (u32, bool) {
-        let was_removed = latest.is_some_and(|latest| latest.state.stage > Stage::Done);
-        let is_install = match &self.target.supervision {
-            // As in Flux, what follows a failed install is an upgrade.
-            Some(_) => was_removed || latest.is_none_or(|latest| latest.status() == Status::PendingInstall),
-            None => was_removed || !self.history.iter().any(|stored| was_deployed(stored)),
-        };
-        (latest.map_or(0, Revision::number).saturating_add(1), is_install)
-    }
-
     pub(crate) fn read_plan(&self, body: &Body) -> Result<Plan, Error> {
         let runs_test =
             |name: &str| self.target.supervision.as_ref().is_some_and(|terms| terms.supervisor.runs_test(name));
-        Plan::with_tests(&body.record, &self.releases.discovery.catalog(), runs_test)
+        let mut plan = Plan::with_tests(&body.record, &self.releases.discovery.catalog(), runs_test)?;
+        body.private.drawn.iter().for_each(|drawn| plan.note_plain(drawn));
+        Ok(plan)
     }
 
     /// Reads the plan, and refuses it if the cluster lacks one of its kinds.
@@ -134,31 +143,6 @@ impl<F: Front> Pass<'_, F> {
             self.releases.discovery.resolve(api_version, &id.kind).await.map_err(Error::of("apply", id))?;
         }
         if self.releases.discovery.catalog().fingerprint == known { Ok(plan) } else { self.read_plan(body) }
-    }
-
-    /// Starts from what earlier revisions left in the cluster.
-    async fn carry_over(&mut self, state: &mut State, latest: Option<&Revision>) -> Result<(), Error> {
-        let Some(latest) = latest else {
-            // The record may be lost rather than never written.
-            (state.stale, state.stray_hooks) = self.search_by_label().await?;
-            return Ok(());
-        };
-        state.inventory.clone_from(&latest.state.inventory);
-        state.stale.clone_from(&latest.state.stale);
-        for id in &latest.state.stray_hooks {
-            if self.read(id).await?.is_some() {
-                state.stray_hooks.insert(id.clone());
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn note_hooks(&self, state: &mut State, plan: &Plan) {
-        state.events = plan.events();
-        state.namespaces = plan.namespaces();
-        let hooks = plan.hooks.iter().map(|hook| &hook.object.entry);
-        let strays = hooks.filter(|entry| !entry.keep && !self.target.owner.can_own(&entry.id));
-        state.stray_hooks.extend(strays.map(|entry| entry.id.clone()));
     }
 
     pub(crate) fn finish_plan(&self, plan: &mut Plan, shape: &Shape) -> Result<(), Error> {
@@ -187,14 +171,14 @@ impl<F: Front> Pass<'_, F> {
     /// Refuses, before anything is written, a plan with an object that is somebody else's.
     async fn check_vacant(&mut self, plan: &Plan, known: &BTreeSet<ObjectId>) -> Result<(), Error> {
         for object in plan.objects.iter().filter(|object| !known.contains(&object.entry.id)) {
-            let live = self.read(&object.entry.id).await?;
+            let live = self.read_once(&object.entry.id).await?;
             self.tenure(object, &object.entry, live.as_deref())?;
         }
         Ok(())
     }
 }
 
-fn info(is_install: bool, first_deployed: Option<Json>, notes: String) -> Map<String, Json> {
+fn info(is_install: bool, first_deployed: Option<Json>) -> Map<String, Json> {
     let now = Json::from(jiff::Timestamp::now().to_string());
     let description = if is_install { "Initial install underway" } else { "Preparing upgrade" };
     let fields = [
@@ -202,7 +186,6 @@ fn info(is_install: bool, first_deployed: Option<Json>, notes: String) -> Map<St
         ("last_deployed", now),
         ("deleted", "".into()),
         ("description", description.into()),
-        ("notes", notes.into()),
     ];
     fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }

@@ -115,13 +115,16 @@ pub(crate) struct Revision {
     pub body: Option<Body>,
     pub is_body_changed: bool,
     pub plan: Option<Arc<Plan>>,
+    /// It was made for another namespace, so nothing of it may be applied.
+    pub is_restored: bool,
     status: Status,
     description: Option<String>,
 }
 
 impl Revision {
     pub fn new(stored: Arc<Stored>, state: State, body: Option<Body>) -> Self {
-        Self { status: stored.status, stored, state, body, is_body_changed: false, plan: None, description: None }
+        let (is_body_changed, plan, is_restored, description) = Default::default();
+        Self { status: stored.status, stored, state, body, is_body_changed, plan, is_restored, description }
     }
 
     pub fn number(&self) -> u32 {
@@ -203,15 +206,18 @@ impl<F: Front> Pass<'_, F> {
         self.write_record(revision, false).await
     }
 
-    async fn write_record(&mut self, revision: &mut Revision, with_state: bool) -> Result<(), Error> {
+    pub(crate) async fn write_record(&mut self, revision: &mut Revision, with_state: bool) -> Result<(), Error> {
         let stored = revision.stored.clone();
         let mut metadata = self.record_metadata(stored.number, revision.status, with_state.then_some(&revision.state));
         let has_new_data = revision.is_body_changed || revision.status != stored.status;
-        let owner = &self.target.owner;
-        let is_marked =
-            stored.owner.as_deref() == Some(&owner.uid) && stored.controller.is_some() == owner.is_referenced;
+        let is_labelled = stored.owner.as_deref() == Some(&self.target.owner.uid);
+        let is_referenced = metadata["ownerReferences"].is_array();
+        let is_marked = is_labelled && stored.controller.is_some() == is_referenced;
         if !has_new_data && is_marked && metadata["annotations"][STATE_ANNOTATION].as_str() == stored.state.as_deref() {
             return Ok(());
+        }
+        if is_labelled && is_referenced && !is_marked {
+            self.check_not_deleting().await?;
         }
         metadata["resourceVersion"] = (*stored.resource_version).into();
         let mut patch = json!({"metadata": metadata});
@@ -232,6 +238,7 @@ impl<F: Front> Pass<'_, F> {
 
     fn record_metadata(&self, number: u32, status: Status, state: Option<&State>) -> Json {
         let owner = &self.target.owner;
+        let is_referenced = state.map_or(owner.is_referenced, |state| self.is_record_referenced(state));
         json!({
             "labels": {
                 "owner": "helm", "name": self.target.release.name, "version": number.to_string(), "status": status.name(),
@@ -239,7 +246,7 @@ impl<F: Front> Pass<'_, F> {
                 OPERATOR_LABEL: owner.operator, OWNER_LABEL: owner.uid, RECORD_LABEL: "true",
             },
             "annotations": {STATE_ANNOTATION: state.and_then(|state| serde_json::to_string(state).ok())},
-            "ownerReferences": owner.is_referenced.then(|| [owner.reference()]),
+            "ownerReferences": is_referenced.then(|| [owner.reference()]),
         })
     }
 

@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 pub struct Rules {
     /// Children and lookups must be in the release's namespace, but for the exceptions.
     pub is_confined: bool,
+    /// A namespaced resource's values may not add or steer a child or a lookup out of it, but for the exceptions.
+    pub confines_values: bool,
+    /// The values that the watch sets, which count as the author's.
+    pub watch_values: serde_json::Map<String, serde_json::Value>,
     pub exceptions: Vec<ReachException>,
     pub objects: Vec<ObjectRule>,
     pub keeps_managed_by: bool,
@@ -73,6 +77,10 @@ pub struct Handling {
 }
 
 impl Handling {
+    pub(crate) fn is_owned(&self) -> bool {
+        self.ownership == Ownership::Owned
+    }
+
     /// Whether what its template draws must outlast the revision.
     pub(crate) fn keeps_draws(&self) -> bool {
         self.write == Write::Once || !self.generate_once.is_empty()
@@ -92,10 +100,11 @@ impl Rules {
 
     /// Whether objects of this kind may lie outside the release's namespace.
     pub fn reaches_beyond(&self, group: &str, kind: &str, access: Access) -> bool {
-        let grants = |exception: &ReachException| {
-            exception.group == group && exception.kind == kind && exception.access >= access
-        };
-        !self.is_confined || self.exceptions.iter().any(grants)
+        !self.is_confined || self.is_excepted(group, kind, access)
+    }
+
+    pub(crate) fn is_excepted(&self, group: &str, kind: &str, access: Access) -> bool {
+        self.exceptions.iter().any(|it| it.group == group && it.kind == kind && it.access >= access)
     }
 
     pub(crate) fn reaches(&self, id: &ObjectId, home: &str, access: Access) -> bool {

@@ -7,9 +7,11 @@ use opwright_manifest::{Fingerprint, ObjectId, Secrets};
 use serde::{Deserialize, Serialize};
 
 use crate::Write;
+use crate::draws::{Draws, Keys, Substitution};
+use crate::jobs::{End, Rerun};
 
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -41,7 +43,7 @@ pub(crate) struct State {
     #[serde(skip_serializing_if = "is_default")]
     pub echoes: u32,
     pub inventory: Vec<Entry>,
-    /// Objects of earlier revisions that this one has yet to delete.
+    /// Objects of earlier revisions that this one has yet to delete, or must not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stale: Vec<Entry>,
     /// The namespaces of its objects and hooks, for which policies are chosen.
@@ -51,9 +53,30 @@ pub(crate) struct State {
     pub events: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub hooks: HookProgress,
-    /// Hooks that no owner reference will take away.
+    /// No person asked for it: a lookup, a take-over or a rollback caused it, say.
     #[serde(skip_serializing_if = "is_default")]
-    pub stray_hooks: BTreeSet<ObjectId>,
+    pub is_automatic: bool,
+    /// Objects that the chart makes only where it does not find them. They are neither changed nor pruned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guarded: BTreeSet<ObjectId>,
+    /// Objects that the values put outside the namespace before that was refused. None until that has been looked into.
+    #[serde(skip_serializing_if = "is_default")]
+    pub steered: Option<BTreeSet<ObjectId>>,
+    /// Of the text of the latest rotation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rotation: Option<Fingerprint>,
+    /// Keys whose live values give way to newly drawn ones, until the revision is done.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced: Keys,
+    /// The Unix time at which a certificate is due to be reissued.
+    #[serde(skip_serializing_if = "is_default")]
+    pub renew_at: Option<i64>,
+    /// The namespace that the release was restored from, which the marks of restored objects still name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored_from: Option<String>,
+    /// The UID of the resource that was deleted without it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub orphaned_by: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub notices: Vec<String>,
     // The rest is for supervised releases.
@@ -123,7 +146,7 @@ pub(crate) struct FailedHook {
 }
 
 /// One object of the release.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Entry {
     #[serde(flatten)]
@@ -156,13 +179,44 @@ pub(crate) struct Entry {
     /// In a supervised release: no earlier revision had it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_new: bool,
+    /// It is a Secret of which nothing was drawn, so that it can be made again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_plain: bool,
+    /// Why it stays although it has left the chart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retained: Option<Retention>,
+    /// How the Job or Pod ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end: Option<End>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rerun: Rerun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Retention {
+    UntilConsent,
+    /// Consent was there before the operator dropped the object by itself, so it was not meant for this.
+    UntilNewConsent,
 }
 
 impl Entry {
     pub fn new(id: ObjectId) -> Self {
-        let (fields, replicas, fixed_spec, notice) = (None, None, None, None);
-        let (body, write, keep, expires, inherited, only_borrowed, is_new) = Default::default();
-        Self { id, body, fields, replicas, fixed_spec, keep, expires, inherited, notice, write, only_borrowed, is_new }
+        Self { id, ..Self::default() }
+    }
+
+    /// Whether its content could not be made again.
+    pub fn holds_data(&self) -> bool {
+        crate::holds_data(&self.id) || (self.id.is("", "Secret") && !self.is_plain)
+    }
+
+    /// `wanted`, with what is known of the object so far.
+    pub fn aimed_at(&self, wanted: Entry) -> Entry {
+        let Self { inherited, is_new, fixed_spec, rerun, .. } = *self;
+        match self.body == wanted.body {
+            true => Entry { is_plain: wanted.is_plain, retained: None, ..self.clone() },
+            false => Entry { inherited, is_new, fixed_spec, end: self.end.clone(), rerun, ..wanted },
+        }
     }
 }
 
@@ -188,8 +242,7 @@ impl State {
         known.append(&mut self.inventory);
         let by_id: HashMap<&ObjectId, &Entry> = known.iter().map(|entry| (&entry.id, entry)).collect();
         let carried = wanted.map(|entry| match by_id.get(&entry.id) {
-            Some(&old) if old.body == entry.body => old.clone(),
-            Some(old) => Entry { inherited: old.inherited, is_new: old.is_new, fixed_spec: old.fixed_spec, ..entry },
+            Some(old) => old.aimed_at(entry),
             None => entry,
         });
         self.inventory = carried.collect();
@@ -202,11 +255,26 @@ impl State {
         self.stage = stage;
         self.since = None;
         self.hooks = HookProgress::default();
+        if stage >= Stage::Done {
+            self.replaced.clear();
+        }
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.stale.iter().chain(&self.inventory)
+    }
+
+    pub fn has_delete_hooks(&self) -> bool {
+        self.events.iter().any(|event| is_deletion(event))
     }
 
     pub fn lists(&self, id: &ObjectId) -> bool {
         self.inventory.iter().any(|entry| entry.id == *id)
     }
+}
+
+pub(crate) fn is_deletion(event: &str) -> bool {
+    event.ends_with("-delete")
 }
 
 /// A second key of the release Secret, for what must not be in an annotation.
@@ -217,8 +285,19 @@ pub(crate) struct Private {
     pub tape: Tape,
     /// What it looked up and did not find.
     pub absent: BTreeSet<ObjectId>,
-    /// Secret values that came from outside the manifest.
+    /// Secret values that came from outside, as far as the chart printed them.
     pub secrets: Secrets,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub substitutions: Vec<Substitution>,
+    /// The Secrets whose content was drawn. None where that is not known, so that any may be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drawn: Option<BTreeSet<ObjectId>>,
+}
+
+impl Private {
+    pub fn draws(&self) -> Draws {
+        Draws { tape: self.tape.clone(), substitutions: self.substitutions.clone() }
+    }
 }
 
 #[cfg(test)]
@@ -259,7 +338,7 @@ mod tests {
 
     #[test]
     fn a_later_format_is_refused() {
-        let error = State::parse(r#"{"format": 2, "inventory": "elsewhere"}"#).unwrap_err();
-        assert_eq!(error, "a later Opwright wrote it, in format 2");
+        let error = State::parse(r#"{"format": 3, "inventory": "elsewhere"}"#).unwrap_err();
+        assert_eq!(error, "a later Opwright wrote it, in format 3");
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_chart::{HelmVersion, Release, Request};
-use opwright_cluster::{Name, Subscription};
+use opwright_cluster::Subscription;
 use opwright_manifest::{Fingerprint, Secrets};
 use serde_json::{Map, Value as Json};
 
 use crate::lookups::{Findings, Sight};
+use crate::render::Numbering;
 use crate::{Error, Front, Pass, Values};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -36,15 +36,11 @@ impl<F: Front> Pass<'_, F> {
             return run.outcome.clone();
         }
 
-        let Name { namespace, name } = self.target.release.clone();
-        let release = Release { name, namespace, revision: 0, is_upgrade: false };
-        let (chart, map, template) = (self.target.chart.clone(), values.map.clone(), template.to_owned());
-        let capabilities = self.releases.capabilities.of(&catalog);
+        let renderer = self.renderer(values, Numbering { number: 0, is_install: true }, &catalog);
+        let (template, extra) = (template.to_owned(), Map::from_iter([("Report".to_owned(), report)]));
         let mut findings = Findings { secrets: values.secrets.clone(), ..Findings::default() };
-        let output = self.with_lookups(Sight::Live, &mut findings, move |lookup| {
-            let request = Request { values: &map, release, capabilities: &capabilities, helm_version: HelmVersion::V3 };
-            chart.render_definition(&template, &request, &Map::from_iter([("Report".to_owned(), report)]), lookup)
-        });
+        let output = self
+            .with_lookups(Sight::Live, &mut findings, move |asker| renderer.run_definition(asker, &template, &extra));
         let output = output.await;
         let may_pass = output.as_ref().is_err_and(Error::may_pass);
         findings.secrets.forget_parts_of(&self.target.release.to_string());

@@ -95,7 +95,9 @@ impl<F: Front> Pass<'_, F> {
         set_metadata(&mut object, "labels", OPERATOR_LABEL, &owner.operator);
         if tenure == Tenure::Sharer {
             set_metadata(&mut object, "annotations", SHARED, "true");
-            owner.add_reference(&mut object, id, false);
+            if planned.is_collectable {
+                owner.add_reference(&mut object, id, false);
+            }
         } else if let Some(live) = live {
             // With a UID, an apply cannot create what has just been deleted.
             object["metadata"]["uid"] = (*live.uid).into();

@@ -13,8 +13,8 @@ use super::{Case, Launch, Object, Operator, Resource, control_plane, text, wait_
 const ADVERTISED: &str = "artifacts.test";
 
 fn install_crds() {
-    static INSTALLED: [Once; 2] = [const { Once::new() }; 2];
-    INSTALLED[usize::from(super::USES_POLICY_CLUSTER.get())].call_once(|| {
+    static INSTALLED: [Once; super::CLUSTERS] = [const { Once::new() }; super::CLUSTERS];
+    INSTALLED[super::CLUSTER.get() as usize].call_once(|| {
         let api = control_plane().api();
         for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/operators/flux/config/crd/bases")).unwrap()
         {

@@ -32,13 +32,22 @@ pub use resource::Resource;
 /// periodic pass can stand in for a watch.
 const PATIENCE: Duration = Duration::from_secs(50);
 
+/// Each is started when the first test needs it.
+#[derive(Clone, Copy)]
+enum Cluster {
+    Common,
+    Policy,
+    Outage,
+}
+const CLUSTERS: usize = 3;
+
 thread_local! {
-    static USES_POLICY_CLUSTER: Cell<bool> = const { Cell::new(false) };
+    static CLUSTER: Cell<Cluster> = const { Cell::new(Cluster::Common) };
 }
 
 pub fn control_plane() -> &'static ControlPlane {
-    static CONTROL_PLANES: [OnceLock<Result<ControlPlane, String>>; 2] = [const { OnceLock::new() }; 2];
-    CONTROL_PLANES[usize::from(USES_POLICY_CLUSTER.get())]
+    static CONTROL_PLANES: [OnceLock<Result<ControlPlane, String>>; CLUSTERS] = [const { OnceLock::new() }; CLUSTERS];
+    CONTROL_PLANES[CLUSTER.get() as usize]
         .get_or_init(|| ControlPlane::start(Options::default()).map_err(|error| error.to_string()))
         .as_ref()
         .expect("the control plane starts")
@@ -48,7 +57,7 @@ pub fn control_plane() -> &'static ControlPlane {
 /// reacts to a policy object, which would disturb the tests that count requests.
 pub fn use_policy_cluster() {
     static INSTALLED: Once = Once::new();
-    USES_POLICY_CLUSTER.set(true);
+    CLUSTER.set(Cluster::Policy);
     INSTALLED.call_once(|| {
         let crd = include_str!("../../../config/crd/opwright.dev_workloadpolicies.yaml");
         let api = control_plane().api();
@@ -56,6 +65,11 @@ pub fn use_policy_cluster() {
             .unwrap();
         wait_until("policies to be served", || api.list("/apis/opwright.dev/v1alpha1/workloadpolicies").is_ok());
     });
+}
+
+/// Moves the calling test to a control plane on which APIs may be down. There Helm fails, and no namespace is deleted.
+pub fn use_outage_cluster() {
+    CLUSTER.set(Cluster::Outage);
 }
 
 /// Asks until the answer is `Ok`. An `Err` describes what was seen instead, and the last one is shown on failure.

@@ -8,6 +8,7 @@ use super::{control_plane, eventually};
 
 /// Kind, API version, plural and whether it is namespaced.
 const BUILT_IN_KINDS: &[(&str, &str, &str, bool)] = &[
+    ("APIService", "apiregistration.k8s.io/v1", "apiservices", false),
     ("ClusterRole", "rbac.authorization.k8s.io/v1", "clusterroles", false),
     ("ClusterRoleBinding", "rbac.authorization.k8s.io/v1", "clusterrolebindings", false),
     ("ConfigMap", "v1", "configmaps", true),

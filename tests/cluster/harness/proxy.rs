@@ -100,6 +100,7 @@ struct Shared {
     upstream_url: &'static str,
     state: Mutex<State>,
     expiry: watch::Sender<()>,
+    is_silent: watch::Sender<bool>,
 }
 
 pub struct Proxy {
@@ -120,6 +121,7 @@ impl Proxy {
             upstream_url: control_plane().url(),
             state: Mutex::default(),
             expiry: watch::Sender::new(()),
+            is_silent: watch::Sender::new(false),
         });
         let (stop, stopped) = oneshot::channel();
         let serving = Arc::clone(&shared).serve(listener);
@@ -162,6 +164,11 @@ impl Proxy {
 
     pub fn has_struck(&self) -> bool {
         self.shared.state().struck
+    }
+
+    /// From now on, watches stay open and deliver nothing.
+    pub fn silence_watches(&self) {
+        self.shared.is_silent.send_replace(true);
     }
 
     pub fn expire_watches(&self) {
@@ -237,7 +244,11 @@ impl Shared {
             response = response.header(name, value);
         }
         let streams = is_watch && answer.status().is_success();
-        Ok(response.body(if streams { events(answer, expiry) } else { whole(answer.bytes().await?) })?)
+        Ok(response.body(if streams {
+            events(answer, expiry, self.is_silent.subscribe())
+        } else {
+            whole(answer.bytes().await?)
+        })?)
     }
 }
 
@@ -253,9 +264,9 @@ fn echo(request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
 }
 
 /// Relays a watch in whole lines, so that an expiry can follow any of them.
-fn events(answer: reqwest::Response, expiry: watch::Receiver<()>) -> Body {
-    let frames = stream::unfold(Some((answer, expiry, Vec::new())), |open| async move {
-        let (mut answer, mut expiry, mut pending) = open?;
+fn events(answer: reqwest::Response, expiry: watch::Receiver<()>, is_silent: watch::Receiver<bool>) -> Body {
+    let frames = stream::unfold(Some((answer, expiry, is_silent, Vec::new())), |open| async move {
+        let (mut answer, mut expiry, mut is_silent, mut pending) = open?;
         loop {
             tokio::select! {
                 biased;
@@ -265,9 +276,10 @@ fn events(answer: reqwest::Response, expiry: watch::Receiver<()>) -> Body {
                 }
                 chunk = answer.chunk() => pending.extend_from_slice(&chunk.ok()??),
             }
+            is_silent.wait_for(|is_silent| !is_silent).await.ok()?;
             if let Some(end) = pending.iter().rposition(|&byte| byte == b'\n') {
                 let rest = pending.split_off(end + 1);
-                return Some((Ok(Frame::data(pending.into())), Some((answer, expiry, rest))));
+                return Some((Ok(Frame::data(pending.into())), Some((answer, expiry, is_silent, rest))));
             }
         }
     });

@@ -82,7 +82,7 @@ impl Controller {
         }
         let mut report = match step {
             Next::Order(order) => pass.obey(order, values).await,
-            Next::Uninstall => pass.uninstall(None).await,
+            Next::Uninstall => pass.uninstall_but_data().await,
             // What is deployed is still looked after.
             Next::Retry(_) | Next::Stall(_) => pass.obey(Order::Proceed, values).await,
         };

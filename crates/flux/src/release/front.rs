@@ -10,6 +10,8 @@ use opwright_release::Front;
 
 use crate::subject::Subject;
 
+const KINDS_WITH_DATA: [&str; 4] = ["Namespace", "PersistentVolume", "PersistentVolumeClaim", "Secret"];
+
 pub struct ReleaseFront<'a> {
     policies: &'a Policies,
     subject: &'a Subject,
@@ -51,7 +53,14 @@ impl Front for ReleaseFront<'_> {
             let (rest, kind) = text(entry).rsplit_once('_')?;
             Some((rest.rsplit_once('_')?.1.to_owned(), kind.to_owned()))
         };
-        items(&status.get("inventory")["entries"]).iter().filter_map(|entry| kind_of(&entry["id"])).collect()
+        let listed = items(&status.get("inventory")["entries"]).iter().filter_map(|entry| kind_of(&entry["id"]));
+        // An uninstall that was not a deletion has left these behind, and cleared the inventory.
+        let left = KINDS_WITH_DATA.iter().filter(|_| status.get("lastAttemptedReleaseAction").is_string());
+        listed.chain(left.map(|kind| (String::new(), (*kind).to_owned()))).collect()
+    }
+
+    fn was_deployed(&self) -> bool {
+        items(self.subject.status().get("history")).iter().any(|revision| revision["status"] == "deployed")
     }
 
     async fn published_manifest(&self) -> Result<String, Error> {

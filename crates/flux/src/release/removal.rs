@@ -6,7 +6,7 @@ use std::time::Instant;
 use opwright_chart::Chart;
 use opwright_cluster::{Detail, Name, Resource};
 use opwright_engine::Severity;
-use opwright_release::Pass;
+use opwright_release::{Change, Pass};
 
 use super::front::ReleaseFront;
 use super::spec::Place;
@@ -90,15 +90,24 @@ impl Controller {
         let target =
             self.target((name, subject), spec, &ledger.status, place, Arc::new(chart)).map_err(Halt::invalid)?;
         let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.queue.waker(name));
-        let report =
-            Box::pin(Pass::new(&host.releases, &target, &front, &mut memo.release, &waker).uninstall(None)).await;
+        let mut pass = Pass::new(&host.releases, &target, &front, &mut memo.release, &waker);
+        let report = match subject.is_deleting {
+            true => Box::pin(pass.uninstall(None)).await,
+            false => Box::pin(pass.uninstall_but_data()).await,
+        };
         match (report.failure, report.waiting) {
             (Some(failure), _) => {
                 let message = format!("Helm uninstall failed for release {}: {}", target.release, failure.message);
                 ledger.set_back("UninstallFailed", &message, Severity::Warning);
             }
             (_, Some(wait)) => ledger.progress(&format!("Running 'uninstall' action: {wait}")),
+            _ if report.changes.iter().all(|change| !matches!(change, Change::Uninstalled)) => {
+                return Ok(Removal::Done);
+            }
             _ => {
+                ledger
+                    .news
+                    .extend(report.notices.into_iter().map(|notice| (Severity::Warning, "Notice".into(), notice)));
                 let message = format!("Helm uninstall succeeded for release {}", target.release);
                 ledger.news.push((Severity::Normal, "UninstallSucceeded".into(), message));
                 return Ok(Removal::Done);

@@ -7,7 +7,7 @@ use opwright_chart::{Chart, Rendered};
 use opwright_cluster::{Name, Propagation};
 use opwright_manifest::{Fingerprint, Health, ObjectId, split_api_version};
 use opwright_operator::Expression;
-use opwright_release::{CrdPolicy, Drift, Manner, Options, Owner, Supervision, Supervisor, Target};
+use opwright_release::{CrdPolicy, Drift, Manner, Options, Owner, PRUNE_DATA, ROTATE, Supervision, Supervisor, Target};
 use serde_json::Value as Json;
 
 use super::post_render::post_render;
@@ -69,7 +69,7 @@ impl Controller {
         let host = &self.kind.host;
         let user = |account| format!("system:serviceaccount:{}:{account}", name.namespace);
         let supervision = Supervision {
-            storage_namespace: place.storage_namespace,
+            storage_namespace: place.storage_namespace.clone(),
             client: self.account(spec).map_or_else(|| host.client.clone(), |it| host.client.impersonating(&user(it))),
             max_history: spec.max_history.unwrap_or(DEFAULT_HISTORY),
             further_inputs: Fingerprint::of(&digests),
@@ -91,7 +91,12 @@ impl Controller {
                 "orphan" => Propagation::Orphan,
                 _ => Propagation::Background,
             },
-            supervisor: Arc::new(Rules { own: name.clone(), spec: spec.clone(), kind: self.kind.clone() }),
+            supervisor: Arc::new(Rules {
+                own: name.clone(),
+                storage_namespace: place.storage_namespace,
+                spec: spec.clone(),
+                kind: self.kind.clone(),
+            }),
         };
         let owner = Owner {
             id: self.kind.id(name),
@@ -102,14 +107,13 @@ impl Controller {
             is_referenced: false,
         };
         let options = Options {
-            is_paused: false,
             repairs_at_once: true,
             period: if period.is_zero() { Duration::MAX } else { period.max(Duration::from_millis(100)) },
             hook_timeout: timeout,
-            may_recreate: false,
-            replaces: false,
-            waits_for_deletion: false,
-            skips_delete_hooks: false,
+            prunes_data: subject.annotation(PRUNE_DATA).is_some_and(|text| text.trim().eq_ignore_ascii_case("true")),
+            rotation: subject.annotation(ROTATE).filter(|text| !text.is_empty()).map(Fingerprint::of),
+            cascade: Propagation::of(&subject.finalizers),
+            ..Options::default()
         };
         Ok(Target {
             release: place.release,
@@ -158,6 +162,7 @@ impl HealthCheck {
 
 struct Rules {
     own: Name,
+    storage_namespace: String,
     spec: Arc<Spec>,
     kind: Arc<Kind>,
 }
@@ -217,6 +222,10 @@ impl Supervisor for Rules {
     }
 
     fn owner_with(&self, uid: &str) -> Option<String> {
-        self.kind.name_of(uid).map(|name| format!("the HelmRelease {name}"))
+        let name = self.kind.name_of(uid)?;
+        // Where its own records are elsewhere, these are restored copies.
+        let status = self.kind.subject(&name)?.status();
+        let is_elsewhere = status.get("storageNamespace").as_str().is_some_and(|its| its != self.storage_namespace);
+        (!is_elsewhere).then(|| format!("the HelmRelease {name}"))
     }
 }

@@ -42,6 +42,10 @@ impl Secrets {
         self.values.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
     pub fn extend(&mut self, other: &Secrets) {
         other.values.iter().for_each(|value| self.insert(value));
     }

@@ -41,7 +41,13 @@ impl Renderer<'_> {
         let values = spec.take_values(&referenced, &schema, watch).map_err(PreviewError::Input)?;
         notices.extend(spec.notices);
         let overrides = spec.overrides.map_err(PreviewError::Input)?;
-        let draft = Draft::render(&watch.chart, &release, &values, self.capabilities, self.surroundings)?;
+        let draft = Draft::render(
+            (&watch.chart, &watch.rules),
+            &ObjectId::of(resource),
+            &values,
+            self.capabilities,
+            self.surroundings,
+        )?;
 
         let namespaces = draft.namespaces();
         notices.extend(self.unknown_labels(&namespaces));

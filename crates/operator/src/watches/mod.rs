@@ -77,7 +77,8 @@ pub struct Selection {
     pub selector: Selector,
 }
 
-/// Where a resource's children, lookups and references may lie.
+/// Where a resource's children, lookups and references may lie. A chart's watch that does not say has `Cluster`, but
+/// for what the resource's values steer there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reach {
     #[default]

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use opwright_chart::Tape;
 use opwright_cluster::{ApplyOptions, Detail};
 use opwright_manifest::{ObjectId, PodPaths, managed, objects_of, text};
 use serde_json::Value as Json;
 
 use super::mask::mask;
 use crate::child::Child;
-use crate::keys::keep_generated;
-use crate::lookups::Sight;
+use crate::draft::Draft;
+use crate::keys::KeptKeys;
 use crate::plan::{Plan, Planned};
-use crate::record::Record;
-use crate::revision::{Revision, Status};
-use crate::state::Stage;
+use crate::revision::Revision;
+use crate::state::{Entry, Stage, State};
 use crate::{Error, Front, Pass, Values, Write};
 
 /// No text in it holds a secret.
@@ -73,12 +71,17 @@ impl<F: Front> Pass<'_, F> {
                 Err(error) => comparison.refusals.push(error.to_string()),
             }
         }
-        let recorded = latest.iter().flat_map(|latest| latest.state.inventory.iter().chain(&latest.state.stale));
-        for entry in recorded.filter(|entry| !entry.keep && plan.objects.iter().all(|kept| kept.entry.id != entry.id)) {
+        let Some(Revision { state, .. }) = &latest else { return Ok(comparison) };
+        let is_dropped = |entry: &&Entry| plan.all().all(|kept| kept.entry.id != entry.id);
+        for entry in state.entries().filter(is_dropped).filter(|it| !it.keep && !state.guarded.contains(&it.id)) {
             let live = self.read_whole(&entry.id, "").await?;
             let child = Child::of(&live);
-            if !live.is_null() && self.is_ours(entry, &child) && !child.is_kept {
-                comparison.add(&entry.id, live, Json::Null, pod_paths);
+            if live.is_null() || !self.is_ours(entry, &child) || child.is_kept {
+                continue;
+            }
+            match self.consent_for(entry, state.is_automatic).spares(entry, &child) {
+                true => comparison.notices.extend(self.retained(entry).retention_notice()),
+                false => comparison.add(&entry.id, live, Json::Null, pod_paths),
             }
         }
         Ok(comparison)
@@ -91,48 +94,51 @@ impl<F: Front> Pass<'_, F> {
         values: &Values,
         comparison: &mut Comparison,
     ) -> Result<Plan, Error> {
-        let (mut standing, mut replay) = (None, Tape::default());
+        let mut standing = None;
         if let Some(latest) = latest.as_deref_mut().filter(|latest| latest.state.stage <= Stage::Done) {
-            let inputs = latest.state.inputs;
-            let stands =
-                inputs == self.inputs(values) || (inputs.is_unknown() && self.matches_record(latest, values).await?);
-            let is_unfinished = latest.status() != Status::Deployed;
+            let stands = self.stands(latest, self.inputs(values))
+                || (latest.state.inputs.is_unknown() && self.matches_record(latest, values).await?);
             let body = self.body(latest).await?;
             self.secrets.extend(&body.secrets());
             standing = stands.then(|| self.read_plan(body)).transpose()?;
-            replay = if is_unfinished { body.private.tape.clone() } else { self.lasting_draws(latest).await? };
         }
         let mut plan = match standing {
             Some(plan) => plan,
-            None => self.plan_of_new_revision(latest.as_deref(), values, replay, comparison).await?,
+            None => self.plan_of_new_revision(latest, values, comparison).await?,
         };
         let shape = self.front.shape(&plan.namespaces()).await.map_err(Error::Input)?;
         self.finish_plan(&mut plan, &shape)?;
         Ok(plan)
     }
 
+    /// Gives `latest` the state that the new revision would start from.
     async fn plan_of_new_revision(
         &mut self,
-        latest: Option<&Revision>,
+        mut latest: Option<&mut Revision>,
         values: &Values,
-        replay: Tape,
         comparison: &mut Comparison,
     ) -> Result<Plan, Error> {
-        let (number, is_install) = self.next_revision(latest);
-        let rendered = self.render(values, number, is_install, replay, Sight::Live).await?.rendered;
+        let Draft { mut state, body, crds, .. } = self.draft(latest.as_deref_mut(), values).await?;
+        self.secrets.extend(&body.secrets());
         let catalog = self.releases.discovery.catalog();
-        for crd in rendered.crds.iter().flat_map(|file| objects_of(&file.text).unwrap_or_default()) {
+        for crd in crds.iter().flat_map(|file| objects_of(&file.text).unwrap_or_default()) {
             let (id, spec) = (ObjectId::of(&crd), &crd["spec"]);
             if id.is_crd() && catalog.preferred(text(&spec["group"]), text(&spec["names"]["kind"])).is_none() {
                 comparison.differences.push(Difference { id, before: Json::Null, after: crd, restarts: false });
             }
         }
-        let plan = Plan::read(&Record::unsaved(&self.target.release, number, rendered), &catalog)?;
-        plan.all().for_each(|planned| self.secrets.add_object(&planned.json));
-        let action = if is_install { "-install" } else { "-upgrade" };
+        let plan = self.read_plan(&body)?;
+        // Their CRDs may be among those, and then they are not outside the namespace.
+        let is_listed = |id: &ObjectId| self.resource_of(id).is_some() || id.namespace != self.target.release.namespace;
+        state.steered.iter_mut().for_each(|steered| steered.retain(is_listed));
+        self.compare_with_latest(latest.as_deref_mut(), &mut state, &plan).await?;
+        let action = if state.is_install { "-install" } else { "-upgrade" };
         let due = plan.hooks.iter().filter(|hook| hook.events.iter().any(|event| event.ends_with(action)));
         comparison.hooks = due.map(|hook| hook.object.entry.id.clone()).collect();
-        comparison.revision = Some(number);
+        comparison.revision = Some(body.record.version);
+        if let Some(latest) = latest {
+            latest.state = state;
+        }
         Ok(plan)
     }
 
@@ -146,18 +152,21 @@ impl<F: Front> Pass<'_, F> {
         let id = &planned.entry.id;
         let live = self.read_whole(id, text(&planned.json["apiVersion"])).await?;
         let recorded = latest.and_then(|latest| latest.state.inventory.iter().find(|entry| entry.id == *id));
-        let has_run =
-            recorded.is_some_and(|entry| entry.fixed_spec.is_some() && entry.fixed_spec == planned.fixed_spec);
-        if live.is_null() && has_run && planned.entry.expires {
+        let has_run = recorded.is_some_and(|entry| entry.has_run_as(planned));
+        if live.is_null() && recorded.is_some_and(|entry| self.stays_ended(entry, planned)) {
             return Ok((Json::Null, Json::Null));
         }
         let child = (!live.is_null()).then(|| Child::of(&live));
-        let tenure = self.tenure(planned, recorded.unwrap_or(&planned.entry), child.as_ref())?;
-        let Some(tenure) = tenure.filter(|_| live.is_null() || planned.entry.write != Write::Once) else {
+        let Some(tenure) = self.tenure(planned, recorded.unwrap_or(&planned.entry), child.as_ref())? else {
             return Ok((Json::Null, Json::Null));
         };
+        let first = State::default();
+        let kept = KeptKeys::of(planned, latest.map_or(&first, |latest| &latest.state), tenure);
+        if kept.is_untouched && !live.is_null() {
+            return Ok((Json::Null, Json::Null));
+        }
         let mut object = self.marked(planned, tenure, child.as_ref());
-        keep_generated(&planned.handling.generate_once, &mut object, &live);
+        kept.copy(&mut object, &live);
         if let Some(child) = child {
             if let Some(latest) = latest {
                 self.spare_replicas(latest, &mut object, &child).await;
@@ -199,15 +208,6 @@ impl<F: Front> Pass<'_, F> {
             }
             Err(error) => Err(Error::of("apply", id)(error)),
         }
-    }
-
-    /// In the given version if the cluster serves it. Null if there is no such object.
-    pub(crate) async fn read_whole(&mut self, id: &ObjectId, api_version: &str) -> Result<Json, Error> {
-        let exact = self.releases.discovery.catalog().find(api_version, &id.kind).cloned();
-        let Some(resource) = exact.or_else(|| self.resource_of(id)) else { return Ok(Json::Null) };
-        let live = self.client().get(&resource, &id.into(), Detail::Full).await.map_err(Error::of("read", id))?;
-        live.iter().for_each(|object| self.secrets.add_object(object));
-        Ok(live.unwrap_or_default())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Request, Tape};
+use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Rendered, Request, Tape};
 use opwright_cluster::{Catalog, Name, Resource};
 use opwright_manifest::{ObjectId, Shape, built_in_kinds, look_up_among, objects_of, text};
 use serde_json::Value as Json;
@@ -10,7 +10,9 @@ use serde_json::Value as Json;
 use super::{Part, parts_of};
 use crate::history::check_name;
 use crate::plan::Plan;
+use crate::reach::{Asked, Bounds, Footprint};
 use crate::record::Record;
+use crate::renderer::hooks_of;
 use crate::{Error, Rules, Values};
 
 /// Rendered, and not yet shaped: which policies apply depends on its namespaces.
@@ -28,11 +30,20 @@ pub struct Sketch {
     pub notices: Vec<String>,
 }
 
-struct Among<'a>(&'a [Json]);
+struct Among<'a> {
+    known: &'a [Json],
+    is_in_tpl: bool,
+    asked: BTreeSet<Asked>,
+}
 
 impl Lookup for Among<'_> {
     fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Json>, String> {
-        look_up_among(self.0, api_version, kind, namespace, name)
+        self.asked.insert(Asked::new(api_version, kind, namespace, name, self.is_in_tpl));
+        look_up_among(self.known, api_version, kind, namespace, name)
+    }
+
+    fn set_in_tpl(&mut self, is_in_tpl: bool) {
+        self.is_in_tpl = is_in_tpl;
     }
 }
 
@@ -40,12 +51,13 @@ impl Draft {
     /// Lookups find what is `known`. A custom kind is taken to have a namespace, unless a CRD there or in the chart
     /// says no.
     pub fn render(
-        chart: &Chart,
-        release: &Name,
+        (chart, rules): (&Chart, &Rules),
+        resource: &ObjectId,
         values: &Values,
         capabilities: &Capabilities,
         known: &[Json],
     ) -> Result<Self, Error> {
+        let release = &Name::from(resource);
         check_name(release)?;
         let Name { namespace, name } = release.clone();
         let request = Request {
@@ -54,15 +66,34 @@ impl Draft {
             capabilities,
             helm_version: HelmVersion::V3,
         };
-        let rendered = chart
-            .render(&request, &mut Among(known), &mut Tape::default())
-            .map_err(|error| Error::Render(error.to_string()))?;
+        let among = || Among { known, is_in_tpl: false, asked: BTreeSet::new() };
+        let (mut lookups, mut tape) = (among(), Tape::default());
+        let rendered =
+            chart.render(&request, &mut lookups, &mut tape).map_err(|error| Error::Render(error.to_string()))?;
         let mut crds = Vec::new();
         for file in &rendered.crds {
             crds.extend(objects_of(&file.text).map_err(|error| Error::Render(format!("{}: {error}", file.path)))?);
         }
         let templated = objects_of(&rendered.manifest).unwrap_or_default();
-        let catalog = cluster_scoped_kinds(known.iter().chain(&crds).chain(&templated));
+        let catalog = known_kinds(known.iter().chain(&crds).chain(&templated));
+        let is_namespaced = catalog.preferred(&resource.group, &resource.kind).is_none_or(|kind| kind.namespaced);
+        if rules.confines_values && is_namespaced {
+            let footprint = |rendered: &Rendered, lookups: Among| {
+                Footprint::new(
+                    Plan::leniently(&rendered.manifest, &hooks_of(rendered), release, 1, &catalog),
+                    lookups.asked,
+                )
+            };
+            let bounds = Bounds { chart, rules, home: &release.namespace, catalog: &catalog };
+            let steered = bounds.steered_objects(&values.map, footprint(&rendered, lookups), &mut |values| {
+                let mut lookups = among();
+                let trace = chart.probe(&Request { values, ..request.clone() }, &mut lookups, &tape);
+                footprint(&trace.rendered, lookups)
+            })?;
+            if let Some(outside) = steered.into_iter().find(|id| id.namespace != release.namespace) {
+                return Err(Error::Steered(Box::new(outside)));
+            }
+        }
         let plan = Plan::read(&Record::unsaved(release, 1, rendered), &catalog)?;
         Ok(Self { plan, crds, namespace: release.namespace.clone() })
     }
@@ -79,12 +110,14 @@ impl Draft {
     }
 }
 
-fn cluster_scoped_kinds<'a>(objects: impl Iterator<Item = &'a Json>) -> Catalog {
-    let built_in = built_in_kinds().filter(|known| !known.namespaced).map(|known| (known.group, known.kind));
-    let definitions = objects.filter(|object| ObjectId::of(object).is_crd() && object["spec"]["scope"] == "Cluster");
-    let defined = definitions.map(|crd| (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"])));
-    defined
-        .chain(built_in)
-        .map(|(group, kind)| Resource { group: group.to_owned(), ..Resource::built_in("v1", kind, false) })
-        .collect()
+fn known_kinds<'a>(objects: impl Iterator<Item = &'a Json>) -> Catalog {
+    let built_in = built_in_kinds().map(|known| (known.group, known.kind, known.namespaced));
+    let definitions = objects.filter(|object| ObjectId::of(object).is_crd()).map(|crd| &crd["spec"]);
+    let defined =
+        definitions.map(|spec| (text(&spec["group"]), text(&spec["names"]["kind"]), spec["scope"] != "Cluster"));
+    let resource = |(group, kind, namespaced): (&str, &str, bool)| Resource {
+        group: group.to_owned(),
+        ..Resource::built_in("v1", kind, namespaced)
+    };
+    defined.chain(built_in).map(resource).collect()
 }

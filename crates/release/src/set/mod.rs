@@ -14,9 +14,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::child::Claim;
+use crate::jobs::End;
 use crate::observe::detail_for;
 use crate::owner::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::plan::{Plan, Planned, runs_to_completion};
+use crate::remove::Data;
 use crate::revision::{Revision, Stored};
 use crate::state::{Entry, Stage, State};
 use crate::{Error, Front, Memo, Options, Owner, Pass, Releases, Removal, Report, Target, Write};
@@ -88,11 +90,7 @@ impl Member {
 
     /// `wanted`, with what is known of the object so far.
     pub fn aimed_at(&self, wanted: &Self) -> Self {
-        if self.says_as(wanted) {
-            self.clone()
-        } else {
-            Self(Entry { fixed_spec: self.0.fixed_spec, ..wanted.0.clone() })
-        }
+        Self(Entry { id: wanted.0.id.clone(), ..self.0.aimed_at(wanted.0.clone()) })
     }
 }
 
@@ -114,14 +112,11 @@ impl ObjectSet {
             chart: chart.clone(),
             rules: Arc::default(),
             options: Options {
-                is_paused: false,
                 repairs_at_once: true,
                 period: if period.is_zero() { Duration::MAX } else { period },
-                hook_timeout: Duration::ZERO,
                 may_recreate,
-                replaces: false,
-                waits_for_deletion: false,
                 skips_delete_hooks: true,
+                ..Options::default()
             },
             supervision: None,
         };
@@ -148,7 +143,7 @@ impl ObjectSet {
         if let Some(annotations) = metadata.get_mut("annotations").and_then(Json::as_object_mut) {
             annotations.retain(|key, _| key != RELEASE_NAME && key != RELEASE_NAMESPACE);
         }
-        self.target.owner.mark(&mut planned.json, &planned.entry.id);
+        self.target.owner.label(&mut planned.json, &planned.entry.id);
         planned.fixed_spec = planned.fixed_spec.and(Some(own_spec));
         planned.entry.write = if is_create_only { Write::Once } else { Write::Fields };
         planned.entry.body = Fingerprint::of(&(&planned.json, is_create_only));
@@ -184,9 +179,10 @@ impl SetPass<'_> {
         wanted: impl FnOnce() -> Result<Wanted, String>,
     ) -> Result<(), Error> {
         let live = self.pass.observe(&entry.id).await?;
-        if entry.expires && live.as_ref().is_some_and(|live| matches!(live.health, Health::Failed(_))) {
-            // When it deletes itself, that must not pass for success.
-            (entry.expires, entry.fixed_spec) = (false, None);
+        self.pass.note_end(entry, true).await?;
+        // A platform cannot go on past a Job that has failed, and deleting it is the one way to ask for another run.
+        if live.is_none() && !entry.expires && matches!(entry.end, Some(End::Failed(_))) {
+            entry.end = None;
         }
         if entry.write == Write::Once && live.is_none() && self.is_there_already(entry).await? {
             return Ok(());
@@ -231,13 +227,19 @@ impl SetPass<'_> {
         Ok(())
     }
 
-    /// The object as last seen.
+    /// The object as last seen. A Job that has ended and gone still counts.
     pub async fn see(&mut self, member: &Member) -> Result<Option<Sighting>, Error> {
-        Ok(self.pass.observe(member.id()).await?.map(|live| Sighting {
-            health: live.health.clone(),
-            is_running_job: live.is_running_job,
-            has_changed: live.has_changed,
-        }))
+        Ok(match self.pass.observe(member.id()).await? {
+            Some(live) => Some(Sighting {
+                health: live.health.clone(),
+                is_running_job: live.is_running_job,
+                has_changed: live.has_changed,
+            }),
+            None if member.0.end.is_some() => {
+                Some(Sighting { health: member.0.health_when_absent(), is_running_job: false, has_changed: false })
+            }
+            None => None,
+        })
     }
 
     /// Whether the object exists and bears the set's marks.
@@ -251,10 +253,10 @@ impl SetPass<'_> {
         Ok(self.pass.read(member.id()).await?.is_some_and(|live| live.is_deleting))
     }
 
-    /// Deletes the object if it bears the set's marks or, where `even_unmarked`, nobody's.
+    /// Deletes the object if it bears the set's marks or, where `even_unmarked`, nobody's. The caller decides about data.
     pub async fn remove(&mut self, member: &Member, even_unmarked: bool) -> Result<Removal, Error> {
         self.pass.memo.troubles.remove(member.id());
-        self.pass.remove(&Entry { inherited: even_unmarked, ..member.0.clone() }).await
+        self.pass.remove(&Entry { inherited: even_unmarked, ..member.0.clone() }, Data::Delete).await
     }
 
     /// Whether what is not watched should be looked at in this pass.

@@ -6,7 +6,6 @@ mod rollout;
 mod standing;
 mod terms;
 
-use opwright_chart::Tape;
 use opwright_manifest::Fingerprint;
 
 pub(crate) use drift::{Examined, Verdict};
@@ -16,9 +15,8 @@ pub use terms::{CrdPolicy, Drift, Manner, Supervision, Supervisor};
 use crate::backoff::Backoff;
 use crate::hooks::now;
 use crate::memo::Refusal;
-use crate::revise::Cause;
 use crate::revision::{Revision, Status};
-use crate::state::{FORMAT, Stage, State};
+use crate::state::{Stage, State};
 use crate::{Error, Front, Pass, Report, Step, Tests, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +39,13 @@ impl<F: Front> Pass<'_, F> {
 
     async fn carry_out(&mut self, order: Order, values: &Values) -> Result<(), Error> {
         let mut latest = self.latest_in_sync(values).await?.map(|(latest, _)| latest);
+        if let Some(latest) = &mut latest {
+            Box::pin(self.migrate(latest)).await?;
+        }
         let is_busy = match &latest {
-            Some(latest) if latest.status().is_pending() => self.is_hook_at_work(&latest.state).await?,
+            Some(latest) if latest.status().is_pending() && order == Order::Revise => {
+                self.is_hook_at_work(&latest.state).await?
+            }
             _ => false,
         };
         let new = match (order, &mut latest) {
@@ -51,7 +54,7 @@ impl<F: Front> Pass<'_, F> {
             _ => None,
         };
         let predecessor = new.and_then(|new| latest.replace(new));
-        let Some(revision) = &mut latest else { return Ok(()) };
+        let Some(revision) = latest.as_mut().filter(|latest| !latest.is_restored) else { return Ok(()) };
         self.adopt_manner(Some(revision.state.action()));
         self.may_take &= revision.state.stage < Stage::Done;
         let mut outcome = Ok(());
@@ -79,25 +82,21 @@ impl<F: Front> Pass<'_, F> {
 
     async fn revise_unless_refused(
         &mut self,
-        mut latest: Option<&mut Revision>,
+        latest: Option<&mut Revision>,
         values: &Values,
     ) -> Result<Revision, Error> {
-        let (inputs, (_, is_install)) = (self.inputs(values), self.next_revision(latest.as_deref()));
+        let (inputs, is_install) = (self.inputs(values), self.next_revision(latest.as_deref()).is_install);
         self.adopt_manner(Some(if is_install { Action::Install } else { Action::Upgrade }));
         self.step = if is_install { Step::Install } else { Step::Upgrade };
-        let attempt = Fingerprint::of(&(inputs, self.front.overrides(), latest.as_ref().map(|l| &l.stored.uid)));
+        let record = latest.as_ref().map(|latest| &latest.stored.uid);
+        let attempt = Fingerprint::of(&(inputs, self.front.overrides(), record, self.target.options.rotation));
         let earlier = match self.memo.refusal.take().filter(|refusal| refusal.inputs == attempt) {
             Some(refusal) if refusal.backoff.is_some_and(|backoff| !backoff.is_due()) => {
                 return Err(self.refuse(*refusal));
             }
             refusal => refusal.and_then(|refusal| refusal.backoff),
         };
-        // Passwords that an unfinished revision drew may be in use already.
-        let replay = match latest.as_deref_mut().filter(|latest| latest.status() != Status::Deployed) {
-            Some(unfinished) => self.body(unfinished).await?.private.tape.clone(),
-            None => Tape::default(),
-        };
-        match self.revise(latest, values, Cause { inputs, replay, echoes: 0 }).await {
+        match self.revise(latest, values, 0).await {
             Err(error) if !matches!(error, Error::Waiting(_)) => {
                 let (message, backoff) = (self.describe(&error), Some(Backoff::after(earlier)));
                 Err(self.refuse(Refusal { inputs: attempt, step: self.step, message, backoff }))
@@ -110,15 +109,24 @@ impl<F: Front> Pass<'_, F> {
     async fn roll_back(&mut self, latest: &mut Revision, number: u32) -> Result<Revision, Error> {
         self.adopt_manner(Some(Action::Rollback));
         let earlier = self.history.iter().find(|stored| stored.number == number);
-        let inputs = earlier.map(|stored| self.open(stored)).transpose()?.flatten().map(|earlier| earlier.state.inputs);
+        let earlier = earlier.map(|stored| self.open(stored)).transpose()?.flatten().map(|earlier| earlier.state);
         let mut body = self.read_body(number).await?;
+        if body.record.namespace != self.target.release.namespace {
+            return Err(Error::Input(format!(
+                "revision {number} was made for the namespace {}",
+                body.record.namespace
+            )));
+        }
         self.secrets.extend(&body.secrets());
         body.record.version = latest.number().saturating_add(1);
         body.record.info.insert("last_deployed".into(), jiff::Timestamp::now().to_string().into());
         body.record.info.insert("description".into(), format!("Rollback to {number}").into());
-        let state =
-            State { format: FORMAT, inputs: inputs.unwrap_or_default(), rollback_to: Some(number), ..State::default() };
-        self.record(Some(latest), state, body, Status::PendingRollback).await
+        let carried = self.carry_over(Some(latest)).await?;
+        let rotation = earlier.as_ref().map_or(carried.rotation, |earlier| earlier.rotation);
+        let State { inputs, guarded, .. } = earlier.unwrap_or_default();
+        let mut state = State { inputs, guarded, rotation, rollback_to: Some(number), is_automatic: true, ..carried };
+        let plan = self.plan_revision(Some(latest), &mut state, &body).await?;
+        self.record(state, body, plan, Status::PendingRollback).await
     }
 
     async fn test(&mut self, revision: &mut Revision) -> Result<(), Error> {
@@ -126,7 +134,7 @@ impl<F: Front> Pass<'_, F> {
         self.manner = self.manner.zip(timeout).map(|(manner, timeout)| Manner { timeout, ..manner });
         if revision.state.tests.replace(Tests::Running).is_none() {
             let plan = self.current_plan(revision).await?;
-            self.note_hooks(&mut revision.state, &plan);
+            revision.state.note_hooks(&plan);
             revision.state.enter(Stage::Done);
         }
         let outcome = match Box::pin(self.run_event(revision)).await {

@@ -6,6 +6,7 @@ use opwright_cluster::Detail;
 use opwright_manifest::{Health, ObjectId};
 
 use crate::hooks::{now, since};
+use crate::remove::{Data, Removal};
 use crate::revision::{Revision, Status};
 use crate::state::{Entry, State};
 use crate::{Error, Front, Pass};
@@ -33,9 +34,7 @@ impl<F: Front> Pass<'_, F> {
 
     async fn health_of(&mut self, entry: &Entry, waits_for_jobs: bool) -> Result<Health, Error> {
         let id = &entry.id;
-        let Some(live) = self.observe(id).await? else {
-            return Ok(if entry.expires { Health::Ready } else { Health::Progressing("does not exist".into()) });
-        };
+        let Some(live) = self.observe(id).await? else { return Ok(entry.health_when_absent()) };
         let supervisor = self.target.supervision.as_ref().map(|terms| terms.supervisor.clone());
         let Some((supervisor, resource)) = supervisor.filter(|it| it.judges(id)).zip(self.resource_of(id)) else {
             let is_awaited = waits_for_jobs && live.is_running_job && live.health == Health::Ready;
@@ -78,13 +77,20 @@ impl<F: Front> Pass<'_, F> {
         revision: &mut Revision,
         outcome: Result<(), Error>,
     ) -> Result<(), Error> {
-        let error = match self.bound_wait(&mut revision.state, outcome) {
+        let mut outcome = self.bound_wait(&mut revision.state, outcome);
+        // A failure is acted on, so it must not rest on a watch that may have fallen silent.
+        if outcome.as_ref().is_err_and(Error::is_final) && !self.distrusts_watches {
+            self.distrusts_watches = true;
+            let repeated = self.advance(revision).await;
+            outcome = self.bound_wait(&mut revision.state, repeated);
+        }
+        let error = match outcome {
             Err(error) if error.is_final() => error,
             other => return other,
         };
         if self.manner.is_some_and(|manner| manner.cleans_up) {
-            for entry in revision.state.inventory.iter().rev().filter(|entry| entry.is_new) {
-                self.remove(entry).await?;
+            for entry in revision.state.inventory.iter_mut().rev().filter(|entry| entry.is_new) {
+                entry.is_new = self.remove(entry, Data::KeepIfBound).await? != Removal::InUse;
             }
             revision.state.inventory.retain(|entry| !entry.is_new);
         }

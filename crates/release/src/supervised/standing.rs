@@ -84,8 +84,9 @@ impl<F: Front> Pass<'_, F> {
         let inputs = self.inputs(values);
         if latest.state.inputs.is_unknown() && !latest.status().is_pending() {
             let is_foreign = latest.stored.state.is_none();
+            let is_candidate = is_foreign && !latest.is_restored;
             let body = self.body(&mut latest).await?;
-            let (is_same, tests) = (is_foreign && self.was_made_from(body, values), tests_of(body));
+            let (is_same, tests) = (is_candidate && self.was_made_from(body, values), tests_of(body));
             if is_foreign {
                 latest.state.tests = tests;
             }
@@ -96,7 +97,7 @@ impl<F: Front> Pass<'_, F> {
         let has_new_overrides = latest.status() == Status::Failed
             && latest.stored.state.is_some()
             && latest.state.overrides != self.front.overrides();
-        let is_in_sync = latest.state.inputs == inputs && !has_new_overrides;
+        let is_in_sync = latest.state.inputs == inputs && !has_new_overrides && !self.is_redraw_due(&latest);
         Ok(Some((latest, is_in_sync)))
     }
 

@@ -1,0 +1,171 @@
+//! Deleting a resource takes what was asked for, and no more.
+
+use serde_json::{Value as Json, json};
+
+use super::{Front, NAMESPACE, Site, as_hook, for_both};
+use crate::harness::{Case, Object};
+use crate::templates::{CLAIM, PASSWORD, SETTINGS, held_hook, instant_hook};
+
+for_both!(
+    what_hooks_made_outlasts_the_uninstall,
+    an_orphaning_deletion_leaves_everything,
+    an_orphaning_deletion_is_honoured_although_the_operator_was_down,
+    a_foreground_deletion_waits_for_the_pre_delete_hook,
+    what_was_handed_to_another_release_stays,
+);
+
+/// Returns once the garbage collector has got past whatever was deleted before.
+fn wait_for_the_collector(case: &Case) {
+    let owner = case.object("ConfigMap", "collected-owner").create(json!({}));
+    let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": owner.name, "uid": owner.uid()});
+    let dependent = case.object("ConfigMap", "collected").create(json!({"metadata": {"ownerReferences": [reference]}}));
+    owner.delete();
+    dependent.wait_gone();
+}
+
+#[track_caller]
+fn assert_stay(case: &Case, objects: &[Object]) {
+    wait_for_the_collector(case);
+    for object in objects {
+        let metadata = object.at("/metadata");
+        assert_eq!([&metadata["deletionTimestamp"], &metadata["ownerReferences"]], [&Json::Null; 2], "{}", object.name);
+    }
+}
+
+fn delete(site: &Site, cascade: &str) {
+    let kind = if site.web.is_some() { "helmrelease".into() } else { format!("apps.{}", site.case.group) };
+    site.case.kubectl(&["delete", &kind, "web", "--wait=false", &format!("--cascade={cascade}")]);
+}
+
+fn what_hooks_made_outlasts_the_uninstall(front: Front) {
+    let hooks = [CLAIM, PASSWORD, NAMESPACE].map(|template| as_hook(template, "helm.sh/hook: pre-install"));
+    let site = Site::new(front, &[SETTINGS, &hooks.join("\n---\n")]);
+    let case = &site.case;
+    let _operator = site.start();
+    let app = site.install(json!({}));
+    let namespace = case.object("Namespace", &format!("{}-work", case.namespace));
+    let made = [case.object("PersistentVolumeClaim", "web-data"), namespace, case.object("Secret", "web-password")];
+    let (uid, password) = (made[0].uid(), made[2].secret("password"));
+
+    app.uninstall();
+
+    assert!(!case.object("ConfigMap", "web-settings").exists());
+    assert_stay(case, &made);
+    site.install(json!({}));
+    assert_eq!((made[0].uid(), made[2].secret("password")), (uid, password), "nor does the next install wipe them");
+}
+
+fn children(site: &Site) -> [Object; 3] {
+    let case = &site.case;
+    [
+        case.object("PersistentVolumeClaim", "web-data"),
+        case.object("ConfigMap", "web-settings"),
+        site.resource().record(1),
+    ]
+}
+
+fn an_orphaning_deletion_leaves_everything(front: Front) {
+    let site = Site::new(front, &[SETTINGS, CLAIM, PASSWORD]);
+    let _operator = site.start();
+    let app = site.install(json!({}));
+    let password = site.case.object("Secret", "web-password").secret("password");
+
+    delete(&site, "orphan");
+
+    app.wait_gone();
+    assert_stay(&site.case, &children(&site));
+    let app = site.install(json!({}));
+    assert_eq!(app.history(), ["1 deployed"], "a new resource takes the release up");
+    assert_eq!(site.case.object("Secret", "web-password").secret("password"), password);
+    app.uninstall();
+    children(&site).iter().for_each(Object::wait_gone);
+}
+
+fn an_orphaning_deletion_is_honoured_although_the_operator_was_down(front: Front) {
+    for hook in [String::new(), instant_hook("backup", "pre-delete", "")] {
+        let site = Site::new(front, &[SETTINGS, CLAIM, &hook]);
+        let operator = site.start();
+        let app = site.install(json!({}));
+        drop(operator);
+        delete(&site, "orphan");
+        app.wait("to be left by the collector", |app| !app["metadata"]["finalizers"].to_string().contains("orphan"));
+
+        let _operator = site.start();
+
+        app.wait_gone();
+        assert_stay(&site.case, &children(&site));
+        assert!(!site.case.object("ConfigMap", "web-backup").exists());
+        assert_eq!(site.case.list("Secret", "owner!=helm"), Vec::<Json>::new());
+    }
+}
+
+fn a_foreground_deletion_waits_for_the_pre_delete_hook(front: Front) {
+    let site = Site::new(front, &[SETTINGS, CLAIM, &held_hook("backup", "pre-delete", "")]);
+    let operator = site.start();
+    let app = site.install(json!({}));
+    let backup = site.case.object("Pod", "web-backup");
+    drop(operator);
+
+    delete(&site, "foreground");
+    app.wait("to be left by the collector", |app| !app["metadata"]["finalizers"].to_string().contains("foreground"));
+    let _operator = site.start();
+
+    backup.enter_phase("Running");
+    assert_stay(&site.case, &[&children(&site)[..], std::slice::from_ref(&backup)].concat());
+    backup.patch_subresource("status", json!({"status": {"phase": "Succeeded"}}));
+    app.wait_gone();
+    children(&site).iter().for_each(Object::wait_gone);
+}
+
+fn what_was_handed_to_another_release_stays(front: Front) {
+    let site = Site::new(front, &[SETTINGS, CLAIM]);
+    let operator = site.start();
+    let app = site.install(json!({}));
+    let handed = &children(&site)[..2];
+    drop(operator);
+    for object in handed {
+        object.patch(json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "other"}}}));
+    }
+
+    app.delete();
+    let _operator = site.start();
+
+    app.wait_gone();
+    assert_stay(&site.case, handed);
+}
+
+#[test]
+fn a_namespace_stays_for_a_claim_that_is_kept_in_it() {
+    let claim = as_hook(CLAIM, "helm.sh/resource-policy: keep")
+        .replace("name: ", "namespace: {{ .Release.Namespace }}-work, name: ");
+    let site = Site::new(Front::Watch, &[NAMESPACE, &claim]);
+    let _operator = site.start();
+
+    site.install(json!({})).uninstall();
+
+    assert_stay(&site.case, &[site.case.object("Namespace", &format!("{}-work", site.case.namespace))]);
+}
+
+#[test]
+fn a_remediation_or_a_new_name_uninstalls_no_data() {
+    let site = Site::new(Front::HelmRelease, &[SETTINGS, CLAIM, PASSWORD, &held_hook("check", "post-install", "")]);
+    let (case, app) = (&site.case, site.resource());
+    let _operator = site.start();
+    let mut spec = site.spec(json!({}));
+    spec["install"] = json!({"remediation": {"retries": 1}});
+    app.create(json!({"spec": spec}));
+    let (check, claim) = (case.object("Pod", "web-check"), case.object("PersistentVolumeClaim", "web-data"));
+    let first_run = check.wait_exists()["metadata"]["uid"].clone();
+    let (uid, password) = (claim.uid(), case.object("Secret", "web-password").secret("password"));
+
+    check.enter_phase("Failed");
+    check.wait_replaced(&first_run);
+    check.enter_phase("Succeeded");
+
+    app.wait_ready();
+    assert_eq!((claim.uid(), case.object("Secret", "web-password").secret("password")), (uid.clone(), password));
+    app.set(json!({"releaseName": "wep"}));
+    case.object("ConfigMap", "wep-settings").wait_exists();
+    assert!(!case.object("ConfigMap", "web-settings").exists());
+    assert_eq!((claim.uid(), claim.at("/metadata/deletionTimestamp")), (uid, Json::Null));
+}
