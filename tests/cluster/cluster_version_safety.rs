@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::harness::manifests::{deployment, job, marker, object};
+use crate::harness::manifests::{TOMBSTONE, deployment, job, marker, object};
 use crate::harness::{Object, Operator, Platform};
 
 const CLAIM: &str = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
@@ -68,4 +68,58 @@ fn an_inventory_that_cannot_be_read_changes_nothing_until_it_can() {
     platform.wait_completed("1.1.0");
     platform.case.object("ConfigMap", "settings").wait_gone();
     platform.wait("Notice", "True", &["/data is no longer shipped, but stays"]);
+}
+
+#[test]
+fn a_finished_job_that_is_deleted_is_not_run_again_even_without_the_inventory() {
+    let (platform, first) = installed();
+    let restore = platform.case.object("Job", "restore");
+    first.assert_stops_writing();
+
+    restore.delete();
+    first.assert_stops_writing();
+    assert!(!restore.exists());
+
+    drop(first);
+    let inventory = platform.case.object("Secret", INVENTORY);
+    inventory.delete();
+    let second = platform.operator("1.0.0").ticking().start();
+    inventory.wait_exists();
+    second.assert_stops_writing();
+    platform.wait_completed("1.0.0");
+    assert!(!restore.exists());
+
+    drop(second);
+    platform.write("1.1.0", &[("10_web_1", &job("restore", ""))]);
+    let _third = platform.operator("1.1.0").start();
+    platform.wait_completed("1.1.0");
+    assert_eq!(restore.at("/status/succeeded"), 1, "a release that changes the Job runs it");
+}
+
+#[test]
+fn a_stateful_set_that_would_take_its_claims_along_stays_until_a_tombstone_names_it() {
+    let platform = Platform::new(json!({}));
+    let spec = "spec: {serviceName: db, selector: {matchLabels: {app: db}}, \
+        persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, \
+        template: {metadata: {labels: {app: db}}, spec: {containers: [{name: main, image: example.com/db}]}}}";
+    let database = |annotations| object("apps/v1", "StatefulSet", "db", annotations, spec);
+    platform.write("1.0.0", &[("10_db_1", &(database("") + &object("v1", "Secret", "plain", "", "")))]);
+    platform.write("1.1.0", &[("10_db_1", &marker("new", ""))]);
+    platform.write("1.2.0", &[("10_db_1", &(database(TOMBSTONE) + &marker("new", "")))]);
+    let go_to = |version| {
+        let operator = platform.operator(version).start();
+        platform.wait_completed(version);
+        operator
+    };
+    let stateful_set = platform.case.object("StatefulSet", "db");
+    drop(go_to("1.0.0"));
+
+    let operator = go_to("1.1.0");
+    platform.case.object("Secret", "plain").wait_gone();
+    platform.wait("Notice", "True", &["/db is no longer shipped, but stays", "only a tombstone"]);
+    assert_eq!(stateful_set.at("/metadata/deletionTimestamp"), Json::Null);
+
+    drop(operator);
+    let _operator = go_to("1.2.0");
+    stateful_set.wait_gone();
 }

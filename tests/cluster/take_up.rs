@@ -93,8 +93,12 @@ fn a_charts_release_is_taken_up_without_a_revision() {
     assert_eq!(app.history(), ["1 deployed"]);
     installation.assert_undisturbed();
     let settings = installation.case.object("ConfigMap", "settings");
-    settings.delete();
+    settings.patch(json!({"data": {"greeting": "drifted"}}));
     settings.wait_for("/data/greeting", "hi");
+
+    app.upgrade(json!({"greeting": "bye"}));
+    assert_eq!(settings.at("/data/greeting"), "bye");
+    installation.assert_undisturbed();
 }
 
 #[test]
@@ -110,6 +114,10 @@ fn a_helm_release_is_taken_up_without_a_revision() {
     operator.assert_idle();
     release.wait_ready();
     assert_eq!(release.history(), ["1 deployed"]);
+    installation.assert_undisturbed();
+
+    release.upgrade(json!({"values": {"greeting": "bye"}}));
+    assert_eq!(case.object("ConfigMap", "settings").at("/data/greeting"), "bye");
     installation.assert_undisturbed();
 }
 
@@ -145,6 +153,10 @@ fn a_platform_is_taken_up_without_an_upgrade() {
     platform.wait("Failing", "False", &[]);
     assert_eq!(platform.version.at("/status/history"), history);
     installation.assert_undisturbed();
+    let job = installation.case.object("Job", "restore");
+    job.delete();
+    operator.assert_stops_writing();
+    assert!(!job.exists());
 }
 
 /// Its chart has changed since the recording, which makes one revision.

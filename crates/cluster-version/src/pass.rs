@@ -36,7 +36,7 @@ pub struct Memo {
     pub refused_since: HashMap<ObjectId, Instant>,
     /// Tombstones of this upgrade that have been acted on.
     pub buried: HashSet<ObjectId>,
-    /// Retired CRDs that had instances when last asked.
+    /// Retired objects that had instances or held data when last asked.
     pub in_use: HashSet<ObjectId>,
 }
 
@@ -81,11 +81,15 @@ impl Pass<'_> {
 
     async fn carry_out(&mut self, plan: &Plan) -> Result<(), Error> {
         self.platform.leave_address(self.subject, &self.store.namespace).await?;
+        let is_inventory_lost = self.record.payload.is_none() && self.record.history.mode() == Mode::Reconcile;
         self.record.payload = Some(self.store.keep(&plan.payload().archive).await?);
         self.record.filter.clone_from(&self.platform.settings.filter);
         self.record.capabilities.clone_from(&plan.terms.capabilities);
         self.record.demands_signatures = plan.configures_trust();
         self.record.aim_at(plan);
+        if is_inventory_lost {
+            self.assume_jobs_have_run(plan)?;
+        }
         // Intent first: after a crash, whatever was created can still be pruned.
         self.save().await?;
         if self.walk(plan).await? && self.record.history.mode() != Mode::Reconcile {
@@ -104,6 +108,18 @@ impl Pass<'_> {
         self.notices.extend(plan.notices.iter().cloned());
         self.notices.extend(self.record.shipped.iter().filter_map(|member| member.notice().map(str::to_owned)));
         self.store.sweep().await
+    }
+
+    /// The history says that this release was completed, so a Job of it that is missing has finished.
+    fn assume_jobs_have_run(&mut self, plan: &Plan) -> Result<(), Error> {
+        let members = self.record.shipped.iter_mut().zip(&plan.objects);
+        for (member, object) in members.filter(|(member, _)| member.id().is("batch", "Job")) {
+            // One that policy refuses is reported in its turn.
+            if let Ok(wanted) = plan.wanted(object) {
+                *member = self.platform.objects.member_applied_before(wanted)?;
+            }
+        }
+        Ok(())
     }
 
     async fn save(&mut self) -> Result<(), Error> {

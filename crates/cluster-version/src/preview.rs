@@ -16,7 +16,7 @@ use crate::payload::{Archive, Payload};
 use crate::plan::{Action, Places, Plan, Terms, shape_of};
 use crate::preconditions::{Cause, objections};
 use crate::record::{Chain, Record};
-use crate::retire::{HAS_INSTANCES, reason_to_stay, stays};
+use crate::retire::{reason_to_stay, stays, why_in_use};
 use crate::store::read_record;
 use crate::subject::Subject;
 use crate::{GROUP, KIND, NAME, VERSION_NAME};
@@ -87,7 +87,7 @@ pub async fn compare(comparer: &Comparer, archive: Archive, image: Option<&str>)
     {
         let reason = match reason_to_stay(member, spec).filter(|_| !is_tombstone) {
             None => (objects.rehearse_removal(member, is_tombstone, &mut comparison).await? == Removal::InUse)
-                .then_some(HAS_INSTANCES),
+                .then(|| why_in_use(member.id())),
             reason => reason,
         };
         comparison.notices.extend(reason.map(|reason| stays(member.id(), reason)));

@@ -14,6 +14,7 @@ use crate::subject::Spec;
 
 /// For a removal that failed, and for a deletion that no watch of ours may see end.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
+const HOLDS_DATA: &str = "it may hold data, so only a tombstone removes it";
 
 /// Why a dropped object is not pruned, if it is not.
 pub fn reason_to_stay(member: &Member, spec: &Spec) -> Option<&'static str> {
@@ -22,7 +23,7 @@ pub fn reason_to_stay(member: &Member, spec: &Spec) -> Option<&'static str> {
     } else if member.is_create_only() {
         Some("it is create-only")
     } else if holds_data(member.id()) && !member.id().is_crd() {
-        Some("it may hold data, so only a tombstone removes it")
+        Some(HOLDS_DATA)
     } else {
         None
     }
@@ -32,7 +33,10 @@ pub fn stays(id: &ObjectId, reason: &str) -> String {
     format!("{id} is no longer shipped, but stays: {reason}")
 }
 
-pub const HAS_INSTANCES: &str = "it has instances";
+/// Why the gate of deletion has spared an object.
+pub fn why_in_use(id: &ObjectId) -> &'static str {
+    if id.is_crd() { "it has instances" } else { HOLDS_DATA }
+}
 
 impl Pass<'_> {
     /// Acts on a tombstone, without waiting for the object to go.
@@ -82,9 +86,9 @@ impl Pass<'_> {
                 ("nothing is pruned while a file of the payload is skipped", fate)
             }
             _ if fate == Fate::Dropped => ("it is pruned when the next upgrade completes", fate),
-            _ if self.memo.in_use.contains(id) && !self.objects.is_poll_due() => (HAS_INSTANCES, fate),
+            _ if self.memo.in_use.contains(id) && !self.objects.is_poll_due() => (why_in_use(id), fate),
             _ => match self.remove(member, fate).await? {
-                Some(next) if next == fate => (HAS_INSTANCES, fate),
+                Some(next) if next == fate => (why_in_use(id), fate),
                 next => return Ok(next),
             },
         };

@@ -88,6 +88,12 @@ impl Member {
         (&self.0.id, self.0.body) == (&other.0.id, other.0.body)
     }
 
+    /// Nothing is drawn for a set, so its Secrets can be made again.
+    fn to_remove(&self, is_named: bool) -> (Entry, Data) {
+        let entry = Entry { inherited: is_named, is_plain: true, ..self.0.clone() };
+        (entry, if is_named { Data::Delete } else { Data::Keep })
+    }
+
     /// `wanted`, with what is known of the object so far.
     pub fn aimed_at(&self, wanted: &Self) -> Self {
         Self(Entry { id: wanted.0.id.clone(), ..self.0.aimed_at(wanted.0.clone()) })
@@ -125,6 +131,11 @@ impl ObjectSet {
 
     pub fn member(&self, wanted: Wanted) -> Result<Member, Error> {
         self.plan(wanted).map(|planned| Member(planned.entry))
+    }
+
+    /// For an object that was applied before its entry was lost. If it is a Job and has gone, it is not run again.
+    pub fn member_applied_before(&self, wanted: Wanted) -> Result<Member, Error> {
+        self.plan(wanted).map(|planned| Member(Entry { fixed_spec: planned.fixed_spec, ..planned.entry }))
     }
 
     pub fn pass<'a>(&'a self, releases: &'a Releases, memo: &'a mut Memo, waker: &Waker) -> SetPass<'a> {
@@ -253,10 +264,12 @@ impl SetPass<'_> {
         Ok(self.pass.read(member.id()).await?.is_some_and(|live| live.is_deleting))
     }
 
-    /// Deletes the object if it bears the set's marks or, where `even_unmarked`, nobody's. The caller decides about data.
-    pub async fn remove(&mut self, member: &Member, even_unmarked: bool) -> Result<Removal, Error> {
+    /// Deletes the object if it bears the set's marks and holds no data. One that a person has named goes with its data,
+    /// and also if it bears nobody's marks.
+    pub async fn remove(&mut self, member: &Member, is_named: bool) -> Result<Removal, Error> {
         self.pass.memo.troubles.remove(member.id());
-        self.pass.remove(&Entry { inherited: even_unmarked, ..member.0.clone() }, Data::Delete).await
+        let (entry, data) = member.to_remove(is_named);
+        self.pass.remove(&entry, data).await
     }
 
     /// Whether what is not watched should be looked at in this pass.

@@ -6,7 +6,6 @@ use serde_json::Value as Json;
 use super::{Member, SetPass, Wanted, explained, revision_of};
 use crate::child::Child;
 use crate::preview::Comparison;
-use crate::state::Entry;
 use crate::{Error, Removal};
 
 impl SetPass<'_> {
@@ -31,10 +30,11 @@ impl SetPass<'_> {
     pub async fn rehearse_removal(
         &mut self,
         member: &Member,
-        even_unmarked: bool,
+        is_named: bool,
         comparison: &mut Comparison,
     ) -> Result<Removal, Error> {
-        let (id, entry) = (member.id(), Entry { inherited: even_unmarked, ..member.0.clone() });
+        let id = member.id();
+        let (entry, data) = member.to_remove(is_named);
         let live = self.pass.read_whole(id, "").await?;
         let child = Child::of(&live);
         if live.is_null() || entry.keep || child.is_kept || !self.pass.is_ours(&entry, &child) {
@@ -42,7 +42,7 @@ impl SetPass<'_> {
         }
         let leaving = comparison.differences.iter().filter(|difference| difference.after.is_null());
         let leaving: Vec<_> = leaving.map(|difference| difference.id.clone()).collect();
-        if id.is_crd() && self.pass.has_instances(id, &leaving).await? {
+        if data.spares(&entry, &child) || (id.is_crd() && self.pass.has_instances(id, &leaving).await?) {
             return Ok(Removal::InUse);
         }
         comparison.add(id, live, Json::Null, &PodPaths::default());
