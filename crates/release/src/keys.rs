@@ -28,6 +28,14 @@ fn outdated_keys(object: &Json, live: &Json) -> Vec<String> {
     outdated.map(|(key, _)| key).collect()
 }
 
+/// Takes those keys out of an earlier form of the object, so that no draw is recovered from them.
+pub(crate) fn drop_outdated_keys(object: &Json, earlier: &mut Json) {
+    let outdated = outdated_keys(object, earlier);
+    if let Some(data) = earlier.get_mut("data").and_then(Json::as_object_mut) {
+        data.retain(|key, _| !outdated.contains(key));
+    }
+}
+
 /// The keys of an object whose live values stay.
 pub(crate) struct KeptKeys<'a> {
     /// `*` stands for all.

@@ -109,6 +109,26 @@ fn a_replaced_password_ends_with_its_sessions_and_one_set_in_argo_cd_lasts_until
 }
 
 #[test]
+fn a_rotation_ends_the_passwords_and_leaves_the_keys_consistent() {
+    let case = new_case();
+    let operator = operator(&case).ticking().start();
+    let argocd = create(&case, "v1beta1", without_pods(json!({})));
+    wait_available(&argocd);
+    let [cluster, shared, redis] =
+        ["cd-cluster", "argocd-secret", "cd-redis-initial-password"].map(|name| case.object("Secret", name));
+    let before = [cluster.secret("admin.password"), shared.secret("server.secretkey"), redis.secret("auth")];
+
+    argocd.annotate("opwright.dev/rotate", "1");
+
+    wait_until("a second revision", || argocd.history().len() > 1);
+    wait_settled(&operator);
+    let after = [cluster.secret("admin.password"), shared.secret("server.secretkey"), redis.secret("auth")];
+    assert!(before.iter().zip(&after).all(|(old, new)| old != new), "{before:?} became {after:?}");
+    wait_password(&shared, &after[0]);
+    assert!(redis.secret("users.acl").contains(&after[2]));
+}
+
+#[test]
 fn a_replaced_password_of_redis_reaches_every_key_and_restarts_its_users() {
     let case = new_case();
     let operator = operator(&case).ticking().start();

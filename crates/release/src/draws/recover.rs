@@ -9,6 +9,7 @@ use super::keep::{choosing, positions};
 use super::texts::{Text, counterpart, counterpart_block, is_word_byte, pem_blocks, texts_of};
 use super::{Keeper, Keys, Output, Source, find, is_certificate, is_pem, is_secret, is_written_once, lacks_its_key};
 use crate::Error;
+use crate::keys::drop_outdated_keys;
 use crate::plan::Planned;
 
 impl Keeper<'_> {
@@ -37,6 +38,7 @@ impl Keeper<'_> {
                 let alike = alike.filter(|old| old.source == object.source || !self.is_their_tape);
                 forms[position] = alike.map(|old| old.json.clone()).collect();
             }
+            forms[position].iter_mut().for_each(|form| drop_outdated_keys(&object.json, form));
         }
         Ok(forms)
     }
