@@ -67,25 +67,22 @@ impl HelmKind {
         );
         let waker = self.served.queue.waker(name);
         let mut spec = Spec::new(subject.read_spec(), subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
-        let values = match subject.is_deleting {
-            true => None,
-            false => Some(self.values(subject, &mut spec, &target, &waker, memo).await),
-        };
+        let values = self.values(subject, &mut spec, &target, &waker, memo).await;
         // Faulty overrides must not block a deletion.
         let overrides =
             spec.overrides.or_else(|fault| if subject.is_deleting { Ok(Default::default()) } else { Err(fault) });
         let front = ResourceFront { kind: self, name, subject, overrides };
         let mut pass = Pass::new(&self.served.host.releases, &target, &front, &mut memo.release, &waker);
-        let mut report = match &values {
-            Some(values) => pass.reconcile(values.as_ref().map_err(String::clone)).await,
-            None => self.finalize(&mut pass, name, subject).await,
+        let mut report = match subject.is_deleting {
+            false => pass.reconcile(values.as_ref().map_err(String::clone)).await,
+            true => self.finalize(&mut pass, name, subject, values.as_ref().ok()).await,
         };
         if subject.is_deleting && report.is_complete() {
             memo.finalized = Some(subject.uid.clone());
         }
         report.notices.extend(notices.into_iter().chain(spec.notices));
         self.served.count_workloads(name, &report.objects, &self.watch.pod_paths).await;
-        let own = self.own_status(&mut pass, subject, values.and_then(Result::ok), &mut report).await;
+        let own = self.own_status(&mut pass, subject, values.ok(), &mut report).await;
         let reported = self.report(&target, subject, &report, own.as_ref(), &mut pass, &mut memo.written).await;
 
         let must_retry = reported.is_err() || memo.references.is_unreachable() || memo.lacks_schema;
@@ -126,9 +123,14 @@ impl HelmKind {
         own.ok()
     }
 
-    async fn finalize(&self, pass: &mut Pass<'_, ResourceFront<'_>>, name: &Name, subject: &Subject) -> Report {
-        let values = self.watch.rules.predecessor.as_ref().map(|_| own_values(subject.read_spec(), &self.watch));
-        let mut report = pass.uninstall(values.as_ref()).await;
+    async fn finalize(
+        &self,
+        pass: &mut Pass<'_, ResourceFront<'_>>,
+        name: &Name,
+        subject: &Subject,
+        values: Option<&Values>,
+    ) -> Report {
+        let mut report = pass.uninstall(values).await;
         if report.is_complete()
             && let Err(error) = self.let_go(name, &subject.uid).await
         {

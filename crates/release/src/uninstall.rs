@@ -16,8 +16,8 @@ use crate::state::{Entry, FORMAT, Stage, State};
 use crate::{Access, Change, Error, Front, Ownership, Pass, Report, Step, Target, Values};
 
 impl<F: Front> Pass<'_, F> {
-    /// For a resource that is being deleted, which may go once the report is complete. `values` serve only to find what
-    /// a predecessor has left.
+    /// For a resource that is being deleted, which may go once the report is complete. `values` serve only where there
+    /// is no record: to render delete hooks, and to find what a predecessor has left.
     pub async fn uninstall(&mut self, values: Option<&Values>) -> Report {
         self.end_release(values, Data::Delete).await
     }
@@ -56,6 +56,10 @@ impl<F: Front> Pass<'_, F> {
         if data != Data::Delete && owner.is_some_and(|uid| uid != self.target.owner.uid) {
             return Ok(());
         }
+        let latest = match (latest, values) {
+            (None, Some(values)) => Box::pin(self.record_for_hooks(values)).await?,
+            (latest, _) => latest,
+        };
         let keeps_history = self.target.supervision.as_ref().is_some_and(|terms| terms.keeps_history);
         let has_witness = latest.as_ref().is_none_or(|latest| !self.is_record_referenced(&latest.state));
         match latest {
@@ -87,6 +91,30 @@ impl<F: Front> Pass<'_, F> {
         }
         self.report.changes.push(Change::Uninstalled);
         Ok(())
+    }
+
+    /// A delete hook, a backup say, is due even if the record is lost. This makes a new one to run it from.
+    async fn record_for_hooks(&mut self, values: &Values) -> Result<Option<Revision>, Error> {
+        let may_have_hooks = ["pre-delete", "post-delete"].iter().any(|event| self.target.chart.mentions(event));
+        if !may_have_hooks || !self.history.is_empty() || self.target.options.skips_delete_hooks {
+            return Ok(None);
+        }
+        // The record also goes at the end of an uninstall, and then nothing is left to delete.
+        let mut is_installed = false;
+        for entry in self.search_by_label().await? {
+            let live = self.read(&entry.id).await?.filter(|live| self.is_ours(&entry, live));
+            is_installed |= live.is_some_and(|live| !live.is_deleting && !live.is_kept && !entry.id.is_crd());
+        }
+        if !is_installed || !self.front.was_deployed() {
+            return Ok(None);
+        }
+        let revised = self.revise(None, values, 0).await;
+        self.step = Step::Uninstall;
+        match revised {
+            Err(error) if error.cluster_cause().is_some_and(|cause| cause.is_passing()) => Err(error),
+            // A spec that does not render, or a namespace that is going, must not hold the deletion up.
+            revised => Ok(revised.ok()),
+        }
     }
 
     async fn take_down(&mut self, latest: &mut Revision, data: Data) -> Result<(), Error> {

@@ -135,6 +135,25 @@ fn what_was_handed_to_another_release_stays(front: Front) {
 }
 
 #[test]
+fn a_pre_delete_hook_runs_although_the_record_is_lost() {
+    let site = Site::new(Front::Watch, &[SETTINGS, CLAIM, &held_hook("backup", "pre-delete", "")]);
+    let operator = site.start();
+    let app = site.install(json!({}));
+    let backup = site.case.object("Pod", "web-backup");
+    drop(operator);
+    site.lose_records();
+
+    app.delete();
+    let _operator = site.start();
+
+    backup.enter_phase("Running");
+    assert_stay(&site.case, &children(&site)[..2]);
+    backup.patch_subresource("status", json!({"status": {"phase": "Succeeded"}}));
+    app.wait_gone();
+    children(&site).iter().for_each(Object::wait_gone);
+}
+
+#[test]
 fn a_namespace_stays_for_a_claim_that_is_kept_in_it() {
     let claim = as_hook(CLAIM, "helm.sh/resource-policy: keep")
         .replace("name: ", "namespace: {{ .Release.Namespace }}-work, name: ");
