@@ -119,6 +119,9 @@ impl<F: Front> Pass<'_, F> {
             let has_consent = entry.rerun == Rerun::OnConsent && self.target.options.may_recreate;
             return if is_awaited { self.is_poll_due } else { entry.end.is_none() || has_consent };
         };
+        if live.is_kept && !live.is_deleting && live.refers_to(&self.target.owner) {
+            return true;
+        }
         if entry.write == Write::Once || revision.state.guarded.contains(&entry.id) {
             return false;
         }
@@ -230,13 +233,17 @@ impl<F: Front> Pass<'_, F> {
     ) -> Result<(), Error> {
         let id = &planned.entry.id;
         let tenure = self.tenure(planned, entry, live);
-        let disowned = match live.filter(|_| tenure.is_err() || !planned.is_collectable) {
+        let is_kept = live.is_some_and(|live| live.is_kept);
+        let disowned = match live.filter(|_| tenure.is_err() || is_kept || !planned.is_collectable) {
             Some(live) => self.disown(id, live).await?,
             None => None,
         };
         let live = disowned.as_ref().or(live);
         let Some(tenure) = tenure? else { return Ok(()) };
         let mut object = self.marked(planned, tenure, live);
+        if let Some(owners) = object.pointer_mut("/metadata/ownerReferences").and_then(Json::as_array_mut) {
+            owners.retain(|owner| !is_kept || owner["uid"] != self.target.owner.uid);
+        }
         let kept = KeptKeys::of(planned, &revision.state, tenure);
         let resource = self.resource_to_write(id, &object).await?;
         let (name, detail) = (Name::from(id), detail_for(id));

@@ -136,8 +136,8 @@ impl<F: Front> Pass<'_, F> {
             if self.is_reach_unchecked(&latest.state) {
                 latest.state.steered = render.steered;
             }
-        } else if self.only_found_its_own_objects(latest, values, &render).await? {
-            self.count_as(latest, render).await?;
+        } else if let Some(alike) = self.if_it_only_found_its_own(latest, values, &render).await? {
+            self.count_as(latest, alike).await?;
         } else {
             let echoes = if from_outside || !render.looks_up { 0 } else { latest.state.echoes + 1 };
             self.memo.unsettled = (echoes > MOST_ECHOES).then_some(latest.number());
@@ -149,28 +149,31 @@ impl<F: Front> Pass<'_, F> {
     }
 
     /// A chart may make an object only where it does not find it, or draw a password only until it can look it up.
-    /// That it now finds what it made is no reason for a revision.
-    async fn only_found_its_own_objects(
+    /// That it now finds what it made is no reason for a revision. Returns the render that then counts for it.
+    async fn if_it_only_found_its_own(
         &mut self,
         latest: &mut Revision,
         values: &Values,
-        now: &Render,
-    ) -> Result<bool, Error> {
+        replayed: &Render,
+    ) -> Result<Option<Render>, Error> {
         let private = &self.body(latest).await?.private;
         let was_absent = |id: &&ObjectId| {
             let is_listed = |list: &ObjectId| list.name.is_empty() && list.is(&id.group, &id.kind);
             private.absent.iter().any(|absent| absent == *id || is_listed(absent))
         };
-        let made: BTreeSet<ObjectId> = now.found.iter().filter(was_absent).cloned().collect();
+        let made: BTreeSet<ObjectId> = replayed.found.iter().filter(was_absent).cloned().collect();
         if made.is_empty() {
-            return Ok(false);
+            return Ok(None);
         }
         let basis = Basis { draws: private.draws(), ..Basis::default() };
         let (numbering, sight) = (latest.numbering(), Sight::Hiding(&made));
         let before = self.render(values, numbering, (basis, Drawing::Replay), sight).await?;
         if before.output() != latest.state.output {
-            return Ok(false);
+            return Ok(None);
         }
+        // With fewer draws, a replay has handed the remaining ones each other's values.
+        let recovery = (self.basis_of(latest, values).await?, Drawing::Recover);
+        let now = self.render(values, numbering, recovery, Sight::Live).await?;
         let variant = self.render(values, numbering, (Basis::default(), Drawing::Replay), sight).await?;
         let names =
             |document: &str| objects_of(document).unwrap_or_default().iter().map(ObjectId::of).collect::<Vec<_>>();
@@ -185,7 +188,14 @@ impl<F: Front> Pass<'_, F> {
                 .collect::<Vec<_>>()
                 .join("\n")
         });
-        Ok(differs_only_by_chance(&now.documents().collect::<Vec<_>>().join("\n"), &before, &variant))
+        let text = now.documents().collect::<Vec<_>>().join("\n");
+        let mut lines_before = before.lines().map(str::trim_end);
+        let has_only_lost_lines = text
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !line.is_empty())
+            .all(|line| lines_before.any(|old| old == line));
+        Ok((has_only_lost_lines || differs_only_by_chance(&text, &before, &variant)).then_some(now))
     }
 
     /// Makes `render` what later renders of the revision are compared with. Its stored manifest stays.
@@ -194,6 +204,8 @@ impl<F: Front> Pass<'_, F> {
         let body = self.body(revision).await?;
         let earlier = std::mem::replace(&mut body.private, render.private);
         body.private.secrets.extend(&earlier.secrets);
+        body.private.drawn_keys.extend(earlier.drawn_keys);
+        body.private.retained_keys = earlier.retained_keys;
         if let Some(body) = &revision.body {
             revision.state.renew_at = self.renewal_of(body, &revision.state)?;
         }

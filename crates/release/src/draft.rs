@@ -44,12 +44,22 @@ impl<F: Front> Pass<'_, F> {
         let sight = if self.target.supervision.is_some() { Sight::Hiding(&nothing) } else { Sight::Live };
 
         // Install hooks must not run over the data of a release whose record is merely lost.
-        numbering.is_install &= latest.is_some() || basis.objects.is_empty() || !self.front.was_deployed();
-        let mut render = self.render(values, numbering, (basis.clone(), drawing), sight).await?;
-        if latest.is_none() && numbering.is_install && self.is_installed_already(&render).await? {
-            numbering.is_install = false;
-            render = self.render(values, numbering, (basis, drawing), sight).await?;
+        let mut render = self.render(values, numbering, (basis.clone(), drawing), sight).await;
+        if latest.is_none() {
+            let is_known = !basis.objects.is_empty() && self.front.was_deployed();
+            let is_installed = match &render {
+                Ok(render) if !is_known => self.is_installed_already(render).await?,
+                _ => is_known,
+            };
+            if is_installed {
+                numbering.is_install = false;
+                match self.render(values, numbering, (basis, drawing), sight).await {
+                    Err(Error::Render(_)) if render.is_ok() => state.renders_as_install = true,
+                    upgrade => render = upgrade,
+                }
+            }
         }
+        let render = render?;
 
         render.describe_in(&mut state);
         state.is_automatic =
@@ -67,7 +77,11 @@ impl<F: Front> Pass<'_, F> {
         record.info.insert("notes".into(), notes.into());
         record.config = Some(values.map.clone());
         let is_recovery = latest.is_none() && !numbering.is_install;
-        Ok(Draft { state, body: Body { record, private: render.private }, crds, is_recovery })
+        let mut body = Body { record, private: render.private };
+        if let Some(earlier) = latest.and_then(|latest| latest.body.as_ref()) {
+            self.retain_keys(earlier, &mut body, state.is_automatic)?;
+        }
+        Ok(Draft { state, body, crds, is_recovery })
     }
 
     pub(crate) fn next_revision(&self, latest: Option<&Revision>) -> Numbering {
@@ -174,15 +188,15 @@ impl<F: Front> Pass<'_, F> {
         plan.all().map(|object| &object.entry.id).filter(is_suspected).filter(is_outside).cloned().collect()
     }
 
-    pub(crate) fn steered_notices(&self, state: &State) -> Vec<String> {
-        let is_confined = self.target.owner.has_confined_values(&self.target.rules);
-        let steered =
-            state.steered.iter().flatten().filter(|id| is_confined && id.namespace != self.target.release.namespace);
-        let notice = |id| {
+    pub(crate) fn steered_notice(&self, state: &State) -> Option<String> {
+        let steered = state.steered.iter().flatten().filter(|id| id.namespace != self.target.release.namespace);
+        let names: Vec<String> = steered.map(ToString::to_string).collect();
+        (self.target.owner.has_confined_values(&self.target.rules) && !names.is_empty()).then(|| {
             format!(
-                "this resource's values put {id} outside its namespace. It stays, but no more are made; {HOW_TO_REACH}"
+                "this resource's values put objects outside its namespace. These stay, but no more are made; \
+                 {HOW_TO_REACH}: {}",
+                names.join(", ")
             )
-        };
-        steered.map(notice).collect()
+        })
     }
 }

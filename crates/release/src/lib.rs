@@ -36,6 +36,7 @@ mod render;
 mod renderer;
 mod report;
 mod restore;
+mod retained_keys;
 mod revise;
 mod revision;
 mod rotation;

@@ -268,7 +268,7 @@ impl<F: Front> Pass<'_, F> {
         self.report.notices.extend(state.notices.iter().chain(of_objects).cloned());
         self.report.notices.extend(state.stale.iter().filter_map(Entry::retention_notice));
         self.report.notices.extend(state.inventory.iter().filter_map(Entry::job_notice));
-        self.report.notices.extend(self.steered_notices(state));
+        self.report.notices.extend(self.steered_notice(state));
         self.report.objects = state.inventory.iter().map(|entry| entry.id.clone()).collect();
     }
 

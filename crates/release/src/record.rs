@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value as Json, json, value::RawValue};
 
 use crate::Error;
-use crate::draws::add_secret_draws;
+use crate::draws::{Keys, add_secret_draws, keys_with_draws};
+use crate::plan::Plan;
 use crate::render::output_of;
 use crate::state::{Private, State};
 
@@ -159,6 +160,16 @@ impl Body {
     pub fn has_own_tape(&self, state: &State) -> bool {
         let hooks = self.record.hooks.iter().map(|hook| hook.manifest.as_str());
         self.private.drawn.is_some() || output_of(&self.record.manifest, hooks) == state.output
+    }
+
+    /// The first format did not list them, so there they are the keys in which a draw stands.
+    pub fn drawn_keys(&self) -> Keys {
+        if self.private.drawn.is_some() || self.private.tape.is_empty() {
+            return self.private.drawn_keys.clone();
+        }
+        let release = Name::new(&self.record.namespace, &self.record.name);
+        let objects = Plan::leniently(&self.record.manifest, "", &release, self.record.version, &Default::default());
+        keys_with_draws(&objects, &self.private.tape)
     }
 
     fn manifests(&self) -> impl Iterator<Item = &String> {

@@ -41,7 +41,7 @@ pub(crate) struct Numbering {
 
 impl Revision {
     pub fn numbering(&self) -> Numbering {
-        Numbering { number: self.number(), is_install: self.state.is_install }
+        Numbering { number: self.number(), is_install: self.state.is_install || self.state.renders_as_install }
     }
 }
 
@@ -95,10 +95,21 @@ impl<F: Front> Pass<'_, F> {
             self.memo.lookups = Some(subscriptions);
             self.memo.capabilities = Some(catalog.fingerprint);
         }
-        let Outcome { rendered, draws, drawn, replaced, looks_up, found, guarded, guarded_manifest, steered } =
-            outcome?;
+        let Outcome {
+            rendered,
+            draws,
+            drawn,
+            drawn_keys,
+            guarded_keys,
+            replaced,
+            looks_up,
+            found,
+            guarded,
+            guarded_manifest,
+            steered,
+        } = outcome?;
         let Draws { tape, substitutions } = draws;
-        let private = Private { tape, substitutions, absent, secrets, drawn };
+        let private = Private { tape, substitutions, absent, secrets, drawn, drawn_keys, retained_keys: guarded_keys };
         let capabilities = catalog.fingerprint;
         Ok(Render { rendered, private, capabilities, looks_up, replaced, found, guarded, guarded_manifest, steered })
     }

@@ -14,6 +14,7 @@ use crate::hooks::now;
 use crate::lookups::{Asker, awaiting};
 use crate::plan::{Plan, Planned};
 use crate::reach::{Asked, Bounds, Footprint};
+use crate::retained_keys::RetainedKey;
 use crate::view::{Changes, View, found_by};
 use crate::{Error, Rules, Supervisor};
 
@@ -68,6 +69,9 @@ pub(crate) struct Outcome {
     pub rendered: Rendered,
     pub draws: Draws,
     pub drawn: Option<BTreeSet<ObjectId>>,
+    pub drawn_keys: Keys,
+    /// Keys that the chart writes only at an install, or only where it does not find them.
+    pub guarded_keys: Vec<RetainedKey>,
     pub replaced: Keys,
     pub looks_up: bool,
     /// The release's own objects that lookups found.
@@ -125,12 +129,17 @@ impl Renderer {
         let found = found_by(runs.asker).filter(|object| self.is_own(object));
         let found: BTreeSet<ObjectId> = found.map(ObjectId::of).collect();
         let guarded = if found.is_empty() { BTreeSet::new() } else { runs.guarded(&rendered, &draws.tape) };
+        let guarded_keys = if drawing == Drawing::Replay { Vec::new() } else { runs.guarded_keys(&rendered, &found)? };
         // A Secret that the chart reads back is one whose content it cannot make again.
-        let drawn = drawn.iter().map(|(id, _)| id).chain(&found).chain(basis.drawn.iter().flatten());
+        let drawn_keys = drawn;
+        let drawn = drawn_keys.iter().map(|(id, _)| id).chain(guarded_keys.iter().map(|guarded| &guarded.object));
+        let drawn = drawn.chain(&found).chain(basis.drawn.iter().flatten());
         let is_known = drawing != Drawing::Replay || basis.drawn.is_some();
         Ok(Outcome {
             drawn: is_known.then(|| drawn.filter(|id| id.is("", "Secret")).cloned().collect()),
             replaced: &basis.replaced | &reissued,
+            drawn_keys,
+            guarded_keys,
             looks_up: !runs.asker.answers.is_empty(),
             guarded_manifest: self.documents_of(&guarded, &basis),
             rendered,
@@ -147,10 +156,11 @@ impl Renderer {
         let mut run = |request: &Request, is_probe| {
             let mut view = View::new(asker, &changes, &|_| false, is_probe);
             let output = self.chart.render_definition(name, request, extra, &mut view);
-            (output, Footprint { lookups: view.asked, ..Footprint::default() })
+            let failures = usize::from(output.is_err());
+            (output, Footprint { lookups: view.asked, failures, ..Footprint::default() })
         };
         let (output, real) = run(&request, false);
-        self.confine(real, &mut |values| run(&self.request(values, false), true).1)?;
+        self.confine(real, &mut |values| run(&self.request(values, false), true).1, &|_, _| false)?;
         output.map_err(|error| Error::Render(error.to_string()))
     }
 
@@ -189,6 +199,7 @@ impl Renderer {
         &self,
         real: Footprint,
         probe: &mut dyn FnMut(&Map<String, Json>) -> Footprint,
+        is_tolerated: &dyn Fn(&ObjectId, &BTreeSet<ObjectId>) -> bool,
     ) -> Result<Option<BTreeSet<ObjectId>>, Error> {
         if !self.claimant.owner.has_confined_values(&self.rules) {
             return Ok(None);
@@ -196,7 +207,7 @@ impl Renderer {
         let catalog = self.discovery.catalog();
         let bounds =
             Bounds { chart: &self.chart, rules: &self.rules, home: &self.release.namespace, catalog: &catalog };
-        bounds.steered_objects(&self.values, real, probe).map(Some)
+        bounds.steered_objects(&self.values, real, probe, is_tolerated).map(Some)
     }
 
     fn request<'a>(&'a self, values: &'a Map<String, Json>, is_upgrade: bool) -> Request<'a> {
@@ -262,10 +273,21 @@ impl<'a> Runs<'a> {
         let is_confined = renderer.claimant.owner.has_confined_values(&renderer.rules);
         let objects = kept.iter().filter(|_| is_confined).flat_map(|kept| renderer.objects(&kept.rendered));
         let real = Footprint::new(objects, std::mem::take(&mut self.asked));
-        let steered = renderer.confine(real, &mut |values| {
+        // Objects that were steered elsewhere before that was refused stay, so the chart may go on looking for its own
+        // there. A render that has failed does not show which those are.
+        let (own, has_failed) = (&self.basis.objects, kept.is_err());
+        let answers =
+            self.asker.answers.iter().filter(|(_, found)| found.as_ref().is_none_or(|it| renderer.is_own(it)));
+        let harmless: BTreeSet<ObjectId> = answers.map(|((_, id), _)| id.clone()).collect();
+        let is_tolerated = |id: &ObjectId, steered: &BTreeSet<ObjectId>| {
+            let is_settled_there = steered.intersection(own).any(|object| object.namespace == id.namespace);
+            harmless.contains(id) && (is_settled_there || (has_failed && own.contains(id)))
+        };
+        let mut probe = |values: &Map<String, Json>| {
             let (trace, asked) = self.probe(values, &changes, tape);
-            Footprint::new(renderer.objects(&trace.rendered), asked)
-        })?;
+            Footprint { failures: trace.errors.len(), ..Footprint::new(renderer.objects(&trace.rendered), asked) }
+        };
+        let steered = renderer.confine(real, &mut probe, &is_tolerated)?;
         self.await_apis(&renderer.discovery.catalog(), tape)?;
         Ok((kept?, steered))
     }
@@ -304,6 +326,44 @@ impl<'a> Runs<'a> {
             self.is_upgrade = is_upgrade;
         }
         &missing & &ids(&trace.rendered)
+    }
+
+    /// The live keys that `rendered` lacks, and that a first install would draw.
+    fn guarded_keys(&mut self, rendered: &Rendered, found: &BTreeSet<ObjectId>) -> Result<Vec<RetainedKey>, Error> {
+        let renderer = self.renderer;
+        let tells_installs =
+            || self.is_upgrade && ["IsInstall", "IsUpgrade"].iter().any(|it| renderer.chart.mentions(it));
+        if !rendered.manifest.contains("Secret") || (found.is_empty() && !tells_installs()) {
+            return Ok(Vec::new());
+        }
+        let changes = Changes { hidden: Some(|_| true), data: Vec::new() };
+        let is_upgrade = std::mem::replace(&mut self.is_upgrade, false);
+        let installs =
+            [(); 2].map(|()| renderer.objects(&self.probe(&renderer.values, &changes, &Tape::default()).0.rendered));
+        self.is_upgrade = is_upgrade;
+        let mut guarded = Vec::new();
+        for secret in renderer.objects(rendered).iter().filter(|it| it.entry.id.is("", "Secret") && !it.is_hook) {
+            let id = &secret.entry.id;
+            let [first, second] = installs.each_ref().map(|objects| {
+                objects.iter().find(|object| object.entry.id == *id).map_or(&Json::Null, |object| &object.json["data"])
+            });
+            let drawn = first.as_object().into_iter().flatten().filter(|(key, value)| second[key] != **value);
+            let missing: Vec<&String> =
+                drawn.map(|(key, _)| key).filter(|key| secret.json["data"][key].is_null()).collect();
+            let live = if missing.is_empty() { None } else { self.live(secret)? };
+            for key in missing {
+                let new = self.changes.data.iter().find(|(object, changed, _)| object == id && changed == key);
+                let value = new.map(|(.., value)| value).or(live.as_ref().and_then(|live| live["data"].get(key)));
+                let kept = |value: &Json| RetainedKey {
+                    object: id.clone(),
+                    key: key.clone(),
+                    value: value.clone(),
+                    is_guarded: true,
+                };
+                guarded.extend(value.map(kept));
+            }
+        }
+        Ok(guarded)
     }
 }
 

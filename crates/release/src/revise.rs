@@ -129,6 +129,7 @@ impl<F: Front> Pass<'_, F> {
         let runs_test =
             |name: &str| self.target.supervision.as_ref().is_some_and(|terms| terms.supervisor.runs_test(name));
         let mut plan = Plan::with_tests(&body.record, &self.releases.discovery.catalog(), runs_test)?;
+        plan.add_retained(&body.private.retained_keys);
         body.private.drawn.iter().for_each(|drawn| plan.note_plain(drawn));
         Ok(plan)
     }

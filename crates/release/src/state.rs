@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::Write;
 use crate::draws::{Draws, Keys, Substitution};
 use crate::jobs::{End, Rerun};
+use crate::retained_keys::RetainedKey;
 
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
 pub(crate) const FORMAT: u32 = 2;
@@ -37,6 +38,9 @@ pub(crate) struct State {
     pub stage: Stage,
     #[serde(skip_serializing_if = "is_default")]
     pub is_install: bool,
+    /// It takes up a release whose record was lost, with a chart that refuses to render an upgrade.
+    #[serde(skip_serializing_if = "is_default")]
+    pub renders_as_install: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub looks_up: bool,
     /// How many revisions in a row were made because of what their predecessor changed.
@@ -279,7 +283,7 @@ pub(crate) fn is_deletion(event: &str) -> bool {
 
 /// A second key of the release Secret, for what must not be in an annotation.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Private {
     /// The random values and times that the render drew.
     pub tape: Tape,
@@ -292,6 +296,11 @@ pub(crate) struct Private {
     /// The Secrets whose content was drawn. None where that is not known, so that any may be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drawn: Option<BTreeSet<ObjectId>>,
+    /// The keys of theirs that were.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drawn_keys: Keys,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retained_keys: Vec<RetainedKey>,
 }
 
 impl Private {

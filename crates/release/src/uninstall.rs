@@ -139,7 +139,14 @@ impl<F: Front> Pass<'_, F> {
             latest.state.enter(Stage::Delete);
         }
         if latest.state.stage == Stage::Delete {
-            self.remove_objects(&latest.state, data).await?;
+            let mut state = latest.state.clone();
+            if !state.events.is_empty() && state.entries().any(|entry| entry.id.is("", "Namespace")) {
+                // They stay, so the namespace that they hold data in must too.
+                let body = self.body(latest).await?;
+                let hooks = self.read_plan(body)?.hooks.into_iter();
+                state.stale.extend(hooks.map(|hook| Entry { keep: true, is_plain: true, ..hook.object.entry }));
+            }
+            self.remove_objects(&state, data).await?;
             latest.state.enter(Stage::AfterDelete);
         }
         self.run_delete_hooks(latest).await

@@ -23,14 +23,14 @@ pub(crate) struct View<'a> {
     is_own: &'a dyn Fn(&Json) -> bool,
     /// A probe's output is thrown away, so it gets only the answers that a real run has had.
     is_probe: bool,
-    is_in_tpl: bool,
+    tpl_text: Option<Box<[u8]>>,
     pub asked: BTreeSet<Asked>,
 }
 
 impl<'a> View<'a> {
     /// `changes` hides only objects of which `is_own` holds.
     pub fn new(asker: &'a mut Asker, changes: &'a Changes, is_own: &'a dyn Fn(&Json) -> bool, is_probe: bool) -> Self {
-        Self { asker, changes, is_own, is_probe, is_in_tpl: false, asked: BTreeSet::new() }
+        Self { asker, changes, is_own, is_probe, tpl_text: None, asked: BTreeSet::new() }
     }
 
     /// Returns false if the object is hidden.
@@ -45,7 +45,7 @@ impl<'a> View<'a> {
 
 impl Lookup for View<'_> {
     fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Answer {
-        let asked = Asked::new(api_version, kind, namespace, name, self.is_in_tpl);
+        let asked = Asked::new(api_version, kind, namespace, name, self.tpl_text.take());
         let id = asked.id.clone();
         self.asked.insert(asked);
         let found = match self.is_probe {
@@ -62,8 +62,8 @@ impl Lookup for View<'_> {
         Ok(Some(found))
     }
 
-    fn set_in_tpl(&mut self, is_in_tpl: bool) {
-        self.is_in_tpl = is_in_tpl;
+    fn set_tpl_text(&mut self, text: Option<&[u8]>) {
+        self.tpl_text = text.map(Into::into);
     }
 }
 

@@ -17,8 +17,8 @@ pub trait Lookup {
     /// The object, or the list if `name` is empty. `None` means that it is absent; an error fails the render.
     fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Json>, String>;
 
-    /// Is told before each lookup whether it is written in a text given to `tpl`, rather than in a template's file.
-    fn set_in_tpl(&mut self, _: bool) {}
+    /// Is told before each lookup which text given to `tpl` it is written in; none if it is in a template's file.
+    fn set_tpl_text(&mut self, _: Option<&[u8]>) {}
 }
 
 /// A [`Lookup`] that finds nothing, as under `helm template`.

@@ -154,15 +154,31 @@ fn a_pre_delete_hook_runs_although_the_record_is_lost() {
 }
 
 #[test]
-fn a_namespace_stays_for_a_claim_that_is_kept_in_it() {
-    let claim = as_hook(CLAIM, "helm.sh/resource-policy: keep")
-        .replace("name: ", "namespace: {{ .Release.Namespace }}-work, name: ");
-    let site = Site::new(Front::Watch, &[NAMESPACE, &claim]);
-    let _operator = site.start();
+fn a_namespace_stays_for_a_claim_that_stays_in_it() {
+    for annotation in ["helm.sh/resource-policy: keep", "helm.sh/hook: post-install"] {
+        let claim = as_hook(CLAIM, annotation).replace("name: ", "namespace: {{ .Release.Namespace }}-work, name: ");
+        let site = Site::new(Front::Watch, &[NAMESPACE, &claim]);
+        let _operator = site.start();
 
-    site.install(json!({})).uninstall();
+        site.install(json!({})).uninstall();
 
-    assert_stay(&site.case, &[site.case.object("Namespace", &format!("{}-work", site.case.namespace))]);
+        assert_stay(&site.case, &[site.case.object("Namespace", &format!("{}-work", site.case.namespace))]);
+    }
+}
+
+#[test]
+fn an_object_that_is_marked_to_be_kept_outlasts_a_foreground_deletion() {
+    let site = Site::new(Front::Watch, &[SETTINGS]);
+    let operator = site.start();
+    let app = site.install(json!({}));
+    let settings = site.case.object("ConfigMap", "web-settings");
+    settings.patch(json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
+    operator.assert_idle();
+
+    delete(&site, "foreground");
+
+    app.wait_gone();
+    assert_stay(&site.case, &[settings]);
 }
 
 #[test]

@@ -44,6 +44,8 @@ for_both!(
     drawn_secrets_outlast_an_edit_a_new_chart_and_a_lost_record,
     a_release_that_helm_made_keeps_its_secrets,
     rotation_draws_anew_in_one_revision,
+    each_user_keeps_a_password_of_their_own,
+    a_drawn_key_that_leaves_its_secret_stays,
     a_certificate_is_reissued_before_it_expires,
 );
 
@@ -232,4 +234,88 @@ fn somebody_elses_secret_is_never_taken_for_a_draw() {
 
     let hooks = site.case.helm(&["get", "hooks", "web"]);
     assert!(!hooks.contains(&BASE64_STANDARD.encode("theirsAndNotTheCharts123")), "{hooks}");
+}
+
+fn each_user_keeps_a_password_of_their_own(front: Front) {
+    let template = r#"
+apiVersion: v1
+kind: Secret
+metadata: {name: users}
+stringData:
+  {{- range .Values.users }}
+  {{ . }}: {{ randAlphaNum 12 | quote }}
+  {{- end }}
+  file: |
+    {{- range .Values.users }}
+    {{ . }}={{ randAlphaNum 12 }}
+    {{- end }}
+{{- range .Values.users }}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: {{ . }}}, stringData: {password: {{ randAlphaNum 12 | quote }}}}
+{{- end }}
+"#;
+    let site = Site::new(front, &[template]);
+    let _operator = site.start();
+    site.install(json!({"users": ["alice", "bob", "carol"]}));
+    let passwords = |user: &str| {
+        let users = site.case.object("Secret", "users");
+        let in_file = users.secret("file").lines().find_map(|line| Some(line.strip_prefix(user)?[1..].to_owned()));
+        [users.secret(user), in_file.unwrap(), site.case.object("Secret", user).secret("password")]
+    };
+    let before = ["alice", "bob", "carol"].map(passwords);
+
+    site.upgrade(json!({"users": ["dave", "carol", "bob", "eve"]}));
+
+    assert_eq!(["bob", "carol"].map(passwords), before[1..]);
+    let all: std::collections::BTreeSet<_> =
+        before.into_iter().chain(["dave", "eve"].map(passwords)).flatten().collect();
+    assert_eq!(all.len(), 15);
+}
+
+fn a_drawn_key_that_leaves_its_secret_stays(front: Front) {
+    let keys = [
+        when(r#"not (lookup "v1" "Secret" .Release.Namespace "keys")"#, "  guarded: {{ randAlphaNum 12 | quote }}"),
+        when(".Release.IsInstall", "  first: {{ randAlphaNum 12 | quote }}"),
+        when(".Values.on", "  switched: {{ randAlphaNum 12 | quote }}\n  given: by-the-spec"),
+    ];
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: keys}\nstringData:\n  user: app\n";
+    let site = Site::new(front, &[&format!("{secret}{}", keys.concat())]);
+    let operator = site.start();
+    let app = site.install(json!({"on": true}));
+    let secret = site.case.object("Secret", "keys");
+    let drawn = || ["guarded", "first", "switched"].map(|key| secret.at(&format!("/data/{key}")));
+    let before = drawn();
+    operator.assert_idle();
+    assert_eq!(app.history(), ["1 deployed"]);
+
+    site.upgrade(json!({"on": false}));
+    app.wait_condition("Notice", true, &["the key switched"]);
+    assert_eq!((drawn(), secret.at("/data/given")), (before.clone(), Json::Null));
+    site.upgrade(json!({"on": true}));
+    assert_eq!(drawn(), before);
+
+    app.annotate("opwright.dev/prune-data", "true");
+    site.upgrade(json!({"on": false}));
+    assert_eq!(drawn(), [before[0].clone(), before[1].clone(), Json::Null]);
+    drop(operator);
+    site.lose_records();
+    let _operator = site.start();
+    site.wait_deployed(1);
+    assert_eq!(drawn()[..2], before[..2]);
+}
+
+#[test]
+fn a_password_that_was_set_by_hand_outlasts_a_lost_record_and_a_new_name() {
+    let site = Site::new(Front::Watch, &[PASSWORD]);
+    let operator = site.start();
+    site.install(json!({}));
+    drop(operator);
+    site.case.object("Secret", "web-password").patch(json!({"stringData": {"password": "p@ss!word"}}));
+    site.lose_records();
+    let operator = site.start();
+    site.wait_deployed(1);
+
+    let _operator = site.ship(operator, &[SETTINGS, &PASSWORD.replace("-password", "-login")]);
+
+    assert_eq!(site.case.object("Secret", "web-login").secret("password"), "p@ss!word");
 }

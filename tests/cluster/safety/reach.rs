@@ -1,10 +1,11 @@
 //! A resource gets what the chart's author wrote, and its values reach no further than its namespace.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
 use super::when;
 use crate::harness::{Case, assert_mentions};
-use crate::templates::{CLUSTER_ROLE, SETTINGS};
+use crate::templates::{CLUSTER_ROLE, KEPT_PASSWORD, SETTINGS};
 
 const OPEN_ENDED: &str = r#"
 apiVersion: v1
@@ -16,6 +17,18 @@ data:
 {{- range .Values.extraObjects }}
 ---
 {{ if kindIs "string" . }}{{ tpl . $ }}{{ else }}{{ toYaml . }}{{ end }}
+{{- end }}
+{{- with .Values.host }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: split, namespace: {{ index (splitList "." .) 1 }}}}
+{{- end }}
+{{- with .Values.encoded }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: decoded, namespace: {{ b64dec . }}}}
+{{- end }}
+{{- with .Values.team }}{{ if not (regexMatch "^[0-9]{4}$" .) }}{{ fail "a team has a number" }}{{ end }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: checked, namespace: case-{{ . }}}}
 {{- end }}
 {{- range $namespace, $_ := .Values.copies }}
 ---
@@ -41,10 +54,7 @@ fn values_add_and_steer_nothing_outside_the_namespace() {
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": case.namespace}});
     let mut hook = role.clone();
     hook["metadata"] = json!({"name": there, "annotations": {"helm.sh/hook": "pre-upgrade"}});
-    let encoded = format!(
-        r#"{{{{ "{}" | b64dec }}}}"#,
-        base64::Engine::encode(&base64::prelude::BASE64_STANDARD, config_map(there, "hidden"))
-    );
+    let encoded = format!(r#"{{{{ "{}" | b64dec }}}}"#, BASE64_STANDARD.encode(config_map(there, "hidden")));
 
     for spec in [
         json!({"namespaceOverride": there}),
@@ -58,6 +68,10 @@ fn values_add_and_steer_nothing_outside_the_namespace() {
         json!({"note": format!("{{{{ fail ({read}.password | b64dec | upper) }}}}")}),
         json!({"note": r#"{{ lookup "v1" "Namespace" "" "" }}"#}),
         json!({"secretName": "another"}),
+        json!({"extraObjects": ["# a comment", role], "withoutRole": true}),
+        json!({"host": format!("db.{there}.svc")}),
+        json!({"encoded": BASE64_STANDARD.encode(there)}),
+        json!({"team": &there["case-".len()..]}),
     ] {
         let undone: serde_json::Map<_, _> =
             spec.as_object().unwrap().keys().map(|key| (key.clone(), Json::Null)).collect();
@@ -78,8 +92,8 @@ fn what_the_author_or_the_watch_wrote_works_whatever_switches_it_on() {
     let role = CLUSTER_ROLE.replace("{{ .Release.Namespace }}", "{{ .Values.fullnameOverride }}");
     case.set_templates(&[
         OPEN_ENDED,
-        &when(r#"eq .Values.mode "cluster""#, &role),
-        &when(".Values.metrics.enabled", &config_map(literal, "made")),
+        &when(r#"and (eq .Values.mode "cluster") (eq .Values.scope "All namespaces") (semverCompare ">=1.2" .Values.version)"#, &role),
+        &when(&format!("and .Values.metrics.enabled (has {literal:?} .Values.addons)"), &config_map(literal, "made")),
         &config_map("{{ .Values.dashboards }}", "made"),
         &config_map("{{ .Values.fromWatch }}", "made"),
         &config_map(&format!("{{{{ .Release.Name }}}}-{}", &derived["case-".len()..]), "made"),
@@ -92,6 +106,7 @@ fn what_the_author_or_the_watch_wrote_works_whatever_switches_it_on() {
     case.install(
         "case",
         json!({
+            "scope": "All namespaces", "version": "v1.3.0", "addons": [literal],
             "mode": "cluster", "fullnameOverride": format!("{}-role", case.namespace), "metrics": {"enabled": true},
             "dashboards": default, "storageClass": "simulated", "namespaceOverride": case.namespace,
             "note": r#"{{ lookup "v1" "ConfigMap" .Release.Namespace "near" }}"#,
@@ -105,7 +120,10 @@ fn what_the_author_or_the_watch_wrote_works_whatever_switches_it_on() {
 
 #[test]
 fn what_is_outside_already_stays_with_a_notice() {
-    let case = Case::new(&[SETTINGS, OPEN_ENDED]);
+    let keeps_password = KEPT_PASSWORD.replace(".Release.Namespace", ".Values.namespaceOverride");
+    let keeps_password =
+        keeps_password.replace("metadata: {", "metadata: {namespace: {{ .Values.namespaceOverride }}, ");
+    let case = Case::new(&[SETTINGS, OPEN_ENDED, &keeps_password]);
     let other = case.neighbour();
     case.watch_with("reach: cluster");
     let operator = case.start();

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Front, Site, for_both};
 use crate::harness::{Object, text};
-use crate::templates::{CLAIM, PASSWORD, SETTINGS, instant_hook};
+use crate::templates::{CLAIM, KEPT_PASSWORD, PASSWORD, SETTINGS, instant_hook};
 
 const KEY: &str = "the-authoritys-private-key";
 
@@ -76,6 +76,26 @@ fn a_chart_that_lists_secrets_does_not_swallow_its_records() {
 
     operator.assert_idle();
     assert_eq!((site.latest_revision(), size(9)), (9, first));
+}
+
+#[test]
+fn a_lost_record_is_made_anew_for_a_chart_that_refuses_upgrades() {
+    let refusal = r#"{{ if .Release.IsUpgrade }}{{ fail "no upgrades" }}{{ end }}"#;
+    let site = Site::new(Front::Watch, &[refusal, KEPT_PASSWORD, &instant_hook("init", "pre-install", "")]);
+    let operator = site.start();
+    site.install(json!({}));
+    let lasting =
+        || [site.case.object("ConfigMap", "web-init").uid(), site.case.object("Secret", "web-password").at("/data")];
+    let before = lasting();
+    drop(operator);
+    site.lose_records();
+
+    let operator = site.start();
+
+    site.wait_deployed(1);
+    assert_eq!(lasting(), before);
+    drop(operator);
+    site.start().assert_never_wrote();
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::checksums::{equalise, twins};
 use super::recover::reissued_in_hooks;
 use super::substitution::substitute;
 use super::texts::Text;
-use super::{Draws, Keys, Output, Source, find, is_certificate, is_pem};
+use super::{Draws, Keys, Output, Source, find, is_certificate, is_pem, keys_with_draws};
 use crate::Error;
 use crate::plan::Planned;
 
@@ -66,8 +66,7 @@ impl Keeper<'_> {
         let derived = trials.reaching_secrets(&others);
 
         let mut drawn = trials.changed;
-        let has_draw = |text: &&Text| printed.iter().any(|position| find(draws[*position], &text.text).is_some());
-        drawn.extend(output.secrets().filter(has_draw).filter_map(|text| output.key_of(text)));
+        drawn.extend(keys_with_draws(&output.objects, &output.tape));
 
         let mut lasting: Positions = printed.iter().chain(&derived).copied().collect();
         let twins = twins(&output, &lasting, &signers);

@@ -4,6 +4,7 @@
 //! So the chart is rendered, each draw is looked for in the output, and the value that stands at the same place today
 //! becomes that draw's result in the next render. Whatever the chart derives from it then agrees.
 
+mod align;
 mod checksums;
 mod keep;
 mod recover;
@@ -147,6 +148,19 @@ pub(crate) fn next_renewal(objects: &[&Planned], tape: &Tape, is_their_tape: boo
         .filter(is_drawn)
         .filter_map(renewal_time)
         .min()
+}
+
+/// The keys of these objects' Secrets in which a draw stands as it is.
+pub(crate) fn keys_with_draws(objects: &[Planned], tape: &Tape) -> Keys {
+    let texts = texts_of(objects.iter().map(|object| &object.json));
+    let has_draw = |text: &&Text| {
+        is_secret(&objects[text.object], text) && tape.draws().any(|draw| find(draw, &text.text).is_some())
+    };
+    texts
+        .iter()
+        .filter(has_draw)
+        .filter_map(|text| Some((objects[text.object].entry.id.clone(), text.key()?.to_owned())))
+        .collect()
 }
 
 /// Adds the draws that stand in the notes or within a Secret's value, where they are likely to be passwords.

@@ -5,9 +5,10 @@ use opwright_chart::{Choice, Rendered};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::align::counterparts;
 use super::keep::{Positions, choosing, varied};
 use super::recover::forms_at;
-use super::texts::{Text, counterpart, decoded, is_word_byte, random_spans};
+use super::texts::{Text, decoded, is_word_byte, random_spans};
 use super::{Keeper, Output, Source};
 
 /// A shorter word could stand anywhere by chance, so it is replaced only where it is a Secret's whole value.
@@ -52,6 +53,7 @@ impl Keeper<'_> {
         if doubtful.is_empty() || present.iter().all(Vec::is_empty) {
             return substitutions;
         }
+        let doubtful = recover_short(source, output, doubtful, present);
         let Ok(variant) = Output::render(source, varied(&output.tape, &doubtful)) else { return substitutions };
         let is_met = |needed: &Substitution| {
             let known = substitutions.iter().find(|known| known.printed == needed.printed);
@@ -69,6 +71,43 @@ impl Keeper<'_> {
     }
 }
 
+/// A short draw or a number cannot be searched for, nor replaced, but varying it alone shows where it stands. Gives
+/// those their present values, and returns the other draws.
+fn recover_short(
+    source: &mut impl Source,
+    output: &mut Output,
+    mut draws: Vec<usize>,
+    present: &[Vec<Json>],
+) -> Vec<usize> {
+    let Ok(variant) = Output::render(source, varied(&output.tape, &draws)) else { return draws };
+    let (places, mut choices) = (needed(output, &variant, present), Vec::new());
+    let values = output.tape.in_order();
+    draws.retain(|position| {
+        let draw = values[*position];
+        let kept = match draw.value.parse::<i128>() {
+            // The tape has the distance from the least number.
+            Ok(offset) if draw.function == "randInt" => {
+                let next = choosing(&output.tape, [(*position, Choice::Prefer((offset + 1).to_string()))]);
+                let place = Output::render(source, next).ok().and_then(|next| needed(output, &next, present).pop());
+                let numbers = place.and_then(|it| it.printed.parse::<i128>().ok().zip(it.kept.parse::<i128>().ok()));
+                numbers.and_then(|(printed, kept)| Some(offset.checked_add(kept.checked_sub(printed)?)?.to_string()))
+            }
+            _ => places.iter().find_map(|place| {
+                let start = place.printed.rfind(draw.value).filter(|_| place.printed.len() == place.kept.len())?;
+                place.kept.get(start..start + draw.value.len()).map(String::from)
+            }),
+        };
+        choices.extend(kept.clone().map(|kept| (*position, Choice::Prefer(kept))));
+        kept.is_none()
+    });
+    if let Some(recovered) =
+        (!choices.is_empty()).then(|| Output::render(source, choosing(&output.tape, choices)).ok()).flatten()
+    {
+        *output = recovered;
+    }
+    draws
+}
+
 /// For each part of a Secret in which `output` differs from `variant`, what stands there today.
 fn needed(output: &Output, variant: &Output, present: &[Vec<Json>]) -> Vec<Substitution> {
     let mut needed: Vec<Substitution> = Vec::new();
@@ -77,12 +116,13 @@ fn needed(output: &Output, variant: &Output, present: &[Vec<Json>]) -> Vec<Subst
             continue;
         };
         let earlier: Vec<String> = forms_at(text, present).collect();
-        for span in random_spans(&text.text, &other) {
+        let spans = random_spans(&text.text, &other);
+        let found: Vec<_> = earlier.iter().map(|earlier| counterparts(&text.text, &spans, earlier)).collect();
+        for (index, span) in spans.iter().enumerate() {
             let printed = &text.text[span.clone()];
             let is_safe =
                 |kept: &&str| kept.bytes().all(|byte| is_word_byte(byte) || printed.contains(char::from(byte)));
-            let kept =
-                earlier.iter().find_map(|earlier| counterpart(&text.text, span.clone(), earlier)).filter(is_safe);
+            let kept = found.iter().find_map(|found| found[index]).filter(is_safe);
             if let Some(kept) = kept.filter(|_| needed.iter().all(|known| known.printed != printed)) {
                 needed.push(Substitution { printed: printed.to_owned(), kept: kept.to_owned() });
             }

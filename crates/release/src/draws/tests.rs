@@ -8,7 +8,10 @@ use super::*;
 use crate::plan::Plan;
 
 /// Ways in which charts make a secret value.
-const RECIPES: [&str; 12] = [
+const RECIPES: [&str; 15] = [
+    "randInt 1000 9999 | toString",
+    r#"printf "pin=%s;" (randNumeric 4)"#,
+    r#"printf "%s!%s" (randAlphaNum 12) (randAlphaNum 4)"#,
     "randAlphaNum 16",
     "randAlphaNum 16 | lower",
     "randAlphaNum 16 | b64enc",

@@ -1,4 +1,4 @@
-//! The texts in rendered objects, and how to find a drawn value again in an earlier form of one. No I/O.
+//! The texts in rendered objects, and the words and PEM blocks in them. No I/O.
 
 use std::ops::Range;
 
@@ -7,8 +7,6 @@ use serde_json::Value as Json;
 
 /// A Secret's data is in base64, and some charts encode a value once more.
 const MOST_ENCODINGS: usize = 2;
-/// How much of what stands around a value is compared.
-const CONTEXT: usize = 64;
 /// Random words with no more than this between them, such as the parts of a time, count as one.
 const LONGEST_GAP: usize = 3;
 
@@ -70,31 +68,6 @@ pub(super) fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/=_-.".contains(&byte)
 }
 
-/// What stands in `earlier` where `span` stands in `rendered`.
-pub(super) fn counterpart<'a>(rendered: &str, span: Range<usize>, earlier: &'a str) -> Option<&'a str> {
-    let (before, after) = (&rendered[..span.start], &rendered[span.end..]);
-    if let Some(between) = earlier.strip_prefix(before).and_then(|rest| rest.strip_suffix(after)) {
-        return Some(between).filter(|between| !between.is_empty());
-    }
-    // More has changed, so look for a word of the same length with the most of the same text around it.
-    let is_word = rendered[span.clone()].bytes().all(is_word_byte);
-    let score = |start: usize| {
-        let found = earlier.get(start..start + span.len())?;
-        let left = agreement(before.bytes().rev(), earlier[..start].bytes().rev());
-        let right = agreement(after.bytes(), earlier[start + span.len()..].bytes());
-        (left > 0 && right > 0 && (!is_word || found.bytes().all(is_word_byte))).then_some((left + right, found))
-    };
-    let best = (0..earlier.len()).filter_map(score).max_by_key(|(score, _)| *score).map(|(_, found)| found);
-    // Where other random words stand on both sides, only its place is left to go by.
-    best.or_else(|| earlier.get(span.clone()).filter(|_| earlier.len() == rendered.len()))
-}
-
-/// How far two texts agree. Ending together counts as one more byte.
-fn agreement(left: impl Iterator<Item = u8>, right: impl Iterator<Item = u8>) -> usize {
-    let pairs = left.map(Some).chain([None]).zip(right.map(Some).chain([None]));
-    pairs.take(CONTEXT).take_while(|(left, right)| left == right).count()
-}
-
 /// The parts of `text` that are random, as `variant` shows them to be.
 pub(super) fn random_spans(text: &str, variant: &str) -> Vec<Range<usize>> {
     let (ours, theirs) = (words(text), words(variant));
@@ -149,26 +122,6 @@ pub(super) fn counterpart_block(rendered: &str, block: &str, earlier: &str) -> O
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn found<'a>(rendered: &str, drawn: &str, earlier: &'a str) -> Option<&'a str> {
-        let start = rendered.find(drawn).unwrap();
-        counterpart(rendered, start..start + drawn.len(), earlier)
-    }
-
-    #[test]
-    fn a_value_of_any_length_is_found_between_the_same_texts() {
-        assert_eq!(found("NEWVALUE", "NEWVALUE", "old"), Some("old"));
-        assert_eq!(found("db://app:NEWVALUE@host", "NEWVALUE", "db://app:longer-old@host"), Some("longer-old"));
-    }
-
-    #[test]
-    fn a_value_is_found_although_the_text_around_it_has_changed() {
-        assert_eq!(found("db://app:NEWVALUE@two", "NEWVALUE", "db://admin:oldvalue@one"), Some("oldvalue"));
-        let earlier = "added=1\nroot=old-root\nuser=old-user\n";
-        assert_eq!(found("root=NEW-ROOT\nuser=NEW-USER\n", "NEW-ROOT", earlier), Some("old-root"));
-        assert_eq!(found("root=NEW-ROOT\nuser=NEW-USER\n", "NEW-USER", earlier), Some("old-user"));
-        assert_eq!(found("root=NEW-ROOT\n", "NEW-ROOT", "nothing like it"), None);
-    }
 
     #[test]
     fn only_the_words_that_vary_are_random() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Rendered, Request, Tape};
 use opwright_cluster::{Catalog, Name, Resource};
 use opwright_manifest::{ObjectId, Shape, built_in_kinds, look_up_among, objects_of, text};
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use super::{Part, parts_of};
 use crate::history::check_name;
@@ -32,18 +32,18 @@ pub struct Sketch {
 
 struct Among<'a> {
     known: &'a [Json],
-    is_in_tpl: bool,
+    tpl_text: Option<Box<[u8]>>,
     asked: BTreeSet<Asked>,
 }
 
 impl Lookup for Among<'_> {
     fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Json>, String> {
-        self.asked.insert(Asked::new(api_version, kind, namespace, name, self.is_in_tpl));
+        self.asked.insert(Asked::new(api_version, kind, namespace, name, self.tpl_text.take()));
         look_up_among(self.known, api_version, kind, namespace, name)
     }
 
-    fn set_in_tpl(&mut self, is_in_tpl: bool) {
-        self.is_in_tpl = is_in_tpl;
+    fn set_tpl_text(&mut self, text: Option<&[u8]>) {
+        self.tpl_text = text.map(Into::into);
     }
 }
 
@@ -66,7 +66,7 @@ impl Draft {
             capabilities,
             helm_version: HelmVersion::V3,
         };
-        let among = || Among { known, is_in_tpl: false, asked: BTreeSet::new() };
+        let among = || Among { known, tpl_text: None, asked: BTreeSet::new() };
         let (mut lookups, mut tape) = (among(), Tape::default());
         let rendered =
             chart.render(&request, &mut lookups, &mut tape).map_err(|error| Error::Render(error.to_string()))?;
@@ -85,11 +85,13 @@ impl Draft {
                 )
             };
             let bounds = Bounds { chart, rules, home: &release.namespace, catalog: &catalog };
-            let steered = bounds.steered_objects(&values.map, footprint(&rendered, lookups), &mut |values| {
+            let mut probe = |values: &Map<String, Json>| {
                 let mut lookups = among();
                 let trace = chart.probe(&Request { values, ..request.clone() }, &mut lookups, &tape);
-                footprint(&trace.rendered, lookups)
-            })?;
+                Footprint { failures: trace.errors.len(), ..footprint(&trace.rendered, lookups) }
+            };
+            let steered =
+                bounds.steered_objects(&values.map, footprint(&rendered, lookups), &mut probe, &|_, _| false)?;
             if let Some(outside) = steered.into_iter().find(|id| id.namespace != release.namespace) {
                 return Err(Error::Steered(Box::new(outside)));
             }

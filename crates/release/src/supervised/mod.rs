@@ -125,6 +125,8 @@ impl<F: Front> Pass<'_, F> {
         let rotation = earlier.as_ref().map_or(carried.rotation, |earlier| earlier.rotation);
         let State { inputs, guarded, .. } = earlier.unwrap_or_default();
         let mut state = State { inputs, guarded, rotation, rollback_to: Some(number), is_automatic: true, ..carried };
+        let newer = self.body(latest).await?;
+        self.retain_keys(newer, &mut body, true)?;
         let plan = self.plan_revision(Some(latest), &mut state, &body).await?;
         self.record(state, body, plan, Status::PendingRollback).await
     }

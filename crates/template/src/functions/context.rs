@@ -23,8 +23,8 @@ pub(crate) struct Context<'a> {
     pub(crate) rehearsal: Option<&'a Rehearsal>,
     /// The address of the running call's source.
     pub(crate) site: usize,
-    /// Whether that source is a text given to `tpl`.
-    pub(crate) is_in_tpl: bool,
+    /// That source, if it is a text given to `tpl`.
+    pub(crate) tpl_text: Option<Str>,
     pub(super) lookup: &'a mut dyn Lookup,
     pub(super) cycles: CycleBreaker,
     patterns: HashMap<Str, Rc<Regexp>>,
@@ -41,7 +41,7 @@ impl<'a> Context<'a> {
             helm,
             rehearsal: None,
             site: 0,
-            is_in_tpl: false,
+            tpl_text: None,
             lookup,
             cycles: CycleBreaker::default(),
             patterns: HashMap::default(),

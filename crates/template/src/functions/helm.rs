@@ -29,7 +29,7 @@ fn raised(args: Args) -> Fault {
 fn lookup(cx: &mut Context, args: Args) -> Outcome {
     cx.budget.spend(STEPS_PER_LOOKUP)?;
     let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| excerpt(args.text(index)));
-    cx.lookup.set_in_tpl(cx.is_in_tpl);
+    cx.lookup.set_tpl_text(cx.tpl_text.as_ref().map(|text| text.as_bytes()));
     let found = cx.lookup.lookup(&api_version, &kind, &namespace, &name).map_err(Fault::invalid)?;
     Ok(cx.budget.pay_for_made(|| found.as_ref().map_or_else(|| Map::new().into(), Value::from_json))?)
 }

@@ -200,7 +200,7 @@ impl Renderer<'_> {
                     recorder.call(&scope.text(span), &self.stack[base..], scope.position(span));
                 }
                 self.context.site = scope.source.as_ptr().addr() + span.start();
-                self.context.is_in_tpl = scope.file_name.is_none();
+                self.context.tpl_text = scope.file_name.is_none().then(|| scope.file.source().clone());
                 let result = compute(&mut self.context, Args(&self.stack[base..]));
                 self.stack.truncate(base);
                 result
