@@ -7,6 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use opwright_chart::SetKind;
 use opwright_cluster::{Client, Detail, Name, Resource, Subscription, Waker};
 use opwright_manifest::{Secrets, overlay};
+use opwright_release::VALUES_SOURCE;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
@@ -14,8 +15,6 @@ use crate::Host;
 use crate::annotations::VALUES_FROM;
 
 const MOST_REFERENCES: usize = 32;
-/// With the value `true`, the consent of a Secret's owner that any resource of its namespace may take values from it.
-const SOURCE_LABEL: &str = "opwright.dev/values-source";
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -106,9 +105,9 @@ impl Referenced {
         let is_secret = reference.kind == Kind::Secret;
         // To skip an optional Secret that lacks the label would take its values out of a running release.
         let is_withheld =
-            object.map_or(!reference.optional, |secret| secret["metadata"]["labels"][SOURCE_LABEL] != "true");
+            object.map_or(!reference.optional, |secret| secret["metadata"]["labels"][VALUES_SOURCE] != "true");
         if is_secret && is_withheld && !reference.is_label_waived {
-            return Err(format!("there is no Secret of that name with the label {SOURCE_LABEL}=true"));
+            return Err(format!("there is no Secret of that name with the label {VALUES_SOURCE}=true"));
         }
         let key = reference.values_key.as_deref().unwrap_or("values.yaml");
         let stored = match object.map(|object| object["data"][key].as_str()) {

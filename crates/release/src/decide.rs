@@ -99,6 +99,7 @@ impl<F: Front> Pass<'_, F> {
     /// For a release that was made while its values could reach anywhere.
     fn is_reach_unchecked(&self, state: &State) -> bool {
         self.target.owner.has_confined_values(&self.target.rules)
+            && !self.target.rules.is_confined
             && state.steered.is_none()
             && state.inventory.iter().any(|entry| entry.id.namespace != self.target.release.namespace)
     }

@@ -1,5 +1,7 @@
 use opwright_manifest::ObjectId;
 
+use crate::VALUES_SOURCE;
+
 pub(crate) const HOW_TO_REACH: &str =
     "to allow that, set `reach: cluster` in the operator's watch, or list the kind in its `reachExceptions`";
 
@@ -23,6 +25,8 @@ pub enum Error {
     OutOfReach(Box<ObjectId>),
     #[error("this resource's values lead the chart to {0}, outside the resource's namespace; {HOW_TO_REACH}")]
     Steered(Box<ObjectId>),
+    #[error("text in this resource's values looks up {0}, which needs the label {VALUES_SOURCE}=true for that")]
+    SecretOutOfReach(Box<ObjectId>),
     #[error("{0} exists and does not belong to this release; delete it, or give it Helm's ownership annotations")]
     NotOurs(Box<ObjectId>),
     #[error("a release named {name} already exists in this namespace, and {reason}")]

@@ -53,7 +53,9 @@ mod witness;
 pub use backoff::Backoff;
 pub use error::Error;
 pub use memo::Memo;
-pub use owner::{OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE, is_kept, set_metadata};
+pub use owner::{
+    OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE, VALUES_SOURCE, is_kept, set_metadata,
+};
 pub use pass::{Front, Options, PRUNE_DATA, Pass, ROTATE, Target, Values};
 pub use record::Published;
 pub use releases::{Registration, Releases, Settings};

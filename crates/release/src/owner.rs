@@ -8,6 +8,8 @@ use serde_json::{Value as Json, json};
 pub const OPERATOR_LABEL: &str = "opwright.dev/operator";
 /// The UID of the owning resource.
 pub const OWNER_LABEL: &str = "opwright.dev/owner";
+/// Says that a resource's values may take in a Secret's content.
+pub const VALUES_SOURCE: &str = "opwright.dev/values-source";
 pub const PRIMARY_RESOURCE: &str = "operator-sdk/primary-resource";
 pub const PRIMARY_RESOURCE_TYPE: &str = "operator-sdk/primary-resource-type";
 /// Marks an object that lives for as long as some resource shares it.

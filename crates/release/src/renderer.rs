@@ -16,7 +16,7 @@ use crate::plan::{Plan, Planned};
 use crate::reach::{Asked, Bounds, Footprint};
 use crate::retained_keys::RetainedKey;
 use crate::view::{Changes, View, found_by};
-use crate::{Error, Rules, Supervisor};
+use crate::{Error, Rules, Supervisor, VALUES_SOURCE};
 
 /// What becomes of the draws of the revision before.
 #[derive(Clone, Copy, PartialEq)]
@@ -194,6 +194,17 @@ impl Renderer {
         Ok(Basis { draws, is_their_tape: true, manifest: rendered.manifest, hooks, namespace, replaced, ..basis })
     }
 
+    /// Those that found nothing, an object of the release's, or a Secret of its namespace that is meant for values.
+    fn harmless_lookups(&self, asker: &Asker) -> BTreeSet<ObjectId> {
+        let is_offered = |found: &Json| {
+            let metadata = &found["metadata"];
+            metadata["labels"][VALUES_SOURCE] == "true" && metadata["namespace"] == self.release.namespace
+        };
+        let is_harmless = |found: &Json| self.is_own(found) || is_offered(found);
+        let answers = asker.answers.iter().filter(|(_, found)| found.as_ref().is_none_or(is_harmless));
+        answers.map(|((_, id), _)| id.clone()).collect()
+    }
+
     /// As [`Bounds::steered_objects`], where values are confined.
     fn confine(
         &self,
@@ -276,12 +287,11 @@ impl<'a> Runs<'a> {
         // Objects that were steered elsewhere before that was refused stay, so the chart may go on looking for its own
         // there. A render that has failed does not show which those are.
         let (own, has_failed) = (&self.basis.objects, kept.is_err());
-        let answers =
-            self.asker.answers.iter().filter(|(_, found)| found.as_ref().is_none_or(|it| renderer.is_own(it)));
-        let harmless: BTreeSet<ObjectId> = answers.map(|((_, id), _)| id.clone()).collect();
+        let harmless = renderer.harmless_lookups(self.asker);
         let is_tolerated = |id: &ObjectId, steered: &BTreeSet<ObjectId>| {
             let is_settled_there = steered.intersection(own).any(|object| object.namespace == id.namespace);
-            harmless.contains(id) && (is_settled_there || (has_failed && own.contains(id)))
+            let is_at_home = id.namespace == renderer.release.namespace;
+            harmless.contains(id) && (is_at_home || is_settled_there || (has_failed && own.contains(id)))
         };
         let mut probe = |values: &Map<String, Json>| {
             let (trace, asked) = self.probe(values, &changes, tape);

@@ -204,7 +204,7 @@ impl<F: Front> Pass<'_, F> {
         let (first, plain) = (Numbering { number: 1, is_install: true }, (Basis::default(), Drawing::Replay));
         let render = match self.render(values, first, plain, Sight::Hiding(&BTreeSet::new())).await {
             // A spec that does not render must not hold the deletion up.
-            Err(Error::Render(_) | Error::Steered(_)) => return Ok(Vec::new()),
+            Err(Error::Render(_) | Error::Steered(_) | Error::SecretOutOfReach(_)) => return Ok(Vec::new()),
             render => render?,
         };
         let Target { release, rules, .. } = self.target;

@@ -180,3 +180,21 @@ fn a_status_template_is_no_way_around() {
     app.wait_condition("Notice", true, &["outside the resource's namespace"]);
     assert!(!app.at("/status").to_string().contains("not-for-tenants"));
 }
+
+#[test]
+fn text_in_the_values_reads_only_the_secrets_that_are_offered_to_it() {
+    for reach in ["", "reach: namespace"] {
+        let case = Case::new(&[OPEN_ENDED, r#"{{ $_ := lookup "v1" "Secret" .Release.Namespace .Values.existing }}"#]);
+        case.watch_with(reach);
+        let secret = case.secret("admin", json!({"password": "not-for-tenants"}));
+        let _operator = case.start();
+        let app = case.install("web", json!({"existing": "admin"}));
+
+        app.set(json!({"note": r#"{{ (lookup "v1" "Secret" .Release.Namespace "admin").data.password | b64dec }}"#}));
+
+        app.wait_condition("Ready", false, &["admin", "opwright.dev/values-source"]);
+        assert_eq!(case.object("ConfigMap", "web-open").at("/data/note"), "");
+        secret.patch(json!({"metadata": {"labels": {"opwright.dev/values-source": "true"}}}));
+        case.object("ConfigMap", "web-open").wait_for("/data/note", "not-for-tenants");
+    }
+}

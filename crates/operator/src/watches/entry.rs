@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
             self.optional(&fields, "objects", |reader, node| reader.source.object_rules(node))?;
         let rules = Rules {
             is_confined: reach == Reach::Namespace,
-            confines_values: fields.get("reach").is_none(),
+            confines_values: fields.get("reach").is_none() || reach == Reach::Namespace,
             watch_values: values.parsed.clone(),
             exceptions: self
                 .optional(&fields, "reachExceptions", |reader, node| reader.source.reach_exceptions(node))?,

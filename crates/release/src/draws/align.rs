@@ -17,6 +17,10 @@ pub(super) fn counterparts<'a>(rendered: &str, spans: &[Range<usize>], earlier: 
     if let Some(found) = between_literals(&literals, spans, earlier) {
         return found.into_iter().map(Some).collect();
     }
+    // Within one word, what stands around a value may be short draws, which leaves only its place to go by.
+    if earlier.len() == rendered.len() && [rendered, earlier].iter().all(|text| text.bytes().all(is_word_byte)) {
+        return spans.iter().map(|span| earlier.get(span.clone())).collect();
+    }
     // More has changed, so each value goes to the place with the most of the same words around it.
     let scored = |(index, span): (usize, &Range<usize>)| {
         let (before, after) = (literals[index], literals[index + 1]);

@@ -133,8 +133,11 @@ pub(super) fn positions(draws: &[Draw], holds: impl Fn(Draw) -> bool) -> Positio
 }
 
 pub(super) fn choosing(tape: &Tape, choices: impl IntoIterator<Item = (usize, Choice)>) -> Tape {
-    let mut tape = tape.clone();
-    choices.into_iter().for_each(|(position, choice)| tape.choose(position, choice));
+    // A shuffle stands for all that went into it, so it stays whatever becomes of that.
+    let shuffles = tape.in_order().into_iter().enumerate().filter(|(_, draw)| draw.function == "shuffle");
+    let kept = shuffles.map(|(position, draw)| (position, Choice::Prefer(draw.value.to_owned())));
+    let (choices, mut tape) = (kept.chain(choices), tape.clone());
+    choices.for_each(|(position, choice)| tape.choose(position, choice));
     tape
 }
 

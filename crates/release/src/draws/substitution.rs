@@ -1,7 +1,7 @@
 //! Keeps a secret that a template derived from a draw that is lost, as with `randAlphaNum 32 | sha256sum`.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use opwright_chart::{Choice, Rendered};
+use opwright_chart::{Choice, Draw, Rendered};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -80,8 +80,11 @@ fn recover_short(
     present: &[Vec<Json>],
 ) -> Vec<usize> {
     let Ok(variant) = Output::render(source, varied(&output.tape, &draws)) else { return draws };
-    let (places, mut choices) = (needed(output, &variant, present), Vec::new());
-    let values = output.tape.in_order();
+    let (mut places, mut choices) = (needed(output, &variant, present), Vec::new());
+    // A short draw may stand within a long word by chance, but hardly in both renders.
+    places.sort_by_key(|place| place.printed.len());
+    let (values, others) = (output.tape.in_order(), variant.tape.in_order());
+    let is_printed = |other: &Draw| variant.secrets().any(|text| text.text.contains(other.value));
     draws.retain(|position| {
         let draw = values[*position];
         let kept = match draw.value.parse::<i128>() {
@@ -92,6 +95,7 @@ fn recover_short(
                 let numbers = place.and_then(|it| it.printed.parse::<i128>().ok().zip(it.kept.parse::<i128>().ok()));
                 numbers.and_then(|(printed, kept)| Some(offset.checked_add(kept.checked_sub(printed)?)?.to_string()))
             }
+            _ if !others.get(*position).is_some_and(is_printed) => None,
             _ => places.iter().find_map(|place| {
                 let start = place.printed.rfind(draw.value).filter(|_| place.printed.len() == place.kept.len())?;
                 place.kept.get(start..start + draw.value.len()).map(String::from)

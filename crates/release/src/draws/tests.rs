@@ -7,10 +7,13 @@ use serde_json::{Map, Value as Json};
 use super::*;
 use crate::plan::Plan;
 
-/// Ways in which charts make a secret value.
-const RECIPES: [&str; 15] = [
-    "randInt 1000 9999 | toString",
-    r#"printf "pin=%s;" (randNumeric 4)"#,
+/// Ways in which charts make a secret value. Short ones differ in length, as two that are equal by chance cannot be
+/// told apart.
+const RECIPES: [&str; 17] = [
+    r#"print (randAlpha 4) "-" (randAlphaNum 8)"#,
+    r#"print (randAlpha 5) "!" (randAlpha 3) | shuffle"#,
+    "randInt 100 999 | toString",
+    r#"printf "pin=%s;" (randNumeric 5)"#,
     r#"printf "%s!%s" (randAlphaNum 12) (randAlphaNum 4)"#,
     "randAlphaNum 16",
     "randAlphaNum 16 | lower",

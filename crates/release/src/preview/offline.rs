@@ -91,7 +91,9 @@ impl Draft {
                 Footprint { failures: trace.errors.len(), ..footprint(&trace.rendered, lookups) }
             };
             let steered =
-                bounds.steered_objects(&values.map, footprint(&rendered, lookups), &mut probe, &|_, _| false)?;
+                bounds.steered_objects(&values.map, footprint(&rendered, lookups), &mut probe, &|id, _| {
+                    id.namespace == release.namespace
+                })?;
             if let Some(outside) = steered.into_iter().find(|id| id.namespace != release.namespace) {
                 return Err(Error::Steered(Box::new(outside)));
             }

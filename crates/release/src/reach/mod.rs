@@ -64,6 +64,7 @@ impl Bounds<'_> {
         let objects = steered.objects.into_iter().map(|(_, id)| id).collect();
         steered.lookups.retain(|asked| !is_tolerated(&asked.id, &objects));
         match steered.lookups.pop_first() {
+            Some(Asked { id, .. }) if id.namespace == self.home => Err(Error::SecretOutOfReach(Box::new(id))),
             Some(Asked { id, .. }) if id.name.is_empty() => {
                 Err(Error::Steered(Box::new(ObjectId { name: "*".into(), ..id })))
             }
@@ -103,7 +104,7 @@ impl Bounds<'_> {
             return Footprint::default();
         }
         let mut render = |marked: &BTreeSet<usize>, filler| self.outside(probe(&atoms.neutral(marked, filler)));
-        let mut least = steered.without(&render(&all, Filler::Mark));
+        let mut least = steered.without(&render(&all, Filler::Mark), self.home);
         for filler in [Filler::Mark, Filler::Empty, Filler::Default] {
             for base in [&marked | &unrelated, marked.clone()] {
                 if least.is_empty() {
@@ -125,7 +126,7 @@ impl Bounds<'_> {
                     }
                 }
                 let authored = render(&marked, filler);
-                let unexplained = steered.without(&authored);
+                let unexplained = steered.without(&authored, self.home);
                 least.objects.retain(|object| unexplained.objects.contains(object));
                 least.lookups.retain(|asked| unexplained.lookups.contains(asked));
                 // The words that seem unrelated are tried as they are, as a mark may fail a check, unless one has steered.
@@ -139,8 +140,14 @@ impl Bounds<'_> {
 
     fn outside(&self, mut footprint: Footprint) -> Footprint {
         let is_unlisted = |id: &ObjectId| self.catalog.preferred(&id.group, &id.kind).is_none();
+        // Where the watch allows nothing outside, that is refused whoever wrote it.
         let is_outside = |id: &ObjectId, access| {
-            (id.namespace != self.home || is_unlisted(id)) && !self.rules.is_excepted(&id.group, &id.kind, access)
+            let is_allowed = self.rules.is_excepted(&id.group, &id.kind, access);
+            (id.namespace != self.home || is_unlisted(id)) && !is_allowed && !self.rules.is_confined
+        };
+        // The resource's editor need not have the right to read the Secrets of its namespace either.
+        let reads_secret = |Asked { id, tpl_text }: &Asked| {
+            tpl_text.is_some() && id.is("", "Secret") && !self.rules.is_excepted("", "Secret", Access::Read)
         };
         footprint.objects.retain(|(_, id)| is_outside(id, Access::Write));
         let scoped = |mut asked: Asked| {
@@ -150,7 +157,8 @@ impl Bounds<'_> {
             asked
         };
         let lookups = footprint.lookups.into_iter().map(scoped);
-        footprint.lookups = lookups.filter(|asked| is_outside(&asked.id, Access::Read)).collect();
+        footprint.lookups =
+            lookups.filter(|asked| is_outside(&asked.id, Access::Read) || reads_secret(asked)).collect();
         footprint
     }
 }
@@ -182,10 +190,12 @@ impl Footprint {
         fields.chain(names).any(|field| field.to_ascii_lowercase().contains(mark))
     }
 
-    /// What `authored` does not account for. Values may name the author's objects, and a cluster-scoped one to look up.
-    fn without(&self, authored: &Footprint) -> Footprint {
+    /// What `authored` does not account for. Values may name the author's objects, and one to look up that is in no other namespace.
+    fn without(&self, authored: &Footprint, home: &str) -> Footprint {
         let is_alike = |a: &ObjectId, b: &ObjectId| a.is(&b.group, &b.kind) && a.namespace == b.namespace;
-        let is_named = |id: &ObjectId| id.namespace.is_empty() && !id.name.is_empty() && !id.name.starts_with('?');
+        let is_named = |id: &ObjectId| {
+            (id.namespace.is_empty() || id.namespace == home) && !id.name.is_empty() && !id.name.starts_with('?')
+        };
         let is_covered = |Asked { id, tpl_text }: &Asked| {
             let mut theirs = authored.lookups.iter().filter(|theirs| theirs.tpl_text == *tpl_text);
             theirs.any(|theirs| theirs.id == *id || (is_alike(&theirs.id, id) && is_named(id)))
