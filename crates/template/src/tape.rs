@@ -40,6 +40,8 @@ pub struct Draw<'t> {
 #[derive(Clone)]
 pub enum Choice {
     Fresh,
+    /// As `Fresh`, and not this result by chance, in any case of its letters.
+    OtherThan(String),
     /// This result, if the call could have given it: a certificate must have the right names and signature, and a hash
     /// must be of the right password. A certificate may lack its key, and then cannot sign.
     Prefer(String),

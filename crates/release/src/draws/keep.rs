@@ -93,7 +93,7 @@ impl Keeper<'_> {
             return output;
         }
         let redrawn = Output::render(source, choosing(&output.tape, choices));
-        // A draw with few results, such as a coin's, may have hidden from its trial.
+        // A draw of which the chart uses little, such as whether it is even, may have hidden from its trial.
         redrawn.ok().filter(|redrawn| changed_keys(&output, redrawn).is_empty()).unwrap_or(output)
     }
 }
@@ -146,7 +146,7 @@ pub(super) fn varied(tape: &Tape, positions: &[usize]) -> Tape {
     let draws = tape.in_order();
     let other = |draw: Draw| match draw.value.parse::<i128>() {
         Ok(time) if draw.function == "now" => Choice::Prefer((time + OTHER_TIME).to_string()),
-        _ => Choice::Fresh,
+        _ => Choice::OtherThan(draw.value.to_owned()),
     };
     choosing(tape, positions.iter().map(|position| (*position, other(draws[*position]))))
 }

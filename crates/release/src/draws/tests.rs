@@ -86,6 +86,19 @@ impl Source for Trial {
     }
 }
 
+#[test]
+fn a_draw_with_few_results_is_kept_when_the_record_is_lost() {
+    let secret = r#"{apiVersion: v1, kind: Secret, metadata: {name: drawn}, data: {side: {{ randInt 5 7 | toString | b64enc }} } }"#;
+    let files = [("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"), ("templates/a.yaml", secret)];
+    let chart = Chart::from_files("app", files.iter().map(|(name, text)| (*name, text.as_bytes()))).unwrap();
+    let mut trial = Trial { chart, live: Vec::new() };
+    let first = trial.revise(&Draws::default(), &[]).1.remove(0).json;
+    trial.live = vec![first.clone()];
+    for _ in 0..50 {
+        assert_eq!(trial.revise(&Draws::default(), &[]).1[0].json["data"], first["data"]);
+    }
+}
+
 fn recipes() -> impl Strategy<Value = Vec<usize>> {
     prop::sample::subsequence((0..RECIPES.len()).collect::<Vec<_>>(), 1..RECIPES.len()).prop_shuffle()
 }

@@ -14,6 +14,8 @@ use crate::{Budget, Choice, Fault, HelmVersion, Lookup, Rehearsal, Str, Tape, Va
 /// The cache of patterns is emptied when it has this many.
 const MAX_CACHED_PATTERNS: usize = 256;
 const STEPS_PER_DRAW: usize = 100;
+/// A call that gives the same result this often has no other.
+const MOST_REPEATS: usize = 32;
 /// Bytes of the arguments' hash in a tape's key.
 const DIGEST_BYTES: usize = 8;
 
@@ -78,9 +80,18 @@ impl<'a> Context<'a> {
         &mut self,
         function: &str,
         arguments: &[Value],
-        fresh: impl FnOnce() -> Result<String, Fault>,
+        fresh: impl Fn() -> Result<String, Fault>,
     ) -> Result<String, Fault> {
-        self.draw_slowly(function, arguments, 0, |_| true, |_| fresh())
+        let unwanted = match self.next_choice() {
+            Some(Choice::OtherThan(value)) => Some(value.clone()),
+            _ => None,
+        };
+        let is_unwanted = |drawn: &String| unwanted.as_ref().is_some_and(|value| value.eq_ignore_ascii_case(drawn));
+        let other = |_| {
+            let mut results = std::iter::repeat_with(&fresh).take(MOST_REPEATS);
+            results.find(|result| !result.as_ref().is_ok_and(is_unwanted)).unwrap_or_else(&fresh)
+        };
+        self.draw_slowly(function, arguments, 0, |_| true, other)
     }
 
     /// As `draw`, for a result that takes `work` of the key limit. `fits` says whether this call could have given a
@@ -105,7 +116,7 @@ impl<'a> Context<'a> {
         let key = format!("{} {function} {}", self.file_name, binary_text::hex(&hasher.finalize()[..DIGEST_BYTES]));
         let replayed = self.tape.next_after(&self.recording, &key);
         let known = match self.tape.choice_after(&self.recording) {
-            Some(Choice::Fresh) => None,
+            Some(Choice::Fresh | Choice::OtherThan(_)) => None,
             Some(Choice::Prefer(value) | Choice::PreferFromAnyIssuer(value)) if fits(value) => Some(value),
             _ => replayed,
         };
@@ -133,7 +144,7 @@ impl<'a> Context<'a> {
         &mut self,
         function: &str,
         arguments: &[Value],
-        fresh: impl FnOnce() -> Result<i128, Fault>,
+        fresh: impl Fn() -> Result<i128, Fault>,
     ) -> Result<i128, Fault> {
         let drawn = self.draw(function, arguments, || fresh().map(|number| number.to_string()))?;
         drawn.parse().map_err(|_| damaged_tape())
