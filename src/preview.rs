@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 use opwright_manifest::names::is_subdomain;
 use opwright_manifest::{ObjectId, Policy, objects_of, text};
-use opwright_operator::watches::{self, Surroundings, Watch};
 use opwright_operator::{PolicyError, read_policies};
+use opwright_watches::{self as watches, Surroundings, Watch};
 use serde_json::Value as Json;
 
 use crate::builtins::BuiltinArgs;

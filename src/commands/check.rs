@@ -10,8 +10,7 @@ use clap::error::ErrorKind;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use opwright_check::{Input, Limits, Settings, Severity, Snapshot, output as formats};
 use opwright_cluster::{Detail, Resource};
-use opwright_manifest::text;
-use opwright_operator::watches::parse_duration;
+use opwright_manifest::{parse_duration, text};
 use opwright_project::Embedded;
 use serde_json::json;
 

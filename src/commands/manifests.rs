@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use opwright_operator::ClusterOperator;
 use opwright_project::image::Reference;
 use opwright_project::install::{self, Extent, Settings};
+use opwright_watches::ClusterOperator;
 
 use super::shipping::{ProjectArgs, reported};
 use crate::output;

@@ -16,8 +16,9 @@ use opwright_cluster::{LeaseSettings, Name};
 use opwright_engine::logging::{self, Encoder, LogSettings, Threshold, TimeEncoding};
 use opwright_engine::{ProcessSettings, ServerSettings};
 use opwright_manifest::Selector;
-use opwright_operator::watches::{self, parse_duration};
-use opwright_operator::{ClusterOperator, Serving, Settings};
+use opwright_manifest::parse_duration;
+use opwright_operator::{Serving, Settings};
+use opwright_watches::{self as watches, ClusterOperator};
 
 use crate::builtins::BuiltinArgs;
 use crate::connection::ConnectionArgs;

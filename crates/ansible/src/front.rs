@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use opwright_cluster::{Caches, Scope};
 use opwright_engine::Controller;
-use opwright_operator::watches::{AnsibleWatch, Content};
 use opwright_operator::{FrontEnd, Host, RunError, Served, Starting, assign, operator_label};
 use opwright_release::OPERATOR_LABEL;
+use opwright_watches::{AnsibleWatch, Content};
 use tokio::task::JoinSet;
 
 use crate::children::Summaries;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
 use opwright_operator::annotations::{PAUSED, Reader, SERVED_BY};
-use opwright_operator::watches::AnsibleWatch;
 use opwright_operator::{Digest, Subject};
+use opwright_watches::AnsibleWatch;
 use serde_json::Value as Json;
 
 use crate::kind::Kind;

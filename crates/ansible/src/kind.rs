@@ -7,9 +7,9 @@ use opwright_cluster::{Caches, Detail, Error, Name};
 use opwright_engine::{Outcome, Reconciler};
 use opwright_manifest::{Fingerprint, PodOverrides, Shape};
 use opwright_operator::annotations::SERVED_BY;
-use opwright_operator::watches::AnsibleWatch;
 use opwright_operator::{Governing, Served, Subject};
 use opwright_release::{Backoff, Owner, Registration};
+use opwright_watches::AnsibleWatch;
 use serde_json::json;
 use tracing::Instrument;
 

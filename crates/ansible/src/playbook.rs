@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs, io};
 
-use opwright_operator::watches::Content;
+use opwright_watches::Content;
 use serde_json::{Map, Value as Json, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use opwright_cluster::{Client, Detail, Error, Name, Resource, lock};
 use opwright_manifest::{ObjectId, PodOverrides, Secrets, Shape, items};
-use opwright_operator::watches::Reach;
 use opwright_release::Owner;
+use opwright_watches::Reach;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use opwright_operator::watches::Selection;
+use opwright_watches::Selection;
 
 pub(crate) const HIGHEST_VERBOSITY: usize = 7;
 

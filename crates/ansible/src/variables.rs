@@ -1,7 +1,7 @@
 //! From a resource to a run's extra variables. No I/O.
 
 use opwright_manifest::POD_OVERRIDES_FIELD;
-use opwright_operator::watches::AnsibleWatch;
+use opwright_watches::AnsibleWatch;
 use serde_json::{Map, Value as Json, json};
 
 use crate::snake;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use opwright_manifest::{items, plural_of, text};
-use opwright_operator::watches::{self, Watch};
 use opwright_project::rights::{Needs, Rights, Target};
 use opwright_project::{Error, Project};
+use opwright_watches::{self as watches, Watch};
 use opwright_yaml::Node;
 
 use crate::chart::{self, Making, Served, Usage};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use opwright_operator::watches::parse_duration;
+use opwright_manifest::parse_duration;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const FIRST_RETRY: Duration = Duration::from_millis(750);

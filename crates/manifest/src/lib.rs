@@ -1,5 +1,6 @@
 //! Kubernetes objects as data.
 
+mod duration;
 mod fingerprint;
 mod health;
 mod id;
@@ -17,6 +18,7 @@ mod shape;
 #[cfg(test)]
 mod testing;
 
+pub use duration::{DurationError, parse_duration};
 pub use fingerprint::Fingerprint;
 pub use health::{Health, has_health, health};
 pub use id::{ObjectId, split_api_version};

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use opwright_cluster::Propagation;
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, closest};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, closest, parse_duration};
 use opwright_release::{Options, PRUNE_DATA, ROTATE};
+use opwright_watches::Watch;
 
 use crate::subject::Subject;
-use crate::watches::{Watch, parse_duration};
 
 /// Every `Kind.group` that the release has had, for finding its objects should the record be lost.
 pub const KINDS: &str = "opwright.dev/kinds";

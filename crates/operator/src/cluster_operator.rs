@@ -1,14 +1,13 @@
 //! Publishes how the operator and its resources are doing as a ClusterOperator, which a platform's upgrade waits for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Cache, Client, Detail, Error, Name, Query, Resource, Summarizer, lock};
 use opwright_engine::{Condition, Conditions, Queue, Stop};
-use opwright_manifest::names::is_subdomain;
 use opwright_manifest::{Health, items, text};
+use opwright_watches::ClusterOperator;
 use serde_json::{Value as Json, json};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -25,36 +24,6 @@ const RETRY: Duration = Duration::from_secs(3);
 const UNTIL_RECREATED: Duration = Duration::from_secs(10);
 const MOST_NAMED: usize = 3;
 const LONGEST_CAUSE: usize = 500;
-
-/// A ClusterOperator to publish.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ClusterOperator {
-    pub name: String,
-    /// Empty for the program's own.
-    pub version: String,
-}
-
-impl ClusterOperator {
-    pub fn new(name: &str, version: &str) -> Result<Self, &'static str> {
-        let named = is_subdomain(name).then(|| Self { name: name.to_owned(), version: version.to_owned() });
-        named.ok_or("a ClusterOperator's name may hold lower-case letters, digits, `-` and `.`")
-    }
-
-    /// The flag with which `run` publishes it.
-    pub fn flag(&self) -> String {
-        format!("--cluster-operator={}={}", self.name, self.version)
-    }
-}
-
-impl FromStr for ClusterOperator {
-    type Err = &'static str;
-
-    /// `NAME` or `NAME=VERSION`.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (name, version) = text.split_once('=').unwrap_or((text, ""));
-        Self::new(name, version)
-    }
-}
 
 /// The ClusterOperators of one process.
 pub struct Publishers {

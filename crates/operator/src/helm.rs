@@ -6,6 +6,7 @@ use opwright_cluster::{Name, Waker};
 use opwright_engine::{Outcome, Reconciler};
 use opwright_manifest::POD_OVERRIDES_ANNOTATION;
 use opwright_release::{Failure, Pass, Report, Step, Target, Values};
+use opwright_watches::Watch;
 use serde_json::json;
 use tracing::Instrument;
 
@@ -17,7 +18,6 @@ use crate::own_status::OwnStatus;
 use crate::status::{Written, readiness};
 use crate::subject::Subject;
 use crate::values_from::{Followed, Reference};
-use crate::watches::Watch;
 
 /// For a write to the resource itself, or a read of its references, that failed.
 const RETRY: Duration = Duration::from_secs(2);

@@ -19,9 +19,8 @@ mod status;
 mod subject;
 mod telling;
 pub mod values_from;
-pub mod watches;
 
-pub use cluster_operator::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Publishers};
+pub use cluster_operator::{CLUSTER_OPERATOR_ANNOTATION, Publishers};
 pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};
 pub use inputs::values_of_spec;

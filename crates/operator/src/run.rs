@@ -7,12 +7,12 @@ use opwright_cluster::{Catalog, Discovery, Resource, Scope};
 use opwright_engine::{Controller, Process, ProcessError, patiently};
 use opwright_manifest::Policy;
 use opwright_release::Releases;
+use opwright_watches::{Selection, Watch};
 use tokio::task::JoinSet;
 
 use crate::helm::HelmKind;
 use crate::policy::{Policies, PolicyError, read_policies};
 use crate::subject::{Share, operator_label};
-use crate::watches::{Selection, Watch};
 use crate::{FrontEnd, Host, Publishers, Served, Serving, Settings};
 
 #[derive(Debug, thiserror::Error)]

@@ -6,11 +6,12 @@ use std::time::Duration;
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource};
 use opwright_engine::{Queue, patiently};
 use opwright_manifest::{ObjectId, PodPaths};
+use opwright_watches::ClusterOperator;
 use serde_json::{Value as Json, json};
 
 use crate::schema::{FollowedSchema, Schema};
 use crate::subject::{Digest, Share, Subject, Subjects, operator_label};
-use crate::{CLUSTER_OPERATOR_ANNOTATION, ClusterOperator, Host, RunError};
+use crate::{CLUSTER_OPERATOR_ANNOTATION, Host, RunError};
 
 const ATTEMPTS: usize = 4;
 

@@ -25,5 +25,5 @@ pub struct Serving {
     /// 0 keeps every revision.
     pub max_history: usize,
     /// Published for the whole process.
-    pub cluster_operator: Option<crate::ClusterOperator>,
+    pub cluster_operator: Option<opwright_watches::ClusterOperator>,
 }

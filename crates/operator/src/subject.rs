@@ -8,11 +8,11 @@ use opwright_cluster::{Name, Resource, Summarizer};
 use opwright_engine::{Conditions, Queue};
 use opwright_manifest::{Fingerprint, ObjectId, Selector, items, text};
 use opwright_release::{Owner, Published, Target};
+use opwright_watches::Watch;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::annotations::SERVED_BY;
-use crate::watches::Watch;
 use crate::{annotations, own_status};
 
 /// Sums up the parts of a resource that a front end acts on.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use opwright_operator::watches::{self, Files, Watch, Watches};
+use opwright_watches::{self as watches, Files, Watch, Watches};
 use tempfile::TempDir;
 
 use crate::project::{EXTRA_ROLE_FILE, WATCHES_FILE, is_of, tidy_name};

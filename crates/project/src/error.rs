@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use opwright_operator::watches;
+use opwright_watches as watches;
 use opwright_yaml::Diagnostic;
 
 /// `Display` is the form for a terminal: a mistake in a file is drawn with its line.

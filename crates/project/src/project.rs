@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use opwright_explore::Extras;
 use opwright_manifest::names::is_label;
 use opwright_manifest::{items, text};
-use opwright_operator::watches::{self, AnsibleWatch, Selection, Surroundings, Watch};
+use opwright_watches::{self as watches, AnsibleWatch, Selection, Surroundings, Watch};
 use opwright_yaml::Diagnostic;
 
 use crate::documents::{self, Document};

@@ -3,7 +3,7 @@
 use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Rendered, Request, Tape};
 use opwright_explore::with_render_stack;
 use opwright_manifest::{ObjectId, objects_of, split_api_version};
-use opwright_operator::watches::Watch;
+use opwright_watches::Watch;
 
 use crate::{Document, Json, Map};
 

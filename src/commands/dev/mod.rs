@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use opwright_cluster::{Client, Connection};
-use opwright_operator::watches::parse_duration;
+use opwright_manifest::parse_duration;
 use opwright_project::scaffold::{self, NewApi, Plugin};
 use opwright_sandbox::{ControlPlane, NODE_NAME, Options};
 use tempfile::TempDir;

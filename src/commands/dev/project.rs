@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, bail, ensure};
-use opwright_operator::watches::{Selection, Watch};
 use opwright_project::{Document, Error, Project as Files, documents};
+use opwright_watches::{Selection, Watch};
 use opwright_yaml::{Diagnostic, Span};
 
 use super::Args;

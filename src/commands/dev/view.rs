@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use opwright_cluster::{Client, Detail, Discovery, Name, Query};
 use opwright_manifest::{items, text};
-use opwright_operator::watches::Selection;
+use opwright_watches::Selection;
 use serde_json::Value as Json;
 
 use super::claim::Claim;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use opwright_ansible::{LogEvents, Settings};
-use opwright_operator::watches::parse_duration;
+use opwright_manifest::parse_duration;
 
 use super::GoSwitch;
 

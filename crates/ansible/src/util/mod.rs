@@ -6,7 +6,7 @@ mod status;
 use std::sync::Arc;
 
 use opwright_cluster::{Error, Name, Resource};
-use opwright_operator::watches::parse_duration;
+use opwright_manifest::parse_duration;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 

@@ -8,6 +8,7 @@ use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope, 
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, items, text};
 use opwright_release::preview::Comparison;
 use opwright_release::{Front, Memo, Pass, Releases};
+use opwright_watches::Watch;
 use serde_json::{Value as Json, json};
 
 use super::{PreviewError, dropped_fields};
@@ -17,7 +18,6 @@ use crate::policy::{Governing, governing, list_policy_objects, read_labels};
 use crate::schema::Schema;
 use crate::subject::{Subject, operator_label};
 use crate::values_from::{Reference, Referenced};
-use crate::watches::Watch;
 
 pub struct Comparer {
     pub client: Client,

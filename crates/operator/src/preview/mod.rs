@@ -13,7 +13,7 @@ pub use live::Comparer;
 pub use offline::Renderer;
 
 use crate::schema;
-use crate::watches::Watch;
+use opwright_watches::Watch;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PreviewError {

@@ -9,6 +9,7 @@ use opwright_chart::Capabilities;
 use opwright_cluster::Name;
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy};
 use opwright_release::preview::{Draft, Sketch};
+use opwright_watches::Watch;
 use serde_json::Value as Json;
 
 use super::{PreviewError, dropped_fields};
@@ -18,7 +19,6 @@ use crate::policy::{governing, labels_of};
 use crate::schema::Schema;
 use crate::subject::Subject;
 use crate::values_from::{Reference, Referenced};
-use crate::watches::Watch;
 
 pub struct Renderer<'a> {
     pub policies: &'a [Arc<Policy>],

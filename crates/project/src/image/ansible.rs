@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use opwright_operator::watches::ANSIBLE_HOME;
+use opwright_watches::ANSIBLE_HOME;
 use serde_json::json;
 
 use super::layer::{Entry, Layer};

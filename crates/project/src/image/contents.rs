@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_chart::Shipped;
 use opwright_manifest::items;
-use opwright_operator::watches::Watch;
+use opwright_watches::Watch;
 use serde_json::json;
 
 use super::layer::{Entry, Layer};

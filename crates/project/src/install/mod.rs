@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use opwright_engine::METRICS_PATH;
 use opwright_manifest::names::is_label;
 use opwright_manifest::{PodOverrides, PodPaths, Shape};
-use opwright_operator::ClusterOperator;
+use opwright_watches::ClusterOperator;
 use serde_json::json;
 
 pub(crate) use deployment::Deployment;

@@ -4,13 +4,13 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs};
 
-use opwright_manifest::{POD_OVERRIDES_FIELD, PodPaths};
+use opwright_manifest::{POD_OVERRIDES_FIELD, PodPaths, parse_duration};
 use opwright_yaml::{Diagnostic, Node, NodeKind};
 use serde_json::{Map, Value as Json};
 
 use super::entry::Reader;
 use super::source::Fields;
-use super::{Reach, Selection, environment, parse_duration};
+use super::{Reach, Selection, environment};
 
 const KEYS: [&str; 22] = [
     "group",
@@ -58,6 +58,7 @@ const CUSTOMARY: [&str; 12] = [
     "vars",
 ];
 
+/// An entry that names a role or playbook.
 #[derive(Clone)]
 pub struct AnsibleWatch {
     pub selection: Selection,
@@ -87,6 +88,7 @@ pub struct AnsibleWatch {
     pub sources: Vec<PathBuf>,
 }
 
+/// What Ansible runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Playbook(PathBuf),

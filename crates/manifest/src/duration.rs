@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+/// The text is no duration, or one out of range.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected a duration with its unit, such as 500ms, 90s or 1h30m")]
 pub struct DurationError;

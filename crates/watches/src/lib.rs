@@ -1,7 +1,7 @@
 //! Reads `watches.yaml`, which says which chart, role or playbook serves which kind.
 
 mod ansible;
-mod duration;
+mod cluster_operator;
 mod entry;
 mod environment;
 mod rules;
@@ -22,7 +22,7 @@ use opwright_yaml::{Diagnostic, Span};
 use serde_json::{Map, Value as Json};
 
 pub use ansible::{ANSIBLE_HOME, AnsibleWatch, Content, Finalizer};
-pub use duration::{DurationError, parse_duration};
+pub use cluster_operator::ClusterOperator;
 use entry::Reader;
 use source::Source;
 
@@ -32,6 +32,7 @@ pub const SETTINGS: &str = "settings";
 /// Each file of a project, by its path from the project's folder.
 pub type Files<'a> = [(&'a str, &'a [u8])];
 
+/// An entry that names a chart.
 #[derive(Clone)]
 pub struct Watch {
     pub group: String,
@@ -56,12 +57,13 @@ pub struct Watch {
     /// The name of a template that the chart defines.
     pub status_template: Option<String>,
     pub pod_paths: PodPaths,
-    pub cluster_operator: Option<crate::ClusterOperator>,
+    pub cluster_operator: Option<ClusterOperator>,
     /// False where `spec.podOverrides` is a value of the chart's own.
     pub spec_has_pod_overrides: bool,
 }
 
 impl Watch {
+    /// Which resources it serves.
     pub fn selection(&self) -> Selection {
         let Self { group, version, kind, selector, .. } = self;
         Selection { group: group.clone(), version: version.clone(), kind: kind.clone(), selector: selector.clone() }
@@ -86,6 +88,7 @@ pub enum Reach {
     Namespace,
 }
 
+/// The entries of one file.
 #[derive(Default)]
 pub struct Watches {
     /// Those with a chart.
@@ -106,6 +109,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error with the lines of the file that it is about.
     pub fn report(&self) -> String {
         match self {
             Self::Read { .. } => self.to_string(),
@@ -126,6 +130,7 @@ pub fn load(file: &Path) -> Result<Watches, Error> {
     load_with(file, &Surroundings { working_folder: Path::new(""), variable: &|name| std::env::var(name).ok() })
 }
 
+/// Loads the file with the given working folder and variables.
 pub fn load_with(file: &Path, surroundings: &Surroundings) -> Result<Watches, Error> {
     let bytes = std::fs::read(file).map_err(|source| Error::Read { file: file.to_owned(), source })?;
     read(file, &bytes, surroundings, None)

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_chart::Chart;
-use opwright_manifest::{POD_OVERRIDES_FIELD, PodPath, PodPaths, Selector};
+use opwright_manifest::{POD_OVERRIDES_FIELD, PodPath, PodPaths, Selector, parse_duration};
 use opwright_release::Rules;
 use opwright_yaml::{Diagnostic, Entry, Node, Span};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use super::source::{Fields, SELECTOR_PARTS, Source};
-use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment, parse_duration};
+use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment};
 use crate::ClusterOperator;
 
 const KEYS: [&str; 20] = [
