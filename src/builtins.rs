@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
+use opwright_engine::FrontEnd;
 use opwright_flux::Flux;
 use opwright_manifest::closest;
-use opwright_operator::FrontEnd;
 use opwright_project::{Embedded, Project};
 
 use crate::commands::run::FluxArgs;

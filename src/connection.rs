@@ -30,7 +30,7 @@ impl ConnectionArgs {
 
 /// Runs a command's work on a runtime whose blocking threads can render.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    opwright_operator::runtime()?.block_on(work)
+    opwright_engine::runtime()?.block_on(work)
 }
 
 pub fn everywhere(resource: Resource, detail: Detail) -> Query {

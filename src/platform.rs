@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use opwright_cluster_version::{Archive, ClusterVersion, FOLDERS, Filter, Payload, Settings, by_digest};
-use opwright_operator::FrontEnd;
+use opwright_engine::FrontEnd;
 use opwright_project::image::Image;
 use opwright_source::Access;
 use opwright_source::oci::config_file;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use opwright_engine::policy::{PolicyError, read_policies};
 use opwright_manifest::names::is_subdomain;
 use opwright_manifest::{ObjectId, Policy, objects_of, text};
-use opwright_operator::{PolicyError, read_policies};
 use opwright_watches::{self as watches, Surroundings, Watch};
 use serde_json::Value as Json;
 

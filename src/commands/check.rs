@@ -82,7 +82,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     };
     let inputs = inputs_of(&args.paths)?;
     let settings = Settings {
-        policies: opwright_operator::read_policies(&args.policy)?,
+        policies: opwright_engine::policy::read_policies(&args.policy)?,
         previous: inputs_of(&args.previous)?,
         ignore_file: args.ignore_file,
         cluster: args.cluster.then(|| block_on(snapshot(&args.connection))).transpose()?,

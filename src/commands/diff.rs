@@ -39,9 +39,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn diff_payload(args: &Args, archive: Archive, image: Option<String>) -> anyhow::Result<ExitCode> {
     let comparer = Comparer::start(args.connection.connect().await?, args.input.policies()?).await?;
-    comparer.blind_spot.iter().for_each(output::warn);
+    comparer.policies.blind_spot.iter().for_each(output::warn);
     let image = args.release_image.clone().or(image);
-    let comparison = opwright_cluster_version::preview::compare(&comparer, archive, image.as_deref()).await?;
+    let Comparer { client, discovery, policies } = &comparer;
+    let comparison =
+        opwright_cluster_version::preview::compare(client, discovery, policies, archive, image.as_deref()).await?;
     let is_same = show(&format!("{KIND} {VERSION_NAME}"), &comparison, "")?;
     Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -50,7 +52,7 @@ async fn diff(args: &Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.connect().await?;
     let input = args.input.read(client.default_namespace())?;
     let comparer = Comparer::start(client, input.policies).await?;
-    comparer.blind_spot.iter().for_each(output::warn);
+    comparer.policies.blind_spot.iter().for_each(output::warn);
     let mut is_same = true;
     for resource in &input.resources {
         let id = ObjectId::of(resource);

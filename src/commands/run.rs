@@ -14,10 +14,11 @@ use clap::builder::BoolishValueParser;
 use opwright_ansible::Ansible;
 use opwright_cluster::{LeaseSettings, Name};
 use opwright_engine::logging::{self, Encoder, LogSettings, Threshold, TimeEncoding};
+use opwright_engine::{FrontEnd, Serving, Settings};
 use opwright_engine::{ProcessSettings, ServerSettings};
 use opwright_manifest::Selector;
 use opwright_manifest::parse_duration;
-use opwright_operator::{Serving, Settings};
+use opwright_operator::Helm;
 use opwright_watches::{self as watches, ClusterOperator};
 
 use crate::builtins::BuiltinArgs;
@@ -203,12 +204,13 @@ fn operate(mut args: Args) -> anyhow::Result<()> {
     for warning in &warnings {
         tracing::warn!("{}", warning.summary());
     }
-    let mut others = args.builtins.front_ends(&args.flux, &args.platform);
+    let mut front_ends: Vec<Box<dyn FrontEnd>> = vec![Box::new(Helm(watches))];
+    front_ends.extend(args.builtins.front_ends(&args.flux, &args.platform));
     if !ansible.is_empty() {
         let settings = args.ansible.settings(args.reconcile_period, args.max_concurrent_reconciles);
-        others.push(Box::new(Ansible::new(ansible, Path::new(&args.watches_file), settings)?));
+        front_ends.push(Box::new(Ansible::new(ansible, Path::new(&args.watches_file), settings)?));
     }
-    Ok(opwright_operator::run(watches, others, settings)?)
+    Ok(opwright_engine::run(front_ends, settings)?)
 }
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

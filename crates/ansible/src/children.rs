@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use opwright_cluster::{Cache, Client, Detail, Name, Resource, Subscription, Summarizer};
+use opwright_engine::annotations::{KINDS, SERVED_BY};
 use opwright_manifest::{Fingerprint, Health, ObjectId, health, text};
-use opwright_operator::annotations::{KINDS, SERVED_BY};
 use opwright_release::{OWNER_LABEL, Releases};
 use serde_json::Value as Json;
 

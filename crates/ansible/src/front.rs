@@ -4,9 +4,9 @@ use std::env;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use opwright_cluster::{Caches, Scope};
-use opwright_engine::Controller;
-use opwright_operator::{FrontEnd, Host, RunError, Served, Starting, assign, operator_label};
+use opwright_cluster::Caches;
+use opwright_engine::{Controller, FrontEnd, Host, RunError, Starting, assign, operator_label};
+use opwright_operator::Served;
 use opwright_release::OPERATOR_LABEL;
 use opwright_watches::{AnsibleWatch, Content};
 use tokio::task::JoinSet;
@@ -89,10 +89,11 @@ impl Ansible {
         let proxy = Proxy::start(port).await.map_err(unbound)?;
         let measured = shared.clone();
         host.metrics.add_page(Box::new(move |page| measured.metrics.encode(page)));
-        let operators: Vec<_> = entries.iter().map(|(_, resource, _)| operator_label(resource)).collect();
+        let operators: Vec<_> =
+            entries.iter().map(|(_, resource, _)| operator_label(&resource.group, &resource.kind)).collect();
         let children = Arc::new(Caches::new(
             host.client.clone(),
-            if host.serving.namespaces.is_empty() { Scope::Cluster } else { Scope::Namespace },
+            host.serving.scope(),
             format!("{OPERATOR_LABEL} in ({})", operators.join(",")),
             Summaries { releases: host.releases.clone(), endings: shared.endings.clone() },
         ));

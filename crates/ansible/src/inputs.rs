@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use opwright_engine::annotations::{PAUSED, SERVED_BY};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
-use opwright_operator::annotations::{PAUSED, Reader, SERVED_BY};
+use opwright_operator::annotations::Reader;
 use opwright_operator::{Digest, Subject};
 use opwright_watches::AnsibleWatch;
 use serde_json::Value as Json;

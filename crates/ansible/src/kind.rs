@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Caches, Detail, Error, Name};
+use opwright_engine::annotations::SERVED_BY;
+use opwright_engine::policy::Governing;
 use opwright_engine::{Outcome, Reconciler};
 use opwright_manifest::{Fingerprint, PodOverrides, Shape};
-use opwright_operator::annotations::SERVED_BY;
-use opwright_operator::{Governing, Served, Subject};
+use opwright_operator::{Served, Subject};
 use opwright_release::{Backoff, Owner, Registration};
 use opwright_watches::AnsibleWatch;
 use serde_json::json;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use opwright_cluster::{Error, Name};
+use opwright_engine::annotations::SERVED_BY;
 use opwright_manifest::{Fingerprint, ObjectId, is_built_in};
 use opwright_operator::Subject;
-use opwright_operator::annotations::SERVED_BY;
 use opwright_release::Owner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};

@@ -1,10 +1,10 @@
 //! Tells how a resource stands: ansible-operator's conditions, ours, and Events for what is new.
 
 use opwright_cluster::{Error, Name};
+use opwright_engine::annotations::PAUSED;
 use opwright_engine::{Condition, Conditions, Event, Severity};
 use opwright_manifest::{Fingerprint, Health, ObjectId};
 use opwright_operator::Subject;
-use opwright_operator::annotations::PAUSED;
 use opwright_release::Owner;
 use serde_json::json;
 

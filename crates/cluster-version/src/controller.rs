@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Cache, Detail, Name, Query, Resource, Waker};
-use opwright_engine::{Conditions, Event, Outcome, Queue, Reconciler, Severity, patiently};
+use opwright_engine::{Conditions, Event, Host, Outcome, Queue, Reconciler, RunError, Severity, patiently};
 use opwright_manifest::{Fingerprint, ObjectId};
-use opwright_operator::{Host, RunError};
 use opwright_release::{Change, ObjectSet};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};

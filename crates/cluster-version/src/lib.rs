@@ -24,7 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use opwright_engine::{Controller, Queue};
-use opwright_operator::{FrontEnd, Host, Starting};
+use opwright_engine::{FrontEnd, Host, Starting};
 use opwright_source::Access;
 use tokio::task::JoinSet;
 

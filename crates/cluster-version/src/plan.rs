@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE, Engine};
 use opwright_cluster::Catalog;
+use opwright_engine::policy::Governing;
 use opwright_manifest::{Fingerprint, ObjectId, PodOverrides, PodPaths, Shape};
-use opwright_operator::Governing;
 use opwright_release::{Member, ObjectSet, Wanted};
 use serde_json::Value as Json;
 

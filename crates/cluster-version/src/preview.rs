@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_cluster::{Client, Detail, Name, Scope, Waker};
+use opwright_cluster::{Client, Detail, Discovery, Name, Scope, Waker};
+use opwright_engine::policy::PolicySnapshot;
 use opwright_manifest::text;
-use opwright_operator::preview::Comparer;
 use opwright_release::preview::Comparison;
 use opwright_release::{Memo, ObjectSet, Releases, Removal};
 use serde_json::Value as Json;
@@ -32,8 +32,13 @@ pub async fn progress(client: &Client, cluster_version: &Json) -> Result<Vec<Cha
 }
 
 /// What going to this payload would add, change and remove. Every write is a dry run.
-pub async fn compare(comparer: &Comparer, archive: Archive, image: Option<&str>) -> Result<Comparison, Error> {
-    let (client, discovery) = (&comparer.client, &comparer.discovery);
+pub async fn compare(
+    client: &Client,
+    discovery: &Arc<Discovery>,
+    policies: &PolicySnapshot,
+    archive: Archive,
+    image: Option<&str>,
+) -> Result<Comparison, Error> {
     let live = match discovery.catalog().preferred(GROUP, KIND) {
         Some(resource) => client.get(resource, &Name::new("", VERSION_NAME), Detail::Full).await,
         None => Ok(None),
@@ -48,7 +53,7 @@ pub async fn compare(comparer: &Comparer, archive: Archive, image: Option<&str>)
     let payload = Arc::new(loaded.unwrap_or_else(|error| Err(error.to_string())).map_err(Error::Input)?);
     let places =
         Places::new(&payload, &discovery.catalog(), subject.home.as_deref().unwrap_or(client.default_namespace()));
-    let shape = shape_of(comparer.governing(&places.namespaces_with_pods(&payload)).await.map_err(Error::Input)?);
+    let shape = shape_of(policies.governing(&places.namespaces_with_pods(&payload)).await.map_err(Error::Input)?);
     let capabilities = record.capabilities_for(&payload, &places, &asked_capabilities(spec, &payload));
     let set = ObjectSet::new(NAME, Duration::ZERO);
     let plan = Plan::new(Terms { payload, capabilities, places, shape }, &set).map_err(Error::Input)?;

@@ -1,19 +1,34 @@
-//! The loop that front ends share.
+//! What every front end shares: the process, the driver that reconciles a served kind, and the policies.
 
+pub mod annotations;
+mod cluster_operator;
 mod conditions;
 mod controller;
 mod events;
+mod expression;
+mod host;
 pub mod logging;
 mod metrics;
+pub mod policy;
 mod process;
 mod queue;
+mod run;
 mod server;
+mod settings;
+mod shard;
+pub mod values_from;
 
+pub use cluster_operator::Publishers;
 pub use conditions::{Condition, Conditions};
 pub use controller::{Controller, Outcome, Reconciler};
 pub use events::{Event, Severity};
+pub use expression::Expression;
+pub use host::{FrontEnd, Host, Starting};
 pub use metrics::{ControllerMetrics, Metrics, Running};
 pub use process::{Process, ProcessError, ProcessSettings, Stop, patiently};
 pub use queue::Queue;
+pub use run::{RunError, run, runtime};
 pub use server::{LIVENESS_PATH, METRICS_PATH, PROBE_PORT, READINESS_PATH};
 pub use server::{Review, Reviewer, ServeError, ServerSettings, serve, serve_downloads};
+pub use settings::{Serving, Settings};
+pub use shard::{Shard, assign, operator_label};

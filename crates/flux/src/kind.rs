@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource};
-use opwright_engine::{Controller, Event, Queue, Reconciler, Severity, patiently};
+use opwright_engine::annotations::CLUSTER_OPERATOR;
+use opwright_engine::{Controller, Event, Host, Queue, Reconciler, RunError, Severity, patiently};
 use opwright_manifest::{Fingerprint, ObjectId, difference};
-use opwright_operator::{CLUSTER_OPERATOR_ANNOTATION, Host, RunError};
 use serde_json::{Value as Json, json};
 use tokio::task::JoinSet;
 
@@ -57,9 +57,7 @@ impl Kind {
     /// Works through the queue until the process stops.
     pub fn control(self: &Arc<Self>, reconciler: impl Reconciler, controllers: &mut JoinSet<()>) {
         let counts = |subject: &Arc<Subject>| {
-            !subject.is_deleting
-                && !subject.is_suspended
-                && subject.annotation(CLUSTER_OPERATOR_ANNOTATION) != Some("ignore")
+            !subject.is_deleting && !subject.is_suspended && subject.annotation(CLUSTER_OPERATOR) != Some("ignore")
         };
         let kind = self.clone();
         let conditions_of = move |name: &Name| Some(kind.subject(name).filter(counts)?.status().conditions);

@@ -10,7 +10,7 @@ mod subject;
 
 use std::sync::Arc;
 
-use opwright_operator::{FrontEnd, Host, Starting};
+use opwright_engine::{FrontEnd, Host, Starting};
 use tokio::task::JoinSet;
 
 pub use settings::Settings;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use opwright_source::limits::HelmLimits;
 
-/// What the flags of Flux's controllers say, beyond [`opwright_operator::Serving`].
+/// What the flags of Flux's controllers say, beyond [`opwright_engine::Serving`].
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Where artifacts are kept; by default, among temporary files.

@@ -3,18 +3,13 @@
 use std::time::Duration;
 
 use opwright_cluster::Propagation;
+use opwright_engine::annotations::{CLUSTER_OPERATOR, KINDS, PAUSED, SERVED_BY, VALUES_FROM};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, closest, parse_duration};
 use opwright_release::{Options, PRUNE_DATA, ROTATE};
 use opwright_watches::Watch;
 
 use crate::subject::Subject;
 
-/// Every `Kind.group` that the release has had, for finding its objects should the record be lost.
-pub const KINDS: &str = "opwright.dev/kinds";
-/// The selector of the shard that served the resource last.
-pub const SERVED_BY: &str = "opwright.dev/served-by";
-pub const PAUSED: &str = "opwright.dev/paused";
-pub(crate) const VALUES_FROM: &str = "opwright.dev/values-from";
 pub(crate) const SKIP_DELETE_HOOKS: &str = "opwright.dev/skip-delete-hooks";
 const HOOK_TIMEOUT: &str = "opwright.dev/hook-timeout";
 const RECREATE: &str = "opwright.dev/recreate";
@@ -37,7 +32,7 @@ const KNOWN: [&str; 14] = [
     UPGRADE_FORCE,
     KINDS,
     SERVED_BY,
-    crate::CLUSTER_OPERATOR_ANNOTATION,
+    CLUSTER_OPERATOR,
 ];
 /// Found on a resource that is itself the child of another.
 const OF_A_CHILD: [&str; 3] = ["opwright.dev/hook-run", "opwright.dev/hook-of", "opwright.dev/unshaped"];

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use opwright_cluster::{Error, Name};
+use opwright_engine::annotations::{KINDS, SERVED_BY};
 use serde_json::json;
 
-use crate::annotations::{KINDS, SERVED_BY};
 use crate::helm::HelmKind;
 use crate::subject::Subject;
 

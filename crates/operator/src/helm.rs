@@ -3,6 +3,8 @@
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Name, Waker};
+use opwright_engine::annotations::VALUES_FROM;
+use opwright_engine::values_from::{Followed, Reference};
 use opwright_engine::{Outcome, Reconciler};
 use opwright_manifest::POD_OVERRIDES_ANNOTATION;
 use opwright_release::{Failure, Pass, Report, Step, Target, Values};
@@ -11,13 +13,11 @@ use serde_json::json;
 use tracing::Instrument;
 
 use crate::Served;
-use crate::annotations::VALUES_FROM;
 use crate::front::ResourceFront;
 use crate::inputs::{Spec, own_values};
 use crate::own_status::OwnStatus;
 use crate::status::{Written, readiness};
 use crate::subject::Subject;
-use crate::values_from::{Followed, Reference};
 
 /// For a write to the resource itself, or a read of its references, that failed.
 const RETRY: Duration = Duration::from_secs(2);

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use opwright_engine::annotations::VALUES_FROM;
+use opwright_engine::policy::Governing;
+use opwright_engine::values_from::Referenced;
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape, overlay};
 use opwright_release::Values;
 use opwright_watches::{SETTINGS, Watch};
 use serde_json::{Map, Value as Json};
 
-use crate::annotations::VALUES_FROM;
-use crate::policy::Governing;
 use crate::schema::{Schema, dropped_fields};
-use crate::values_from::Referenced;
 
 /// How many dropped fields a notice lists.
 const MOST_NAMED: usize = 20;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource};
-use opwright_engine::{Queue, patiently};
+use opwright_engine::annotations::CLUSTER_OPERATOR;
+use opwright_engine::{Host, Queue, RunError, Shard, operator_label, patiently};
 use opwright_manifest::{ObjectId, PodPaths};
 use opwright_watches::ClusterOperator;
 use serde_json::{Value as Json, json};
 
 use crate::schema::{FollowedSchema, Schema};
-use crate::subject::{Digest, Share, Subject, Subjects, operator_label};
-use crate::{CLUSTER_OPERATOR_ANNOTATION, Host, RunError};
+use crate::subject::{Digest, Subject, Subjects};
 
 const ATTEMPTS: usize = 4;
 
@@ -32,7 +32,7 @@ impl Served {
     pub async fn start(
         host: Arc<Host>,
         resource: Arc<Resource>,
-        share: Share,
+        share: Shard,
         workers: usize,
         digest: Option<Digest>,
     ) -> Result<Self, RunError> {
@@ -52,7 +52,10 @@ impl Served {
         };
         let caches: Vec<_> = namespaces.into_iter().map(start).collect();
         let within = Some(host.serving.namespaces.join(",")).filter(|_| !watches_all).map(|all| format!(" in {all}"));
-        let title = [operator_label(&resource), within.unwrap_or_default(), with.unwrap_or_default()].concat().into();
+        let title =
+            [operator_label(&resource.group, &resource.kind), within.unwrap_or_default(), with.unwrap_or_default()]
+                .concat()
+                .into();
         host.policies.serve(&title);
         for (_, cache) in &caches {
             patiently(|| cache.filled())
@@ -65,9 +68,8 @@ impl Served {
     /// Has the resources count in the process's ClusterOperator and in `own`. `holder` is what keeps them served.
     pub fn publish<H: Send + Sync + 'static>(holder: Arc<H>, served: fn(&H) -> &Self, own: Option<&ClusterOperator>) {
         let kept = holder.clone();
-        let counts = |subject: &Arc<Subject>| {
-            !subject.is_deleting && subject.annotation(CLUSTER_OPERATOR_ANNOTATION) != Some("ignore")
-        };
+        let counts =
+            |subject: &Arc<Subject>| !subject.is_deleting && subject.annotation(CLUSTER_OPERATOR) != Some("ignore");
         let conditions_of = move |name: &Name| Some(served(&kept).subject(name).filter(counts)?.conditions.clone());
         let Self { host, resource, queue, .. } = served(&holder);
         host.cluster_operators.follow(own, &resource.kind, queue, conditions_of);

@@ -2,11 +2,12 @@
 
 use opwright_cluster::Detail;
 use opwright_engine::Condition;
+use opwright_engine::annotations::PAUSED;
 use opwright_manifest::{Fingerprint, Health};
 use opwright_release::{Error, Pass, Report, Step, Target};
 use serde_json::{Value as Json, json};
 
-use crate::annotations::{PAUSED, SKIP_DELETE_HOOKS};
+use crate::annotations::SKIP_DELETE_HOOKS;
 use crate::front::ResourceFront;
 use crate::helm::HelmKind;
 use crate::own_status::{OUR_CONDITIONS, OwnStatus};

@@ -1,18 +1,15 @@
 //! What is remembered of a watched resource.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_cluster::{Name, Resource, Summarizer};
-use opwright_engine::{Conditions, Queue};
-use opwright_manifest::{Fingerprint, ObjectId, Selector, items, text};
+use opwright_engine::{Conditions, Queue, Shard, operator_label};
+use opwright_manifest::{Fingerprint, ObjectId, items, text};
 use opwright_release::{Owner, Published, Target};
 use opwright_watches::Watch;
-use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::annotations::SERVED_BY;
 use crate::{annotations, own_status};
 
 /// Sums up the parts of a resource that a front end acts on.
@@ -93,7 +90,7 @@ impl Subject {
             id: ObjectId { group, kind, namespace: name.namespace.clone(), name: name.name.clone() },
             api_version: resource.api_version(),
             uid: self.uid.clone(),
-            operator: operator_label(resource),
+            operator: operator_label(&resource.group, &resource.kind),
             is_referenced: true,
         }
     }
@@ -107,35 +104,8 @@ impl Subject {
     }
 }
 
-/// Which resources of a kind one controller serves.
-#[derive(Clone)]
-pub struct Share {
-    selector: Selector,
-    /// Selectors of entries that come first.
-    taken: Vec<Selector>,
-    /// Written on the resources it serves; none where it serves all.
-    pub mark: Option<String>,
-}
-
-impl Share {
-    pub fn new(selector: Selector, taken: Vec<Selector>) -> Self {
-        let exceptions = taken.iter().map(|selector| format!(" except {selector}"));
-        let mark: String = [selector.to_string()].into_iter().chain(exceptions).collect();
-        Self { selector, taken, mark: Some(mark).filter(|mark| !mark.is_empty()) }
-    }
-
-    fn includes(&self, object: &Json) -> bool {
-        let Some(mark) = &self.mark else { return true };
-        let metadata = &object["metadata"];
-        let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
-        // One that lost its labels, and that nobody has taken over since, must still be able to go.
-        (metadata["deletionTimestamp"].is_string() && metadata["annotations"][SERVED_BY] == *mark)
-            || (self.selector.matches(&labels) && !self.taken.iter().any(|selector| selector.matches(&labels)))
-    }
-}
-
 pub(crate) struct Subjects {
-    pub share: Share,
+    pub share: Shard,
     pub queue: Arc<Queue>,
     pub digest: Option<Digest>,
 }
@@ -157,15 +127,5 @@ impl Summarizer for Subjects {
         if subject.is_served {
             self.queue.add(name);
         }
-    }
-}
-
-/// Names a watched kind within the 63 characters of a label's value.
-pub fn operator_label(resource: &Resource) -> String {
-    let name = format!("{}.{}", resource.kind.to_lowercase(), resource.group).trim_end_matches('.').to_owned();
-    if name.len() <= 63 {
-        name
-    } else {
-        format!("{}-{}", &name[..name.floor_char_boundary(46)], Fingerprint::of(&name))
     }
 }

@@ -31,7 +31,7 @@ pub enum Error {
     #[error("cannot {action} {image}: {cause}")]
     Registry { action: &'static str, image: String, cause: String },
     #[error(transparent)]
-    PolicyFile(#[from] opwright_operator::PolicyError),
+    PolicyFile(#[from] opwright_engine::policy::PolicyError),
     #[error("the operator's own pod breaks the policy: {0}")]
     Policy(#[from] opwright_manifest::ShapeError),
 }

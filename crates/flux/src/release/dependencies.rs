@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use opwright_cluster::{Detail, Name, lock};
-use opwright_operator::Expression;
+use opwright_engine::Expression;
 use serde_json::{Map, Value as Json};
 
 use super::spec::{Dependency, Spec, namespace_or};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use opwright_cluster::Error;
+use opwright_engine::policy::Policies;
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, PodOverrides, PodPaths, Shape, items, text};
-use opwright_operator::Policies;
 use opwright_release::Front;
 
 use crate::subject::Subject;

@@ -18,10 +18,9 @@ use std::time::{Duration, Instant};
 
 use opwright_chart::Chart;
 use opwright_cluster::Name;
-use opwright_engine::{Outcome, Reconciler, Severity};
+use opwright_engine::values_from::Followed;
+use opwright_engine::{Host, Outcome, Reconciler, RunError, Severity};
 use opwright_manifest::{Fingerprint, overlay, text};
-use opwright_operator::values_from::Followed;
-use opwright_operator::{Host, RunError};
 use opwright_release::Values;
 use serde_json::{Map, Value as Json};
 use tokio::task::JoinSet;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use opwright_cluster::Name;
-use opwright_operator::values_from;
+use opwright_engine::values_from;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 

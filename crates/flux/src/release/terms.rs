@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use opwright_chart::{Chart, Rendered};
 use opwright_cluster::{Name, Propagation};
+use opwright_engine::Expression;
 use opwright_manifest::{Fingerprint, Health, ObjectId, split_api_version};
-use opwright_operator::Expression;
 use opwright_release::{CrdPolicy, Drift, Manner, Options, Owner, PRUNE_DATA, ROTATE, Supervision, Supervisor, Target};
 use serde_json::Value as Json;
 

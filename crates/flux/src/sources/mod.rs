@@ -19,7 +19,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use opwright_cluster::{Name, Waker};
-use opwright_operator::{Host, RunError};
+use opwright_engine::{Host, RunError};
 use opwright_source::limits::HelmLimits;
 use tokio::task::JoinSet;
 

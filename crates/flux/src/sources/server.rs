@@ -12,8 +12,7 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use opwright_cluster::Name;
-use opwright_engine::{ProcessError, serve_downloads};
-use opwright_operator::RunError;
+use opwright_engine::{ProcessError, RunError, serve_downloads};
 
 use super::board::Board;
 use super::{Artifact, SourceKind, SourceRef};

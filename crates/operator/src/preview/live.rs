@@ -5,6 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope, Waker};
+use opwright_engine::annotations::{PAUSED, VALUES_FROM};
+use opwright_engine::operator_label;
+use opwright_engine::policy::PolicySnapshot;
+use opwright_engine::values_from::{Reference, Referenced};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, items, text};
 use opwright_release::preview::Comparison;
 use opwright_release::{Front, Memo, Pass, Releases};
@@ -12,37 +16,23 @@ use opwright_watches::Watch;
 use serde_json::{Value as Json, json};
 
 use super::{PreviewError, dropped_fields};
-use crate::annotations::{PAUSED, VALUES_FROM};
 use crate::inputs::{Overrides, Spec};
-use crate::policy::{Governing, governing, list_policy_objects, read_labels};
 use crate::schema::Schema;
-use crate::subject::{Subject, operator_label};
-use crate::values_from::{Reference, Referenced};
+use crate::subject::Subject;
 
+/// Compares resources with the cluster, under the given policies.
 pub struct Comparer {
     pub client: Client,
     pub discovery: Arc<Discovery>,
-    policies: Vec<Arc<Policy>>,
-    /// Why the cluster's policies are left out, if they may exist.
-    pub blind_spot: Option<String>,
+    pub policies: PolicySnapshot,
 }
 
 impl Comparer {
-    pub async fn start(client: Client, mut policies: Vec<Arc<Policy>>) -> Result<Self, PreviewError> {
+    /// Reads the cluster's kinds, and its policies beside those of the files.
+    pub async fn start(client: Client, from_files: Vec<Arc<Policy>>) -> Result<Self, PreviewError> {
         let discovery = Arc::new(Discovery::start(client.clone()).await?);
-        let mut blind_spot = None;
-        match list_policy_objects(&client).await? {
-            Ok(objects) => policies.extend(objects),
-            Err(error) if error.is_forbidden() => {
-                blind_spot = Some(format!("WorkloadPolicy objects are left out: {error}"))
-            }
-            Err(_) => {}
-        }
-        Ok(Self { client, discovery, policies, blind_spot })
-    }
-
-    pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<Governing, String> {
-        governing(&self.policies, namespaces, |namespace| read_labels(&self.client, namespace)).await
+        let policies = PolicySnapshot::read(&client, from_files).await?;
+        Ok(Self { client, discovery, policies })
     }
 
     /// `written` must name a namespace. For a cluster-scoped resource that is the operator's own.
@@ -69,7 +59,7 @@ impl Comparer {
         notices.extend(spec.notices);
         let front = PreviewFront { comparer: self, watch, overrides: spec.overrides.map_err(PreviewError::Input)? };
 
-        let operators = vec![operator_label(&served)];
+        let operators = vec![operator_label(&served.group, &served.kind)];
         let settings = opwright_release::Settings { scope: Scope::Namespace, operators, max_history: 0 };
         let releases = Releases::new(self.client.clone(), self.discovery.clone(), settings);
         let (mut memo, waker): (Memo, Waker) = (Memo::default(), Arc::new(|| {}));
@@ -116,7 +106,7 @@ struct PreviewFront<'a> {
 
 impl Front for PreviewFront<'_> {
     async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
-        Ok(self.overrides.shape(self.watch, self.comparer.governing(namespaces).await?))
+        Ok(self.overrides.shape(self.watch, self.comparer.policies.governing(namespaces).await?))
     }
 
     fn overrides(&self) -> Fingerprint {

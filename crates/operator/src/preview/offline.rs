@@ -7,18 +7,19 @@ use std::time::Duration;
 
 use opwright_chart::Capabilities;
 use opwright_cluster::Name;
+use opwright_engine::annotations::VALUES_FROM;
+use opwright_engine::policy::{governing, labels_of};
+use opwright_engine::values_from::{Reference, Referenced};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy};
 use opwright_release::preview::{Draft, Sketch};
 use opwright_watches::Watch;
 use serde_json::Value as Json;
 
 use super::{PreviewError, dropped_fields};
-use crate::annotations::{self, VALUES_FROM};
+use crate::annotations;
 use crate::inputs::Spec;
-use crate::policy::{governing, labels_of};
 use crate::schema::Schema;
 use crate::subject::Subject;
-use crate::values_from::{Reference, Referenced};
 
 pub struct Renderer<'a> {
     pub policies: &'a [Arc<Policy>],

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Client, Detail, Error, Name, Resource, Subscription};
+use opwright_engine::Host;
 use opwright_manifest::{is_built_in, items};
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::Schema;
-use crate::Host;
 
 impl Schema {
     /// The CRD is current at once. Who may not read it gets the copy that the API server publishes to everybody.

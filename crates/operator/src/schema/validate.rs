@@ -7,11 +7,11 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use jsonschema::{Draft, PatternOptions};
+use opwright_engine::Expression;
 use opwright_manifest::{items, text};
 use serde_json::{Map, Value as Json, json};
 
 use super::field_schema;
-use crate::expression::Expression;
 
 /// The keywords that are about a value itself, rather than about each of its fields or items.
 const KEYWORDS: [&str; 21] = [

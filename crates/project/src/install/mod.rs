@@ -84,7 +84,7 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         let error = manager.error("spec.template", "this operator enforces a policy, which the manifests would drop");
         return Err(error.help("name the policy's file with --policy").into());
     }
-    let policies = opwright_operator::read_policies(&settings.policy_files)?;
+    let policies = opwright_engine::policy::read_policies(&settings.policy_files)?;
     let image = settings.image.clone().unwrap_or_else(|| Reference::local(name));
     let mut deployment = Deployment::of(project, &image);
     let mut needs = Needs::of(project);

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use opwright_cluster::Name;
-use opwright_engine::{Condition, Conditions};
 use opwright_manifest::{Policy, items, text};
 use serde_json::{Value as Json, json};
+
+use crate::{Condition, Conditions};
 
 /// How many of one resource's workloads each policy governs, by the policy's name.
 pub(super) type Usage = BTreeMap<String, u64>;

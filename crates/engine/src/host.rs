@@ -4,12 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use opwright_cluster::{Client, Discovery};
-use opwright_engine::{Metrics, Stop};
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
-use crate::{Policies, Publishers, RunError, Serving};
+use crate::policy::Policies;
+use crate::{Metrics, Publishers, RunError, Serving, Stop};
 
+/// The connection, shared watches and settings that each front end is started with.
 pub struct Host {
     pub client: Client,
     pub discovery: Arc<Discovery>,
@@ -23,9 +24,10 @@ pub struct Host {
     pub namespace: String,
 }
 
+/// Ends once a front end knows all its resources.
 pub type Starting<'a> = Pin<Box<dyn Future<Output = Result<(), RunError>> + 'a>>;
 
-/// Serves other kinds than a Helm watch's, in the same process and under the same lease.
+/// Serves some kinds. All front ends run in one process and under one lease.
 pub trait FrontEnd {
     /// The values of [`opwright_release::OPERATOR_LABEL`] that its releases will bear.
     fn operators(&self) -> Vec<String>;

@@ -16,6 +16,7 @@ use crate::annotations::VALUES_FROM;
 
 const MOST_REFERENCES: usize = 32;
 
+/// Names a key of a Secret or ConfigMap that holds values.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Reference {
@@ -34,6 +35,7 @@ pub struct Reference {
     pub is_label_waived: bool,
 }
 
+/// The kinds that can hold values.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum Kind {
     Secret,
@@ -41,6 +43,7 @@ pub enum Kind {
 }
 
 impl Reference {
+    /// Reads the text of the annotation [`VALUES_FROM`].
     pub fn list(annotation: &str) -> Result<Vec<Self>, String> {
         if annotation.is_empty() {
             return Ok(Vec::new());
@@ -57,10 +60,12 @@ impl Reference {
         }
     }
 
+    /// The kind of the object that it names.
     pub fn resource(&self) -> Arc<Resource> {
         Arc::new(Resource::built_in("v1", &format!("{:?}", self.kind), true))
     }
 
+    /// The object that it names, for a resource in `namespace`.
     pub fn name(&self, namespace: &str) -> Name {
         Name::new(namespace, &self.name)
     }
@@ -75,6 +80,7 @@ pub struct Referenced {
     pub secrets: Secrets,
 }
 
+/// Names the object whose values could not be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ReferenceError {
     #[error("cannot read values from {0}: {1}")]
@@ -84,10 +90,12 @@ pub enum ReferenceError {
 }
 
 impl Referenced {
+    /// Whether they hold no value.
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.single_values.is_empty()
     }
 
+    /// Reads each referenced object once.
     pub async fn read(client: &Client, namespace: &str, references: &[Reference]) -> Result<Self, ReferenceError> {
         let mut referenced = Self::default();
         for reference in references {
@@ -140,6 +148,7 @@ impl Referenced {
         Ok(())
     }
 
+    /// Sets the values that have a target path.
     pub fn set_single_values(&self, values: &mut Map<String, Json>) -> Result<(), String> {
         for (path, value, is_typed) in &self.single_values {
             let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));

@@ -3,6 +3,7 @@
 mod files;
 mod namespaces;
 mod objects;
+mod snapshot;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,18 +11,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use crate::patiently;
 use opwright_cluster::{Client, Discovery, Name, lock};
-use opwright_engine::patiently;
 use opwright_manifest::{Fingerprint, Policy, Shape};
 use opwright_release::Releases;
 
 pub use files::read_policies;
 use namespaces::NamespaceLabels;
-pub(crate) use namespaces::{labels_of, read_labels};
+pub use namespaces::labels_of;
 use objects::Objects;
-pub(crate) use objects::list as list_policy_objects;
+pub use snapshot::PolicySnapshot;
 use status::Usage;
 
+/// Why the policies are not known at the start.
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
     #[error("cannot read {}: {source}", file.display())]
@@ -32,10 +34,12 @@ pub enum PolicyError {
     Cluster(opwright_cluster::Error),
 }
 
+/// The policies in force, by namespace.
 pub type Governing = BTreeMap<String, Vec<Arc<Policy>>>;
 
 const MOST_CONFIRMED: usize = 4096;
 
+/// The policies of the files and of the cluster, kept current.
 pub struct Policies {
     from_files: Vec<Arc<Policy>>,
     objects: Arc<Objects>,
@@ -68,6 +72,7 @@ impl Policies {
         })
     }
 
+    /// The policies in force in these namespaces. One that cannot be read refuses privilege.
     pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<Governing, String> {
         let mut all = [&self.from_files[..], &self.objects.in_force()].concat();
         all.extend(self.objects.why_unread().await.map(|cause| Arc::new(Policy::unread(cause))));
@@ -127,10 +132,11 @@ impl Policies {
     }
 }
 
-pub(crate) type Labels = BTreeMap<String, String>;
+/// The labels of a namespace.
+pub type Labels = BTreeMap<String, String>;
 
 /// The policies for each namespace. Labels are asked for only if some policy selects by them.
-pub(crate) async fn governing<F: Future<Output = Result<Labels, String>>>(
+pub async fn governing<F: Future<Output = Result<Labels, String>>>(
     policies: &[Arc<Policy>],
     namespaces: &BTreeSet<String>,
     labels_of: impl Fn(String) -> F,

@@ -15,9 +15,11 @@ const BUDGET: i64 = 200_000;
 /// No expression can spell this name.
 const SPEND: &str = "@spend";
 
+/// A parsed expression that gives true or false.
 pub struct Expression(IdedExpr);
 
 impl Expression {
+    /// Refuses a source that is too long or too deeply nested.
     pub fn parse(source: &str) -> Result<Self, String> {
         if source.len() > LONGEST {
             return Err(format!("it is longer than {LONGEST} bytes"));
@@ -28,12 +30,13 @@ impl Expression {
         Ok(Self(tree))
     }
 
+    /// Evaluates it. No error quotes a variable's value.
     pub fn holds(&self, variables: &Map<String, Json>) -> Result<bool, String> {
         self.holds_in(Context::default(), variables)
     }
 
     /// With the functions for texts that a CRD's rules have. The budget does not cover what those make.
-    pub(crate) fn holds_in_crd(&self, variables: &Map<String, Json>) -> Result<bool, String> {
+    pub fn holds_in_crd(&self, variables: &Map<String, Json>) -> Result<bool, String> {
         static WITH_STRINGS: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
             let mut env = Env::stdlib();
             env.add_extension(extensions::strings).map_err(|error| error.to_string())?;

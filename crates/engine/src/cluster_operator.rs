@@ -5,15 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Cache, Client, Detail, Error, Name, Query, Resource, Summarizer, lock};
-use opwright_engine::{Condition, Conditions, Queue, Stop};
 use opwright_manifest::{Health, items, text};
 use opwright_watches::ClusterOperator;
 use serde_json::{Value as Json, json};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-/// With the value `ignore`, keeps a resource from counting.
-pub const CLUSTER_OPERATOR_ANNOTATION: &str = "opwright.dev/cluster-operator";
+use crate::{Condition, Conditions, Queue, Stop};
+
 /// Not the manager that applies a payload, whose fields in the same object must not seem to drift.
 const MANAGER: &str = "opwright-status";
 const HEADLINE: &str = "operator";

@@ -1,8 +1,12 @@
+//! How the process runs, as its flags say.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use opwright_engine::ProcessSettings;
+use opwright_cluster::Scope;
 use opwright_manifest::Selector;
+
+use crate::ProcessSettings;
 
 /// What `opwright run` was told by its flags and environment.
 pub struct Settings {
@@ -26,4 +30,11 @@ pub struct Serving {
     pub max_history: usize,
     /// Published for the whole process.
     pub cluster_operator: Option<opwright_watches::ClusterOperator>,
+}
+
+impl Serving {
+    /// How widely the objects of served resources are watched.
+    pub fn scope(&self) -> Scope {
+        if self.namespaces.is_empty() { Scope::Cluster } else { Scope::Namespace }
+    }
 }

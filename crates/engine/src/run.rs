@@ -1,0 +1,88 @@
+//! Starts the front ends of one process.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use opwright_cluster::Discovery;
+use opwright_manifest::Policy;
+use opwright_release::Releases;
+use tokio::task::JoinSet;
+
+use crate::policy::{Policies, PolicyError, read_policies};
+use crate::{FrontEnd, Host, Process, ProcessError, Publishers, Serving, Settings, patiently};
+
+/// Why the operator cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Process(#[from] ProcessError),
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error("cannot start the runtime: {0}")]
+    Runtime(std::io::Error),
+    #[error("cannot learn which kinds the cluster serves: {0}")]
+    Discovery(opwright_cluster::Error),
+    #[error("the watches file names the kind {kind} in {api_version}, {lack}")]
+    NotServed { api_version: String, kind: String, lack: String },
+    #[error("cannot watch {kind} resources: {cause}")]
+    Watch { kind: String, cause: opwright_cluster::Error },
+    #[error("{0}")]
+    FrontEnd(String),
+}
+
+/// A runtime with one thread for all requests, and threads that can render.
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().thread_stack_size(opwright_chart::RENDER_STACK_BYTES).build()
+}
+
+/// Runs the operator until SIGTERM or SIGINT.
+pub fn run(front_ends: Vec<Box<dyn FrontEnd>>, settings: Settings) -> Result<(), RunError> {
+    let runtime = runtime().map_err(RunError::Runtime)?;
+    let outcome = runtime.block_on(async {
+        let policies = read_policies(&settings.policy_files)?;
+        let process = Process::start(settings.process).await?;
+        process.lead(serve(&process, front_ends, settings.serving, policies, settings.policy_rollout_rate)).await
+    });
+    // A runaway render is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(
+    process: &Process,
+    front_ends: Vec<Box<dyn FrontEnd>>,
+    serving: Serving,
+    policies: Vec<Arc<Policy>>,
+    rollout_rate: f64,
+) -> Result<(), RunError> {
+    let client = &process.client;
+    let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
+    let operators: BTreeSet<String> = front_ends.iter().flat_map(|front_end| front_end.operators()).collect();
+    let settings = opwright_release::Settings {
+        scope: serving.scope(),
+        operators: operators.into_iter().collect(),
+        max_history: serving.max_history,
+    };
+    let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
+    let policies = Policies::start(client, &discovery, &releases, policies, rollout_rate).await?;
+    let host = Arc::new(Host {
+        cluster_operators: Publishers::new(serving.cluster_operator.clone()),
+        releases,
+        discovery,
+        stop: process.stop.clone(),
+        client: client.clone(),
+        metrics: process.metrics.clone(),
+        namespace: process.namespace.clone(),
+        serving,
+        policies,
+    });
+    let mut controllers = JoinSet::new();
+    for front_end in front_ends {
+        front_end.start(host.clone(), &mut controllers).await?;
+    }
+    host.cluster_operators.start(client, &process.stop, &mut controllers);
+    process.stop.asked().await;
+    controllers.join_all().await;
+    Ok(())
+}

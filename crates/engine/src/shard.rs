@@ -1,0 +1,106 @@
+//! Divides the resources of a kind among shards and among the entries of `watches.yaml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use opwright_cluster::{Catalog, Resource};
+use opwright_manifest::{Fingerprint, Selector};
+use opwright_watches::Selection;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use crate::annotations::SERVED_BY;
+use crate::{RunError, Serving};
+
+/// Which resources of a kind one controller serves.
+#[derive(Clone)]
+pub struct Shard {
+    selector: Selector,
+    /// Selectors of entries that come first.
+    taken: Vec<Selector>,
+    /// Written on the resources it serves; none where it serves all.
+    pub mark: Option<String>,
+}
+
+impl Shard {
+    fn new(selector: Selector, taken: Vec<Selector>) -> Self {
+        let exceptions = taken.iter().map(|selector| format!(" except {selector}"));
+        let mark: String = [selector.to_string()].into_iter().chain(exceptions).collect();
+        Self { selector, taken, mark: Some(mark).filter(|mark| !mark.is_empty()) }
+    }
+
+    pub fn includes(&self, object: &Json) -> bool {
+        let Some(mark) = &self.mark else { return true };
+        let metadata = &object["metadata"];
+        let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
+        // One that lost its labels, and that nobody has taken over since, must still be able to go.
+        (metadata["deletionTimestamp"].is_string() && metadata["annotations"][SERVED_BY] == *mark)
+            || (self.selector.matches(&labels) && !self.taken.iter().any(|selector| selector.matches(&labels)))
+    }
+}
+
+/// Names a served kind within the 63 characters of a label's value.
+pub fn operator_label(group: &str, kind: &str) -> String {
+    let name = format!("{}.{group}", kind.to_lowercase()).trim_end_matches('.').to_owned();
+    if name.len() <= 63 {
+        name
+    } else {
+        format!("{}-{}", &name[..name.floor_char_boundary(46)], Fingerprint::of(&name))
+    }
+}
+
+/// Gives each resource to one entry, although the API server shows it in every version of its kind.
+pub fn assign<W>(
+    watches: Vec<W>,
+    selection_of: impl Fn(&W) -> Selection,
+    catalog: &Catalog,
+    serving: &Serving,
+) -> Result<Vec<(W, Arc<Resource>, Shard)>, RunError> {
+    let mut found = Vec::new();
+    for entry in watches {
+        found.push((find(&selection_of(&entry), catalog)?, entry));
+    }
+    found.sort_by_key(|(resource, _)| catalog.preferred(&resource.group, &resource.kind) != Some(resource));
+    let mut entries: Vec<(W, Arc<Resource>, Shard)> = Vec::new();
+    for (resource, entry) in found {
+        let watch = selection_of(&entry);
+        let rivals = entries
+            .iter()
+            .map(|(rival, ..)| selection_of(rival))
+            .filter(|rival| (&rival.group, &rival.kind) == (&watch.group, &watch.kind));
+        let mut taken = Vec::new();
+        for rival in rivals {
+            tracing::warn!(
+                "the watches file names {} in both {} and {}, but these are the same resources; \
+                 one that both entries select is served by the entry for {} alone",
+                watch.kind,
+                rival.version,
+                watch.version,
+                rival.version,
+            );
+            taken.push(rival.selector);
+        }
+        if !taken.iter().any(|selector| selector.is_empty()) {
+            let shard = Shard::new(watch.selector.and(&serving.selector), taken);
+            entries.push((entry, resource, shard));
+        }
+    }
+    Ok(entries)
+}
+
+fn find(watch: &Selection, catalog: &Catalog) -> Result<Arc<Resource>, RunError> {
+    let api_version = format!("{}/{}", watch.group, watch.version).trim_start_matches('/').to_owned();
+    if let Some(resource) = catalog.find(&api_version, &watch.kind) {
+        return Ok(resource.clone());
+    }
+    let alike = catalog.resources().filter(|resource| resource.kind.eq_ignore_ascii_case(&watch.kind));
+    let alike: BTreeSet<String> =
+        alike.map(|resource| format!("{} in {}", resource.kind, resource.api_version())).collect();
+    let lack = match Vec::from_iter(alike).join(" and ").as_str() {
+        "" => "which the cluster does not serve: install its CustomResourceDefinition (CRD)".to_owned(),
+        served => {
+            format!("but the cluster serves {served}: make the watch and the CustomResourceDefinition (CRD) agree")
+        }
+    };
+    Err(RunError::NotServed { api_version, kind: watch.kind.clone(), lack })
+}
