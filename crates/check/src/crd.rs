@@ -1,6 +1,6 @@
 //! A CustomResourceDefinition, in `v1` or `v1beta1`.
 
-use opwright_manifest::{items, text};
+use opwright_manifest::{crd, text};
 use opwright_project::Document;
 
 use crate::{Json, Place};
@@ -13,7 +13,6 @@ pub(crate) struct Crd<'a> {
 pub(crate) struct Version<'a> {
     pub name: &'a str,
     pub is_served: bool,
-    pub is_stored: bool,
     /// Null if there is none.
     pub schema: &'a Json,
     /// The dotted path of the schema in the document.
@@ -51,10 +50,8 @@ impl<'a> Crd<'a> {
         self.spec()["scope"] != "Cluster"
     }
 
-    /// In `v1beta1`, unknown fields are kept unless the CRD says otherwise.
     pub fn prunes(self) -> bool {
-        let is_beta = self.document.api_version().ends_with("v1beta1");
-        !self.spec()["preserveUnknownFields"].as_bool().unwrap_or(is_beta)
+        crd::prunes(&self.document.object)
     }
 
     pub fn place(self) -> Place {
@@ -62,28 +59,14 @@ impl<'a> Crd<'a> {
     }
 
     pub fn versions(self) -> Vec<Version<'a>> {
-        let shared = |name| Version {
+        let placed = |crd::Version { name, is_served, schema, path, .. }| Version {
             name,
-            is_served: true,
-            is_stored: true,
-            schema: &self.spec()["validation"]["openAPIV3Schema"],
-            path: "spec.validation.openAPIV3Schema".to_owned(),
+            is_served,
+            schema,
+            path,
             document: self.document,
         };
-        let listed = items(&self.spec()["versions"]);
-        if listed.is_empty() {
-            return Vec::from_iter(self.spec()["version"].as_str().map(shared));
-        }
-        Vec::from_iter(listed.iter().enumerate().map(|(index, entry)| {
-            let (is_served, is_stored) = (entry["served"] == true, entry["storage"] == true);
-            let version = Version { is_served, is_stored, ..shared(text(&entry["name"])) };
-            match entry["schema"].get("openAPIV3Schema") {
-                Some(schema) => {
-                    Version { schema, path: format!("spec.versions[{index}].schema.openAPIV3Schema"), ..version }
-                }
-                None => version,
-            }
-        }))
+        crd::versions(&self.document.object).into_iter().map(placed).collect()
     }
 
     pub fn version(self, name: &str) -> Option<Version<'a>> {

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use opwright_manifest::Policy;
+use opwright_manifest::listed;
 use regex::Regex;
 
 pub use finding::{Finding, Place, Rule};
@@ -117,18 +118,4 @@ fn check_crds(unit: &Unit, report: &mut Report) {
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
-}
-
-/// `a`, `a and b`, `a, b and c`, or the first few and how many more.
-fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    const MOST: usize = 5;
-    let mut words: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if words.len() > MOST + 1 {
-        let more = words.split_off(MOST).len();
-        words.push(format!("{more} more"));
-    }
-    match words.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => words.concat(),
-    }
 }

@@ -1,6 +1,7 @@
 //! What a CRD's schema, or a chart's, allows at a path.
 
 use opwright_chart::{Step, ValuePath};
+pub use opwright_manifest::crd::{keeps_unknown, member, properties, required};
 use opwright_manifest::{items, text};
 
 use crate::{Json, MADE_UP, Map};
@@ -15,23 +16,6 @@ pub enum Slot<'s> {
     Free,
     /// The API server drops it. Holds how many steps of the path lead to the first unknown key.
     Pruned(usize),
-}
-
-pub fn keeps_unknown(schema: &Json) -> bool {
-    schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true
-}
-
-pub fn properties(schema: &Json) -> impl Iterator<Item = (&String, &Json)> {
-    schema["properties"].as_object().into_iter().flatten()
-}
-
-pub fn required(schema: &Json) -> impl Iterator<Item = &str> {
-    items(&schema["required"]).iter().map(text)
-}
-
-/// The schema of one key of a map, if it has one.
-pub fn member<'s>(schema: &'s Json, key: &str) -> Option<&'s Json> {
-    schema["properties"].get(key).or(schema.get("additionalProperties").filter(|extra| extra.is_object()))
 }
 
 /// Follows a path through a CRD's structural schema.

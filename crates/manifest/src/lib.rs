@@ -1,5 +1,6 @@
 //! Kubernetes objects as data.
 
+pub mod crd;
 mod duration;
 mod fingerprint;
 mod health;
@@ -17,6 +18,7 @@ mod selector;
 mod shape;
 #[cfg(test)]
 mod testing;
+mod words;
 
 pub use duration::{DurationError, parse_duration};
 pub use fingerprint::Fingerprint;
@@ -34,3 +36,4 @@ pub use shape::{
     FieldError, FieldPath, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, Patch, PatchPoint, PodOverrides, PodPath,
     PodPaths, Policy, Quantity, Shape, ShapeError, Step, closest,
 };
+pub use words::listed;
