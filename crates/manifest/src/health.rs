@@ -1,7 +1,8 @@
 //! Whether an object has reached the state it asks for, by the rules of Kubernetes' kstatus library.
 //!
-//! There are two departures: a Pod that ended in failure is `Failed`, and an unschedulable Pod stays
-//! `Progressing` however long it waits, since no clock is read here.
+//! There are three departures. A Pod that ended in failure is `Failed`. An unschedulable Pod stays `Progressing`
+//! however long it waits, since no clock is read here. As with Helm, a rollout that only a person can move on is not
+//! awaited.
 
 use serde_json::Value as Json;
 
@@ -67,6 +68,9 @@ fn is_built_in(group: &str) -> bool {
 }
 
 fn deployment(object: &Json) -> Verdict {
+    if object["spec"]["paused"] == true {
+        return Ok(());
+    }
     let progressing = find_condition(object, "Progressing");
     let reason = progressing.map_or("", |condition| text(&condition["reason"]));
     let (wanted, ready) = (wanted_replicas(object), count(object, "readyReplicas"));
@@ -105,6 +109,9 @@ fn stateful_set(object: &Json) -> Verdict {
 fn daemon_set(object: &Json) -> Verdict {
     // A new DaemonSet's counts are all zero, which would pass for complete.
     wait_unless(!object["status"]["observedGeneration"].is_null(), NOT_SEEN)?;
+    if object["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        return Ok(());
+    }
     let wanted = count(object, "desiredNumberScheduled");
     reach(object, "currentNumberScheduled", wanted, "pods scheduled")?;
     reach(object, "updatedNumberScheduled", wanted, "pods updated")?;
@@ -284,6 +291,18 @@ mod tests {
         let with = |status| of("apps/v1", "DaemonSet", json!({}), status);
         assert_eq!(with(json!({"desiredNumberScheduled": 0})), waiting(NOT_SEEN));
         assert_eq!(with(json!({"desiredNumberScheduled": 0, "observedGeneration": 2})), Health::Ready);
+    }
+
+    #[test]
+    fn a_rollout_that_waits_for_a_person_is_not_awaited() {
+        let behind = json!({"observedGeneration": 2, "desiredNumberScheduled": 1});
+        let on_delete = json!({"updateStrategy": {"type": "OnDelete"}});
+        for (kind, held) in
+            [("Deployment", json!({"paused": true})), ("DaemonSet", on_delete.clone()), ("StatefulSet", on_delete)]
+        {
+            assert_eq!(of("apps/v1", kind, held, behind.clone()), Health::Ready, "{kind}");
+            assert_ne!(of("apps/v1", kind, json!({"paused": false}), behind.clone()), Health::Ready, "{kind}");
+        }
     }
 
     #[test]
