@@ -28,13 +28,18 @@ pub struct ServerVersion {
 #[derive(Debug, Default)]
 pub struct Catalog {
     pub server: ServerVersion,
-    /// Changes when the server's version or anything it serves does.
+    /// Changes when the server's version, its registered APIs or their kinds do. Releases store it, and render again
+    /// when it changes, so what goes into it is fixed.
     pub fingerprint: Fingerprint,
+    /// Changes when the server's version or [`Self::api_versions`] does.
+    pub capabilities: Fingerprint,
     /// By kind; within a group, the preferred version first.
     kinds: HashMap<String, Vec<Arc<Resource>>>,
     api_versions: BTreeSet<String>,
     /// Those of them whose extension server has not said which kinds it has.
     unavailable: BTreeSet<String>,
+    /// By `group/version`, the kinds that its subresources take, such as `Eviction` and `Scale`.
+    subresource_kinds: HashMap<String, BTreeSet<String>>,
 }
 
 impl Catalog {
@@ -65,12 +70,27 @@ impl Catalog {
         self.kinds.values().flatten()
     }
 
-    /// Every `group/version` and `group/version/Kind`, as Helm offers them to charts.
+    /// Every `group/version` and `group/version/Kind`, as Helm offers them to charts: with the kinds of subresources,
+    /// and without an API that has never answered. One that has answered before keeps what it had.
     pub fn api_versions(&self) -> Vec<String> {
+        let mut all: BTreeSet<String> = self.registered().filter(|api| !self.unavailable.contains(api)).collect();
+        for (api_version, kinds) in &self.subresource_kinds {
+            all.extend(kinds.iter().map(|kind| format!("{api_version}/{kind}")));
+        }
+        all.into_iter().collect()
+    }
+
+    /// Every `group/version`, and the `group/version/Kind` of every resource.
+    fn registered(&self) -> impl Iterator<Item = String> {
         let kinds = self.resources().map(|resource| format!("{}/{}", resource.api_version(), resource.kind));
-        let mut all: Vec<String> = self.api_versions.iter().cloned().chain(kinds).collect();
-        all.sort();
-        all
+        self.api_versions.iter().cloned().chain(kinds)
+    }
+
+    fn set_fingerprints(&mut self) {
+        let mut registered: Vec<String> = self.registered().collect();
+        registered.sort();
+        self.fingerprint = Fingerprint::of(&(&self.server, registered));
+        self.capabilities = Fingerprint::of(&(&self.server, self.api_versions()));
     }
 
     fn add_group(&mut self, group: Group, previous: &Catalog) {
@@ -79,8 +99,13 @@ impl Catalog {
             let api_version =
                 if name.is_empty() { version.version.clone() } else { format!("{name}/{}", version.version) };
             self.api_versions.insert(api_version.clone());
+            let subresources = version.resources.iter().flat_map(|served| &served.subresources);
+            let kinds = subresources.map(|part| part.response_kind.kind.clone()).filter(|kind| !kind.is_empty());
+            self.subresource_kinds.insert(api_version.clone(), kinds.collect());
             // An extension server that is down for a moment has not lost its kinds.
             if version.freshness == "Stale" && version.resources.is_empty() {
+                let earlier = previous.subresource_kinds.get(&api_version).cloned().unwrap_or_default();
+                self.subresource_kinds.insert(api_version.clone(), earlier);
                 let mut known =
                     previous.resources().filter(|r| r.group == *name && r.version == version.version).peekable();
                 self.unavailable.extend(known.peek().is_none().then_some(api_version));
@@ -171,7 +196,7 @@ async fn read(client: &Client, previous: &Catalog) -> Result<Catalog, Error> {
         };
         groups.items.into_iter().for_each(|group| catalog.add_group(group, previous));
     }
-    catalog.fingerprint = Fingerprint::of(&(&catalog.server, catalog.api_versions()));
+    catalog.set_fingerprints();
     Ok(catalog)
 }
 
@@ -216,7 +241,53 @@ struct ResponseKind {
     kind: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Subresource {
     subresource: String,
+    response_kind: ResponseKind,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    fn catalog(version: Json, previous: &Catalog) -> Catalog {
+        let group = json!({"metadata": {"name": "a.io"}, "versions": [version]});
+        let mut catalog = Catalog::default();
+        catalog.add_group(serde_json::from_value(group).unwrap(), previous);
+        catalog.set_fingerprints();
+        catalog
+    }
+
+    fn up() -> Catalog {
+        let scale = json!({"subresource": "scale", "responseKind": {"group": "autoscaling", "kind": "Scale"}});
+        let disks = json!({"resource": "disks", "responseKind": {"kind": "Disk"}, "subresources": [scale]});
+        catalog(json!({"version": "v1", "resources": [disks]}), &Catalog::default())
+    }
+
+    fn down(previous: &Catalog) -> Catalog {
+        catalog(json!({"version": "v1", "freshness": "Stale"}), previous)
+    }
+
+    #[test]
+    fn kinds_of_subresources_are_listed_but_are_no_resources() {
+        assert_eq!(up().api_versions(), ["a.io/v1", "a.io/v1/Disk", "a.io/v1/Scale"]);
+        assert!(up().find("a.io/v1", "Scale").is_none());
+    }
+
+    #[test]
+    fn an_api_that_is_down_keeps_only_what_it_was_known_to_have() {
+        assert_eq!(down(&Catalog::default()).api_versions(), [""; 0]);
+        assert_eq!(down(&down(&up())).api_versions(), up().api_versions());
+    }
+
+    #[test]
+    fn the_fingerprint_stays_what_releases_have_stored() {
+        let of = |listed: &[&str]| Fingerprint::of(&(ServerVersion::default(), listed));
+        assert_eq!(up().fingerprint, of(&["a.io/v1", "a.io/v1/Disk"]));
+        assert_eq!(down(&Catalog::default()).fingerprint, of(&["a.io/v1"]));
+    }
 }

@@ -25,15 +25,22 @@ pub(crate) struct CapabilityFeed {
 impl CapabilityFeed {
     pub fn of(&self, catalog: &Catalog) -> Arc<Capabilities> {
         let mut converted = lock(&self.converted);
-        converted.take_if(|(fingerprint, _)| *fingerprint != catalog.fingerprint);
+        converted.take_if(|(fingerprint, _)| *fingerprint != catalog.capabilities);
         let convert = || {
             let server = &catalog.server;
             let capabilities =
                 Capabilities::of_cluster(&server.git_version, &server.major, &server.minor, catalog.api_versions());
-            (catalog.fingerprint, Arc::new(capabilities))
+            (catalog.capabilities, Arc::new(capabilities))
         };
         converted.get_or_insert_with(convert).1.clone()
     }
+}
+
+/// Whether `.Capabilities` cannot answer one of the questions that it `denied`, because `api` is down. It never knows
+/// that API's kinds. The API itself counts as absent, as with Helm, unless the release `may_rely_on_it`.
+pub(crate) fn is_unanswerable(denied: &[String], api: &str, may_rely_on_it: bool) -> bool {
+    let is_its_kind = |question: &str| question.rsplit_once('/').is_some_and(|(of, _)| of == api);
+    denied.iter().any(|question| is_its_kind(question) || (may_rely_on_it && question == api))
 }
 
 pub(crate) fn crd_resource() -> Resource {

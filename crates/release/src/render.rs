@@ -109,7 +109,9 @@ impl<F: Front> Pass<'_, F> {
             steered,
         } = outcome?;
         let Draws { tape, substitutions } = draws;
-        let private = Private { tape, substitutions, absent, secrets, drawn, drawn_keys, retained_keys: guarded_keys };
+        let (retained_keys, unavailable_apis) = (guarded_keys, catalog.unavailable().map(String::from).collect());
+        let private =
+            Private { tape, substitutions, absent, secrets, drawn, drawn_keys, retained_keys, unavailable_apis };
         let capabilities = catalog.fingerprint;
         Ok(Render { rendered, private, capabilities, looks_up, replaced, found, guarded, guarded_manifest, steered })
     }
@@ -145,6 +147,7 @@ impl<F: Front> Pass<'_, F> {
             objects: state.entries().map(|entry| entry.id.clone()).collect(),
             drawn: body.private.drawn.clone(),
             replaced: state.replaced.clone(),
+            unavailable_apis: body.private.unavailable_apis.clone(),
         })
     }
 }

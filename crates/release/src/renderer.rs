@@ -50,6 +50,8 @@ pub(crate) struct Basis {
     pub drawn: Option<BTreeSet<ObjectId>>,
     /// Keys whose new values have yet to reach the cluster.
     pub replaced: Keys,
+    /// The APIs that were down already when `manifest` was rendered.
+    pub unavailable_apis: BTreeSet<String>,
 }
 
 pub(crate) struct Renderer {
@@ -315,7 +317,8 @@ impl<'a> Runs<'a> {
             return Ok(());
         }
         let denied = self.probe(&self.renderer.values, &self.changes.clone(), tape).0.reads.missing_apis;
-        let is_asked = |api: &&str| denied.iter().any(|kind| kind.rsplit_once('/').is_some_and(|(of, _)| of == *api));
+        let may_rely_on = |api: &str| !self.basis.objects.is_empty() && !self.basis.unavailable_apis.contains(api);
+        let is_asked = |api: &&str| crate::capabilities::is_unanswerable(&denied, api, may_rely_on(api));
         unavailable.into_iter().find(is_asked).map_or(Ok(()), |api| Err(awaiting(api)))
     }
 

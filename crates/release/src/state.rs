@@ -301,6 +301,9 @@ pub(crate) struct Private {
     pub drawn_keys: Keys,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retained_keys: Vec<RetainedKey>,
+    /// Each `group/version` that was down at the render, and so was missing from `.Capabilities`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unavailable_apis: BTreeSet<String>,
 }
 
 impl Private {
