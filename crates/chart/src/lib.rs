@@ -27,6 +27,7 @@ pub use error::Error;
 pub use glob::Glob;
 pub use load::{Files, HelmIgnore, Shipped, read_archive, read_files, replaceable_files};
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
+pub use opwright_template::semver::Version;
 pub use opwright_template::{
     Choice, Draw, ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,
     renewal_time,

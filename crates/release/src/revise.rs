@@ -33,7 +33,12 @@ impl<F: Front> Pass<'_, F> {
         echoes: u32,
     ) -> Result<Revision, Error> {
         let Draft { mut state, mut body, crds, is_recovery } = self.draft(latest.as_deref_mut(), values).await?;
-        self.install_crds(&crds).await?;
+        let installer = self.crd_installer(state.is_install);
+        let crds = installer.plan(&crds).await?;
+        if let Some(id) = installer.apply(&crds).await? {
+            self.again_in(crate::crds::UNTIL_SERVED);
+            return Err(Error::Waiting(format!("{id} is not served yet")));
+        }
         self.step = if state.is_install { crate::Step::Install } else { crate::Step::Upgrade };
 
         let first_deployed = match &mut latest {
@@ -48,6 +53,10 @@ impl<F: Front> Pass<'_, F> {
         state.echoes = echoes;
 
         let plan = self.plan_revision(latest, &mut state, &body).await?;
+        state.notices.extend(crds.notices);
+        // Its CRD may by now have the fields that were left out of an object.
+        let is_cut = |entry: &&mut Entry| entry.notice.is_some() && !opwright_manifest::is_built_in(&entry.id.group);
+        state.inventory.iter_mut().filter(is_cut).for_each(|entry| entry.fields = None);
         if is_recovery {
             self.spare_what_has_run(&mut state, &plan, &published).await?;
         }

@@ -109,6 +109,7 @@ impl Needs {
         for (used, verbs, access) in [
             (&survey.kinds, &MANAGE[..], Access::Write),
             (&survey.borrowed, &WATCHED[..], Access::Write),
+            (&survey.created, &["get", "create"][..], Access::Write),
             (&survey.lookups, &READ[..], Access::Read),
         ] {
             for kind in used.iter().filter(|kind| may_be_served(kind)) {
@@ -120,6 +121,10 @@ impl Needs {
         }
         if !survey.installed.is_empty() {
             self.essential.allow("apiextensions.k8s.io", "customresourcedefinitions", &["create"]);
+        }
+        for (kind, definition) in &survey.installed {
+            let name = format!("{}.{}", definition.plural, kind.group);
+            self.optional.allow_named("apiextensions.k8s.io", "customresourcedefinitions", &name, &["patch"]);
         }
         // A CRD is deleted only once it is seen to have no instances.
         let makes_crds = watch.rules.reaches_beyond("apiextensions.k8s.io", "CustomResourceDefinition", Access::Write);

@@ -54,6 +54,8 @@ pub struct Survey {
     pub templated: BTreeMap<GroupKind, Definition>,
     /// The CRDs in its `crds/` folders.
     pub installed: BTreeMap<GroupKind, Definition>,
+    /// The other kinds in those folders, which are only ever created.
+    pub created: BTreeSet<GroupKind>,
     /// Why the survey may have missed something.
     pub gaps: Vec<String>,
 }
@@ -100,7 +102,7 @@ impl Survey {
                 let with_doubt = |outline: Json| (may_be_borrowed(&outline, &source, rules), outline);
                 outlines.extend(scan::objects(&content).into_iter().map(with_doubt));
             } else if path.starts_with("crds/") {
-                self.installed.extend(objects_of(&content).iter().flatten().filter_map(Definition::of));
+                self.add_crd_file(&objects_of(&content).unwrap_or_default());
             }
             self.lookups.extend(path.starts_with("templates/").then(|| scan::lookups(&content)).into_iter().flatten());
         }
@@ -110,11 +112,32 @@ impl Survey {
         chart.subcharts().iter().for_each(|subchart| self.scan(subchart, rules));
     }
 
+    fn add_crd_file(&mut self, objects: &[Json]) {
+        for object in objects {
+            let id = ObjectId::of(object);
+            match Definition::of(object) {
+                Some(definition) => self.installed.extend([definition]),
+                None if id.kind.is_empty() => {}
+                None => {
+                    self.add_content(&id, object, objects.iter());
+                    self.created.insert(GroupKind::new(&id.group, &id.kind));
+                }
+            }
+        }
+    }
+
     /// `beside` are the objects of the same render.
-    fn add<'a>(&mut self, object: &Json, is_borrowed: bool, mut beside: impl Iterator<Item = &'a Json>) {
+    fn add<'a>(&mut self, object: &Json, is_borrowed: bool, beside: impl Iterator<Item = &'a Json>) {
         let id = ObjectId::of(object);
+        if !is_unknown(&id.group) && !is_unknown(&id.kind) {
+            self.add_content(&id, object, beside);
+            if is_borrowed { &mut self.borrowed } else { &mut self.kinds }.insert(GroupKind::new(&id.group, &id.kind));
+        }
+    }
+
+    /// Notes what the object grants, binds or defines.
+    fn add_content<'a>(&mut self, id: &ObjectId, object: &Json, mut beside: impl Iterator<Item = &'a Json>) {
         match (id.group.as_str(), id.kind.as_str()) {
-            (group, kind) if is_unknown(group) || is_unknown(kind) => return,
             (RBAC, "Role") => self.granted_in_namespace.extend(granted_by(object)),
             (RBAC, "ClusterRole") => {
                 self.granted_in_cluster.extend(granted_by(object));
@@ -133,7 +156,6 @@ impl Survey {
             _ if id.is_crd() => self.templated.extend(Definition::of(object)),
             _ => {}
         }
-        if is_borrowed { &mut self.borrowed } else { &mut self.kinds }.insert(GroupKind::new(&id.group, &id.kind));
     }
 }
 

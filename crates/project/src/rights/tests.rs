@@ -106,6 +106,19 @@ fn lookups_crds_and_subcharts_count() {
 }
 
 #[test]
+fn the_crds_folder_needs_its_own_crds_patched_and_its_other_kinds_created() {
+    let folder = Folder::with_chart(&[
+        ("crds/a.yaml", "{spec: {group: a.io, names: {kind: Mouse, plural: mice}}}"),
+        ("crds/b.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: b}}"),
+    ]);
+    let any_crd = "patch customresourcedefinitions.apiextensions.k8s.io";
+    assert_rights(&folder, &["create jobs.batch"], &["delete jobs.batch", any_crd]);
+    let own = serde_json::json!(["mice.a.io"]);
+    let rules = Needs::of(&folder.load()).optional.rules();
+    assert!(rules.iter().any(|rule| rule["resourceNames"] == own && rule["verbs"][0] == "patch"), "{rules:?}");
+}
+
+#[test]
 fn objects_given_as_values_need_a_sample_or_an_extra_role() {
     let folder = Folder::with_chart(&[("templates/a.yaml", "{{ range .Values.extra }}{{ toYaml . }}{{ end }}")]);
     let extra = "spec: {extra: [{apiVersion: batch/v1, kind: Job}]}";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opwright_cluster::{ApplyOptions, Detail};
-use opwright_manifest::{ObjectId, PodPaths, managed, objects_of, text};
+use opwright_manifest::{ObjectId, PodPaths, managed, text};
 use serde_json::Value as Json;
 
 use super::mask::mask;
@@ -120,12 +120,14 @@ impl<F: Front> Pass<'_, F> {
     ) -> Result<Plan, Error> {
         let Draft { mut state, body, crds, .. } = self.draft(latest.as_deref_mut(), values).await?;
         self.secrets.extend(&body.secrets());
-        let catalog = self.releases.discovery.catalog();
-        for crd in crds.iter().flat_map(|file| objects_of(&file.text).unwrap_or_default()) {
-            let (id, spec) = (ObjectId::of(&crd), &crd["spec"]);
-            if id.is_crd() && catalog.preferred(text(&spec["group"]), text(&spec["names"]["kind"])).is_none() {
-                comparison.differences.push(Difference { id, before: Json::Null, after: crd, restarts: false });
+        match self.crd_installer(state.is_install).plan(&crds).await {
+            Ok(crds) => {
+                comparison.notices.extend(crds.notices);
+                for change in crds.changes {
+                    comparison.add(&change.id, change.before, change.after, &PodPaths::default());
+                }
             }
+            Err(error) => comparison.refusals.push(error.to_string()),
         }
         let plan = self.read_plan(&body)?;
         // Their CRDs may be among those, and then they are not outside the namespace.
