@@ -1,6 +1,7 @@
 //! The `opwright` program, tested from outside on a real API server.
 
 mod harness;
+mod site;
 mod templates;
 
 mod ansible;
@@ -37,6 +38,7 @@ mod lifecycle;
 mod masking;
 mod metrics;
 mod object_rules;
+mod one_path;
 mod overrides;
 mod own_status;
 mod ownership;

@@ -6,7 +6,7 @@ use super::{Front, Site, for_both, when};
 use crate::harness::{Case, Object, control_plane, use_outage_cluster, wait_until};
 use crate::templates::{CLAIM, SETTINGS};
 
-for_both!(a_render_waits_for_an_api_that_is_down);
+for_both!(a_render_waits_for_an_api_that_is_down, an_api_that_was_down_at_the_install_is_no_capability);
 
 /// Gives the case's group to an extension server that does not exist.
 fn take_down(case: &Case, group: &str) -> Object {
@@ -25,6 +25,7 @@ fn a_render_waits_for_an_api_that_is_down(front: Front) {
     let tests = [
         r#"lookup "disks.GROUP/v1" "Disk" .Release.Namespace "fast""#,
         r#".Capabilities.APIVersions.Has "disks.GROUP/v1/Disk""#,
+        r#".Capabilities.APIVersions.Has "disks.GROUP/v1""#,
     ];
     for test in tests {
         let site = Site::new(front, &[SETTINGS, &when(&format!("not ({test})"), CLAIM)]);
@@ -44,6 +45,19 @@ fn a_render_waits_for_an_api_that_is_down(front: Front) {
         api.delete();
         site.wait_deployed(2);
     }
+}
+
+fn an_api_that_was_down_at_the_install_is_no_capability(front: Front) {
+    use_outage_cluster();
+    let site = Site::new(front, &[SETTINGS, &when(r#".Capabilities.APIVersions.Has "disks.GROUP/v1""#, CLAIM)]);
+    let api = take_down(&site.case, &format!("disks.{}", site.case.group));
+    let _operator = site.start();
+
+    site.install(json!({}));
+    site.upgrade(json!({"greeting": "bye"}));
+
+    assert!(!site.case.object("PersistentVolumeClaim", "web-data").exists());
+    api.delete();
 }
 
 #[test]
