@@ -14,13 +14,13 @@ use crate::harness::{Case, Resource, assert_mentions, source_spec, text};
 use crate::templates::{CLUSTER_ROLE, EXTRA, PASSWORD, SERVER, SETTINGS, held_hook, instant_hook};
 
 /// A namespace with the HelmRepository `repo`, which has the chart `app`.
-struct Site {
-    case: Case,
+pub struct Site {
+    pub case: Case,
     web: Web,
 }
 
 impl Site {
-    fn new(templates: &[&str]) -> Self {
+    pub fn new(templates: &[&str]) -> Self {
         let site = Self { case: Case::new(&[]), web: Web::start() };
         site.publish("app", "1.0.0", templates, &[]);
         site.case.source("HelmRepository", "repo", json!({"url": site.web.url}));
@@ -47,7 +47,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn install(&self, name: &str, spec: Json) -> Resource {
+    pub fn install(&self, name: &str, spec: Json) -> Resource {
         let release = self.create(name, spec);
         release.wait_ready();
         release

@@ -1,11 +1,12 @@
 //! A loopback proxy between one operator process and the real API server. It records every request, and can
-//! make a chosen write go wrong or expire the open watches.
+//! make a chosen write go wrong or wait, and delay or expire the open watches.
 
 use std::error::Error;
 use std::fmt;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -17,11 +18,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value as Json, json};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
 
-use super::control_plane;
+use super::{control_plane, wait_until};
 
 type Failure = Box<dyn Error + Send + Sync>;
+type Chunks = mpsc::UnboundedReceiver<(Instant, Bytes)>;
 type Body = UnsyncBoxBody<Bytes, Failure>;
 
 /// What happens to a write.
@@ -81,9 +84,18 @@ struct State {
     planned: Option<(Fault, usize)>,
     struck: bool,
     cut_off: bool,
+    /// How many writes of a status go through before one is held.
+    status_writes_until_hold: Option<usize>,
+    watch_delay: Duration,
 }
 
 impl State {
+    fn is_hold_due(&mut self) -> bool {
+        let left = self.status_writes_until_hold.take();
+        self.status_writes_until_hold = left.and_then(|left| left.checked_sub(1));
+        left == Some(0)
+    }
+
     fn due_fault(&mut self) -> Option<Fault> {
         let (fault, writes_left) = self.planned.take()?;
         if writes_left > 0 {
@@ -101,6 +113,7 @@ struct Shared {
     state: Mutex<State>,
     expiry: watch::Sender<()>,
     is_silent: watch::Sender<bool>,
+    is_holding: watch::Sender<bool>,
 }
 
 pub struct Proxy {
@@ -122,6 +135,7 @@ impl Proxy {
             state: Mutex::default(),
             expiry: watch::Sender::new(()),
             is_silent: watch::Sender::new(false),
+            is_holding: watch::Sender::new(false),
         });
         let (stop, stopped) = oneshot::channel();
         let serving = Arc::clone(&shared).serve(listener);
@@ -166,6 +180,21 @@ impl Proxy {
         self.shared.state().struck
     }
 
+    /// Calls `cause`, lets `skip` writes of a status through, and holds the next one back while `meanwhile` runs.
+    #[track_caller]
+    pub fn hold_status_write(&self, skip: usize, cause: impl FnOnce(), meanwhile: impl FnOnce()) {
+        self.shared.state().status_writes_until_hold = Some(skip);
+        cause();
+        wait_until("a write of the status", || *self.shared.is_holding.borrow());
+        meanwhile();
+        self.shared.is_holding.send_replace(false);
+    }
+
+    /// From now on, each event of a watch arrives this much late.
+    pub fn delay_watches(&self, delay: Duration) {
+        self.shared.state().watch_delay = delay;
+    }
+
     /// From now on, watches stay open and deliver nothing.
     pub fn silence_watches(&self) {
         self.shared.is_silent.send_replace(true);
@@ -197,6 +226,10 @@ impl Shared {
             return echo(request);
         }
         let record = Request { method: request.method().clone(), path: request.uri().to_string(), code: None };
+        if record.is_write() && request.uri().path().ends_with("/status") && self.state().is_hold_due() {
+            self.is_holding.send_replace(true);
+            self.is_holding.subscribe().wait_for(|is_holding| !is_holding).await?;
+        }
         let (index, fault) = {
             let mut state = self.state();
             if state.cut_off {
@@ -221,7 +254,11 @@ impl Shared {
         answer
     }
 
-    async fn forward(&self, request: http::Request<Incoming>, index: usize) -> Result<Response<Body>, Failure> {
+    async fn forward(
+        self: &Arc<Self>,
+        request: http::Request<Incoming>,
+        index: usize,
+    ) -> Result<Response<Body>, Failure> {
         let expiry = self.expiry.subscribe();
         let (mut head, body) = request.into_parts();
         head.headers.remove(header::HOST);
@@ -245,10 +282,24 @@ impl Shared {
         }
         let streams = is_watch && answer.status().is_success();
         Ok(response.body(if streams {
-            events(answer, expiry, self.is_silent.subscribe())
+            events(self.delayed(answer), expiry, self.is_silent.subscribe())
         } else {
             whole(answer.bytes().await?)
         })?)
+    }
+
+    /// Reads a watch as fast as it comes, and gives each chunk the time at which it may be passed on.
+    fn delayed(self: &Arc<Self>, mut answer: reqwest::Response) -> Chunks {
+        let (shared, (sender, chunks)) = (Arc::clone(self), mpsc::unbounded_channel());
+        tokio::spawn(async move {
+            let read = async {
+                while let Ok(Some(chunk)) = answer.chunk().await {
+                    sender.send((Instant::now() + shared.state().watch_delay, chunk)).ok();
+                }
+            };
+            tokio::select! { () = read => {}, () = sender.closed() => {} }
+        });
+        chunks
     }
 }
 
@@ -264,9 +315,9 @@ fn echo(request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
 }
 
 /// Relays a watch in whole lines, so that an expiry can follow any of them.
-fn events(answer: reqwest::Response, expiry: watch::Receiver<()>, is_silent: watch::Receiver<bool>) -> Body {
-    let frames = stream::unfold(Some((answer, expiry, is_silent, Vec::new())), |open| async move {
-        let (mut answer, mut expiry, mut is_silent, mut pending) = open?;
+fn events(chunks: Chunks, expiry: watch::Receiver<()>, is_silent: watch::Receiver<bool>) -> Body {
+    let frames = stream::unfold(Some((chunks, expiry, is_silent, Vec::new())), |open| async move {
+        let (mut chunks, mut expiry, mut is_silent, mut pending) = open?;
         loop {
             tokio::select! {
                 biased;
@@ -274,12 +325,16 @@ fn events(answer: reqwest::Response, expiry: watch::Receiver<()>, is_silent: wat
                     let event = format!("{}\n", json!({"type": "ERROR", "object": status(410)}));
                     return Some((Ok(Frame::data(event.into())), None));
                 }
-                chunk = answer.chunk() => pending.extend_from_slice(&chunk.ok()??),
+                chunk = chunks.recv() => {
+                    let (due, chunk) = chunk?;
+                    tokio::time::sleep_until(due).await;
+                    pending.extend_from_slice(&chunk);
+                }
             }
             is_silent.wait_for(|is_silent| !is_silent).await.ok()?;
             if let Some(end) = pending.iter().rposition(|&byte| byte == b'\n') {
                 let rest = pending.split_off(end + 1);
-                return Some((Ok(Frame::data(pending.into())), Some((answer, expiry, is_silent, rest))));
+                return Some((Ok(Frame::data(pending.into())), Some((chunks, expiry, is_silent, rest))));
             }
         }
     });
