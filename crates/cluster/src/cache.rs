@@ -18,12 +18,14 @@ pub trait Summarizer: Send + Sync + 'static {
     fn changed(&self, name: &Name, summary: &Self::Summary);
 }
 
+/// The summaries of the objects that a query selects. Its watch ends when it is dropped.
 pub struct Cache<S: Summarizer> {
     store: Arc<Store<S>>,
     follower: Follower,
 }
 
 impl<S: Summarizer> Cache<S> {
+    /// Starts to list and watch. Await [`Self::filled`] before the first read.
     pub fn start(client: Client, query: Query, summarizer: Arc<S>) -> Self {
         let contents = Mutex::new(Contents { entries: BTreeMap::new(), heard: 0, list: 0 });
         let store = Arc::new(Store { summarizer, contents });
@@ -36,11 +38,13 @@ impl<S: Summarizer> Cache<S> {
         self.follower.running().await
     }
 
+    /// The latest summary that is known, which may lag behind the cluster.
     pub fn get(&self, name: &Name) -> Option<Arc<S::Summary>> {
         lock(&self.store.contents).entries.get(name).map(|entry| entry.summary.clone())
     }
 
     /// The objects of a namespace whose names start with `prefix.name`.
+    /// Starts to list and watch. Await [`Self::filled`] before the first read.
     pub fn starting_with(&self, prefix: &Name) -> Vec<Arc<S::Summary>> {
         let contents = lock(&self.store.contents);
         let matches = |name: &Name| name.namespace == prefix.namespace && name.name.starts_with(&prefix.name);
@@ -48,21 +52,22 @@ impl<S: Summarizer> Cache<S> {
         range.map(|(_, entry)| entry.summary.clone()).collect()
     }
 
+    /// Every object, in the order of the names.
     pub fn all(&self) -> Vec<(Name, Arc<S::Summary>)> {
         lock(&self.store.contents).entries.iter().map(|(name, entry)| (name.clone(), entry.summary.clone())).collect()
     }
 
     /// Takes in the answer to a write of ours, so that the next read sees it without waiting for the watch.
+    ///
+    /// The summarizer hears neither of this version nor, later, of those before it. Unless the write had a resource
+    /// version as its precondition, the answer may hold somebody else's change, and the caller must act on that.
     pub fn wrote(&self, object: &Json) -> Arc<S::Summary> {
-        let summary = Arc::new(self.store.summarizer.summarize(object));
-        let (name, version) = (Name::of(object), version_of(object));
-        let mut contents = lock(&self.store.contents);
-        // Once the watch is past this write it knows better: the object may be gone again.
-        if version > contents.heard && contents.entries.get(&name).is_none_or(|entry| entry.version < version) {
-            let list = contents.list;
-            contents.entries.insert(name, Entry { summary: summary.clone(), version, list, is_heard: false });
-        }
-        summary
+        self.store.put_ahead(object, |_, _| {})
+    }
+
+    /// Takes in an object ahead of the watch, and tells the summarizer as the watch would have.
+    pub fn observe(&self, object: &Json) -> Arc<S::Summary> {
+        self.store.put_ahead(object, |before, after| self.store.notify(&Name::of(object), before, after))
     }
 }
 
@@ -83,7 +88,7 @@ struct Entry<T> {
     summary: Arc<T>,
     version: u64,
     list: u32,
-    /// False while only the answer to our write vouches for it.
+    /// False while only the answer to a request of ours vouches for it.
     is_heard: bool,
 }
 
@@ -138,11 +143,31 @@ impl<S: Summarizer> Store<S> {
         let summary = Arc::new(self.summarizer.summarize(object));
         let before =
             contents.entries.insert(name.clone(), Entry { summary: summary.clone(), version, list, is_heard: true });
-        if before.as_ref().is_none_or(|before| before.summary != summary) {
+        self.notify(&name, before, &summary);
+    }
+
+    fn put_ahead(
+        &self,
+        object: &Json,
+        on_insert: impl FnOnce(Option<Entry<S::Summary>>, &S::Summary),
+    ) -> Arc<S::Summary> {
+        let summary = Arc::new(self.summarizer.summarize(object));
+        let (name, version) = (Name::of(object), version_of(object));
+        let mut contents = lock(&self.contents);
+        // Once the watch is past this version it knows better: the object may be gone again.
+        if version > contents.heard && contents.entries.get(&name).is_none_or(|entry| entry.version < version) {
+            let entry = Entry { summary: summary.clone(), version, list: contents.list, is_heard: false };
+            on_insert(contents.entries.insert(name, entry), &summary);
+        }
+        summary
+    }
+
+    fn notify(&self, name: &Name, before: Option<Entry<S::Summary>>, after: &S::Summary) {
+        if before.as_ref().is_none_or(|before| *before.summary != *after) {
             if let Some(before) = before {
-                self.summarizer.changed(&name, &before.summary);
+                self.summarizer.changed(name, &before.summary);
             }
-            self.summarizer.changed(&name, &summary);
+            self.summarizer.changed(name, after);
         }
     }
 }

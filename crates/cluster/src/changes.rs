@@ -15,6 +15,7 @@ use crate::{Client, Detail, Name, Query, Resource, Scope, lock};
 /// Asks for another look at a resource.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
 
+/// Shared metadata watches, one for each kind that somebody subscribes to.
 pub struct Changes {
     client: Client,
     registry: Registry<Feed>,
@@ -43,6 +44,7 @@ impl Changes {
     }
 }
 
+/// Calls its waker at each change, until it is dropped.
 pub struct Subscription {
     feed: Arc<Feed>,
     name: Name,
@@ -50,6 +52,7 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    /// Whether anything was reported since it was made.
     pub fn has_changed(&self) -> bool {
         self.signal.changed.load(Ordering::Relaxed)
     }

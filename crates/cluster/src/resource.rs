@@ -37,6 +37,12 @@ impl Resource {
         }
     }
 
+    /// The identity of one of its objects.
+    pub fn id(&self, name: &Name) -> ObjectId {
+        let Name { namespace, name } = name.clone();
+        ObjectId { group: self.group.clone(), kind: self.kind.clone(), namespace, name }
+    }
+
     pub fn path(&self, name: &Name) -> String {
         format!("{}/{}", self.collection_path(&name.namespace), Escaped(&name.name))
     }

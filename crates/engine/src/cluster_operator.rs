@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::{Condition, Conditions, Queue, Stop};
+use crate::{Condition, Conditions, Queue, StatusPatch, Stop};
 
 /// Not the manager that applies a payload, whose fields in the same object must not seem to drift.
 const MANAGER: &str = "opwright-status";
@@ -112,7 +112,8 @@ impl Publisher {
     }
 
     async fn run(&self, client: Client) {
-        let resource = Arc::new(Resource::built_in("config.openshift.io/v1", "ClusterOperator", false));
+        let resource = Resource::built_in("config.openshift.io/v1", "ClusterOperator", false);
+        let resource = Arc::new(Resource { has_status: true, ..resource });
         let query =
             Query { resource: resource.clone(), namespace: String::new(), labels: String::new(), detail: Detail::Full };
         let own = Own { name: self.named.name.clone(), changed: self.changed.clone() };
@@ -160,8 +161,8 @@ impl Publisher {
         };
         *presence = Presence::Seen;
         let Some(status) = self.status_over(&live) else { return Ok(()) };
-        let patch = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}, "status": status});
-        cache.wrote(&client.merge(&format!("{}/status", resource.path(&name)), &patch, Detail::Full).await?);
+        let version = text(&live["metadata"]["resourceVersion"]);
+        cache.wrote(&StatusPatch::Merge(status).send(client, resource, &name, version).await?);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+/// One entry of `status.conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -23,6 +24,7 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// With the status `True` or `False`. [`Conditions::set`] gives it its time.
     pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>, generation: Option<i64>) -> Self {
         Self {
             kind: kind.to_owned(),
@@ -41,10 +43,12 @@ impl Condition {
     }
 }
 
+/// The conditions of one object, in their stored order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Conditions(Vec<Condition>);
 
 impl Conditions {
+    /// Leaves out entries that are no conditions.
     pub fn of(resource: &Json) -> Self {
         let listed = opwright_manifest::items(&resource["status"]["conditions"]);
         let mut conditions: Vec<_> = listed.iter().filter_map(|listed| Condition::deserialize(listed).ok()).collect();
@@ -52,8 +56,16 @@ impl Conditions {
         Self(conditions)
     }
 
+    /// The one of this type.
     pub fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Whether the one of its type has the same status, reason and message.
+    pub fn shows(&self, wanted: &Condition) -> bool {
+        self.get(&wanted.kind).is_some_and(|known| {
+            (&known.status, &known.reason, &known.message) == (&wanted.status, &wanted.reason, &wanted.message)
+        })
     }
 
     /// The time of transition moves only when the status does.
@@ -70,10 +82,12 @@ impl Conditions {
         }
     }
 
+    /// Removes the one of this type.
     pub fn remove(&mut self, kind: &str) {
         self.0.retain(|condition| condition.kind != kind);
     }
 
+    /// Removes those that `keep` is false for.
     pub fn retain(&mut self, keep: impl FnMut(&Condition) -> bool) {
         self.0.retain(keep);
     }

@@ -8,12 +8,14 @@ use crate::conditions::now;
 
 const LONGEST_MESSAGE: usize = 1024;
 
+/// An Event's `type`.
 #[derive(Clone, Copy, Debug)]
 pub enum Severity {
     Normal,
     Warning,
 }
 
+/// What happened to a resource. The message must hold no secret.
 #[derive(Debug)]
 pub struct Event<'a> {
     pub severity: Severity,
@@ -22,6 +24,16 @@ pub struct Event<'a> {
 }
 
 impl Event<'_> {
+    /// A Warning is an error in the log, unless it only gives notice.
+    pub(crate) fn log(&self) {
+        let Self { reason, message, .. } = self;
+        match self.severity {
+            Severity::Normal => tracing::info!(reason, "{message}"),
+            Severity::Warning if *reason == "Notice" => tracing::warn!("{message}"),
+            Severity::Warning => tracing::error!(reason, "{message}"),
+        }
+    }
+
     /// A failure is only logged: an Event is never the only place where something is said.
     pub async fn publish(&self, client: &Client, about: &ObjectId, api_version: &str, uid: &str) {
         let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use opwright_cluster::{Client, Discovery};
+use opwright_cluster::{Client, Discovery, Resource};
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
@@ -22,6 +22,20 @@ pub struct Host {
     pub stop: Stop,
     /// The operator's own, where the releases of cluster-scoped resources live.
     pub namespace: String,
+}
+
+impl Host {
+    /// A kind that the named built-in needs, in the version that the cluster prefers.
+    pub fn resource_of_builtin(&self, builtin: &str, group: &str, kind: &str) -> Result<Arc<Resource>, RunError> {
+        let resource = self.discovery.catalog().preferred(group, kind).cloned().ok_or_else(|| {
+            RunError::FrontEnd(format!(
+                "the cluster serves no kind {kind} in {group}; \
+                 `opwright manifests --builtin {builtin} --crds-only` prints the CustomResourceDefinitions (CRDs) to install"
+            ))
+        })?;
+        tracing::info!(kind, apiVersion = resource.api_version(), "watching");
+        Ok(resource)
+    }
 }
 
 /// Ends once a front end knows all its resources.

@@ -1,9 +1,11 @@
 //! What every front end shares: the process, the driver that reconciles a served kind, and the policies.
 
 pub mod annotations;
+mod backoff;
 mod cluster_operator;
 mod conditions;
 mod controller;
+mod driver;
 mod events;
 mod expression;
 mod host;
@@ -16,11 +18,14 @@ mod run;
 mod server;
 mod settings;
 mod shard;
+mod status;
 pub mod values_from;
 
+pub use backoff::Backoff;
 pub use cluster_operator::Publishers;
 pub use conditions::{Condition, Conditions};
 pub use controller::{Controller, Outcome, Reconciler};
+pub use driver::{Content, Context, Failure, MetadataEdit, Progress, Reconcile, ServeOptions, Served, Subject, drive};
 pub use events::{Event, Severity};
 pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};
@@ -32,3 +37,4 @@ pub use server::{LIVENESS_PATH, METRICS_PATH, PROBE_PORT, READINESS_PATH};
 pub use server::{Review, Reviewer, ServeError, ServerSettings, serve, serve_downloads};
 pub use settings::{Serving, Settings};
 pub use shard::{Shard, assign, operator_label};
+pub use status::{Refusal, StatusPatch};

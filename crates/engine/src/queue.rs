@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
 
 use opwright_cluster::{Name, Waker, lock};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::ControllerMetrics;
 
@@ -81,19 +81,19 @@ impl Queue {
                 state.timers.first().map(|(at, _)| *at)
             };
             match next_timer {
-                Some(at) => drop(tokio::time::timeout_at(at.into(), self.changed.notified()).await),
+                Some(at) => drop(tokio::time::timeout_at(at, self.changed.notified()).await),
                 None => self.changed.notified().await,
             }
         }
     }
 
-    pub(crate) fn done(&self, name: Name, again: Option<Instant>) {
+    pub(crate) fn done(&self, name: Name, again: Option<std::time::Instant>) {
         self.listener.get().inspect(|listener| listener(&name));
         let mut state = lock(&self.state);
         state.running.remove(&name);
         if state.due.contains(&name) {
             state.ready.push_back((name, Instant::now()));
-        } else if let Some(at) = again {
+        } else if let Some(at) = again.map(Instant::from_std) {
             state.timer_of.insert(name.clone(), at);
             state.timers.insert((at, name));
         }
@@ -131,7 +131,7 @@ mod tests {
         assert_eq!(next(&queue), None);
         queue.done(a.clone(), None);
         assert_eq!(next(&queue).as_deref(), Some("a"));
-        queue.done(a, Some(Instant::now()));
+        queue.done(a, Some(Instant::now().into_std()));
         assert_eq!(next(&queue).as_deref(), Some("a"));
         assert_eq!(next(&queue), None);
     }

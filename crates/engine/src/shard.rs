@@ -14,28 +14,67 @@ use crate::{RunError, Serving};
 
 /// Which resources of a kind one controller serves.
 #[derive(Clone)]
-pub struct Shard {
-    selector: Selector,
-    /// Selectors of entries that come first.
-    taken: Vec<Selector>,
-    /// Written on the resources it serves; none where it serves all.
-    pub mark: Option<String>,
+pub enum Shard {
+    /// Those of an entry of `watches.yaml`. The whole kind is watched, so that one which loses its labels is seen.
+    Entry {
+        selector: Selector,
+        /// Selectors of entries that come first.
+        taken: Vec<Selector>,
+        /// Written on the resources that have its finalizer; none where it serves all.
+        mark: Option<String>,
+    },
+    /// Those with these labels, as the API server selects them.
+    Labelled(Selector),
+    /// The one with this name. `title` is what a policy's status calls its controller.
+    Singleton { name: &'static str, title: &'static str },
 }
 
 impl Shard {
-    fn new(selector: Selector, taken: Vec<Selector>) -> Self {
+    fn of_entry(selector: Selector, taken: Vec<Selector>) -> Self {
         let exceptions = taken.iter().map(|selector| format!(" except {selector}"));
         let mark: String = [selector.to_string()].into_iter().chain(exceptions).collect();
-        Self { selector, taken, mark: Some(mark).filter(|mark| !mark.is_empty()) }
+        Self::Entry { selector, taken, mark: Some(mark).filter(|mark| !mark.is_empty()) }
     }
 
+    /// Whether the resource is this controller's.
     pub fn includes(&self, object: &Json) -> bool {
-        let Some(mark) = &self.mark else { return true };
         let metadata = &object["metadata"];
-        let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
-        // One that lost its labels, and that nobody has taken over since, must still be able to go.
-        (metadata["deletionTimestamp"].is_string() && metadata["annotations"][SERVED_BY] == *mark)
-            || (self.selector.matches(&labels) && !self.taken.iter().any(|selector| selector.matches(&labels)))
+        let labels = || BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
+        match self {
+            Self::Entry { mark: None, .. } => true,
+            Self::Entry { selector, taken, mark: Some(mark) } => {
+                let labels = labels();
+                // One that lost its labels, and that nobody has taken over since, must still be able to go.
+                (metadata["deletionTimestamp"].is_string() && metadata["annotations"][SERVED_BY] == *mark)
+                    || (selector.matches(&labels) && !taken.iter().any(|selector| selector.matches(&labels)))
+            }
+            Self::Labelled(selector) => selector.is_empty() || selector.matches(&labels()),
+            Self::Singleton { name, .. } => metadata["name"] == *name,
+        }
+    }
+
+    /// What the annotation [`SERVED_BY`] must say.
+    pub fn mark(&self) -> Option<&str> {
+        if let Self::Entry { mark, .. } = self { mark.as_deref() } else { None }
+    }
+
+    /// The label selector of the kind's watch.
+    pub(crate) fn label_filter(&self) -> String {
+        if let Self::Labelled(selector) = self { selector.to_string() } else { String::new() }
+    }
+
+    /// Tells the controller from every other in the cluster. Policies store it in their status.
+    pub(crate) fn title(&self, resource: &Resource, namespaces: &[String]) -> String {
+        let kind = operator_label(&resource.group, &resource.kind);
+        match self {
+            Self::Entry { mark, .. } => {
+                let within = (!namespaces.is_empty()).then(|| format!(" in {}", namespaces.join(",")));
+                let with = mark.as_ref().map(|mark| format!(" with {mark}"));
+                [kind, within.unwrap_or_default(), with.unwrap_or_default()].concat()
+            }
+            Self::Labelled(selector) => format!("{kind} {selector}").trim_end().to_owned(),
+            Self::Singleton { title, .. } => (*title).to_owned(),
+        }
     }
 }
 
@@ -81,7 +120,7 @@ pub fn assign<W>(
             taken.push(rival.selector);
         }
         if !taken.iter().any(|selector| selector.is_empty()) {
-            let shard = Shard::new(watch.selector.and(&serving.selector), taken);
+            let shard = Shard::of_entry(watch.selector.and(&serving.selector), taken);
             entries.push((entry, resource, shard));
         }
     }

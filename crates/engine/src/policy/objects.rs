@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use opwright_cluster::{Cache, Client, Detail, Discovery, Error, Name, Query, Resource, Summarizer, lock};
-use opwright_manifest::Policy;
+use opwright_manifest::{Policy, text};
 use opwright_release::Releases;
 use serde_json::Value as Json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::status::{Tally, Usage};
+use crate::StatusPatch;
 
 const CRD_NAME: &str = "workloadpolicies.opwright.dev";
 /// How often to ask again whether the kind exists. A CRD that arrives is seen at once if CRDs may be watched.
@@ -257,8 +258,9 @@ impl Objects {
 
     async fn report(&self, cache: &Cache<News>) -> Result<(), Error> {
         for (name, object) in cache.all() {
-            let Some(patch) = lock(&self.tally).status_patch(&object) else { continue };
-            match self.client.merge(&format!("{}/status", query().resource.path(&name)), &patch, Detail::Full).await {
+            let Some(status) = lock(&self.tally).status_for(&object) else { continue };
+            let version = text(&object["metadata"]["resourceVersion"]);
+            match StatusPatch::Merge(status).send(&self.client, &query().resource, &name, version).await {
                 Ok(written) => drop(cache.wrote(&written)),
                 // Another operator was quicker, and the watch is about to say so.
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
@@ -284,7 +286,7 @@ fn is_not_installed(error: &Error) -> bool {
 }
 
 fn query() -> Query {
-    let resource =
-        Resource { plural: "workloadpolicies".into(), ..Resource::built_in(Policy::API_VERSION, Policy::KIND, false) };
+    let resource = Resource::built_in(Policy::API_VERSION, Policy::KIND, false);
+    let resource = Resource { plural: "workloadpolicies".into(), has_status: true, ..resource };
     Query { resource: Arc::new(resource), namespace: String::new(), labels: String::new(), detail: Detail::Full }
 }

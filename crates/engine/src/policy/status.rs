@@ -31,8 +31,8 @@ impl Tally {
         resources.insert(resource.clone(), usage.clone()) != Some(usage)
     }
 
-    /// A merge patch that holds only if the policy is as it was read; none if its status is right already.
-    pub fn status_patch(&self, policy: &Json) -> Option<Json> {
+    /// The status that the policy should have; none if it has it already.
+    pub fn status_for(&self, policy: &Json) -> Option<Json> {
         let (metadata, stored) = (&policy["metadata"], &policy["status"]);
         let generation = metadata["generation"].as_i64();
         let mut conditions = Conditions::of(policy);
@@ -45,8 +45,7 @@ impl Tally {
         operators.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
 
         let status = json!({"observedGeneration": generation, "conditions": conditions, "operators": operators});
-        (status != *stored)
-            .then(|| json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}))
+        (status != *stored).then_some(status)
     }
 
     /// An operator with nothing under the policy has no entry.
@@ -75,8 +74,8 @@ mod tests {
         assert!(tally.record(&ours, &Name::new("a", "two"), Usage::from([("p".into(), 1), ("q".into(), 5)])));
         assert!(!tally.record(&ours, &Name::new("a", "one"), Usage::from([("p".into(), 2)])));
 
-        policy["status"] = tally.status_patch(&policy).unwrap()["status"].take();
+        policy["status"] = tally.status_for(&policy).unwrap();
         assert_eq!(policy["status"]["operators"], json!([{"name": "ours", "resources": 2, "workloads": 3}, theirs]));
-        assert_eq!(tally.status_patch(&policy), None);
+        assert_eq!(tally.status_for(&policy), None);
     }
 }

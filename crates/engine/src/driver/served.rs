@@ -1,0 +1,197 @@
+//! The resources of one served kind: their watch, their cache and their queue.
+
+use std::sync::Arc;
+
+use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource, Summarizer, Waker};
+use opwright_manifest::{ObjectId, PodPaths};
+use opwright_watches::ClusterOperator;
+use serde_json::Value as Json;
+
+use super::{Content, Subject};
+use crate::annotations::CLUSTER_OPERATOR;
+use crate::queue::Queue;
+use crate::{Event, Host, RunError, Shard, patiently};
+
+/// How often a write is tried while others keep changing the resource.
+const ATTEMPTS: usize = 5;
+
+/// Which resources to serve, and how.
+pub struct ServeOptions<C> {
+    pub resource: Arc<Resource>,
+    pub shard: Shard,
+    /// Reduces a resource to what the front end needs of it.
+    pub read: fn(&Json) -> C,
+    /// Passes at a time.
+    pub workers: usize,
+    /// Each finalizer that is for us to remove.
+    pub finalizers: Vec<String>,
+    /// The resources count in this one, besides that of the process.
+    pub cluster_operator: Option<ClusterOperator>,
+}
+
+impl<C> ServeOptions<C> {
+    /// With the process's number of workers, and no finalizer.
+    pub fn new(host: &Host, resource: Arc<Resource>, shard: Shard, read: fn(&Json) -> C) -> Self {
+        Self { resource, shard, read, workers: host.serving.workers, finalizers: Vec::new(), cluster_operator: None }
+    }
+}
+
+/// A served kind. Every change that somebody else makes to a resource queues a pass for it, and no write of ours does.
+pub struct Served<C: Content> {
+    pub host: Arc<Host>,
+    pub resource: Arc<Resource>,
+    pub(super) queue: Arc<Queue>,
+    pub(super) workers: usize,
+    pub(super) finalizers: Vec<String>,
+    pub(super) shard: Shard,
+    cluster_operator: Option<ClusterOperator>,
+    /// This controller's entry in the status of a policy.
+    title: Arc<str>,
+    /// By namespace; one with none where all are watched.
+    caches: Vec<(String, Cache<Subjects<C>>)>,
+}
+
+struct Subjects<C> {
+    shard: Shard,
+    read: fn(&Json) -> C,
+    queue: Arc<Queue>,
+}
+
+impl<C: Content> Summarizer for Subjects<C> {
+    /// None for a resource that another shard or entry looks after.
+    type Summary = Option<Arc<Subject<C>>>;
+
+    fn summarize(&self, object: &Json) -> Self::Summary {
+        self.shard.includes(object).then(|| Arc::new(Subject::new(object, (self.read)(object))))
+    }
+
+    fn changed(&self, name: &Name, subject: &Self::Summary) {
+        if subject.is_some() {
+            self.queue.add(name);
+        }
+    }
+}
+
+impl<C: Content> Served<C> {
+    /// Returns once every resource is known and queued. [`super::drive`] starts the passes.
+    pub async fn start(host: &Arc<Host>, options: ServeOptions<C>) -> Result<Arc<Self>, RunError> {
+        let ServeOptions { resource, shard, read, workers, finalizers, cluster_operator } = options;
+        let queue = Queue::new(host.metrics.controller(&resource.kind, workers));
+        let subjects = Arc::new(Subjects { shard: shard.clone(), read, queue: queue.clone() });
+        let namespaces = if resource.namespaced { &host.serving.namespaces[..] } else { &[] };
+        let watch = |namespace: &String| {
+            let (resource, labels) = (resource.clone(), shard.label_filter());
+            let query = Query { resource, namespace: namespace.clone(), labels, detail: Detail::Full };
+            (namespace.clone(), Cache::start(host.client.clone(), query, subjects.clone()))
+        };
+        let caches =
+            if namespaces.is_empty() { vec![watch(&String::new())] } else { namespaces.iter().map(watch).collect() };
+        let title = shard.title(&resource, namespaces).into();
+        host.policies.serve(&title);
+        for (_, cache) in &caches {
+            let filled = patiently(|| cache.filled()).await;
+            filled.map_err(|cause| RunError::Watch { kind: resource.kind.clone(), cause })?;
+        }
+        let host = host.clone();
+        Ok(Arc::new(Self { host, resource, queue, workers, finalizers, shard, cluster_operator, title, caches }))
+    }
+
+    fn cache(&self, namespace: &str) -> Option<&Cache<Subjects<C>>> {
+        self.caches.iter().find(|(covered, _)| covered.is_empty() || covered == namespace).map(|(_, cache)| cache)
+    }
+
+    /// The latest version that is known; none if the resource is gone or not ours.
+    pub fn subject(&self, name: &Name) -> Option<Arc<Subject<C>>> {
+        Option::clone(&*self.cache(&name.namespace)?.get(name)?)
+    }
+
+    /// Those of one namespace, in the order of their names.
+    pub fn subjects_in(&self, namespace: &str) -> Vec<Arc<Subject<C>>> {
+        let cached = self.cache(namespace).map(|cache| cache.starting_with(&Name::new(namespace, "")));
+        cached.into_iter().flatten().filter_map(Arc::unwrap_or_clone).collect()
+    }
+
+    /// The served resource with this UID.
+    pub fn name_of(&self, uid: &str) -> Option<Name> {
+        let mut all = self.caches.iter().flat_map(|(_, cache)| cache.all());
+        all.find(|(_, subject)| subject.as_deref().is_some_and(|subject| subject.uid == uid)).map(|(name, _)| name)
+    }
+
+    /// Takes in a resource as the API server has just shown it, and queues a pass if that is news.
+    pub fn observe(&self, object: &Json) -> Option<Arc<Subject<C>>> {
+        Arc::unwrap_or_clone(self.cache(&Name::of(object).namespace)?.observe(object))
+    }
+
+    /// Asks for a pass.
+    pub fn enqueue(&self, name: &Name) {
+        self.queue.add(name);
+    }
+
+    /// Asks for a pass each time that it is called.
+    pub fn waker(&self, name: &Name) -> Waker {
+        self.queue.waker(name)
+    }
+
+    /// Logs an Event, and records it for the resource.
+    pub async fn record(&self, name: &Name, uid: &str, event: Event<'_>) {
+        event.log();
+        event.publish(&self.host.client, &self.resource.id(name), &self.resource.api_version(), uid).await;
+    }
+
+    /// Tells the policies which of a resource's objects are workloads, for the counts in their status.
+    pub fn count_workloads<'a>(
+        &'a self,
+        name: &'a Name,
+        objects: impl IntoIterator<Item = &'a ObjectId>,
+        pod_paths: &PodPaths,
+    ) -> impl Future<Output = ()> + Send {
+        let workloads = objects.into_iter().filter(|id| pod_paths.kind_has_pods(&id.group, &id.kind));
+        self.host.policies.count(&self.title, name, workloads.map(|id| id.namespace.as_str()).collect())
+    }
+
+    /// Sends the write that `prepare` makes for the latest version, if any, and returns the resource as it then is.
+    ///
+    /// The write must have that version as its precondition. The cache takes in its answer in silence, so an edit
+    /// that landed just before it would be missed. As a conflict, that edit is read afresh and queues a pass.
+    pub(super) async fn write<F: Future<Output = Result<Json, Error>>>(
+        &self,
+        name: &Name,
+        uid: &str,
+        prepare: impl Fn(Arc<Subject<C>>) -> Option<F>,
+    ) -> Result<Arc<Subject<C>>, Error> {
+        let gone = || Error::Refused { code: 404, message: "it no longer exists, or is no longer ours".into() };
+        let (cache, mut known) = (self.cache(&name.namespace).ok_or_else(gone)?, self.subject(name));
+        let mut attempt = 1;
+        loop {
+            let subject = known.filter(|subject| subject.uid == uid).ok_or_else(gone)?;
+            let Some(request) = prepare(subject.clone()) else { return Ok(subject) };
+            match request.await {
+                Ok(object) => return Ok(Arc::unwrap_or_clone(cache.wrote(&object)).unwrap_or(subject)),
+                Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
+                Err(error) => return Err(error),
+            }
+            let fresh = self.host.client.get(&self.resource, name, Detail::Full).await?;
+            known = fresh.and_then(|object| self.observe(&object));
+        }
+    }
+
+    pub(super) fn count_in_cluster_operators(self: &Arc<Self>) {
+        let counts = |subject: &Arc<Subject<C>>| {
+            !subject.is_deleting && !subject.is_suspended() && subject.annotation(CLUSTER_OPERATOR) != Some("ignore")
+        };
+        let served = self.clone();
+        let conditions_of = move |name: &Name| Some(served.subject(name).filter(counts)?.conditions());
+        let own = self.cluster_operator.as_ref();
+        self.host.cluster_operators.follow(own, &self.resource.kind, &self.queue, conditions_of);
+    }
+
+    pub(super) fn add_to_metrics(&self, name: &Name, subject: &Subject<C>) {
+        let Resource { group, version, kind, .. } = &*self.resource;
+        self.host.metrics.resource_seen(group, version, kind, &name.namespace, &name.name, subject.created);
+    }
+
+    pub(super) fn remove_from_metrics(&self, name: &Name) {
+        let Resource { group, version, kind, .. } = &*self.resource;
+        self.host.metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
+    }
+}

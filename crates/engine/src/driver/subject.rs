@@ -1,0 +1,90 @@
+//! What the cache holds of a served resource.
+
+use std::ops::Deref;
+
+use opwright_cluster::{Name, Resource};
+use opwright_manifest::{items, text};
+use opwright_release::Owner;
+use serde_json::Value as Json;
+
+use crate::annotations::OF_A_CHILD;
+use crate::{Conditions, operator_label};
+
+/// The part of a resource that one front end reads. It is held for every resource, so it should be small.
+pub trait Content: PartialEq + Send + Sync + 'static {
+    /// The prefixes of the annotations that are kept, besides `opwright.dev/`.
+    const ANNOTATION_PREFIXES: &[&str] = &[];
+
+    /// Those of the stored status.
+    fn conditions(&self) -> Conditions;
+
+    /// A suspended resource does not count in a ClusterOperator.
+    fn is_suspended(&self) -> bool {
+        false
+    }
+}
+
+/// One version of a served resource: its metadata, and the front end's [`Content`], to which it dereferences.
+#[derive(Debug, PartialEq)]
+pub struct Subject<C> {
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    /// In seconds since 1970.
+    pub created: i64,
+    pub is_deleting: bool,
+    pub finalizers: Vec<String>,
+    pub annotations: Vec<(String, String)>,
+    content: C,
+}
+
+impl<C: Content> Subject<C> {
+    /// Reads the metadata of `object`, from which `content` was made.
+    pub fn new(object: &Json, content: C) -> Self {
+        let metadata = &object["metadata"];
+        let is_kept = |key: &str| {
+            let mut prefixes = C::ANNOTATION_PREFIXES.iter().chain(&["opwright.dev/"]);
+            prefixes.any(|prefix| key.starts_with(prefix)) && !OF_A_CHILD.contains(&key)
+        };
+        let annotations = metadata["annotations"].as_object().into_iter().flatten().filter(|(key, _)| is_kept(key));
+        Self {
+            uid: text(&metadata["uid"]).to_owned(),
+            resource_version: text(&metadata["resourceVersion"]).to_owned(),
+            generation: metadata["generation"].as_i64().unwrap_or(0),
+            created: text(&metadata["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second),
+            is_deleting: metadata["deletionTimestamp"].is_string(),
+            finalizers: items(&metadata["finalizers"]).iter().map(|name| text(name).to_owned()).collect(),
+            annotations: annotations.map(|(key, value)| (key.clone(), text(value).to_owned())).collect(),
+            content,
+        }
+    }
+
+    /// Finds only keys with one of the [`Content::ANNOTATION_PREFIXES`], and ours.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether this finalizer is among the resource's.
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|known| known == finalizer)
+    }
+
+    /// The resource as the owner of objects that refer to it.
+    pub fn owner(&self, name: &Name, resource: &Resource) -> Owner {
+        Owner {
+            id: resource.id(name),
+            api_version: resource.api_version(),
+            uid: self.uid.clone(),
+            operator: operator_label(&resource.group, &resource.kind),
+            is_referenced: true,
+        }
+    }
+}
+
+impl<C> Deref for Subject<C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        &self.content
+    }
+}
