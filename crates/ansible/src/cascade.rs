@@ -9,8 +9,8 @@ use opwright_manifest::{items, text};
 use opwright_release::{CascadeSecret, WITNESS};
 use serde_json::{Value as Json, json};
 
-use crate::kind::Kind;
 use crate::marks;
+use crate::reconcile::Kind;
 use crate::session::refusal;
 
 const ANCHOR: &str = "anchor";

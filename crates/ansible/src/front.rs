@@ -5,21 +5,20 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use opwright_cluster::Caches;
-use opwright_engine::{Controller, FrontEnd, Host, RunError, Starting, assign, operator_label};
-use opwright_operator::Served;
+use opwright_engine::{FrontEnd, Host, RunError, ServeOptions, Served, Starting, assign, drive, operator_label};
 use opwright_release::OPERATOR_LABEL;
 use opwright_watches::{AnsibleWatch, Content};
 use tokio::task::JoinSet;
 
 use crate::children::Summaries;
 use crate::finished::Endings;
-use crate::inputs;
 use crate::installation::{Installation, StartError};
-use crate::kind::{Kind, Runner};
 use crate::metrics::RunMetrics;
 use crate::proxy::Proxy;
+use crate::reconcile::{Kind, Runner};
 use crate::settings::{HIGHEST_VERBOSITY, Settings, number_for, split_arguments};
 use crate::workspace::Workspace;
+use crate::{inputs, record};
 
 pub struct Ansible {
     watches: Vec<AnsibleWatch>,
@@ -98,13 +97,19 @@ impl Ansible {
             Summaries { releases: host.releases.clone(), endings: shared.endings.clone() },
         ));
         let mut own = JoinSet::new();
-        for (watch, resource, share) in entries {
+        for (watch, resource, shard) in entries {
             let number = |prefix| number_for(prefix, &watch.selection);
             let workers = number("MAX_CONCURRENT_RECONCILES").or_else(|| number("WORKER")).filter(|count| *count > 0);
             let workers = workers.unwrap_or(shared.settings.workers);
             let verbosity = number("ANSIBLE_VERBOSITY").unwrap_or(shared.settings.verbosity).min(HIGHEST_VERBOSITY);
-            let served =
-                Served::start(host.clone(), resource, share, workers, Some(inputs::digest_for(&watch))).await?;
+            let finalizers = watch.finalizer.iter().map(|finalizer| finalizer.name.clone());
+            let options = ServeOptions {
+                workers,
+                finalizers: finalizers.chain([record::FINALIZER.to_owned()]).collect(),
+                cluster_operator: watch.cluster_operator.clone(),
+                ..ServeOptions::new(&host, resource, shard, inputs::Content::reader_for(&watch))
+            };
+            let served = Served::start(&host, options).await?;
             let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
             tracing::info!(
                 kind,
@@ -112,17 +117,15 @@ impl Ansible {
                 runs = shared.shorten(&watch.content.to_string()),
                 "watching"
             );
-            let queue = served.queue.clone();
             let kind = Arc::new(Kind {
-                served,
+                served: served.clone(),
                 watch,
                 verbosity,
                 shared: shared.clone(),
                 proxy: proxy.clone(),
                 children: children.clone(),
             });
-            Served::publish(kind.clone(), |kind| &kind.served, kind.watch.cluster_operator.as_ref());
-            own.spawn(Controller { queue, workers, reconciler: Arc::new(Runner(kind)) }.run(host.stop.clone()));
+            drive(served, Runner(kind), &mut own);
         }
         controllers.spawn(async move {
             own.join_all().await;

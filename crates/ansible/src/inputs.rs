@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use opwright_engine::annotations::{PAUSED, SERVED_BY};
+use opwright_engine::Conditions;
+use opwright_engine::annotations::{PAUSED, Reader, SDK_PREFIXES, SERVED_BY};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
-use opwright_operator::annotations::Reader;
-use opwright_operator::{Digest, Subject};
 use opwright_watches::AnsibleWatch;
 use serde_json::Value as Json;
 
-use crate::kind::Kind;
+use crate::reconcile::Kind;
 use crate::record;
 use crate::settings::HIGHEST_VERBOSITY;
 
@@ -19,8 +18,41 @@ const ARTIFACTS: &str = "ansible.sdk.operatorframework.io/max-runner-artifacts";
 /// What "keep all" comes to.
 const MOST_ARTIFACTS: usize = 200;
 
+pub(crate) type Subject = opwright_engine::Subject<Content>;
+
+/// What is remembered of a resource. A run reads the whole of it afresh.
+#[derive(PartialEq)]
+pub(crate) struct Content {
+    /// Changes whenever a change to the resource calls for a run.
+    pub inputs: Fingerprint,
+    pub conditions: Conditions,
+    pub observed_generation: Option<i64>,
+}
+
+impl Content {
+    pub fn reader_for(watch: &AnsibleWatch) -> fn(&Json) -> Self {
+        if watch.watch_annotations { |resource| Self::of(resource, true) } else { |resource| Self::of(resource, false) }
+    }
+
+    fn of(resource: &Json, with_annotations: bool) -> Self {
+        Self {
+            inputs: digest(resource, with_annotations),
+            conditions: Conditions::of(resource),
+            observed_generation: resource["status"]["observedGeneration"].as_i64(),
+        }
+    }
+}
+
+impl opwright_engine::Content for Content {
+    const ANNOTATION_PREFIXES: &[&str] = SDK_PREFIXES;
+
+    fn conditions(&self) -> Conditions {
+        self.conditions.clone()
+    }
+}
+
 /// The resource's annotations, with the defaults of its watch and of the flags.
-pub(crate) struct Steering {
+pub(crate) struct RunOptions {
     pub is_paused: bool,
     /// Zero for no periodic runs.
     pub period: Duration,
@@ -29,7 +61,7 @@ pub(crate) struct Steering {
     pub notices: Vec<String>,
 }
 
-impl Steering {
+impl RunOptions {
     pub fn of(subject: &Subject, kind: &Kind) -> Self {
         let known = [PAUSED, PERIOD, VERBOSITY, ARTIFACTS, POD_OVERRIDES_ANNOTATION, SERVED_BY, record::ANNOTATION];
         let mut reader = Reader::new(subject, &known);
@@ -51,10 +83,6 @@ pub(crate) fn overrides(resource: &Json, watch: &AnsibleWatch) -> Result<PodOver
     let field = resource["spec"].get(POD_OVERRIDES_FIELD).filter(|_| watch.spec_has_pod_overrides);
     let annotation = resource["metadata"]["annotations"][POD_OVERRIDES_ANNOTATION].as_str();
     PodOverrides::of_resource(field, annotation).map_err(|error| error.to_string())
-}
-
-pub(crate) fn digest_for(watch: &AnsibleWatch) -> Digest {
-    if watch.watch_annotations { |resource| digest(resource, true) } else { |resource| digest(resource, false) }
 }
 
 /// The generation will not do: some kinds have none, and without a status subresource our own writes raise it.

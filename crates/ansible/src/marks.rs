@@ -1,8 +1,9 @@
 //! The marks that say whose a role's object is. They are ansible-operator's, with our labels beside them.
 
 use opwright_manifest::{ObjectId, items, text};
-use opwright_release::{OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE};
-use opwright_release::{is_kept, set_metadata};
+use opwright_release::{
+    OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE, is_kept, set_metadata,
+};
 use serde_json::{Value as Json, json};
 
 use crate::cascade::is_anchor;
@@ -58,7 +59,7 @@ pub fn shared_references(object: &Json, owner: &Owner, anchor: Option<&Json>) ->
     let is_siblings = object["metadata"]["labels"][OPERATOR_LABEL] == *owner.operator
         && is_labelled_for_an_owner(object)
         && !refers_to(object, &owner.uid);
-    (is_claim_or_secret(&id) && is_siblings && owner.can_own(&id) && !is_let_go(object, owner)).then(|| {
+    (is_claim_or_secret(&id) && is_siblings && owner.can_own(&id) && !is_released(object, owner)).then(|| {
         let mut shared = object.clone();
         add(&mut shared, &id, owner, anchor);
         items(&shared["metadata"]["ownerReferences"]).to_vec()
@@ -87,7 +88,7 @@ pub fn corrected_references(object: &Json, owner: &Owner, anchor: Option<&Json>)
     let present = items(&object["metadata"]["ownerReferences"]);
     let is_our_anchor = |reference: &Json| is_anchor(reference) && text(&reference["name"]).ends_with(&owner.uid);
     let mut references = present.to_vec();
-    if !refers_to(object, &owner.uid) || is_let_go(object, owner) {
+    if !refers_to(object, &owner.uid) || is_released(object, owner) {
         references.retain(|reference| reference["uid"] != *owner.uid && !is_our_anchor(reference));
     } else if anchor.is_none_or(|anchor| !present.contains(anchor)) {
         references.retain(|reference| !is_our_anchor(reference));
@@ -97,7 +98,7 @@ pub fn corrected_references(object: &Json, owner: &Owner, anchor: Option<&Json>)
 }
 
 /// Whether a child's annotations say that it is not to go with the resource.
-pub fn is_let_go(object: &Json, owner: &Owner) -> bool {
+pub fn is_released(object: &Json, owner: &Owner) -> bool {
     is_kept(object) || is_handed_over(object, owner)
 }
 

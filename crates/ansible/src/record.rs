@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use opwright_cluster::{Error, Name};
-use opwright_engine::annotations::SERVED_BY;
+use opwright_engine::MetadataEdit;
 use opwright_manifest::{Fingerprint, ObjectId, is_built_in};
-use opwright_operator::Subject;
 use opwright_release::Owner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::finished::Ending;
-use crate::kind::Kind;
+use crate::inputs::Subject;
 use crate::marks::{is_claim_or_secret, outlives_any_owner};
+use crate::reconcile::Kind;
 
 pub const ANNOTATION: &str = "opwright.dev/children";
 /// Holds a resource that has claims, or children which the garbage collector will not find.
@@ -91,19 +91,16 @@ impl Kind {
             edit(&mut record);
             let (held, others): (Vec<_>, Vec<_>) =
                 record.children.into_iter().partition(|id| needs_finalizer(id, owner));
-            let mut finalizers = subject.finalizers.clone();
-            if held.is_empty() {
-                finalizers.retain(|finalizer| finalizer != FINALIZER);
-            } else if !subject.is_deleting && !finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
-                finalizers.push(FINALIZER.to_owned());
-            }
+            let is_held = !held.is_empty();
             let room = MOST_CHILDREN.saturating_sub(held.len());
             let children = held.into_iter().chain(others.into_iter().take(room)).collect();
             let record = Record { format: FORMAT, children, finished: record.finished };
             let text = (!record.children.is_empty()).then(|| json!(record).to_string());
-            let is_same = finalizers == subject.finalizers && text.as_deref() == subject.annotation(ANNOTATION);
-            let annotations = json!({ANNOTATION: text, SERVED_BY: self.served.mark()});
-            (!is_same).then(|| json!({"finalizers": finalizers, "annotations": annotations}))
+            MetadataEdit {
+                add_finalizer: (is_held && !subject.is_deleting).then_some(FINALIZER),
+                remove_finalizers: Vec::from_iter((!is_held).then_some(FINALIZER)),
+                annotations: vec![(ANNOTATION, text)],
+            }
         };
         self.served.edit_metadata(&Name::from(&owner.id), &owner.uid, change).await
     }

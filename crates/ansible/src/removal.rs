@@ -1,22 +1,21 @@
-//! Lets a deleted resource go, after the children that the garbage collector will not find or must not take.
+//! Removes a deleted resource's finalizers, after the children that the garbage collector will not find or must not take.
 
 use std::collections::BTreeSet;
 
 use opwright_cluster::{Client, Detail, Error, Name, Resource};
 use opwright_manifest::{ObjectId, items, text};
-use opwright_operator::Subject;
 use opwright_release::Owner;
 use serde_json::{Value as Json, json};
 
 use crate::cascade::{Cascade, unless_forbidden};
-use crate::kind::Kind;
+use crate::reconcile::{Context, Kind};
 use crate::session::refusal;
 use crate::{marks, record};
 
 impl Kind {
-    pub(crate) async fn let_go(&self, owner: &Owner, subject: &Subject) -> Result<(), Error> {
+    pub(crate) async fn finalize(&self, context: &mut Context, owner: &Owner) -> Result<(), Error> {
         let helpers = self.helpers(Name::from(&owner.id), &owner.uid);
-        let children = record::read(subject);
+        let children = record::read(&context.subject);
         let cascade = match helpers.cascade().await? {
             Cascade::NoWitness if helpers.anchor().await?.is_some() => Cascade::Foreground,
             unsure @ (Cascade::NoWitness | Cascade::Unknown) => {
@@ -38,17 +37,9 @@ impl Kind {
             }
         }
         helpers.remove_anchor(cascade).await?;
-        let remove = |subject: &Subject| {
-            let is_ours = |name: &String| name == record::FINALIZER || Some(name) == self.finalizer_on(subject);
-            let others: Vec<_> = subject.finalizers.iter().filter(|name| !is_ours(name)).collect();
-            (others.len() < subject.finalizers.len()).then(|| json!({"finalizers": others}))
-        };
-        match self.served.edit_metadata(&Name::from(&owner.id), &owner.uid, remove).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            // It goes last, since a pass that is repeated needs it.
-            _ if cascade == Cascade::Orphan => unless_forbidden(helpers.remove_witness().await),
-            _ => Ok(()),
-        }
+        context.remove_finalizers().await?;
+        // It goes last, since a pass that is repeated needs it.
+        if cascade == Cascade::Orphan { unless_forbidden(helpers.remove_witness().await) } else { Ok(()) }
     }
 
     /// Keeps the garbage collector from a child that is not to go with the resource.
@@ -58,7 +49,7 @@ impl Kind {
         // In a foreground deletion it is the collector that has removed the resource's reference.
         let is_disowned = cascade != Cascade::Foreground && !marks::refers_to(&live, &owner.uid);
         match marks::corrected_references(&live, owner, None) {
-            Some(references) if is_disowned || marks::is_let_go(&live, owner) => {
+            Some(references) if is_disowned || marks::is_released(&live, owner) => {
                 set_references(client, resource, &live, references).await.map(drop)
             }
             _ => Ok(()),
@@ -80,7 +71,7 @@ impl Kind {
         let Some(live) = client.get(resource, &id.into(), Detail::Full).await? else { return Ok(()) };
         let is_ours = marks::is_labelled_for(&live, owner)
             && marks::is_annotated_for(&live, owner)
-            && !marks::is_let_go(&live, owner)
+            && !marks::is_released(&live, owner)
             && items(&live["metadata"]["ownerReferences"]).is_empty();
         let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
         if !is_ours || takes_claims {
@@ -102,7 +93,7 @@ impl Kind {
             let Some(resource) = catalog.preferred(&id.group, &id.kind) else { continue };
             match host.client.get(resource, &id.into(), Detail::Metadata).await {
                 Ok(Some(live)) if marks::refers_to(&live, &owner.uid) => return Ok(Some(Cascade::Background)),
-                Ok(Some(live)) if marks::is_annotated(&live) || marks::is_let_go(&live, owner) => {}
+                Ok(Some(live)) if marks::is_annotated(&live) || marks::is_released(&live, owner) => {}
                 Ok(Some(_)) => seen = Some(Cascade::Orphan),
                 Ok(None) => seen = seen.or(Some(Cascade::Foreground)),
                 Err(error) => unless_forbidden(Err(error))?,

@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Error, Name};
+use opwright_engine::Backoff;
 use opwright_manifest::Fingerprint;
-use opwright_release::{Backoff, Owner};
+use opwright_release::Owner;
 use serde_json::{Value as Json, json};
 
 use crate::children::{Children, Usage};
-use crate::inputs::{self, Steering};
-use crate::kind::Kind;
+use crate::inputs::{self, RunOptions};
 use crate::playbook::{Ended, Playbook, reason_in};
+use crate::reconcile::Kind;
 use crate::session::{Findings, Session};
 use crate::{LogEvents, variables};
 
@@ -66,7 +67,7 @@ impl Kind {
         self: &Arc<Self>,
         resource: Json,
         owner: &Owner,
-        steering: &Steering,
+        options: &RunOptions,
         children: &mut Children,
         run: &mut Run,
     ) -> Result<(), Interrupted> {
@@ -107,7 +108,7 @@ impl Kind {
             content: finalizer.and_then(|finalizer| finalizer.content.as_ref()).unwrap_or(&self.watch.content),
             place: &self.watch.place,
             variables,
-            verbosity: steering.verbosity,
+            verbosity: options.verbosity,
             namespace: if owner.id.namespace.is_empty() { &self.served.host.namespace } else { &owner.id.namespace },
         };
         let began = Instant::now();
@@ -133,7 +134,7 @@ impl Kind {
             .chain(findings.children.own.keys())
             .for_each(|id| findings.secrets.forget_parts_of(&id.to_string()));
         if let Ok(ended) = &ended {
-            self.keep_output(owner, steering, &findings, ended, began);
+            self.keep_output(owner, options, &findings, ended, began);
         }
         let completion = format!("{:.6}", jiff::Timestamp::now());
         run.result = findings.totals.map(|totals| json!(totals));
@@ -174,14 +175,21 @@ impl Kind {
         }
     }
 
-    fn keep_output(&self, owner: &Owner, steering: &Steering, findings: &Findings, ended: &Ended<Cut>, began: Instant) {
+    fn keep_output(
+        &self,
+        owner: &Owner,
+        options: &RunOptions,
+        findings: &Findings,
+        ended: &Ended<Cut>,
+        began: Instant,
+    ) {
         let output = findings.secrets.mask(&[ended.output.as_str(), &ended.errors].concat());
         let is_asked =
             std::env::var("ANSIBLE_DEBUG_LOGS").is_ok_and(|set| ["1", "t", "true"].contains(&&*set.to_lowercase()));
         if is_asked || self.shared.settings.log_events == LogEvents::Everything {
             tracing::info!("{output}");
         }
-        let file = match self.shared.workspace.keep_output(owner, &output, steering.artifacts) {
+        let file = match self.shared.workspace.keep_output(owner, &output, options.artifacts) {
             Ok(file) => file.display().to_string(),
             Err(error) => format!("not kept: {error}"),
         };

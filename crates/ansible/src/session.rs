@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 use crate::cascade::unless_forbidden;
 use crate::children::{Children, State, Usage};
 use crate::finished::is_job;
-use crate::kind::Kind;
+use crate::reconcile::Kind;
 use crate::removal::set_references;
 use crate::shaping::{self, Memory};
 use crate::{marks, record};
@@ -155,7 +155,7 @@ impl Session {
             && self.kind.watch.watch_dependent_resources
             && !self.findings().children.borrowed.contains_key(&id)
         {
-            let waker = served.queue.waker(&(&self.owner.id).into());
+            let waker = served.waker(&(&self.owner.id).into());
             let watch = served.host.releases.changes().subscribe(resource, (&id).into(), waker).await;
             self.findings().children.borrowed.insert(id, (resource.clone(), watch));
         }

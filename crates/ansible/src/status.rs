@@ -1,15 +1,13 @@
 //! Tells how a resource stands: ansible-operator's conditions, ours, and Events for what is new.
 
-use opwright_cluster::{Error, Name};
+use opwright_cluster::Error;
 use opwright_engine::annotations::PAUSED;
-use opwright_engine::{Condition, Conditions, Event, Severity};
-use opwright_manifest::{Fingerprint, Health, ObjectId};
-use opwright_operator::Subject;
-use opwright_release::Owner;
+use opwright_engine::{Condition, Conditions, Refusal, StatusPatch};
+use opwright_manifest::{Health, ObjectId};
 use serde_json::json;
 
-use crate::inputs::Steering;
-use crate::kind::{Kind, Memo};
+use crate::inputs::{RunOptions, Subject};
+use crate::reconcile::{Context, Kind, Memo};
 use crate::run::Run;
 
 const LONGEST_NOTICE: usize = 8000;
@@ -27,7 +25,7 @@ pub(crate) enum Phase<'a> {
 }
 
 /// What the status is to say.
-struct Standing<'a> {
+struct Summary<'a> {
     is_running: bool,
     last: Option<&'a Run>,
     failure: Option<&'a str>,
@@ -39,14 +37,14 @@ struct Standing<'a> {
 impl Kind {
     pub(crate) async fn report(
         &self,
-        owner: &Owner,
+        context: &mut Context,
         phase: Phase<'_>,
-        steering: &Steering,
-        memo: &mut Memo,
+        options: &RunOptions,
+        memo: &Memo,
     ) -> Result<(), Error> {
         let (last, unhealthy) = (memo.last.as_ref(), memo.children.unhealthy().await);
-        let notices = steering.notices.iter().chain(last.into_iter().flat_map(|last| &last.notices));
-        let standing = Standing {
+        let notices = options.notices.iter().chain(last.into_iter().flat_map(|last| &last.notices));
+        let summary = Summary {
             is_running: matches!(phase, Phase::Running),
             failure: if let Phase::Blocked(cause) = phase {
                 Some(cause)
@@ -55,61 +53,38 @@ impl Kind {
             },
             unhealthy,
             notices: notices.map(String::as_str).collect::<Vec<_>>().join("\n").chars().take(LONGEST_NOTICE).collect(),
-            is_paused: steering.is_paused,
+            is_paused: options.is_paused,
             last,
         };
-        if !standing.is_running {
-            self.tell_news(owner, &standing, &mut memo.told).await;
+        if !summary.is_running {
+            let failure = summary.failure.map(|message| Condition::new("Failure", true, "Failed", message, None));
+            let notice = Condition::new("Notice", true, "Notice", &summary.notices, None);
+            context.warn_if_new("Failure", failure.as_ref()).await;
+            context.warn_if_new("Notice", (!summary.notices.is_empty()).then_some(&notice)).await;
         }
-        let name = Name::from(&owner.id);
-        let Some(now) = self.served.subject(&name).filter(|_| self.watch.manages_status) else { return Ok(()) };
+        if !self.watch.manages_status {
+            return Ok(());
+        }
         // Without the subresource, each write of the status makes a new generation.
         let has_generations = self.served.resource.has_status;
-        let status_for = |subject: &Subject, is_plain: bool| {
-            let (mut conditions, observed) = standing.conditions(subject, has_generations);
-            if is_plain {
+        let edit = |subject: &Subject, refusal| {
+            let (mut conditions, observed) = summary.conditions(subject, has_generations);
+            // A CRD written for ansible-operator may list the types of condition that it allows.
+            if refusal == Some(Refusal::Invalid) {
                 conditions.retain(|condition| {
                     !OURS.contains(&condition.kind.as_str()) || subject.conditions.get(&condition.kind).is_some()
                 });
             }
             let is_shown = subject.conditions == conditions && subject.observed_generation == observed;
-            (!is_shown).then(|| json!({"conditions": conditions, "observedGeneration": observed}))
+            (!is_shown).then(|| StatusPatch::Merge(json!({"conditions": conditions, "observedGeneration": observed})))
         };
-        let mark = |subject: &Subject| {
-            let Standing { is_running, failure, unhealthy, notices, is_paused, .. } = &standing;
-            let said =
-                (is_running, failure, format!("{unhealthy:?}"), notices, is_paused, last.map(|last| &last.result));
-            Fingerprint::of(&(said, subject.inputs, &subject.conditions, subject.observed_generation))
-        };
-        if memo.written == Some(mark(&now)) {
-            return Ok(());
-        }
-        let mut written = self.served.edit_status(&name, &owner.uid, |subject| status_for(subject, false)).await;
-        // A CRD written for ansible-operator may list the types of condition that it allows.
-        if written.as_ref().is_err_and(|error| error.code() == Some(422)) {
-            written = self.served.edit_status(&name, &owner.uid, |subject| status_for(subject, true)).await;
-        }
-        memo.written = self.served.subject(&name).filter(|_| written.is_ok()).map(|now| mark(&now));
-        written.or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
-    }
-
-    /// Tells of a failure or a notice when it first appears, rather than at every retry.
-    async fn tell_news(&self, owner: &Owner, standing: &Standing<'_>, told: &mut [Option<Fingerprint>; 2]) {
-        let notices = Some(standing.notices.as_str()).filter(|notices| !notices.is_empty());
-        for ((reason, message), told) in [("Failed", standing.failure), ("Notice", notices)].into_iter().zip(told) {
-            let is_news = std::mem::replace(told, message.map(Fingerprint::of)) != *told;
-            let Some(message) = message.filter(|_| is_news) else { continue };
-            match reason {
-                "Notice" => tracing::warn!("{message}"),
-                _ => tracing::error!("{message}"),
-            }
-            let event = Event { severity: Severity::Warning, reason, message: message.to_owned() };
-            event.publish(&self.served.host.client, &owner.id, &owner.api_version, &owner.uid).await;
-        }
+        let Summary { is_running, failure, unhealthy, notices, is_paused, .. } = &summary;
+        let ran = last.map(|last| (last.inputs, last.generation, &last.result, last.sets_ready));
+        context.write_status(&(is_running, failure, format!("{unhealthy:?}"), notices, is_paused, ran), edit).await
     }
 }
 
-impl Standing<'_> {
+impl Summary<'_> {
     /// The resource's conditions with ours brought up to date, and the generation that they describe.
     fn conditions(&self, subject: &Subject, has_generations: bool) -> (Conditions, Option<i64>) {
         let mut conditions = subject.conditions.clone();

@@ -1,7 +1,8 @@
 //! `operator_sdk.util.k8s_status`
 
 use opwright_cluster::{Detail, Error, Name};
-use opwright_manifest::{ObjectId, PatchType, items};
+use opwright_engine::StatusPatch;
+use opwright_manifest::{ObjectId, PatchType, difference, items, text};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
@@ -56,10 +57,8 @@ pub async fn set(session: &Session, request: Request) -> Result<Json, Error> {
         if new == old {
             return Ok(json!({"changed": false, "result": live}));
         }
-        let version = &live["metadata"]["resourceVersion"];
-        let patch =
-            json!({"metadata": {"resourceVersion": version}, "status": opwright_manifest::difference(&old, &new)});
-        match session.client().merge(&(resource.path(&name) + "/status"), &patch, Detail::Full).await {
+        let (patch, version) = (StatusPatch::Merge(difference(&old, &new)), text(&live["metadata"]["resourceVersion"]));
+        match patch.send(session.client(), &resource, &name, version).await {
             Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
             written => {
                 return written.map(|result| json!({"changed": result["status"] != live["status"], "result": result}));

@@ -4,20 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Caches, Detail, Error, Name};
-use opwright_engine::annotations::SERVED_BY;
 use opwright_engine::policy::Governing;
-use opwright_engine::{Outcome, Reconciler};
-use opwright_manifest::{Fingerprint, PodOverrides, Shape};
-use opwright_operator::{Served, Subject};
-use opwright_release::{Backoff, Owner, Registration};
+use opwright_engine::{Backoff, Failure, MetadataEdit, Progress, Reconcile, Served};
+use opwright_manifest::{PodOverrides, Shape};
+use opwright_release::{Owner, Registration};
 use opwright_watches::AnsibleWatch;
-use serde_json::json;
-use tracing::Instrument;
 
 use crate::cascade::{Cascade, unless_forbidden};
 use crate::children::{Children, Summaries};
 use crate::front::Shared;
-use crate::inputs::Steering;
+use crate::inputs::{Content, RunOptions, Subject};
 use crate::proxy::Proxy;
 use crate::record::{self, Record};
 use crate::run::{Interrupted, Run};
@@ -25,8 +21,10 @@ use crate::status::Phase;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
+pub(crate) type Context = opwright_engine::Context<Content>;
+
 pub(crate) struct Kind {
-    pub served: Served,
+    pub served: Arc<Served<Content>>,
     pub watch: AnsibleWatch,
     pub verbosity: usize,
     pub shared: Arc<Shared>,
@@ -45,50 +43,31 @@ pub(crate) struct Memo {
     pub children: Children,
     /// When a changed policy may reach the resource.
     slot: Option<Instant>,
-    /// After a request of our own failed.
-    backoff: Option<Backoff>,
-    /// The status that we last settled on, with what the resource showed then. A CRD may drop part of what we write.
-    pub written: Option<Fingerprint>,
-    /// The failure and the notices that Events have told of.
-    pub told: [Option<Fingerprint>; 2],
-    /// We have let the resource go, which the watch may take a moment to show.
-    is_released: bool,
+    /// Our finalizers were removed by us, after the anchor.
+    is_finalized: bool,
 }
 
-impl Reconciler for Runner {
+impl Reconcile for Runner {
+    type Content = Content;
     type Memo = Memo;
 
-    async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
-        let Self(kind) = self;
-        let subject = kind.served.subject(name).filter(|subject| !subject.is_deleting || kind.holds(subject));
-        let uid = subject.as_ref().map(|subject| &subject.uid);
-        if let Some(earlier) = memo.registration.as_ref().filter(|earlier| Some(&earlier.uid) != uid) {
-            kind.shared.workspace.forget(&earlier.uid);
-            if kind.watch.finalizer.is_some()
-                && !memo.is_released
-                && let Err(error) = kind.helpers(name.clone(), &earlier.uid).remove_if_abandoned().await
-            {
-                tracing::warn!(%error, "cannot remove the Secret that holds the children of {name}");
-            }
-            *memo = Memo::default();
+    async fn apply(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        Box::pin(self.0.reconcile(context, memo)).await
+    }
+
+    async fn cleanup(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        self.0.reconcile(context, memo).await
+    }
+
+    async fn forget(&self, name: &Name, memo: Memo) {
+        let (Self(kind), Some(Registration { uid, .. })) = (self, &memo.registration) else { return };
+        kind.shared.workspace.forget(uid);
+        if kind.watch.finalizer.is_some()
+            && !memo.is_finalized
+            && let Err(error) = kind.helpers(name.clone(), uid).remove_if_abandoned().await
+        {
+            tracing::warn!(%error, "cannot remove the Secret that holds the children of {name}");
         }
-        let Some(subject) = subject else {
-            kind.served.forget(name).await;
-            return Outcome::Gone;
-        };
-        if memo.is_released {
-            return Outcome::Succeeded(None);
-        }
-        kind.served.count(name, &subject);
-        let (releases, queue) = (&kind.served.host.releases, &kind.served.queue);
-        memo.registration.get_or_insert_with(|| releases.register(&subject.uid, &name.namespace, queue.waker(name)));
-        let span = tracing::error_span!(
-            "pass",
-            kind = kind.served.resource.kind,
-            namespace = name.namespace,
-            name = name.name
-        );
-        Box::pin(kind.serve(name, &subject, memo)).instrument(span).await
     }
 }
 
@@ -106,39 +85,40 @@ impl Kind {
         self.watch.finalizer.as_ref().map(|finalizer| &finalizer.name).filter(|name| subject.finalizers.contains(name))
     }
 
-    fn holds(&self, subject: &Subject) -> bool {
-        self.finalizer_on(subject).is_some() || subject.finalizers.iter().any(|name| name == record::FINALIZER)
-    }
-
-    async fn serve(self: &Arc<Self>, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
-        let (owner, steering) = (subject.owner(name, &self.served.resource), Steering::of(subject, self));
-        let passed = self.pass(&owner, subject, &steering, memo).await;
-        let reported = match &passed {
-            Ok(Err(Interrupted)) => return Outcome::Succeeded(None),
-            _ if memo.is_released => return Outcome::Succeeded(None),
-            Ok(Ok(())) => self.report(&owner, Phase::Resting, &steering, memo).await,
-            Err(error) => self.report(&owner, Phase::Blocked(&error.to_string()), &steering, memo).await,
+    async fn reconcile(self: &Arc<Self>, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        let (name, subject, served) = (&context.name, context.subject.clone(), &self.served);
+        let register = || served.host.releases.register(&subject.uid, &name.namespace, served.waker(name));
+        memo.registration.get_or_insert_with(register);
+        let (owner, options) = (subject.owner(name, &served.resource), RunOptions::of(&subject, self));
+        let blocked = match self.pass(context, &owner, &options, memo).await {
+            Ok(Err(Interrupted)) => return Ok(Progress::Waiting),
+            Ok(Ok(())) if memo.is_finalized => return Ok(Progress::Done),
+            outcome => outcome.err().map(|error| error.to_string()),
         };
-        if let Err(error) = &reported {
-            tracing::error!(%error, "cannot write the resource's status");
+        let phase = blocked.as_deref().map_or(Phase::Resting, Phase::Blocked);
+        self.report(context, phase, &options, memo).await.map_err(Failure::of_status)?;
+        if blocked.is_some() {
+            return Err(Failure::Transient);
         }
-        memo.backoff = (passed.is_err() || reported.is_err()).then(|| Backoff::after(memo.backoff));
-        let timed = memo.last.as_ref().and_then(|last| next_run(last, &steering)).into_iter().chain(memo.slot);
-        let again = match memo.backoff {
-            Some(backoff) => Some(backoff.due),
-            None => timed.min().filter(|_| !steering.is_paused),
-        };
-        let has_failed = memo.backoff.is_some() || memo.last.as_ref().is_some_and(|last| last.failure.is_some());
-        if has_failed { Outcome::Failed(again) } else { Outcome::Succeeded(again) }
+        if !options.is_paused {
+            context.requeue_at(memo.last.as_ref().and_then(|last| next_run(last, &options)));
+            context.requeue_at(memo.slot);
+        }
+        match &memo.last {
+            Some(last) if last.failure.is_some() => Err(Failure::Persistent),
+            _ if subject.is_deleting => Ok(Progress::Waiting),
+            _ => Ok(Progress::Done),
+        }
     }
 
     async fn pass(
         self: &Arc<Self>,
+        context: &mut Context,
         owner: &Owner,
-        subject: &Subject,
-        steering: &Steering,
+        options: &RunOptions,
         memo: &mut Memo,
     ) -> Result<Result<(), Interrupted>, Error> {
+        let subject = &*context.subject.clone();
         if record::is_later(subject) {
             return Err(Error::Malformed(format!(
                 "a later release of Opwright wrote the annotation {}",
@@ -155,28 +135,28 @@ impl Kind {
             unless_forbidden(self.record(owner, note).await)?;
         }
         if has_work
-            && !steering.is_paused
-            && let Some(cause) = self.cause_for_run(subject, steering, memo).await
+            && !options.is_paused
+            && let Some(cause) = self.cause_for_run(subject, options, memo).await
         {
             tracing::info!(cause, "running");
-            if let Err(interrupted) = self.run_afresh(owner, steering, memo).await? {
+            if let Err(interrupted) = self.run_afresh(context, owner, options, memo).await? {
                 return Ok(Err(interrupted));
             }
         }
         let is_clean = |last: &Run| last.inputs == subject.inputs && last.failure.is_none() && last.requeue.is_none();
         if subject.is_deleting && (!has_work || memo.last.as_ref().is_some_and(is_clean)) {
-            self.let_go(owner, subject).await?;
-            memo.is_released = true;
+            self.finalize(context, owner).await?;
+            memo.is_finalized = true;
         }
         Ok(Ok(()))
     }
 
-    async fn cause_for_run(&self, subject: &Subject, steering: &Steering, memo: &mut Memo) -> Option<String> {
+    async fn cause_for_run(&self, subject: &Subject, options: &RunOptions, memo: &mut Memo) -> Option<String> {
         let Some(last) = &memo.last else { return Some("it has had no run in this process".into()) };
         if last.inputs != subject.inputs {
             return Some(if subject.is_deleting { "it is being deleted" } else { "it has changed" }.into());
         }
-        if next_run(last, steering).is_some_and(|due| due <= Instant::now()) {
+        if next_run(last, options).is_some_and(|due| due <= Instant::now()) {
             return Some(if last.failure.is_some() { "the last run failed" } else { "it is time" }.into());
         }
         if subject.is_deleting {
@@ -197,20 +177,21 @@ impl Kind {
 
     async fn run_afresh(
         self: &Arc<Self>,
+        context: &mut Context,
         owner: &Owner,
-        steering: &Steering,
+        options: &RunOptions,
         memo: &mut Memo,
     ) -> Result<Result<(), Interrupted>, Error> {
         let name = Name::from(&owner.id);
         self.add_finalizer(owner).await?;
         // The report after the run tells of a status that cannot be written.
-        self.report(owner, Phase::Running, steering, memo).await.ok();
+        self.report(context, Phase::Running, options, memo).await.ok();
         let resource = self.served.host.client.get(&self.served.resource, &name, Detail::Full).await?;
-        let subject = resource.as_ref().and_then(|resource| self.served.wrote(resource));
+        let subject = resource.as_ref().and_then(|resource| self.served.observe(resource));
         let is_due =
             |now: &Arc<Subject>| now.uid == owner.uid && (!now.is_deleting || self.finalizer_on(now).is_some());
         let Some((resource, subject)) = resource.zip(subject.filter(is_due)) else {
-            self.served.queue.add(&name);
+            self.served.enqueue(&name);
             return Ok(Err(Interrupted));
         };
         record::read(&subject).into_iter().for_each(|id| _ = memo.children.own.entry(id).or_default());
@@ -219,7 +200,7 @@ impl Kind {
         }
 
         let mut run = Run::new(subject.inputs, subject.generation);
-        if let Err(interrupted) = self.run(resource, owner, steering, &mut memo.children, &mut run).await {
+        if let Err(interrupted) = self.run(resource, owner, options, &mut memo.children, &mut run).await {
             memo.last = None;
             return Ok(Err(interrupted));
         }
@@ -246,20 +227,17 @@ impl Kind {
 
     async fn add_finalizer(&self, owner: &Owner) -> Result<(), Error> {
         let Some(finalizer) = &self.watch.finalizer else { return Ok(()) };
-        let add = |subject: &Subject| {
-            let mut finalizers = subject.finalizers.clone();
-            finalizers.extend(self.finalizer_on(subject).is_none().then(|| finalizer.name.clone()));
-            let is_same = finalizers == subject.finalizers && subject.annotation(SERVED_BY) == self.served.mark();
-            (!is_same && !subject.is_deleting)
-                .then(|| json!({"finalizers": finalizers, "annotations": {SERVED_BY: self.served.mark()}}))
+        let add = |subject: &Subject| MetadataEdit {
+            add_finalizer: (!subject.is_deleting).then_some(&finalizer.name),
+            ..MetadataEdit::default()
         };
         self.served.edit_metadata(&Name::from(&owner.id), &owner.uid, add).await
     }
 }
 
 /// When a run is due even if nothing changes.
-fn next_run(last: &Run, steering: &Steering) -> Option<Instant> {
-    let pause = last.requeue.or(Some(steering.period).filter(|period| !period.is_zero()));
+fn next_run(last: &Run, options: &RunOptions) -> Option<Instant> {
+    let pause = last.requeue.or(Some(options.period).filter(|period| !period.is_zero()));
     let timed = pause.and_then(|pause| last.ended.checked_add(pause.max(SHORTEST_PAUSE)));
     // A short period must not defeat the backoff, but a role that names a time knows best.
     last.backoff.filter(|_| last.requeue.is_none()).map(|backoff| backoff.due).or(timed)
