@@ -1,7 +1,6 @@
 //! Stands in for Flux's source-controller and helm-controller, from the same objects.
 
-mod kind;
-mod pace;
+mod interval;
 mod release;
 mod settings;
 mod sources;

@@ -1,8 +1,12 @@
 //! A Flux object's status, while a pass edits it.
 
-use opwright_engine::{Condition, Conditions};
+use opwright_cluster::Error;
+use opwright_engine::{Condition, Conditions, Refusal, StatusPatch};
+use opwright_manifest::difference;
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
+
+use crate::subject::{Context, Subject};
 
 pub const READY: &str = "Ready";
 /// Present only while true, like [`STALLED`].
@@ -67,7 +71,22 @@ impl Status {
         self.conditions.get(kind).is_some_and(|condition| condition.status == "True")
     }
 
-    pub(crate) fn to_json(&self) -> Json {
+    /// Has the driver write what differs from the stored status.
+    pub async fn write(&self, context: &mut Context) -> Result<(), Error> {
+        let wanted = self.to_json();
+        let edit = |stored: &Subject, refusal| {
+            let stored = stored.status();
+            let mut patch = difference(&stored.to_json(), &wanted);
+            // The list of a release's objects is the one field without a bound, and the release's record has it too.
+            if refusal == Some(Refusal::TooLarge) {
+                patch["inventory"] = Json::Null;
+            }
+            (patch != json!({})).then_some(StatusPatch::Merge(patch))
+        };
+        context.write_status(&wanted, edit).await
+    }
+
+    fn to_json(&self) -> Json {
         let mut fields = self.fields.clone();
         if self.conditions != Conditions::default() {
             fields.insert("conditions".into(), json!(self.conditions));

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use opwright_cluster::{Name, Summarizer};
-use opwright_engine::Queue;
-use opwright_manifest::{items, text};
+use opwright_engine::{Conditions, Host, RunError, ServeOptions, Served, Shard};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
@@ -14,38 +12,33 @@ use crate::status::Status;
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
+pub type Kind = Served<Content>;
+pub type Subject = opwright_engine::Subject<Content>;
+pub type Context = opwright_engine::Context<Content>;
+
+/// Starts to watch one of Flux's kinds. The API server shows every object in the version that it prefers.
+pub async fn watch(host: &Arc<Host>, group: &str, kind: &str) -> Result<Arc<Kind>, RunError> {
+    let resource = host.resource_of_builtin("flux", group, kind)?;
+    let options = ServeOptions::new(host, resource, Shard::Labelled(host.serving.selector.clone()), Content::of);
+    Served::start(host, ServeOptions { finalizers: vec![FINALIZER.to_owned()], ..options }).await
+}
+
 #[derive(Debug, PartialEq)]
-pub struct Subject {
-    pub uid: String,
-    pub resource_version: String,
-    pub generation: i64,
-    pub created: i64,
-    pub is_deleting: bool,
+pub struct Content {
     pub is_suspended: bool,
-    pub finalizers: Vec<String>,
-    /// Flux's and ours.
-    annotations: Vec<(String, String)>,
+    generation: i64,
+    requested_at: Option<Box<str>>,
     /// As JSON text, which takes a fraction of the memory of a tree.
     spec: Box<str>,
     status: Box<str>,
 }
 
-impl Subject {
+impl Content {
     pub fn of(object: &Json) -> Self {
-        let metadata = &object["metadata"];
-        let annotated = metadata["annotations"].as_object().into_iter().flatten();
         Self {
-            uid: text(&metadata["uid"]).to_owned(),
-            resource_version: text(&metadata["resourceVersion"]).to_owned(),
-            generation: metadata["generation"].as_i64().unwrap_or(0),
-            created: text(&metadata["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second),
-            is_deleting: metadata["deletionTimestamp"].is_string(),
             is_suspended: object["spec"]["suspend"] == true,
-            finalizers: items(&metadata["finalizers"]).iter().map(|name| text(name).to_owned()).collect(),
-            annotations: annotated
-                .filter(|(key, _)| key.starts_with("reconcile.fluxcd.io/") || key.starts_with("opwright.dev/"))
-                .map(|(key, value)| (key.clone(), text(value).to_owned()))
-                .collect(),
+            generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
+            requested_at: object["metadata"]["annotations"][REQUESTED_AT].as_str().map(Box::from),
             spec: object["spec"].to_string().into(),
             status: object["status"].to_string().into(),
         }
@@ -55,45 +48,31 @@ impl Subject {
         serde_json::from_str(&self.spec).map_err(|error| format!("cannot read the spec: {error}"))
     }
 
-    /// The stored status, to be changed and handed to [`crate::kind::Kind::write_status`].
+    /// The stored status, to be changed and [written](Status::write).
     pub fn status(&self) -> Status {
         Status::new(serde_json::from_str(&self.status).unwrap_or_default(), self.generation)
     }
 
-    pub(crate) fn status_text(&self) -> &str {
-        &self.status
-    }
-
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
-    }
-
     /// The token of a request to reconcile now. It is due while `status.lastHandledReconcileAt` differs.
     pub fn requested_at(&self) -> Option<&str> {
-        self.annotation(REQUESTED_AT)
+        self.requested_at.as_deref()
     }
 
-    pub fn has_finalizer(&self) -> bool {
-        self.finalizers.iter().any(|name| name == FINALIZER)
-    }
-
-    /// Whether both ask the same of a controller.
-    pub(crate) fn asks_as(&self, other: &Self) -> bool {
-        (&self.uid, self.generation, self.is_deleting, &self.annotations)
-            == (&other.uid, other.generation, other.is_deleting, &other.annotations)
+    /// Whether the status describes this generation, and says that it is ready.
+    pub fn is_ready(&self) -> bool {
+        let status = self.status();
+        *status.get("observedGeneration") == self.generation && status.holds(crate::status::READY)
     }
 }
 
-pub(crate) struct Subjects(pub Arc<Queue>);
+impl opwright_engine::Content for Content {
+    const ANNOTATION_PREFIXES: &[&str] = &["reconcile.fluxcd.io/"];
 
-impl Summarizer for Subjects {
-    type Summary = Subject;
-
-    fn summarize(&self, object: &Json) -> Subject {
-        Subject::of(object)
+    fn conditions(&self) -> Conditions {
+        self.status().conditions
     }
 
-    fn changed(&self, name: &Name, _: &Subject) {
-        self.0.add(name);
+    fn is_suspended(&self) -> bool {
+        self.is_suspended
     }
 }

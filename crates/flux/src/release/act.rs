@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use opwright_chart::Chart;
 use opwright_cluster::{Client, Detail, Resource};
-use opwright_engine::Severity;
+use opwright_engine::{Backoff, Severity};
 use opwright_manifest::{ObjectId, PodPaths};
 use opwright_release::{Action, Change, Drift, Order, Pass, Phase, Report, Standing, Step, Target, Values};
 use serde_json::json;
@@ -14,7 +14,6 @@ use super::front::ReleaseFront;
 use super::ledger::{Ledger, RELEASED, REMEDIATED, word_for};
 use super::next::{Next, next};
 use super::{Controller, Halt, Memo, Visit};
-use crate::pace::after_failures;
 use crate::status::{RECONCILING, STALLED};
 
 const HANDLED_FORCE: &str = "lastHandledForceAt";
@@ -43,7 +42,7 @@ impl Controller {
             visit.ledger.reset_counts();
             visit.ledger.status.set(HANDLED_RESET, subject.requested_at());
         }
-        let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.queue.waker(name));
+        let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.waker(name));
         let mut pass = Pass::new(&host.releases, &target, &front, &mut memo.release, &waker);
         let decide = |standing: &Option<Standing>, ledger: &Ledger| {
             let attempts = ledger.attempts(ledger.is_requested(subject, "force", HANDLED_FORCE));
@@ -58,8 +57,8 @@ impl Controller {
             && failures > 0
             && !visit.ledger.is_requested(subject, "force", HANDLED_FORCE)
         {
-            let paced = memo.retry.filter(|(count, _)| *count == failures);
-            let (_, due) = *memo.retry.insert(paced.unwrap_or_else(|| (failures, after_failures(failures))));
+            let paced = memo.retry.filter(|backoff| backoff.failures == failures);
+            let due = memo.retry.insert(paced.unwrap_or_else(|| Backoff::new(failures))).due;
             if due > Instant::now() && before.as_ref().is_none_or(|it| it.is_in_sync || it.made_by == Action::Rollback)
             {
                 step = Next::Retry(due - Instant::now());
@@ -70,7 +69,10 @@ impl Controller {
             if visit.ledger.status.holds(crate::status::READY) {
                 visit.ledger.progress("running a Helm action");
             }
-            self.save(visit, &mut memo.written).await?;
+            visit
+                .save()
+                .await
+                .map_err(|error| Halt::Fail("StatusError", format!("cannot write the status: {error}")))?;
         }
         let is_installing = before.as_ref().is_none_or(|before| before.phase == Phase::Uninstalled);
         if let Some(terms) = &target.supervision
@@ -100,8 +102,7 @@ impl Controller {
         report.notices.extend(spec.notices());
         let was_deployed = !is_revised && before.as_ref().is_some_and(|before| before.phase == Phase::Deployed);
         note_drift(&mut visit.ledger, &target, &report, was_deployed);
-        let workloads = report.objects.iter().filter(|id| PodPaths::default().kind_has_pods(&id.group, &id.kind));
-        host.policies.count(&self.title, name, workloads.map(|id| id.namespace.as_str()).collect()).await;
+        self.kind.count_workloads(name, &report.objects, &PodPaths::default()).await;
         let following = if matches!(step, Next::Retry(_)) { step } else { decide(&after, &visit.ledger) };
         let again = tell(visit, &target, after.as_ref(), (step, following), &report);
         Ok(report.again.into_iter().chain(again).min())

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::ledger::Ledger;
 use super::spec::{ChartTemplate, Spec, namespace_or};
 use super::{Controller, Halt};
-use crate::pace::duration;
+use crate::interval::duration;
 use crate::sources::{SourceKind, SourceRef};
 
 const RECORDED_IN: &str = "helmChart";
@@ -70,11 +70,7 @@ impl Controller {
                 client.fold_managers(&charts.resource, name, &[], Detail::Metadata).await?;
             }
             let options = ApplyOptions { detail: Detail::Full, only_create: false, dry_run: false };
-            let written = client.apply(&charts.resource, chart.clone(), options).await?.object;
-            let labels = serde_json::from_value(written["metadata"]["labels"].clone()).unwrap_or_default();
-            if self.kind.host.serving.selector.matches(&labels) {
-                charts.wrote(&written);
-            }
+            charts.observe(&client.apply(&charts.resource, chart.clone(), options).await?.object);
         }
         *applied = known(&chart);
         Ok(())

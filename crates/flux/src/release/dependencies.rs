@@ -9,8 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::spec::{Dependency, Spec, namespace_or};
 use super::{Controller, Halt};
-use crate::status::READY;
-use crate::subject::Subject;
+use crate::subject::Content;
 
 /// For each HelmRelease, those that have looked at it since it last changed.
 #[derive(Default)]
@@ -20,15 +19,10 @@ fn name_of(dependency: &Dependency, own: &Name) -> Name {
     Name::new(namespace_or(&dependency.namespace, own), &dependency.name)
 }
 
-fn is_ready(subject: &Subject) -> bool {
-    let status = subject.status();
-    *status.get("observedGeneration") == subject.generation && status.holds(READY)
-}
-
 impl Controller {
     pub(super) fn wake_dependents(&self, of: &Name) {
         let dependents = lock(&self.dependents.0).remove(of);
-        dependents.iter().flatten().for_each(|dependent| self.kind.queue.add(dependent));
+        dependents.iter().flatten().for_each(|dependent| self.kind.enqueue(dependent));
     }
 
     pub(super) fn forget_dependent(&self, dependent: &Name) {
@@ -54,9 +48,9 @@ impl Controller {
 
     async fn check_dependency(&self, own: &Name, name: &Name, expression: &str) -> Result<(), String> {
         let is_met = match self.kind.subject(name) {
-            Some(known) if expression.is_empty() => is_ready(&known),
+            Some(known) if expression.is_empty() => known.is_ready(),
             // It may be another shard's.
-            None if expression.is_empty() => is_ready(&Subject::of(&self.read(name).await?)),
+            None if expression.is_empty() => Content::of(&self.read(name).await?).is_ready(),
             _ => {
                 let (dependency, dependent) = (self.read(name).await?, self.read(own).await?);
                 let is_current = dependency["status"]["observedGeneration"] == dependency["metadata"]["generation"];

@@ -19,22 +19,19 @@ use std::time::{Duration, Instant};
 use opwright_chart::Chart;
 use opwright_cluster::Name;
 use opwright_engine::values_from::Followed;
-use opwright_engine::{Host, Outcome, Reconciler, RunError, Severity};
+use opwright_engine::{Backoff, Event, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
 use opwright_manifest::{Fingerprint, overlay, text};
 use opwright_release::Values;
 use serde_json::{Map, Value as Json};
 use tokio::task::JoinSet;
-use tracing::Instrument;
 
 use self::dependencies::Dependents;
 use self::ledger::Ledger;
 use self::spec::Spec;
 use crate::Settings;
-use crate::kind::{Kind, Written};
-use crate::pace::after_failures;
 use crate::sources::{Following, SourceState, Sources};
-use crate::status::READY;
-use crate::subject::Subject;
+use crate::status::{READY, RECONCILING};
+use crate::subject::{Content, Context, FINALIZER, Kind, Subject, watch};
 
 /// The label of every object and record that a HelmRelease has.
 pub const OPERATOR: &str = "helmrelease.helm.toolkit.fluxcd.io";
@@ -47,13 +44,8 @@ pub async fn start(
     sources: Arc<Sources>,
     controllers: &mut JoinSet<()>,
 ) -> Result<(), RunError> {
-    let kind = Kind::watch(host, "helm.toolkit.fluxcd.io", "HelmRelease").await?;
-    let title = format!("{OPERATOR} {}", host.serving.selector).trim_end().into();
-    host.policies.serve(&title);
-    kind.control(
-        Controller { kind: kind.clone(), sources, settings, dependents: Dependents::default(), title },
-        controllers,
-    );
+    let kind = watch(host, "helm.toolkit.fluxcd.io", "HelmRelease").await?;
+    drive(kind.clone(), Controller { kind, sources, settings, dependents: Dependents::default() }, controllers);
     Ok(())
 }
 
@@ -62,8 +54,6 @@ struct Controller {
     sources: Arc<Sources>,
     settings: Arc<Settings>,
     dependents: Dependents,
-    /// Tells this controller from other shards, in a policy's status.
-    title: Arc<str>,
 }
 
 #[derive(Default)]
@@ -74,12 +64,10 @@ struct Memo {
     /// Holding it keeps it compiled, for every release that uses it.
     chart: Option<Arc<Chart>>,
     helm_chart: Fingerprint,
-    written: Written,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
-    failures: u32,
     /// When the next attempt is due, after so many failures of the release.
-    retry: Option<(u32, Instant)>,
+    retry: Option<Backoff>,
 }
 
 /// Why a pass ends before it reaches the release.
@@ -100,39 +88,49 @@ impl Halt {
 
 /// One pass over one HelmRelease.
 struct Visit<'a> {
+    context: &'a mut Context,
     name: &'a Name,
     subject: &'a Subject,
     spec: Arc<Spec>,
     ledger: Ledger,
 }
 
-impl Reconciler for Controller {
+impl Visit<'_> {
+    /// Writes the status if it has changed, and then records the Events that it gave rise to.
+    async fn save(&mut self) -> Result<(), opwright_cluster::Error> {
+        self.ledger.status.write(self.context).await?;
+        for (severity, reason, message) in std::mem::take(&mut self.ledger.news) {
+            self.context.record(Event { severity, reason: &reason, message }).await;
+        }
+        Ok(())
+    }
+}
+
+impl Reconcile for Controller {
+    type Content = Content;
     type Memo = Memo;
 
-    async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
-        let subject = self.kind.subject(name).filter(|subject| !subject.is_deleting || subject.has_finalizer());
-        self.kind.count(name, subject.as_deref());
-        let Some(subject) = subject else {
-            self.wake_dependents(name);
-            self.forget_dependent(name);
-            self.kind.host.policies.count(&self.title, name, Vec::new()).await;
-            return Outcome::Gone;
-        };
-        let span = tracing::error_span!("pass", kind = "HelmRelease", namespace = name.namespace, name = name.name);
-        let outcome = self.visit(name, &subject, memo).instrument(span).await;
-        let shown = Fingerprint::of(&self.kind.subject(name).map(|now| now.resource_version.clone()));
-        if std::mem::replace(&mut memo.shown, shown) != shown {
-            self.wake_dependents(name);
-        }
-        outcome
+    async fn apply(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        self.visit(context, memo).await
+    }
+
+    async fn cleanup(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        self.visit(context, memo).await?;
+        Ok(if context.is_finalized() { Progress::Done } else { Progress::Waiting })
+    }
+
+    async fn forget(&self, name: &Name, _: Memo) {
+        self.wake_dependents(name);
+        self.forget_dependent(name);
     }
 }
 
 impl Controller {
-    async fn visit(&self, name: &Name, subject: &Subject, memo: &mut Memo) -> Outcome {
+    async fn visit(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        let (name, subject) = (&context.name.clone(), &*context.subject.clone());
         let (spec, fault) =
             subject.spec::<Spec>().map_or_else(|fault| (Spec::default(), Some(fault)), |spec| (spec, None));
-        let mut visit = Visit { name, subject, spec: Arc::new(spec), ledger: Ledger::new(subject.status()) };
+        let mut visit = Visit { context, name, subject, spec: Arc::new(spec), ledger: Ledger::new(subject.status()) };
         let outcome = match fault {
             // Without the spec, nobody knows whose rights an uninstall would have.
             Some(fault) if !(subject.is_deleting && subject.is_suspended) => Err(Halt::invalid(fault)),
@@ -143,54 +141,43 @@ impl Controller {
         if !matches!(outcome, Err(Halt::Pending)) && !subject.is_suspended && subject.requested_at().is_some() {
             ledger.status.set("lastHandledReconcileAt", subject.requested_at());
         }
-        let mut has_failed = matches!(outcome, Err(Halt::Fail(..)));
-        let again = match outcome {
-            Ok(again) => again,
+        let result = match outcome {
+            Ok(again) => {
+                visit.context.requeue_at(again);
+                Ok(if ledger.status.holds(RECONCILING) { Progress::Waiting } else { Progress::Done })
+            }
             Err(Halt::Pending) => {
                 if ledger.status.conditions.get(READY).is_none() {
                     ledger.progress("waiting for the chart");
                 }
-                None
+                Ok(Progress::Waiting)
             }
             Err(Halt::Stall(reason, message)) => {
                 ledger.stall(reason, &message);
-                None
+                Ok(Progress::Waiting)
             }
             Err(Halt::Wait(reason, message)) => {
                 ledger.set_back(reason, &message, Severity::Normal);
-                Some(Instant::now() + POLL)
+                visit.context.requeue_at(Some(Instant::now() + POLL));
+                Ok(Progress::Waiting)
             }
             Err(Halt::Fail(reason, message)) => {
                 ledger.set_back(reason, &message, Severity::Warning);
-                None
+                Err(Failure::Transient)
             }
         };
-        if let Err(Halt::Fail(_, cause)) = self.save(&mut visit, &mut memo.written).await {
-            tracing::error!("{cause}");
-            has_failed = true;
+        let saved = visit.save().await.map_err(Failure::of_status);
+        let shown = Fingerprint::of(&visit.context.latest().map(|latest| latest.resource_version.clone()));
+        if std::mem::replace(&mut memo.shown, shown) != shown {
+            self.wake_dependents(name);
         }
-        memo.failures = if has_failed { memo.failures.saturating_add(1) } else { 0 };
-        match has_failed {
-            true => Outcome::Failed(again.into_iter().chain([after_failures(memo.failures)]).min()),
-            false => Outcome::Succeeded(again),
-        }
-    }
-
-    /// Writes the status if it has changed, and then tells the news.
-    async fn save(&self, visit: &mut Visit<'_>, written: &mut Written) -> Result<(), Halt> {
-        let Visit { name, subject, ledger, .. } = visit;
-        let saved = self.kind.write_status(name, &subject.uid, &ledger.status, written).await;
-        saved.map_err(|error| Halt::Fail("StatusError", format!("cannot write the status: {error}")))?;
-        for (severity, reason, message) in std::mem::take(&mut ledger.news) {
-            self.kind.tell(name, &subject.uid, severity, &reason, &message).await;
-        }
-        Ok(())
+        saved.and(result)
     }
 
     /// Returns when the next pass is due.
     async fn serve(&self, visit: &mut Visit<'_>, memo: &mut Memo) -> Result<Option<Instant>, Halt> {
         let (name, subject, spec) = (visit.name, visit.subject, visit.spec.clone());
-        let held = self.kind.hold(name, &subject.uid).await;
+        let held = visit.context.add_finalizer(FINALIZER).await;
         held.map_err(|error| Halt::Fail("FinalizerError", format!("cannot add the finalizer: {error}")))?;
         if subject.is_suspended {
             return Ok(None);
@@ -201,7 +188,7 @@ impl Controller {
         terms::check_expressions(&spec).map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
         terms::check_drift_rules(&spec).map_err(Halt::invalid)?;
         let source = self.source_of(name, &spec)?;
-        let waker = self.kind.queue.waker(name);
+        let waker = self.kind.waker(name);
         if memo.source.as_ref().is_none_or(|following| following.source != source) {
             memo.source = Some(self.sources.follow(&source, waker.clone()));
         }
@@ -240,7 +227,7 @@ impl Controller {
     /// Later ones win: referenced files, the spec's values, referenced single values.
     async fn values(&self, visit: &Visit<'_>, memo: &mut Memo) -> Result<Values, String> {
         let references = visit.spec.values_from.iter().map(spec::ValuesReference::reference).collect();
-        let (host, waker) = (&self.kind.host, self.kind.queue.waker(visit.name));
+        let (host, waker) = (&self.kind.host, self.kind.waker(visit.name));
         let referenced = memo.references.follow(host, &visit.name.namespace, references, POLL, &waker).await?;
         let mut map: Map<String, Json> = referenced.files.clone();
         overlay(&mut map, visit.spec.values.clone().unwrap_or_default());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use opwright_release::{Action, Order, Phase, Standing, Tests};
 
 use super::spec::{self, Spec};
-use crate::pace::duration;
+use crate::interval::duration;
 
 const DEFAULT_RETRY_INTERVAL: Duration = Duration::from_secs(300);
 

@@ -71,7 +71,7 @@ impl Controller {
         if !subject.is_suspended {
             self.keep_helm_chart(None, &mut visit.ledger, &mut memo.helm_chart).await.map_err(failed)?;
         }
-        self.kind.let_go(name, &subject.uid).await.map_err(failed)?;
+        visit.context.remove_finalizers().await.map_err(failed)?;
         Ok(None)
     }
 
@@ -84,12 +84,12 @@ impl Controller {
     }
 
     async fn remove(&self, visit: &mut Visit<'_>, memo: &mut Memo, place: Place) -> Result<Removal, Halt> {
-        let (Visit { name, subject, spec, ledger }, host) = (visit, &self.kind.host);
+        let (Visit { name, subject, spec, ledger, .. }, host) = (visit, &self.kind.host);
         let chart = Chart::from_files("", [("Chart.yaml", NO_CHART)].into_iter())
             .map_err(|error| Halt::invalid(error.to_string()))?;
         let target =
             self.target((name, subject), spec, &ledger.status, place, Arc::new(chart)).map_err(Halt::invalid)?;
-        let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.queue.waker(name));
+        let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.waker(name));
         let mut pass = Pass::new(&host.releases, &target, &front, &mut memo.release, &waker);
         let report = match subject.is_deleting {
             true => Box::pin(pass.uninstall(None)).await,

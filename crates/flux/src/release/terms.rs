@@ -13,10 +13,9 @@ use serde_json::Value as Json;
 use super::post_render::post_render;
 use super::spec::{Action, HealthCheck, Place, Spec};
 use super::{Controller, OPERATOR, digest};
-use crate::kind::Kind;
-use crate::pace::duration;
+use crate::interval::duration;
 use crate::status::Status;
-use crate::subject::Subject;
+use crate::subject::{Kind, Subject};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_HISTORY: usize = 5;
@@ -99,7 +98,7 @@ impl Controller {
             }),
         };
         let owner = Owner {
-            id: self.kind.id(name),
+            id: self.kind.resource.id(name),
             api_version: self.kind.resource.api_version(),
             uid: subject.uid.clone(),
             operator: OPERATOR.to_owned(),

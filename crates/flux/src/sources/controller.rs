@@ -5,38 +5,33 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opwright_cluster::{Error, Name};
-use opwright_engine::{Outcome, Reconciler};
+use opwright_cluster::Name;
+use opwright_engine::{Backoff, Failure as PassFailure, Progress, Reconcile, drive};
 use opwright_manifest::Fingerprint;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
-use tracing::Instrument;
 
 use super::report::Report;
 use super::spec::{FETCH_FAILED, Failure, Fetched, Spec};
 use super::work::{Step, Work};
 use super::{Following, SourceRef, SourceState, Sources};
-use crate::kind::{Kind, Written};
-use crate::pace;
-use crate::subject::Subject;
+use crate::interval::after_interval;
+use crate::subject::{Content, Context, FINALIZER, Subject};
 
 /// A quicker fetch is not worth a write to say that it is under way.
 const SLOW: Duration = Duration::from_secs(2);
 
 pub(super) fn control<S: Spec>(sources: &Arc<Sources>, controllers: &mut JoinSet<()>) {
-    let kind = sources.kind(S::KIND);
-    kind.control(Controller::<S> { sources: sources.clone(), kind: kind.clone(), spec: PhantomData }, controllers);
+    drive(sources.kind(S::KIND).clone(), Controller::<S> { sources: sources.clone(), spec: PhantomData }, controllers);
 }
 
 struct Controller<S> {
     sources: Arc<Sources>,
-    kind: Arc<Kind>,
     spec: PhantomData<S>,
 }
 
 #[derive(Default)]
 pub(super) struct Memo {
-    uid: String,
     inputs: Vec<Following>,
     /// The spec, request and inputs that the last fetch answered.
     answered: Fingerprint,
@@ -45,55 +40,33 @@ pub(super) struct Memo {
     fetched: Option<(Fetched, i64)>,
     steps: Vec<Arc<Step>>,
     failure: Option<Failure>,
-    failed_fetches: u32,
-    failed_writes: u32,
+    /// After fetches that failed in a row.
+    backoff: Option<Backoff>,
     /// What a suspended source had in storage before a restart.
     lost_revision: Option<String>,
-    written: Written,
 }
 
-impl<S: Spec> Reconciler for Controller<S> {
+impl<S: Spec> Reconcile for Controller<S> {
+    type Content = Content;
     type Memo = Memo;
 
-    async fn reconcile(&self, name: &Name, memo: &mut Memo) -> Outcome {
-        let (source, subject) = (SourceRef { kind: S::KIND, name: name.clone() }, self.kind.subject(name));
-        self.kind.count(name, subject.as_deref());
-        let span = tracing::error_span!("pass", kind = S::KIND.name(), namespace = name.namespace, name = name.name);
-        let outcome = match subject {
-            Some(subject) if !subject.is_deleting => self.serve(&source, &subject, memo).instrument(span.clone()).await,
-            Some(subject) => self.kind.let_go(name, &subject.uid).await.map(|()| Outcome::Gone),
-            None => Ok(Outcome::Gone),
-        };
-        if let Ok(Outcome::Gone) = outcome {
-            self.sources.board.withdraw(&source);
-        }
-        memo.failed_writes = if outcome.is_ok() { 0 } else { memo.failed_writes + 1 };
-        outcome.unwrap_or_else(|error| {
-            span.in_scope(|| tracing::error!(%error, "cannot write to the source's object"));
-            Outcome::Failed(Some(pace::after_failures(memo.failed_writes.min(6))))
-        })
-    }
-}
-
-impl<S: Spec> Controller<S> {
-    async fn serve(&self, source: &SourceRef, subject: &Subject, memo: &mut Memo) -> Result<Outcome, Error> {
-        if memo.uid != subject.uid {
-            *memo = Memo { uid: subject.uid.clone(), ..Memo::default() };
-        }
+    async fn apply(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, PassFailure> {
+        let (source, subject) = (&SourceRef { kind: S::KIND, name: context.name.clone() }, &*context.subject.clone());
         let (spec, report) = (subject.spec::<S>(), Report { sources: &self.sources, source, subject });
+        let unwritten = |error| PassFailure::Error(format!("cannot write to the source's object: {error}"));
         if spec.as_ref().is_ok_and(|spec| spec.is_static() && spec.common().check().is_ok()) {
             *memo = Memo::default();
             let state = SourceState::NotReady { reason: "Static", message: "it only holds settings".into() };
-            let again = self.sources.board.post(source, subject, state, None);
-            self.kind.let_go(&source.name, &subject.uid).await?;
-            return report.nothing(&mut memo.written).await.map(|()| Outcome::Succeeded(again));
+            context.requeue_at(self.sources.board.post(source, subject, state, None));
+            context.remove_finalizers().await.map_err(unwritten)?;
+            return report.nothing(context).await.map(|()| Progress::Done).map_err(unwritten);
         }
-        self.kind.hold(&source.name, &subject.uid).await?;
+        context.add_finalizer(FINALIZER).await.map_err(unwritten)?;
 
         let inputs = spec.as_ref().map(|spec| spec.inputs(&source.name.namespace)).unwrap_or_default();
         if !memo.inputs.iter().map(|following| &following.source).eq(&inputs) {
             memo.inputs =
-                inputs.iter().map(|input| self.sources.follow(input, self.kind.queue.waker(&source.name))).collect();
+                inputs.iter().map(|input| self.sources.follow(input, context.served.waker(&source.name))).collect();
         }
         let marks: Vec<_> = inputs.iter().map(|input| self.mark_of(input)).collect();
         let asked = Fingerprint::of(&(subject.generation, subject.requested_at(), &marks));
@@ -107,8 +80,8 @@ impl<S: Spec> Controller<S> {
             });
             let outcome = match checked {
                 // The input will wake us.
-                Ok(_) if marks.contains(&None) => return Ok(Outcome::Succeeded(None)),
-                Ok(spec) => self.fetch(spec, &report, memo).await,
+                Ok(_) if marks.contains(&None) => return Ok(Progress::Waiting),
+                Ok(spec) => self.fetch(spec, context, &report, memo).await,
                 Err(failure) => Err(failure),
             };
             memo.answered = asked;
@@ -122,11 +95,18 @@ impl<S: Spec> Controller<S> {
             (None, Some(artifact)) => SourceState::Ready(artifact),
             (None, None) => SourceState::NotReady { reason: "Suspended", message: "it is suspended".into() },
         };
-        let again = self.sources.board.post(source, subject, state, artifact).into_iter().chain(memo.due).min();
-        report.outcome(fetched, memo.failure.as_ref(), &mut memo.written).await?;
-        Ok(if memo.failure.is_some() { Outcome::Failed(again) } else { Outcome::Succeeded(again) })
+        context.requeue_at(self.sources.board.post(source, subject, state, artifact));
+        context.requeue_at(memo.due);
+        report.outcome(context, fetched, memo.failure.as_ref()).await.map_err(unwritten)?;
+        if memo.failure.is_some() { Err(PassFailure::Persistent) } else { Ok(Progress::Done) }
     }
 
+    async fn forget(&self, name: &Name, _: Memo) {
+        self.sources.board.withdraw(&SourceRef { kind: S::KIND, name: name.clone() });
+    }
+}
+
+impl<S: Spec> Controller<S> {
     /// Changes whenever what a fetch would see of an input does. None while that is not known yet.
     fn mark_of(&self, input: &SourceRef) -> Option<Fingerprint> {
         let subject = self.sources.kind(input.kind).subject(&input.name);
@@ -144,7 +124,13 @@ impl<S: Spec> Controller<S> {
         )))
     }
 
-    async fn fetch(&self, spec: S, report: &Report<'_>, memo: &mut Memo) -> Result<Fetched, Failure> {
+    async fn fetch(
+        &self,
+        spec: S,
+        context: &mut Context,
+        report: &Report<'_>,
+        memo: &mut Memo,
+    ) -> Result<Fetched, Failure> {
         let (generation, pinned) = (report.subject.generation, memo.lost_revision.clone());
         let current = memo.fetched.as_ref().filter(|(_, made_for)| *made_for == generation);
         let work = Work {
@@ -161,7 +147,7 @@ impl<S: Spec> Controller<S> {
             Ok(ended) => ended,
             Err(_) => {
                 // The report of the outcome follows, and is repeated until it gets through.
-                report.progress(&mut memo.written).await.ok();
+                report.progress(context).await.ok();
                 running.await
             }
         };
@@ -191,11 +177,11 @@ fn is_at_rest(subject: &Subject, memo: &mut Memo) -> bool {
 
 impl Memo {
     fn take_in(&mut self, outcome: Result<Fetched, Failure>, generation: i64, interval: Duration) {
-        self.due = pace::after_interval(interval);
+        self.due = after_interval(interval);
         self.failure = outcome.map(|fetched| self.fetched = Some((fetched, generation))).err();
-        self.failed_fetches = if self.failure.is_some() { self.failed_fetches.saturating_add(1) } else { 0 };
+        self.backoff = self.failure.is_some().then(|| Backoff::after(self.backoff));
         if self.failure.as_ref().is_some_and(|failure| !failure.stalls) {
-            self.due = self.due.into_iter().chain([pace::after_failures(self.failed_fetches)]).min();
+            self.due = self.due.into_iter().chain(self.backoff.map(|backoff| backoff.due)).min();
         }
     }
 }

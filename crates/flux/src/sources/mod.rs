@@ -24,7 +24,7 @@ use opwright_source::limits::HelmLimits;
 use tokio::task::JoinSet;
 
 use crate::Settings;
-use crate::kind::Kind;
+use crate::subject::{Kind, watch};
 use board::Board;
 pub use board::{Following, SourceState};
 use charts::Charts;
@@ -92,7 +92,7 @@ impl Sources {
     ) -> Result<Arc<Self>, RunError> {
         let mut kinds = Vec::new();
         for kind in SourceKind::ALL {
-            kinds.push(Kind::watch(host, GROUP, kind.name()).await?);
+            kinds.push(watch(host, GROUP, kind.name()).await?);
         }
         let board = Arc::<Board>::default();
         let sources = Arc::new(Self {

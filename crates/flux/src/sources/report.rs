@@ -1,15 +1,14 @@
 //! Tells what a source's pass found, in Flux's conditions and Events.
 
 use opwright_cluster::Error;
-use opwright_engine::Severity;
+use opwright_engine::{Event, Severity};
 use serde_json::{Value as Json, json};
 
 use super::server::{alias_of, folder_of};
 use super::spec::{BUILD_FAILED, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, STORAGE_FAILED};
 use super::{Artifact, SourceKind, SourceRef, Sources};
-use crate::kind::{Kind, Written};
 use crate::status::{READY, RECONCILING, STALLED, Status};
-use crate::subject::Subject;
+use crate::subject::{Context, Subject};
 
 const IN_STORAGE: &str = "ArtifactInStorage";
 /// Present only while true. The last two are Flux's alone, and would be stale once we have taken over.
@@ -45,24 +44,16 @@ impl Sources {
 }
 
 impl Report<'_> {
-    fn kind(&self) -> &Kind {
-        self.sources.kind(self.source.kind)
-    }
-
-    async fn write(&self, status: &Status, written: &mut Written) -> Result<(), Error> {
-        self.kind().write_status(&self.source.name, &self.subject.uid, status, written).await
-    }
-
     /// For an object that only holds settings.
-    pub async fn nothing(&self, written: &mut Written) -> Result<(), Error> {
+    pub async fn nothing(&self, context: &mut Context) -> Result<(), Error> {
         let mut status = self.subject.status();
         status.conditions = Default::default();
         ["artifact", "url"].into_iter().for_each(|field| status.set(field, Json::Null));
-        self.write(&status, written).await
+        status.write(context).await
     }
 
     /// Only a generation that the status says nothing of yet is reported as under way.
-    pub async fn progress(&self, written: &mut Written) -> Result<(), Error> {
+    pub async fn progress(&self, context: &mut Context) -> Result<(), Error> {
         let mut status = self.subject.status();
         let described = status.conditions.get(READY).and_then(|ready| ready.observed_generation);
         if self.subject.is_suspended || described == Some(self.subject.generation) {
@@ -71,14 +62,14 @@ impl Report<'_> {
         status.conditions.remove(STALLED);
         status.mark(RECONCILING, true, "Progressing", "building artifact");
         status.mark(READY, None, "Progressing", "building artifact");
-        self.write(&status, written).await
+        status.write(context).await
     }
 
     pub async fn outcome(
         &self,
+        context: &mut Context,
         fetched: Option<&Fetched>,
         failure: Option<&Failure>,
-        written: &mut Written,
     ) -> Result<(), Error> {
         let before = self.subject.status();
         let mut status = before.clone();
@@ -98,8 +89,8 @@ impl Report<'_> {
         if let Some(token) = self.subject.requested_at().filter(|_| !self.subject.is_suspended) {
             status.set("lastHandledReconcileAt", token);
         }
-        self.write(&status, written).await?;
-        self.tell_news(&before, &status).await;
+        status.write(context).await?;
+        self.record_events(context, &before, &status).await;
         Ok(())
     }
 
@@ -123,21 +114,16 @@ impl Report<'_> {
     }
 
     /// Of a failure or an artifact when it first appears, rather than at every pass.
-    async fn tell_news(&self, before: &Status, after: &Status) {
+    async fn record_events(&self, context: &mut Context, before: &Status, after: &Status) {
         let Some(ready) = after.conditions.get(READY) else { return };
-        let is_known = before
-            .conditions
-            .get(READY)
-            .is_some_and(|known| (&known.status, &known.message) == (&ready.status, &ready.message));
+        context.warn_if_new(READY, (ready.status == "False").then_some(ready)).await;
         let is_new =
             ["revision", "digest"].iter().any(|field| before.get("artifact")[field] != after.get("artifact")[field]);
-        let (severity, reason) = match after.holds(READY) {
-            true if is_new && self.source.kind != SourceKind::HelmChart => (Severity::Normal, "NewArtifact"),
-            true if is_new || !before.holds(READY) => (Severity::Normal, ready.reason.as_str()),
-            false if !is_known => (Severity::Warning, ready.reason.as_str()),
-            _ => return,
-        };
-        self.kind().tell(&self.source.name, &self.subject.uid, severity, reason, &ready.message).await;
+        if after.holds(READY) && (is_new || !before.holds(READY)) {
+            let reason =
+                if is_new && self.source.kind != SourceKind::HelmChart { "NewArtifact" } else { &ready.reason };
+            context.record(Event { severity: Severity::Normal, reason, message: ready.message.clone() }).await;
+        }
     }
 }
 

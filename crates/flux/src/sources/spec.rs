@@ -13,7 +13,7 @@ use serde_json::{Map, Value as Json};
 
 use super::work::Work;
 use super::{Artifact, SourceKind, SourceRef, Sources};
-use crate::pace;
+use crate::interval;
 
 pub(super) const FETCH_FAILED: &str = "FetchFailed";
 pub(super) const BUILD_FAILED: &str = "BuildFailed";
@@ -60,11 +60,11 @@ pub(super) struct Common {
 
 impl Common {
     pub fn interval(&self) -> Result<Duration, Failure> {
-        pace::duration("spec.interval", self.interval.as_deref(), MINUTE).map_err(Failure::invalid)
+        interval::duration("spec.interval", self.interval.as_deref(), MINUTE).map_err(Failure::invalid)
     }
 
     pub fn timeout(&self) -> Result<Duration, Failure> {
-        let timeout = pace::duration("spec.timeout", self.timeout.as_deref(), MINUTE).map_err(Failure::invalid)?;
+        let timeout = interval::duration("spec.timeout", self.timeout.as_deref(), MINUTE).map_err(Failure::invalid)?;
         Ok(if timeout.is_zero() { MINUTE } else { timeout })
     }
 

@@ -1,12 +1,10 @@
-//! When the next pass is due.
+//! The intervals and timeouts of a spec.
 
 use std::time::{Duration, Instant};
 
 use opwright_manifest::parse_duration;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-const FIRST_RETRY: Duration = Duration::from_millis(750);
-const LAST_RETRY: Duration = Duration::from_secs(15 * 60);
 
 /// A duration in a spec. `field` is what a message calls it.
 pub fn duration(field: &str, given: Option<&str>, default: Duration) -> Result<Duration, String> {
@@ -17,9 +15,4 @@ pub fn duration(field: &str, given: Option<&str>, default: Duration) -> Result<D
 pub fn after_interval(interval: Duration) -> Option<Instant> {
     let chance = fastrand::Rng::with_seed(getrandom::u64().unwrap_or_default()).f64();
     (!interval.is_zero()).then(|| Instant::now() + interval.max(SHORTEST_INTERVAL).mul_f64(0.95 + chance / 10.0))
-}
-
-/// When to try again after so many failures in a row.
-pub fn after_failures(failures: u32) -> Instant {
-    Instant::now() + FIRST_RETRY.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(LAST_RETRY)
 }
