@@ -2,7 +2,6 @@
 //! retires what it no longer ships.
 
 mod accept;
-mod controller;
 mod error;
 mod gates;
 mod history;
@@ -11,6 +10,7 @@ mod order;
 mod pass;
 mod payload;
 mod plan;
+mod platform;
 mod preconditions;
 pub mod preview;
 mod record;
@@ -23,8 +23,7 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use opwright_engine::{Controller, Queue};
-use opwright_engine::{FrontEnd, Host, Starting};
+use opwright_engine::{FrontEnd, Host, Starting, drive};
 use opwright_source::Access;
 use tokio::task::JoinSet;
 
@@ -61,9 +60,8 @@ impl FrontEnd for ClusterVersion {
 
     fn start(self: Box<Self>, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Starting<'_> {
         Box::pin(async move {
-            let (queue, stop) = (Queue::new(host.metrics.controller(KIND, 1)), host.stop.clone());
-            let reconciler = Arc::new(controller::Platform::start(host, self.0, &queue).await?);
-            controllers.spawn(Controller { reconciler, queue, workers: 1 }.run(stop));
+            let platform = platform::Platform::start(host, self.0).await?;
+            drive(platform.served.clone(), platform, controllers);
             Ok(())
         })
     }

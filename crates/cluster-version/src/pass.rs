@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Name, Subscription};
-use opwright_engine::Severity;
+use opwright_engine::{Event, Severity};
 use opwright_manifest::ObjectId;
 use opwright_release::SetPass;
 use serde_json::Value as Json;
 
 use crate::accept::Acceptance;
-use crate::controller::Platform;
 use crate::error::Error;
 use crate::offer::Offer;
 use crate::order::Mode;
 use crate::payload::{Capabilities, Payload};
 use crate::plan::{Places, Plan, Terms, shape_of};
+use crate::platform::Platform;
 use crate::preconditions::Cause;
 use crate::record::Record;
 use crate::store::Store;
@@ -125,7 +125,7 @@ impl Pass<'_> {
     async fn save(&mut self) -> Result<(), Error> {
         self.store.save(&mut self.record).await?;
         for (severity, reason, message) in std::mem::take(&mut self.news) {
-            self.platform.tell(self.subject, severity, reason, message).await;
+            self.platform.record(self.subject, Event { severity, reason, message }).await;
         }
         Ok(())
     }

@@ -18,17 +18,17 @@ use crate::preconditions::{Cause, objections};
 use crate::record::{Chain, Record};
 use crate::retire::{reason_to_stay, stays, why_in_use};
 use crate::store::read_record;
-use crate::subject::Subject;
+use crate::subject::Content;
 use crate::{GROUP, KIND, NAME, VERSION_NAME};
 
-async fn record_of(client: &Client, subject: &Subject) -> Result<Record, Error> {
+async fn record_of(client: &Client, subject: &Content) -> Result<Record, Error> {
     let Some(home) = &subject.home else { return Ok(Record::default()) };
     Ok(read_record(client, home).await?.map(|(record, _)| record).unwrap_or_default())
 }
 
 /// Each level's components in order, as of the operator's latest pass.
 pub async fn progress(client: &Client, cluster_version: &Json) -> Result<Vec<Chain>, Error> {
-    Ok(record_of(client, &Subject::of(cluster_version)).await?.progress)
+    Ok(record_of(client, &Content::of(cluster_version)).await?.progress)
 }
 
 /// What going to this payload would add, change and remove. Every write is a dry run.
@@ -43,7 +43,7 @@ pub async fn compare(
         Some(resource) => client.get(resource, &Name::new("", VERSION_NAME), Detail::Full).await,
         None => Ok(None),
     };
-    let subject = Subject::of(&live.map_err(Error::of("read the ClusterVersion"))?.unwrap_or_default());
+    let subject = Content::of(&live.map_err(Error::of("read the ClusterVersion"))?.unwrap_or_default());
     let spec = subject.spec.as_ref().map_err(|cause| Error::Input(cause.clone()))?;
     let mut record = record_of(client, &subject).await?;
 
@@ -101,7 +101,7 @@ pub async fn compare(
     Ok(comparison)
 }
 
-fn warnings(subject: &Subject, record: &Record, payload: &Payload, is_image_assumed: bool) -> Vec<String> {
+fn warnings(subject: &Content, record: &Record, payload: &Payload, is_image_assumed: bool) -> Vec<String> {
     let upgradeable = subject.condition("Upgradeable");
     let obstacle = (upgradeable["status"] == "False")
         .then(|| Cause::new(text(&upgradeable["reason"]), text(&upgradeable["message"])));

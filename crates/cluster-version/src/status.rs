@@ -1,6 +1,6 @@
 //! The ClusterVersion's status, which follows from the record and from what the pass found.
 
-use opwright_engine::{Condition, Conditions};
+use opwright_engine::{Condition, Conditions, Content};
 use serde_json::{Value as Json, json};
 
 use crate::accept::Acceptance;
@@ -32,7 +32,7 @@ impl Status {
             fields[key] = value.clone();
         }
         fields["observedGeneration"] = subject.generation.into();
-        Self { fields, conditions: Conditions::of(&json!({"status": subject.status})) }
+        Self { fields, conditions: subject.conditions() }
     }
 
     pub fn to_json(&self) -> Json {

@@ -1,17 +1,18 @@
 //! The ClusterVersion, as a pass reads it.
 
 use opwright_cluster::{Name, Summarizer, Waker};
-use opwright_manifest::{ObjectId, text};
+use opwright_engine::Conditions;
+use opwright_manifest::ObjectId;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 /// Names the namespace of the inventory, so that a command or a moved operator finds it.
 pub const HOME: &str = "opwright.dev/inventory-namespace";
 
+pub type Subject = opwright_engine::Subject<Content>;
+
 #[derive(PartialEq)]
-pub struct Subject {
-    pub uid: String,
-    pub generation: i64,
+pub struct Content {
     pub home: Option<String>,
     pub spec: Result<Spec, String>,
     pub status: Json,
@@ -56,13 +57,11 @@ struct Override {
     unmanaged: bool,
 }
 
-impl Subject {
+impl Content {
     pub fn of(object: &Json) -> Self {
         let metadata = &object["metadata"];
         let spec = Option::deserialize(&object["spec"]).map_err(|error| format!("cannot read the spec: {error}"));
         Self {
-            uid: text(&metadata["uid"]).to_owned(),
-            generation: metadata["generation"].as_i64().unwrap_or(0),
             home: metadata["annotations"][HOME].as_str().map(str::to_owned),
             spec: spec.map(Option::unwrap_or_default),
             status: object["status"].clone(),
@@ -73,6 +72,12 @@ impl Subject {
     pub fn condition(&self, kind: &str) -> &Json {
         let conditions = opwright_manifest::items(&self.status["conditions"]);
         conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Json::Null)
+    }
+}
+
+impl opwright_engine::Content for Content {
+    fn conditions(&self) -> Conditions {
+        Conditions::of(&json!({"status": {"conditions": self.status["conditions"]}}))
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use opwright_cluster::{Detail, Name};
+use opwright_cluster::Name;
+use opwright_engine::StatusPatch;
 use opwright_manifest::ObjectId;
 use opwright_release::Error as ObjectError;
 use serde_json::json;
@@ -187,9 +188,8 @@ impl Pass<'_> {
         let silent =
             platform.components.get(&name).filter(|live| !live.has_status && expected.related_objects.is_array());
         let Some(live) = silent else { return Ok(()) };
-        let path = format!("{}/status", platform.component_resource.path(&name));
-        let patch = json!({"metadata": {"resourceVersion": live.resource_version}, "status": {"relatedObjects": expected.related_objects}});
-        match platform.host.client.merge(&path, &patch, Detail::Full).await {
+        let patch = StatusPatch::Merge(json!({"relatedObjects": expected.related_objects}));
+        match patch.send(&platform.host.client, &platform.component_resource, &name, &live.resource_version).await {
             Ok(written) => drop(platform.components.wrote(&written)),
             Err(error) if error.is_conflict() || error.is_not_found() => self.again_in(Duration::from_secs(1)),
             Err(error) if error.is_passing() => return Err(Error::of("write a ClusterOperator's status")(error)),
