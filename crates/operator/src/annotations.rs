@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use opwright_cluster::Propagation;
-use opwright_engine::annotations::{CLUSTER_OPERATOR, KINDS, PAUSED, SERVED_BY, VALUES_FROM};
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, closest, parse_duration};
+use opwright_engine::annotations::{CLUSTER_OPERATOR, KINDS, PAUSED, Reader, SERVED_BY, VALUES_FROM};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION};
 use opwright_release::{Options, PRUNE_DATA, ROTATE};
 use opwright_watches::Watch;
 
@@ -18,7 +18,7 @@ const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 const UPGRADE_FORCE: &str = "helm.sdk.operatorframework.io/upgrade-force";
 const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-force";
 
-const KNOWN: [&str; 14] = [
+const KNOWN: [&str; 15] = [
     PRUNE_DATA,
     ROTATE,
     PAUSED,
@@ -30,25 +30,21 @@ const KNOWN: [&str; 14] = [
     RECONCILE_PERIOD,
     UNINSTALL_WAIT,
     UPGRADE_FORCE,
+    ROLLBACK_FORCE,
     KINDS,
     SERVED_BY,
     CLUSTER_OPERATOR,
 ];
-/// Found on a resource that is itself the child of another.
-const OF_A_CHILD: [&str; 3] = ["opwright.dev/hook-run", "opwright.dev/hook-of", "opwright.dev/unshaped"];
 
 const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(600);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 
-pub(crate) fn concerns_us(key: &str) -> bool {
-    ["opwright.dev/", "helm.sdk.operatorframework.io/", "ansible.sdk.operatorframework.io/"]
-        .iter()
-        .any(|prefix| key.starts_with(prefix))
-        && !OF_A_CHILD.contains(&key)
-}
-
 pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -> (Options, Vec<String>) {
     let mut reader = Reader::new(subject, &KNOWN);
+    if subject.annotation(ROLLBACK_FORCE).is_some() {
+        let why = "a failed upgrade is retried, not rolled back";
+        reader.notices.push(format!("the annotation {ROLLBACK_FORCE} has no effect: {why}"));
+    }
     let period = reader.duration(RECONCILE_PERIOD).or(watch.reconcile_period).unwrap_or(default_period);
     let options = Options {
         is_paused: reader.flag(PAUSED),
@@ -65,49 +61,4 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
         cascade: Propagation::of(&subject.finalizers),
     };
     (options, reader.notices)
-}
-
-/// An annotation that cannot be read gets a notice and its default: it must not block a deletion.
-pub struct Reader<'a> {
-    subject: &'a Subject,
-    pub notices: Vec<String>,
-}
-
-impl<'a> Reader<'a> {
-    /// Starts with a notice for each annotation that is not among the `known`.
-    pub fn new(subject: &'a Subject, known: &[&'static str]) -> Self {
-        let notice = |key: &String| {
-            let why = match closest(key, known.iter().copied()) {
-                _ if key == ROLLBACK_FORCE => ": a failed upgrade is retried, not rolled back".to_owned(),
-                Some(known) => format!("; did you mean {known}?"),
-                None => String::new(),
-            };
-            format!("the annotation {key} has no effect{why}")
-        };
-        let unknown = subject.annotations.iter().map(|(key, _)| key).filter(|key| !known.contains(&key.as_str()));
-        Self { subject, notices: unknown.map(notice).collect() }
-    }
-
-    pub fn flag(&mut self, key: &str) -> bool {
-        let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
-            "1" | "t" | "true" => Some(true),
-            "0" | "f" | "false" => Some(false),
-            _ => None,
-        };
-        self.value(key, "true or false", parse).unwrap_or(false)
-    }
-
-    pub fn duration(&mut self, key: &str) -> Option<Duration> {
-        self.value(key, "a duration such as 90s or 5m", |text| parse_duration(text).ok())
-    }
-
-    pub fn value<T>(&mut self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let text = self.subject.annotation(key)?;
-        let value = parse(text.trim());
-        if value.is_none() {
-            let shown: String = text.chars().take(40).collect();
-            self.notices.push(format!("the annotation {key} is ignored: {shown:?} is not {expected}"));
-        }
-        value
-    }
 }

@@ -4,13 +4,34 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use opwright_cluster::{Detail, Error, Name};
+use opwright_engine::MetadataEdit;
+use opwright_engine::annotations::KINDS;
 use opwright_manifest::{Fingerprint, Shape, text};
 use opwright_release::Front;
+use opwright_watches::Watch;
 
-use crate::finalizer::announced_kinds;
 use crate::helm::HelmKind;
 use crate::inputs::Overrides;
 use crate::subject::Subject;
+
+/// helm-operator's, so that either program can finish what the other began. The second is from before its 1.4.
+const FINALIZERS: [&str; 2] = ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
+
+/// Each finalizer that an uninstall answers for.
+pub(crate) fn finalizers_of(watch: &Watch) -> Vec<String> {
+    FINALIZERS.into_iter().chain(predecessors_finalizers(watch)).map(str::to_owned).collect()
+}
+
+fn predecessors_finalizers(watch: &Watch) -> impl Iterator<Item = &str> {
+    watch.rules.predecessor.iter().flat_map(|predecessor| &predecessor.finalizers).map(String::as_str)
+}
+
+/// Each group and kind in the annotation [`KINDS`].
+fn announced_kinds(subject: &Subject) -> BTreeSet<(String, String)> {
+    let listed = subject.annotation(KINDS).unwrap_or_default().split(',').filter(|kind| !kind.is_empty());
+    let split = listed.map(|kind| kind.split_once('.').unwrap_or((kind, "")));
+    split.map(|(kind, group)| (group.to_owned(), kind.to_owned())).collect()
+}
 
 pub(crate) struct ResourceFront<'a> {
     pub kind: &'a HelmKind,
@@ -34,7 +55,18 @@ impl Front for ResourceFront<'_> {
     }
 
     async fn announce(&self, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
-        self.kind.hold(self.name, &self.subject.uid, kinds).await
+        let edit = |subject: &Subject| {
+            let announced = announced_kinds(subject);
+            let spell = |(group, kind): &(String, String)| format!("{kind}.{group}").trim_end_matches('.').to_owned();
+            let all = || announced.union(&kinds).map(spell).collect::<Vec<_>>().join(",");
+            let present = FINALIZERS.into_iter().find(|finalizer| subject.has_finalizer(finalizer));
+            MetadataEdit {
+                add_finalizer: present.or(Some(FINALIZERS[0])),
+                remove_finalizers: predecessors_finalizers(&self.kind.watch).collect(),
+                annotations: Vec::from_iter((!announced.is_superset(&kinds)).then(|| (KINDS, Some(all())))),
+            }
+        };
+        self.kind.served.edit_metadata(self.name, &self.subject.uid, edit).await
     }
 
     fn announced_kinds(&self) -> BTreeSet<(String, String)> {

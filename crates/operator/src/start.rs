@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use opwright_engine::{Controller, FrontEnd, Host, Starting, assign, operator_label};
+use opwright_engine::{FrontEnd, Host, ServeOptions, Served, Starting, assign, drive, operator_label};
 use opwright_watches::Watch;
 use tokio::task::JoinSet;
 
-use crate::Served;
+use crate::front::finalizers_of;
 use crate::helm::HelmKind;
+use crate::schema::FollowedSchema;
+use crate::subject::Content;
 
 /// The front end for the entries of `watches.yaml` that name a chart.
 pub struct Helm(pub Vec<Watch>);
@@ -21,14 +23,15 @@ impl FrontEnd for Helm {
         Box::pin(async move {
             for (watch, resource, shard) in assign(self.0, Watch::selection, &host.discovery.catalog(), &host.serving)?
             {
-                let workers = host.serving.workers;
-                let served = Served::start(host.clone(), resource, shard, workers, None).await?;
+                let options = ServeOptions {
+                    finalizers: finalizers_of(&watch),
+                    cluster_operator: watch.cluster_operator.clone(),
+                    ..ServeOptions::new(&host, resource, shard, Content::of)
+                };
+                let served = Served::start(&host, options).await?;
                 let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
                 tracing::info!(kind, apiVersion = api_version, chart = watch.chart.name(), "watching");
-                let kind = Arc::new(HelmKind { served, watch });
-                Served::publish(kind.clone(), |kind| &kind.served, kind.watch.cluster_operator.as_ref());
-                let controller = Controller { queue: kind.served.queue.clone(), workers, reconciler: kind };
-                controllers.spawn(controller.run(host.stop.clone()));
+                drive(served.clone(), HelmKind { served, watch, schema: FollowedSchema::default() }, controllers);
             }
             Ok(())
         })

@@ -1,27 +1,23 @@
 //! Tells what a pass found, in the resource's status: helm-operator's conditions, and ours.
 
-use opwright_cluster::Detail;
-use opwright_engine::Condition;
 use opwright_engine::annotations::PAUSED;
-use opwright_manifest::{Fingerprint, Health};
-use opwright_release::{Error, Pass, Report, Step, Target};
+use opwright_engine::{Condition, Refusal, StatusPatch};
+use opwright_manifest::Health;
+use opwright_release::{Error, Pass, Published, Report, Step, Target};
 use serde_json::{Value as Json, json};
 
 use crate::annotations::SKIP_DELETE_HOOKS;
 use crate::front::ResourceFront;
-use crate::helm::HelmKind;
+use crate::helm::{Context, HelmKind};
 use crate::own_status::{OUR_CONDITIONS, OwnStatus};
 use crate::subject::Subject;
 
 const LONGEST_NOTICE: usize = 8000;
-
-/// The last status that we settled on, and what the resource showed then. A CRD's schema may drop part of what we
-/// write, and without this we would write it for ever.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Written {
-    wanted: Fingerprint,
-    shown: Fingerprint,
-}
+/// For the spec and the manifest together. The rest of etcd's 1.5 MiB is for the metadata, and for the spec to grow.
+const MOST_BYTES: usize = 1 << 20;
+const MANIFEST_TOO_LARGE: &str = "# Too large for a status; `helm get manifest` prints it.\n";
+/// The conditions that tell of trouble. Each is there only while it is true.
+const WARNINGS: [&str; 3] = ["ReleaseFailed", "Irreconcilable", "Notice"];
 
 /// The condition and reason that stand for a failure.
 pub(crate) fn failure_terms(step: Step) -> (&'static str, &'static str) {
@@ -33,96 +29,80 @@ pub(crate) fn failure_terms(step: Step) -> (&'static str, &'static str) {
     }
 }
 
-fn shown_by(subject: &Subject) -> Fingerprint {
-    Fingerprint::of(&(
-        &subject.uid,
-        &subject.conditions,
-        subject.observed_generation,
-        subject.published,
-        &subject.own_status,
-    ))
-}
-
 impl HelmKind {
     pub(crate) async fn report(
         &self,
+        context: &mut Context,
         target: &Target,
-        subject: &Subject,
         report: &Report,
         own: Option<&OwnStatus>,
         pass: &mut Pass<'_, ResourceFront<'_>>,
-        written: &mut Option<Written>,
     ) -> Result<(), Error> {
-        self.tell_changes(target, report).await;
-        let name = (&target.owner.id).into();
-        let Some(now) = self.served.subject(&name).filter(|now| now.uid == subject.uid) else { return Ok(()) };
-        let is_uninstalled = subject.is_deleting && report.is_complete();
-        if is_uninstalled && now.finalizers.iter().all(|name| self.answers_for(name)) {
+        let (subject, Some(latest)) = (context.subject.clone(), context.latest()) else { return Ok(()) };
+        if context.is_finalized() && !self.served.has_other_finalizers(&latest) {
             return Ok(());
         }
-        // Without the subresource, each write of the status makes a new generation.
-        let generation = self.served.resource.has_status.then_some(subject.generation);
         let is_paused = target.options.is_paused && !subject.is_deleting;
-        let observed = if is_paused { now.observed_generation } else { generation };
-        let judged = judge(report, subject.is_deleting, is_paused);
+        let mut status = Status {
+            release: &target.release.name,
+            report,
+            own,
+            judged: judge(report, subject.is_deleting, is_paused),
+            // Without the subresource, each write of the status makes a new generation.
+            generation: self.served.resource.has_status.then_some(subject.generation),
+            is_deleting: subject.is_deleting,
+            is_paused,
+            published: None,
+        };
         let deployed = report.deployed.map(|deployed| (deployed.revision, deployed.published));
-        let wanted = Fingerprint::of(&(&judged, deployed, generation, own));
-        if *written == Some(Written { wanted, shown: shown_by(&now) }) {
+        let is_stale =
+            |(_, published): &_| self.watch.status_template.is_none() && latest.published != Some(*published);
+        let unpublished = deployed.filter(is_stale).map(|(revision, _)| revision);
+        let intent = (&status.judged, deployed, unpublished, status.generation, own);
+        if context.is_status_current(&intent) {
             return Ok(());
         }
+        if let Some(revision) = unpublished {
+            status.published = Some(pass.published_form(revision).await?);
+        }
+        context.write_status(&intent, |stored, refusal| status.patch(stored, refusal)).await?;
+        for kind in WARNINGS {
+            context.warn_if_new(kind, status.judged.iter().find(|condition| condition.kind == kind)).await;
+        }
+        Ok(())
+    }
+}
 
-        let mut conditions = now.conditions.clone();
-        let mut status = own.map_or_else(|| json!({}), |own| own.changes_from(&now.own_status));
-        conditions.set(Condition::new("Initialized", true, "", "", generation));
-        match report.deployed {
-            Some(deployed) => {
-                let known = now.conditions.get("Deployed");
-                let mut notes = known.map(|known| known.message.clone()).unwrap_or_default();
-                if self.watch.status_template.is_none() && now.published != Some(deployed.published) {
-                    let published = pass.published_form(deployed.revision).await?;
-                    if now.published
-                        != Some(opwright_release::Published::fingerprint(&published.notes, &published.manifest))
-                    {
-                        status["deployedRelease"] =
-                            json!({"name": target.release.name, "manifest": published.manifest});
-                    }
-                    notes = published.notes;
-                }
-                // Until the new generation is deployed, the condition goes on describing the one that is.
-                let is_behind = !report.is_complete() || is_paused;
-                let described = if is_behind { known.and_then(|known| known.observed_generation) } else { generation };
-                let reason = if deployed.is_install { "InstallSuccessful" } else { "UpgradeSuccessful" };
-                conditions.set(Condition::new("Deployed", true, reason, notes, described));
-            }
-            None if is_uninstalled => {
-                conditions.set(Condition::new("Deployed", false, "UninstallSuccessful", "", generation));
-                status["deployedRelease"] = Json::Null;
-            }
-            None if subject.is_deleting || report.is_unknown => {}
-            None => {
-                conditions.remove("Deployed");
-                if now.published.is_some() {
-                    status["deployedRelease"] = Json::Null;
-                }
-            }
-        }
-        for kind in ["ReleaseFailed", "Irreconcilable", "Notice", "Paused"] {
-            if judged.iter().all(|condition| condition.kind != kind) {
-                conditions.remove(kind);
-            }
-        }
-        for condition in judged {
-            let observed_generation = if condition.kind == "Ready" { observed } else { generation };
-            conditions.set(Condition::new(
-                &condition.kind,
-                condition.status == "True",
-                &condition.reason,
-                condition.message,
-                observed_generation,
-            ));
-        }
+/// What a pass has to say.
+struct Status<'a> {
+    release: &'a str,
+    report: &'a Report,
+    own: Option<&'a OwnStatus>,
+    judged: Vec<Condition>,
+    generation: Option<i64>,
+    is_deleting: bool,
+    is_paused: bool,
+    /// The deployed notes and manifest, unless the status is known to show them.
+    published: Option<Published>,
+}
 
-        if let Some(own) = own {
+impl Status<'_> {
+    /// None if the stored status says it all.
+    fn patch(&self, stored: &Subject, refusal: Option<Refusal>) -> Option<StatusPatch> {
+        let observed = if self.is_paused { stored.observed_generation } else { self.generation };
+        let mut conditions = stored.conditions.clone();
+        conditions.set(Condition::new("Initialized", true, "", "", self.generation));
+        match self.deployed(stored) {
+            Some(deployed) => conditions.set(deployed),
+            None => conditions.remove("Deployed"),
+        }
+        let is_judged = |kind: &&str| self.judged.iter().any(|condition| condition.kind == *kind);
+        WARNINGS.into_iter().chain(["Paused"]).filter(|kind| !is_judged(kind)).for_each(|kind| conditions.remove(kind));
+        for mut condition in self.judged.iter().cloned() {
+            condition.observed_generation = if condition.kind == "Ready" { observed } else { self.generation };
+            conditions.set(condition);
+        }
+        if let Some(own) = self.own {
             let is_printed = |kind: &str| own.conditions.iter().any(|printed| printed.kind == kind);
             conditions.retain(|known| OUR_CONDITIONS.contains(&known.kind.as_str()) || is_printed(&known.kind));
             for mut printed in own.conditions.iter().cloned() {
@@ -131,23 +111,58 @@ impl HelmKind {
             }
         }
 
-        let is_shown = now.conditions.already_say(&conditions) && now.observed_generation == observed;
-        let now = if is_shown && status == json!({}) {
-            now
-        } else {
-            (status["conditions"], status["observedGeneration"]) = (json!(conditions), json!(observed));
-            let path = self.served.resource.path(&name) + if self.served.resource.has_status { "/status" } else { "" };
-            let patch = json!({"metadata": {"uid": subject.uid}, "status": status});
-            let patched = match self.served.host.client.merge(&path, &patch, Detail::Full).await {
-                Err(error) if error.is_not_found() => return Ok(()),
-                patched => patched?,
-            };
-            self.tell_news(target, &now.conditions, &conditions).await;
-            self.served.wrote(&patched).unwrap_or(now)
-        };
-        *written = Some(Written { wanted, shown: shown_by(&now) });
-        Ok(())
+        let mut patch = self.own.map_or_else(|| json!({}), |own| own.changes_from(&stored.own_status));
+        if let Some(release) = self.deployed_release(stored, refusal) {
+            patch["deployedRelease"] = release;
+        }
+        if patch == json!({}) && stored.conditions.already_say(&conditions) && stored.observed_generation == observed {
+            return None;
+        }
+        (patch["conditions"], patch["observedGeneration"]) = (json!(conditions), json!(observed));
+        Some(StatusPatch::Merge(patch))
     }
+
+    /// Whether the release is known to have no deployed revision.
+    fn is_absent(&self) -> bool {
+        self.report.deployed.is_none()
+            && if self.is_deleting { self.report.is_complete() } else { !self.report.is_unknown }
+    }
+
+    /// The condition `Deployed`.
+    fn deployed(&self, stored: &Subject) -> Option<Condition> {
+        let known = stored.conditions.get("Deployed");
+        let Some(deployed) = self.report.deployed else {
+            let uninstalled = || Condition::new("Deployed", false, "UninstallSuccessful", "", self.generation);
+            return if self.is_absent() { self.is_deleting.then(uninstalled) } else { known.cloned() };
+        };
+        let notes = self.published.as_ref().map(|published| &published.notes).or(known.map(|known| &known.message));
+        // Until the new generation is deployed, the condition goes on describing the one that is.
+        let is_behind = !self.report.is_complete() || self.is_paused;
+        let described = if is_behind { known.and_then(|known| known.observed_generation) } else { self.generation };
+        let reason = if deployed.is_install { "InstallSuccessful" } else { "UpgradeSuccessful" };
+        Some(Condition::new("Deployed", true, reason, notes.cloned().unwrap_or_default(), described))
+    }
+
+    /// The field `deployedRelease`, if it must change. Null removes it.
+    fn deployed_release(&self, stored: &Subject, refusal: Option<Refusal>) -> Option<Json> {
+        if self.is_absent() {
+            return (self.is_deleting || stored.published.is_some()).then_some(Json::Null);
+        }
+        let is_refused = refusal == Some(Refusal::TooLarge);
+        let Some(Published { notes, manifest }) = &self.published else {
+            // The spec has grown into the room that the conditions need.
+            return (is_refused && stored.published.is_some()).then(|| json!({"manifest": MANIFEST_TOO_LARGE}));
+        };
+        let fits = stored_length(&stored.spec) + stored_length(&json!(manifest).to_string()) <= MOST_BYTES;
+        let manifest = if fits && !is_refused { manifest } else { MANIFEST_TOO_LARGE };
+        let is_shown = stored.published == Some(Published::fingerprint(notes, manifest));
+        (!is_shown).then(|| json!({"name": self.release, "manifest": manifest}))
+    }
+}
+
+/// The bytes that a JSON text takes in etcd. Go writes each `<`, `>` and `&` as an escape of six.
+fn stored_length(json: &str) -> usize {
+    json.len() + 5 * json.bytes().filter(|byte| b"<>&".contains(byte)).count()
 }
 
 pub(crate) fn readiness(report: &Report, is_deleting: bool) -> Condition {

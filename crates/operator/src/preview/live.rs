@@ -18,7 +18,7 @@ use serde_json::{Value as Json, json};
 use super::{PreviewError, dropped_fields};
 use crate::inputs::{Overrides, Spec};
 use crate::schema::Schema;
-use crate::subject::Subject;
+use crate::subject::{subject_of, target_of};
 
 /// Compares resources with the cluster, under the given policies.
 pub struct Comparer {
@@ -39,10 +39,10 @@ impl Comparer {
     pub async fn compare(&self, watch: &Watch, written: &Json) -> Result<Comparison, PreviewError> {
         let resource = self.discovery.resolve(text(&written["apiVersion"]), &watch.kind).await?;
         let stored = self.as_stored(&resource, written.clone()).await?;
-        let subject = Subject::of(&stored);
+        let subject = subject_of(&stored);
         let served = self.discovery.resolve(&format!("{}/{}", watch.group, watch.version), &watch.kind).await?;
         let home = Name::of(written).namespace;
-        let (target, mut notices) = subject.target(&Name::of(&stored), watch, &served, &home, Duration::ZERO);
+        let (target, mut notices) = target_of(&subject, &Name::of(&stored), watch, &served, &home, Duration::ZERO);
         notices.extend(dropped_fields(&written["spec"], &stored["spec"]));
         notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
 

@@ -19,7 +19,7 @@ use super::{PreviewError, dropped_fields};
 use crate::annotations;
 use crate::inputs::Spec;
 use crate::schema::Schema;
-use crate::subject::Subject;
+use crate::subject::{Subject, subject_of};
 
 pub struct Renderer<'a> {
     pub policies: &'a [Arc<Policy>],
@@ -31,7 +31,7 @@ pub struct Renderer<'a> {
 impl Renderer<'_> {
     /// `resource` must name its namespace. The calling thread needs [`opwright_chart::RENDER_STACK_BYTES`] of stack.
     pub async fn render(&self, watch: &Watch, resource: &Json) -> Result<Sketch, PreviewError> {
-        let (release, subject) = (Name::of(resource), Subject::of(resource));
+        let (release, subject) = (Name::of(resource), subject_of(resource));
         let (_, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
         let schema = Schema::among(self.surroundings, resource);
         let stored = schema.stored(resource["spec"].clone());

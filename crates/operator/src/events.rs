@@ -1,12 +1,12 @@
 //! Logs, Events and metrics for what a pass did.
 
-use opwright_engine::{Conditions, Event, Severity};
-use opwright_release::{Change, Report, Target};
+use opwright_engine::{Event, Severity};
+use opwright_release::{Change, Report};
 
-use crate::helm::HelmKind;
+use crate::helm::{Context, HelmKind};
 
 impl HelmKind {
-    pub(crate) async fn tell_changes(&self, target: &Target, report: &Report) {
+    pub(crate) async fn record_changes(&self, context: &Context, report: &Report) {
         for change in &report.changes {
             // A repair or a prune is one write, and an Event for each would double that.
             let (what, reason, message) = match change {
@@ -28,41 +28,21 @@ impl HelmKind {
             tracing::info!("{message}");
             self.served.host.metrics.change(&self.served.resource.kind, what);
             if let Some(reason) = reason {
-                self.publish(target, Event { severity: Severity::Normal, reason, message }).await;
+                context.record_unlogged(Event { severity: Severity::Normal, reason, message }).await;
             }
             if matches!(change, Change::Installed { .. } | Change::Upgraded { .. }) {
-                self.tell_override_values(target).await;
+                self.record_override_values(context).await;
             }
         }
     }
 
     /// Any of the values may be the administrator's secret, and whoever owns the resource reads its Events.
-    async fn tell_override_values(&self, target: &Target) {
+    async fn record_override_values(&self, context: &Context) {
         for key in &self.watch.override_keys {
             let message = format!("the operator's watches file sets the chart value {key:?}");
-            self.publish(target, Event { severity: Severity::Warning, reason: "OverrideValuesInUse", message }).await;
+            context
+                .record_unlogged(Event { severity: Severity::Warning, reason: "OverrideValuesInUse", message })
+                .await;
         }
-    }
-
-    /// Tells of a failure or a notice when it first appears, rather than at every retry.
-    pub(crate) async fn tell_news(&self, target: &Target, before: &Conditions, after: &Conditions) {
-        for kind in ["ReleaseFailed", "Irreconcilable", "Notice"] {
-            let is_known = |message: &str| before.get(kind).is_some_and(|known| known.message == message);
-            let Some(news) = after.get(kind).filter(|condition| !is_known(&condition.message)) else { continue };
-            match kind {
-                "Notice" => tracing::warn!("{}", news.message),
-                _ => tracing::error!(reason = news.reason, "{}", news.message),
-            }
-            self.publish(
-                target,
-                Event { severity: Severity::Warning, reason: &news.reason, message: news.message.clone() },
-            )
-            .await;
-        }
-    }
-
-    async fn publish(&self, target: &Target, event: Event<'_>) {
-        let owner = &target.owner;
-        event.publish(&self.served.host.client, &owner.id, &owner.api_version, &owner.uid).await;
     }
 }
