@@ -11,7 +11,8 @@ use serde_json::{Value as Json, json};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::{Condition, Conditions, Queue, StatusPatch, Stop};
+use crate::queue::Queue;
+use crate::{Condition, Conditions, StatusPatch, Stop};
 
 /// Not the manager that applies a payload, whose fields in the same object must not seem to drift.
 const MANAGER: &str = "opwright-status";

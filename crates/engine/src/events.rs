@@ -35,7 +35,7 @@ impl Event<'_> {
     }
 
     /// A failure is only logged: an Event is never the only place where something is said.
-    pub async fn publish(&self, client: &Client, about: &ObjectId, api_version: &str, uid: &str) {
+    pub(crate) async fn publish(&self, client: &Client, about: &ObjectId, api_version: &str, uid: &str) {
         let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };
         let event = json!({
             "metadata": {"namespace": namespace, "generateName": format!("{}-", about.name)},

@@ -7,8 +7,9 @@ use opwright_cluster::{Client, Discovery, Resource};
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
+use crate::cluster_operator::Publishers;
 use crate::policy::Policies;
-use crate::{Metrics, Publishers, RunError, Serving, Stop};
+use crate::{Metrics, RunError, Serving, Stop};
 
 /// The connection, shared watches and settings that each front end is started with.
 pub struct Host {
@@ -16,7 +17,7 @@ pub struct Host {
     pub discovery: Arc<Discovery>,
     pub releases: Arc<Releases>,
     pub policies: Policies,
-    pub cluster_operators: Publishers,
+    pub(crate) cluster_operators: Publishers,
     pub metrics: Arc<Metrics>,
     pub serving: Serving,
     pub stop: Stop,

@@ -14,6 +14,7 @@ use crate::{Metrics, Review, Reviewer, ServeError, ServerSettings, serve};
 const GRACE: Duration = Duration::from_secs(3);
 const PATIENCE_AT_START: Duration = Duration::from_secs(15);
 
+/// Where the process connects and listens.
 pub struct ProcessSettings {
     pub connection: Connection,
     pub servers: ServerSettings,
@@ -21,6 +22,7 @@ pub struct ProcessSettings {
     pub lease: Option<LeaseSettings>,
 }
 
+/// Why the process cannot start, or no longer leads.
 #[derive(Debug, thiserror::Error)]
 pub enum ProcessError {
     #[error(transparent)]
@@ -51,6 +53,7 @@ impl Stop {
         Ok(Self(asked))
     }
 
+    /// Returns once the process is to stop.
     pub async fn asked(&self) {
         self.0.clone().wait_for(|asked| *asked).await.ok();
     }

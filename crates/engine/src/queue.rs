@@ -7,7 +7,7 @@ use opwright_cluster::{Name, Waker, lock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::ControllerMetrics;
+use crate::metrics::{ControllerMetrics, Running};
 
 type Listener = Box<dyn Fn(&Name) + Send + Sync>;
 
@@ -64,7 +64,7 @@ impl Queue {
     }
 
     /// Waits for a name that is due, and marks it as running. Nothing is lost if the wait is cancelled.
-    pub(crate) async fn take(&self) -> (Name, crate::Running) {
+    pub(crate) async fn take(&self) -> (Name, Running) {
         loop {
             let next_timer = {
                 let mut state = lock(&self.state);

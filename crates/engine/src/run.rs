@@ -8,8 +8,10 @@ use opwright_manifest::Policy;
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
+use crate::cluster_operator::Publishers;
 use crate::policy::{Policies, PolicyError, read_policies};
-use crate::{FrontEnd, Host, Process, ProcessError, Publishers, Serving, Settings, patiently};
+use crate::process::Process;
+use crate::{FrontEnd, Host, ProcessError, Serving, Settings, patiently};
 
 /// Why the operator cannot start or go on.
 #[derive(Debug, thiserror::Error)]

@@ -37,7 +37,7 @@ impl Shard {
     }
 
     /// Whether the resource is this controller's.
-    pub fn includes(&self, object: &Json) -> bool {
+    pub(crate) fn includes(&self, object: &Json) -> bool {
         let metadata = &object["metadata"];
         let labels = || BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
         match self {
@@ -54,7 +54,7 @@ impl Shard {
     }
 
     /// What the annotation [`SERVED_BY`] must say.
-    pub fn mark(&self) -> Option<&str> {
+    pub(crate) fn mark(&self) -> Option<&str> {
         if let Self::Entry { mark, .. } = self { mark.as_deref() } else { None }
     }
 

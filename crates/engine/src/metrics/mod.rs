@@ -21,6 +21,7 @@ type Labels<const N: usize> = [(&'static str, String); N];
 /// Appends a front end's own metrics, in the text format.
 type Page = Box<dyn Fn(&mut String) + Send>;
 
+/// Every metric of the process.
 pub struct Metrics {
     pages: Mutex<Vec<Page>>,
     registry: Registry,
@@ -58,21 +59,21 @@ impl Metrics {
         }
     }
 
-    pub fn controller(&self, kind: &str, workers: usize) -> ControllerMetrics {
+    pub(crate) fn controller(&self, kind: &str, workers: usize) -> ControllerMetrics {
         self.controllers.add(kind, workers)
     }
 
     /// `code` is `None` for a request that got no answer.
-    pub fn request(&self, method: &str, code: Option<u16>) {
+    pub(crate) fn request(&self, method: &str, code: Option<u16>) {
         let code = code.map_or_else(|| "<error>".to_owned(), |code| code.to_string());
         self.requests.get_or_create(&[("code", code), ("method", method.to_owned())]).inc();
     }
 
-    pub fn leader(&self, lease: &str, leading: bool) {
+    pub(crate) fn leader(&self, lease: &str, leading: bool) {
         self.leadership.get_or_create(&[("name", lease.to_owned())]).set(leading.into());
     }
 
-    pub fn resource_seen(
+    pub(crate) fn resource_seen(
         &self,
         group: &str,
         version: &str,
@@ -84,7 +85,7 @@ impl Metrics {
         self.resources.insert([group, version, kind], [namespace, name], created_unix);
     }
 
-    pub fn resource_gone(&self, group: &str, version: &str, kind: &str, namespace: &str, name: &str) {
+    pub(crate) fn resource_gone(&self, group: &str, version: &str, kind: &str, namespace: &str, name: &str) {
         self.resources.remove([group, version, kind], [namespace, name]);
     }
 
@@ -93,6 +94,7 @@ impl Metrics {
         self.changes.get_or_create(&[("change", what.to_owned()), ("kind", kind.to_owned())]).inc();
     }
 
+    /// Has a front end's own metrics served with the others.
     pub fn add_page(&self, page: Page) {
         lock(&self.pages).push(page);
     }

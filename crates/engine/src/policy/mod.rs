@@ -110,7 +110,7 @@ impl Policies {
     }
 
     /// Notes the namespace of each workload that a resource has, for the status of the policies that govern them.
-    pub async fn count(&self, operator: &Arc<str>, resource: &Name, workloads: Vec<&str>) {
+    pub(crate) async fn count(&self, operator: &Arc<str>, resource: &Name, workloads: Vec<&str>) {
         let mut usage = Usage::new();
         for policy in self.objects.in_force() {
             for namespace in &workloads {
@@ -127,7 +127,7 @@ impl Policies {
     }
 
     /// Claims an entry in each policy's status, so that one left from an earlier run is corrected.
-    pub fn serve(&self, operator: &Arc<str>) {
+    pub(crate) fn serve(&self, operator: &Arc<str>) {
         self.objects.claim(operator);
     }
 }
