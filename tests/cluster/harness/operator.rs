@@ -1,9 +1,8 @@
 //! The real `opwright run` program as a child process.
 
-use std::fs;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
-use std::thread;
+use std::{fs, thread};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -16,6 +15,9 @@ use super::{Case, Request, control_plane, eventually, wait_until};
 
 /// How many lines of the log, and how many requests, a failing test shows.
 const SHOWN_ON_FAILURE: usize = 40;
+/// An idle operator is quiet for this many windows of ten passes in a row, after no more than so many busy ones.
+const QUIET_WINDOWS: usize = 5;
+const MOST_BUSY_WINDOWS: usize = 4;
 
 pub(super) static CLIENT: LazyLock<Client> =
     LazyLock::new(|| Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
@@ -169,7 +171,7 @@ impl Operator {
         wait_until(&format!("{count} more passes"), || passes() >= target);
     }
 
-    /// Lets a ticking operator finish what it is doing, then expects its passes to send no request.
+    /// Lets a ticking operator finish what it is doing, then expects fifty passes in a row to send no request.
     #[track_caller]
     pub fn assert_idle(&self) {
         self.assert_stops(|_| true);
@@ -194,11 +196,13 @@ impl Operator {
             sent
         };
         // Kubernetes' own controllers may still be settling a child, and the operator rightly reports that.
-        let Some(sent) = (0..5).try_fold(Vec::new(), |_, _| Some(sent_in_ten_passes()).filter(|sent| !sent.is_empty()))
-        else {
-            return;
-        };
-        panic!("the operator does not go idle: {sent:#?}");
+        let (mut quiet, mut busy) = (0, Vec::new());
+        while quiet < QUIET_WINDOWS {
+            let sent = sent_in_ten_passes();
+            quiet = if sent.is_empty() { quiet + 1 } else { 0 };
+            busy.extend((!sent.is_empty()).then_some(sent));
+            assert!(busy.len() <= MOST_BUSY_WINDOWS, "the operator does not stay idle: {busy:#?}");
+        }
     }
 
     /// Expects a ticking operator to get through some passes without having written anything since its start.
