@@ -75,8 +75,8 @@ struct ValueFlags {
     /// A values file, or - for stdin; later files win
     #[arg(short = 'f', long = "values", value_name = "FILE", value_delimiter = ',')]
     files: Vec<String>,
-    /// Set values, as in a.b=1,c[0]=x,d={y,z}
-    #[arg(long, value_name = "PATH=VALUE")]
+    // In a doc comment, rustdoc would take the brackets for a link.
+    #[arg(long, value_name = "PATH=VALUE", help = "Set values, as in a.b=1,c[0]=x,d={y,z}")]
     set: Vec<String>,
     /// As --set, but every value is a string
     #[arg(long, value_name = "PATH=TEXT")]
