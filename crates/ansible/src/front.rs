@@ -16,7 +16,7 @@ use crate::installation::{Installation, StartError};
 use crate::metrics::RunMetrics;
 use crate::proxy::Proxy;
 use crate::reconcile::{Kind, Runner};
-use crate::settings::{HIGHEST_VERBOSITY, Settings, number_for, split_arguments};
+use crate::settings::{HIGHEST_VERBOSITY, Settings, number_for};
 use crate::workspace::Workspace;
 use crate::{inputs, record};
 
@@ -48,7 +48,7 @@ impl Shared {
 impl Ansible {
     /// Fails if Ansible is not installed.
     pub fn new(watches: Vec<AnsibleWatch>, watches_file: &Path, settings: Settings) -> Result<Self, StartError> {
-        let arguments = split_arguments(&settings.arguments).ok_or(StartError::Arguments)?;
+        let arguments = shlex::split(&settings.arguments).ok_or(StartError::Arguments)?;
         let workspace = Workspace::create()?;
         let mut installation = Installation::find(workspace.scratch()?.path())?;
         let project = path::absolute(watches_file)?.parent().map(Path::to_owned).unwrap_or_default();

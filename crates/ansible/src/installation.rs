@@ -18,7 +18,7 @@ pub enum StartError {
     Unusable { program: PathBuf, cause: String },
     #[error("cannot prepare a folder for Ansible: {0}; TMPDIR must name a writable one")]
     Workspace(#[from] io::Error),
-    #[error("--ansible-args has a quote that is never closed")]
+    #[error("--ansible-args has a quote that is never closed, or ends in a backslash")]
     Arguments,
 }
 

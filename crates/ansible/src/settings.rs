@@ -57,35 +57,3 @@ pub(crate) fn number_for(prefix: &str, Selection { kind, group, .. }: &Selection
     }
     number
 }
-
-/// Splits at spaces that are outside quotes; `None` if a quote is never closed.
-pub(crate) fn split_arguments(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    let mut letters = line.chars();
-    while let Some(letter) = letters.next() {
-        match letter {
-            _ if quote == Some(letter) => quote = None,
-            '\\' if quote != Some('\'') => word.get_or_insert_default().extend(letters.next()),
-            '\'' | '"' if quote.is_none() => {
-                quote = Some(letter);
-                word.get_or_insert_default();
-            }
-            _ if letter.is_whitespace() && quote.is_none() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(letter),
-        }
-    }
-    words.extend(word);
-    quote.is_none().then_some(words)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn arguments_are_split_as_a_shell_would() {
-        let words = split_arguments(r#" --tags 'a b' -e "x=\"1\"" '' c\ d"#).unwrap();
-        assert_eq!(words, ["--tags", "a b", "-e", "x=\"1\"", "", "c d"]);
-        assert_eq!(split_arguments("--tags 'a"), None);
-    }
-}

@@ -5,10 +5,14 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use opwright_chart::Glob;
+use opwright_yaml::Span;
+use parse_dockerfile::{
+    AddInstruction, CmdInstruction, Command, CopyInstruction, EntrypointInstruction, Instruction, Source,
+};
 use regex::{Captures, Regex};
 
 use crate::input::{Unit, files_in, is_dockerfile, read_text};
-use crate::{Place, Report, pattern};
+use crate::{Place, Report, Rule, pattern};
 
 const PLACES: [&str; 3] = ["Dockerfile", "Containerfile", "build/Dockerfile"];
 /// Where one of another name is looked for.
@@ -66,7 +70,7 @@ impl Runtime {
 impl Image {
     pub fn of(unit: &Unit, report: &mut Report) -> Option<Self> {
         let file = unit.dockerfile.clone().or_else(|| Self::find(unit))?;
-        let mut image = Self::parse(&file, &read_text(&file, report)?)?;
+        let mut image = Self::parse(&file, &read_text(&file, report)?, report)?;
         // A project in a larger repository may be built from a folder above it.
         let root = unit.root.join(".").canonicalize().ok()?;
         let found_in = |folder: &&Path| image.sources.iter().filter(|source| folder.join(source).exists()).count();
@@ -83,7 +87,8 @@ impl Image {
     /// A Dockerfile with an unusual name counts only if it builds an operator's runtime.
     fn find(unit: &Unit) -> Option<PathBuf> {
         let builds_runtime = |file: &PathBuf| {
-            let image = read_text(file, &mut Report::default()).and_then(|text| Self::parse(file, &text));
+            let unreported = &mut Report::default();
+            let image = read_text(file, unreported).and_then(|text| Self::parse(file, &text, unreported));
             image.is_some_and(|image| image.runtime != Runtime::Unknown)
         };
         let others = FOLDERS.iter().flat_map(|folder| files_in(&unit.root.join(folder)));
@@ -92,41 +97,28 @@ impl Image {
         unit.is_folder.then(|| all.next())?
     }
 
-    fn parse(file: &Path, text: &str) -> Option<Self> {
-        let (mut variables, mut stages) = (HashMap::new(), HashMap::<String, String>::new());
-        let (mut base, mut sources, mut copy_line, mut arguments) = (None, Vec::new(), None, Vec::new());
-        for (line, instruction) in instructions(text) {
-            let expanded = expand(&instruction, &variables);
-            let all: Vec<_> = expanded.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty()).collect();
-            let words: Vec<_> = all.iter().skip(1).copied().filter(|word| !word.starts_with("--")).collect();
-            match (all.first().map(|word| word.to_ascii_uppercase()).as_deref(), &words[..]) {
-                (Some("ARG"), _) => {
-                    for (name, value) in expanded.split_whitespace().filter_map(|word| word.split_once('=')) {
-                        variables.insert(name.to_owned(), value.trim_matches(['"', '\'']).to_owned());
-                    }
-                }
-                (Some("FROM"), [image, rest @ ..]) => {
-                    let image = stages.get(*image).cloned().unwrap_or_else(|| (*image).to_owned());
-                    stages.extend(rest.get(1).map(|name| ((*name).to_owned(), image.clone())));
-                    base = Some((image, line));
-                }
-                (Some("COPY" | "ADD"), [from @ .., _]) if !expanded.contains("--from") => {
-                    sources.extend(from.iter().map(|source| (*source).to_owned()));
-                    copy_line = Some(line);
-                }
-                (Some("ENTRYPOINT" | "CMD"), _) => arguments.extend(all[1..].iter().map(|word| (*word).to_owned())),
-                _ => {}
-            }
+    fn parse(file: &Path, text: &str, report: &mut Report) -> Option<Self> {
+        // The parser counts positions from after a byte order mark.
+        let text = text.trim_start_matches('\u{feff}');
+        let mut build = Build::default();
+        if let Err(error) = build.read(text) {
+            let place = Place::of_line(file.display(), text, error.line());
+            let message = format!("the Dockerfile was not read from here on: {error}");
+            report.add(Rule::Incomplete.warning(place, message, "correct the instruction"));
+            // The rest may copy any file, so none is known to be left out.
+            build.sources.clear();
         }
-        let (base, line) = base?;
+        let Build { base, sources, last_copy, arguments, .. } = build;
+        let (base, from) = base?;
+        let place_at = |start| Place::new(file.display(), text, Span::new(start, text.len()));
         let started = arguments.iter().map(|word| Runtime::of_image(word));
         let runtime =
             [Runtime::of_image(&base)].into_iter().chain(started).find(|runtime| *runtime != Runtime::Unknown);
         Some(Self {
             runtime: runtime.unwrap_or(Runtime::Unknown),
             base,
-            base_place: Place::of_line(file.display(), text, line),
-            copy_place: Place::of_line(file.display(), text, copy_line.unwrap_or(line)),
+            base_place: place_at(from),
+            copy_place: place_at(last_copy.unwrap_or(from)),
             arguments,
             context: PathBuf::new(),
             sources,
@@ -166,24 +158,74 @@ fn leads_to(pattern: &[&str], path: &[&str]) -> bool {
     }
 }
 
-/// Each instruction on one line, with the line on which it starts.
-fn instructions(text: &str) -> Vec<(usize, String)> {
-    static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\s<<-?["']?([A-Za-z_]\w*)"#));
-    let (mut all, mut is_continued, mut skipped_until) = (Vec::<(usize, String)>::new(), false, None);
-    let lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
-    for (line, number) in lines {
-        if let Some(end) = skipped_until {
-            skipped_until = (line != end).then_some(end);
-            continue;
+/// What the instructions so far add up to. Positions are byte offsets in the Dockerfile.
+#[derive(Default)]
+struct Build {
+    variables: HashMap<String, String>,
+    /// The base image of each named stage.
+    stages: HashMap<String, String>,
+    /// The latest stage's base image, and the position of its `FROM`.
+    base: Option<(String, usize)>,
+    sources: Vec<String>,
+    last_copy: Option<usize>,
+    arguments: Vec<String>,
+}
+
+impl Build {
+    fn read(&mut self, text: &str) -> Result<(), parse_dockerfile::Error> {
+        for instruction in parse_dockerfile::parse_iter(text)? {
+            self.follow(instruction?);
         }
-        skipped_until = HERE_DOCUMENT.captures(line).and_then(|found| found.get(1)).map(|end| end.as_str());
-        match all.last_mut().filter(|_| is_continued) {
-            Some((_, instruction)) => *instruction = format!("{instruction} {}", line.trim_end_matches('\\')),
-            None => all.push((number, line.trim_end_matches('\\').to_owned())),
-        }
-        is_continued = line.ends_with('\\');
+        Ok(())
     }
-    all
+
+    fn follow(&mut self, instruction: Instruction) {
+        match instruction {
+            Instruction::Arg(arg) => {
+                for (name, value) in self.words(&arg.arguments.value).iter().filter_map(|word| word.split_once('=')) {
+                    self.variables.insert(name.to_owned(), value.to_owned());
+                }
+            }
+            Instruction::From(from) => {
+                let image = self.word(&from.image.value);
+                let image = self.stages.get(&image).cloned().unwrap_or(image);
+                self.stages.extend(from.as_.map(|(_, name)| (name.value.into_owned(), image.clone())));
+                self.base = Some((image, from.from.span.start));
+            }
+            Instruction::Copy(CopyInstruction { copy: keyword, options, src, .. })
+            | Instruction::Add(AddInstruction { add: keyword, options, src, .. })
+                if options.iter().all(|option| option.name.value != "from") =>
+            {
+                for source in src {
+                    if let Source::Path(path) = source {
+                        self.sources.push(self.word(&path.value));
+                    }
+                }
+                self.last_copy = Some(keyword.span.start);
+            }
+            Instruction::Entrypoint(EntrypointInstruction { arguments, .. })
+            | Instruction::Cmd(CmdInstruction { arguments, .. }) => {
+                let words = match arguments {
+                    // An item may be a whole command line, as after `sh -c`.
+                    Command::Exec(items) => items.value.iter().flat_map(|item| self.words(&item.value)).collect(),
+                    Command::Shell(line) => self.words(line.value),
+                    _ => Vec::new(),
+                };
+                self.arguments.extend(words);
+            }
+            _ => {}
+        }
+    }
+
+    fn word(&self, text: &str) -> String {
+        expand(text, &self.variables).trim_matches(['"', '\'']).to_owned()
+    }
+
+    fn words(&self, text: &str) -> Vec<String> {
+        // Docker joins continued lines before a shell sees them.
+        let line = expand(text, &self.variables).replace("\\\r\n", "").replace("\\\n", "");
+        shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect())
+    }
 }
 
 /// A variable without a known value stays as it is written.
@@ -205,7 +247,44 @@ mod tests {
     use super::*;
 
     fn runtime(text: &str) -> Option<Runtime> {
-        Image::parse(Path::new("Dockerfile"), text).map(|image| image.runtime)
+        Image::parse(Path::new("Dockerfile"), text, &mut Report::default()).map(|image| image.runtime)
+    }
+
+    fn image(text: &str, report: &mut Report) -> Image {
+        Image::parse(Path::new("Dockerfile"), text, report).unwrap()
+    }
+
+    #[test]
+    fn sources_and_arguments_are_read_in_every_form_with_their_lines() {
+        let text = "\u{feff}# A note\nARG DIR=\"my roles\"\n  FROM a\nCOPY --chown=1 one \\\n# Another\n \"two\" /to/\n\
+            COPY <<EOF /made\nCOPY no /no\nEOF\nADD [\"a, b\", \"$DIR\", \"/to/\"]\nCOPY --from=b built /\n\
+            ENTRYPOINT [\"sh\", \"-c\", \"run --x=1,2\"]\nCMD --y \\\r\n  'z z'\n";
+        let mut report = Report::default();
+
+        let image = image(text, &mut report);
+
+        assert_eq!(image.sources, ["one", "two", "a, b", "my roles"]);
+        assert_eq!(image.arguments, ["sh", "-c", "run", "--x=1,2", "--y", "z z"]);
+        assert_eq!((image.base_place.line, image.copy_place.line), (3, 10));
+        assert!(report.findings.is_empty());
+    }
+
+    #[test]
+    fn the_escape_directive_changes_how_lines_continue() {
+        let image = image("# escape=`\nFROM a\nCOPY one `\n two /to/\n", &mut Report::default());
+
+        assert_eq!(image.sources, ["one", "two"]);
+    }
+
+    #[test]
+    fn a_mistake_is_reported_and_no_file_then_counts_as_left_out() {
+        let mut report = Report::default();
+
+        let image = image("FROM a\nCOPY one /\nCOPI two /\nCOPY three /\n", &mut report);
+
+        let found = Vec::from_iter(report.findings.iter().map(|finding| (finding.rule, finding.place.line)));
+        assert_eq!(found, [(Rule::Incomplete, 3)]);
+        assert!(image.sources.is_empty());
     }
 
     #[test]

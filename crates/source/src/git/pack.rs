@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
-use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use flate2::bufread::ZlibDecoder;
+use sha1_checked::{CollisionResult, Digest, Sha1};
 
 use super::damaged;
 use super::packets::Packets;
@@ -119,13 +119,17 @@ impl Reader {
     }
 }
 
+/// Like Git, this refuses content that was crafted to have the same SHA-1 as other content.
 fn id_of(kind: &str, mut content: Piece) -> Result<Id, Error> {
-    let (mut hash, mut buffer) = (Context::new(&SHA1_FOR_LEGACY_USE_ONLY), [0; 16 << 10]);
+    let (mut hash, mut buffer) = (Sha1::new(), [0; 16 << 10]);
     hash.update(format!("{kind} {}\0", content.length).as_bytes());
     while let count @ 1.. = content.read(&mut buffer)? {
         hash.update(&buffer[..count]);
     }
-    take(&mut hash.finish().as_ref())
+    match hash.try_finalize() {
+        CollisionResult::Ok(id) => Ok(id.into()),
+        _ => Err(Fault::Content.because(format_args!("a {kind} is part of a SHA-1 collision attack"))),
+    }
 }
 
 /// A delta is two sizes, and then orders to copy from the original or to insert what follows.

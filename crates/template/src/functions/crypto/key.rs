@@ -7,7 +7,12 @@ use aws_lc_rs::signature::{
     Ed25519KeyPair,
 };
 use num_bigint::BigUint;
+use pkcs1::RsaPrivateKeyRef;
+use pkcs8::PrivateKeyInfoRef;
+use pkcs8::der::asn1::UintRef;
+use pkcs8::der::{Decode, Encode};
 use rcgen::KeyPair;
+use sec1::EcPrivateKey;
 
 use crate::Fault;
 use crate::functions::random;
@@ -66,37 +71,32 @@ pub(super) fn encode_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }
 
-/// The members of a DER sequence, still encoded.
-fn members(der: &[u8]) -> Option<Vec<Vec<u8>>> {
-    yasna::parse_der(der, |reader| reader.collect_sequence_of(|member| member.read_der())).ok()
-}
-
-fn sequence(members: &[&[u8]]) -> Vec<u8> {
-    yasna::construct_der(|writer| {
-        writer.write_sequence(|writer| members.iter().for_each(|member| writer.next().write_der(member)))
-    })
-}
-
 fn generate_rsa(size: KeySize) -> Option<String> {
     pkcs1_pem(rsa::KeyPair::generate(size).ok()?.as_der().ok()?.as_ref())
 }
 
-fn generate_dsa(random: &[u8]) -> Option<String> {
-    let parameters = members(pem::parse(DSA_PARAMETERS).ok()?.contents())?;
-    let [modulus, order, generator] = parameters.as_slice() else { return None };
-    let number =
-        |der: &[u8]| Some(BigUint::from_bytes_be(&yasna::parse_der(der, |reader| reader.read_bigint_bytes()).ok()?.0));
-    let secret = BigUint::from_bytes_be(random) % (number(order)? - 1u8) + 1u8;
-    let public = number(generator)?.modpow(&secret, &number(modulus)?);
-    let [version, public, secret] = [BigUint::ZERO, public, secret]
-        .map(|number| yasna::construct_der(|writer| writer.write_bigint_bytes(&number.to_bytes_be(), true)));
-    Some(encode_pem("DSA PRIVATE KEY", &sequence(&[&version, modulus, order, generator, &public, &secret])))
+/// Reads a sequence of exactly `N` integers, which is how OpenSSL writes DSA's keys and parameters.
+fn integers<const N: usize>(der: &[u8]) -> Option<[UintRef<'_>; N]> {
+    Vec::<UintRef>::from_der(der).ok()?.try_into().ok()
 }
 
-/// AWS-LC writes an RSA key only as PKCS #8, whose third member is the key in PKCS #1.
+/// The key is a version, the three domain parameters, the public value and the secret.
+fn generate_dsa(random: &[u8]) -> Option<String> {
+    let parameters = pem::parse(DSA_PARAMETERS).ok()?;
+    let [modulus, order, generator] = integers(parameters.contents())?;
+    let number = |integer: UintRef| BigUint::from_bytes_be(integer.as_bytes());
+    let secret = BigUint::from_bytes_be(random) % (number(order) - 1u8) + 1u8;
+    let public = number(generator).modpow(&secret, &number(modulus)).to_bytes_be();
+    let secret = secret.to_bytes_be();
+    let integer = |bytes| UintRef::new(bytes).ok();
+    let key = vec![integer(&[0])?, modulus, order, generator, integer(&public)?, integer(&secret)?];
+    Some(encode_pem("DSA PRIVATE KEY", &key.to_der().ok()?))
+}
+
+/// AWS-LC writes an RSA key only as PKCS #8, which wraps the key in PKCS #1.
 fn pkcs1_pem(pkcs8: &[u8]) -> Option<String> {
-    let key = yasna::parse_der(members(pkcs8)?.get(2)?, |reader| reader.read_bytes()).ok()?;
-    Some(encode_pem("RSA PRIVATE KEY", &key))
+    let wrapper = PrivateKeyInfoRef::from_der(pkcs8).ok()?;
+    Some(encode_pem("RSA PRIVATE KEY", wrapper.private_key.as_bytes()))
 }
 
 fn sec1_pem(key: &EcdsaKeyPair) -> Option<String> {
@@ -127,15 +127,16 @@ pub(super) fn parse(text: &[u8]) -> Result<(KeyPair, String), Fault> {
 
 /// Whether the text holds a private key, even one that cannot sign a certificate here.
 pub(super) fn is_key(text: &[u8]) -> bool {
-    pem::parse(text).is_ok_and(|block| {
-        let least_members = match block.tag() {
-            "RSA PRIVATE KEY" => 9,
-            "DSA PRIVATE KEY" => 6,
-            "PRIVATE KEY" | "EC PRIVATE KEY" => 3,
-            _ => return false,
-        };
-        members(block.contents()).is_some_and(|members| members.len() >= least_members)
-    })
+    let Ok(block) = pem::parse(text) else { return false };
+    let der = block.contents();
+    match block.tag() {
+        "RSA PRIVATE KEY" => RsaPrivateKeyRef::from_der(der).is_ok(),
+        "DSA PRIVATE KEY" => integers::<6>(der).is_some(),
+        // Go cannot read SEC 1 without the curve.
+        "EC PRIVATE KEY" => EcPrivateKey::from_der(der).is_ok_and(|key| key.parameters.is_some()),
+        "PRIVATE KEY" => PrivateKeyInfoRef::from_der(der).is_ok(),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -169,8 +170,35 @@ mod tests {
             let block = pem::parse(&written).unwrap();
             assert_eq!(block.tag(), label);
             assert_eq!(parse(written.as_bytes()).unwrap().0.public_key_raw(), given.public_key_raw());
-            // Go cannot read SEC 1 without the curve, which stands between the private and the public key.
-            assert!(label != "EC PRIVATE KEY" || members(block.contents()).unwrap().len() == 4);
+            if label == "EC PRIVATE KEY" {
+                // Go cannot read SEC 1 without the curve.
+                let key = EcPrivateKey::from_der(block.contents()).unwrap();
+                assert!(key.parameters.is_some() && key.public_key.is_some());
+            }
         }
+    }
+
+    #[test]
+    fn a_key_is_recognised_only_whole_and_under_its_own_label() {
+        let keys = [Algorithm::Rsa2048, Algorithm::Dsa, Algorithm::Ecdsa, Algorithm::Ed25519]
+            .map(|algorithm| pem::parse(algorithm.generate(false).unwrap()).unwrap());
+
+        for key in &keys {
+            for label in keys.iter().map(pem::Pem::tag) {
+                assert_eq!(is_key(encode_pem(label, key.contents()).as_bytes()), label == key.tag(), "{label}");
+            }
+            assert!(!is_key(encode_pem(key.tag(), &key.contents()[..40]).as_bytes()));
+        }
+    }
+
+    #[test]
+    fn a_dsa_keys_public_value_follows_from_its_secret() {
+        let block = pem::parse(Algorithm::Dsa.generate(false).unwrap()).unwrap();
+
+        let [version, modulus, order, generator, public, secret] =
+            integers(block.contents()).unwrap().map(|number| BigUint::from_bytes_be(number.as_bytes()));
+
+        assert!(version == BigUint::ZERO && secret < order);
+        assert_eq!(generator.modpow(&secret, &modulus), public);
     }
 }
