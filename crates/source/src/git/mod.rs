@@ -1,4 +1,8 @@
 //! Reads one commit of a Git repository, over HTTP or SSH.
+//!
+//! The protocol and the pack reader are our own, because a tenant chooses the server. Every byte that it sends must
+//! count against a limit and a deadline, and no path from it may reach the file system. Git and its libraries clone
+//! into a repository on disk instead. The image has no `git` to run, and gix's pack reader alone would add 28 crates.
 
 mod checkout;
 mod known_hosts;
@@ -18,6 +22,7 @@ use crate::http::shown;
 use crate::versions::Range;
 use crate::{Access, Error, Fault, Tree, parse_url};
 use pack::Objects;
+use packets::Packets;
 use protocol::{Connection, Ref};
 
 const SCHEMES: [&str; 3] = ["https", "http", "ssh"];
@@ -157,6 +162,15 @@ impl Repository {
         }
         connection.fetch(&tips, false, scratch)
     }
+}
+
+/// The files of a commit, from a server's answer to a fetch. It lets the fuzzer read packs without a server.
+#[doc(hidden)]
+pub fn check_out_answer(answer: &[u8], commit: &str, scratch: &Path) -> Result<Tree, Error> {
+    let objects = Objects::read(&mut Packets::new(Box::new(answer), &Access::default()), scratch)?;
+    let mut tree = Tree::default();
+    checkout::add_commit(&objects, commit, "", &mut tree)?;
+    Ok(tree)
 }
 
 fn commit_at(found: &Ref, label: &str) -> Commit {

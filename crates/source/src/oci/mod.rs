@@ -1,4 +1,8 @@
 //! The OCI distribution protocol.
+//!
+//! The client is our own so that it sends through the same HTTP layer as Git and Helm repositories. That layer limits
+//! sizes and time, takes each source's own certificates, and decides which hosts may see a login. A registry library
+//! would bring its own rules for all three, and we need only a handful of the protocol's requests.
 
 mod artifact;
 mod credentials;
