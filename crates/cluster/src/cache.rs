@@ -171,3 +171,132 @@ impl<S: Summarizer> Store<S> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::fake::{FakeServer, Verb, name, settle, widgets};
+
+    /// Keeps each Widget's size, and notes each call as `name=size`.
+    #[derive(Default)]
+    struct Sizes(Mutex<Vec<String>>);
+
+    impl Summarizer for Sizes {
+        type Summary = u64;
+
+        fn summarize(&self, object: &Json) -> u64 {
+            object["size"].as_u64().unwrap()
+        }
+
+        fn changed(&self, name: &Name, size: &u64) {
+            lock(&self.0).push(format!("{}={size}", name.name));
+        }
+    }
+
+    /// A filled cache of the Widget `a`, whose size is 1.
+    async fn start() -> (FakeServer, Cache<Sizes>) {
+        let server = FakeServer::default();
+        server.put("a", json!({"size": 1}));
+        let cache = Cache::start(server.client(), widgets(), Arc::default());
+        cache.filled().await.unwrap();
+        assert_eq!(heard(&cache).await, ["a=1"]);
+        (server, cache)
+    }
+
+    async fn heard(cache: &Cache<Sizes>) -> Vec<String> {
+        settle().await;
+        std::mem::take(&mut lock(&cache.store.summarizer.0))
+    }
+
+    fn size(cache: &Cache<Sizes>, of: &str) -> Option<u64> {
+        cache.get(&name(of)).map(|size| *size)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_change_of_the_summary_is_reported() {
+        let (server, cache) = start().await;
+        server.put("a", json!({"colour": "red"}));
+        assert!(heard(&cache).await.is_empty());
+        server.put("a", json!({"size": 2}));
+        assert_eq!(heard(&cache).await, ["a=1", "a=2"]);
+        server.delete("a");
+        assert_eq!(heard(&cache).await, ["a=2"]);
+        assert_eq!(size(&cache, "a"), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn our_write_is_read_at_once_and_a_late_watch_neither_undoes_nor_reports_it() {
+        let (server, cache) = start().await;
+        server.hold_watches();
+        server.put("a", json!({"size": 2}));
+        cache.wrote(&server.put("a", json!({"size": 3})));
+        assert_eq!(size(&cache, "a"), Some(3));
+        server.release_watches();
+        assert!(heard(&cache).await.is_empty());
+        assert_eq!(size(&cache, "a"), Some(3));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn what_is_observed_ahead_of_the_watch_is_reported_once() {
+        let (server, cache) = start().await;
+        server.hold_watches();
+        cache.observe(&server.put("a", json!({"size": 2})));
+        assert_eq!(heard(&cache).await, ["a=1", "a=2"]);
+        server.release_watches();
+        assert!(heard(&cache).await.is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_answer_does_not_bring_back_a_deleted_object() {
+        let (server, cache) = start().await;
+        let answer = server.put("a", json!({"size": 2}));
+        server.delete("a");
+        settle().await;
+        cache.wrote(&answer);
+        cache.observe(&answer);
+        assert_eq!(size(&cache, "a"), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_late_deletion_of_an_earlier_object_leaves_the_one_that_we_made() {
+        let (server, cache) = start().await;
+        server.hold_watches();
+        server.delete("a");
+        cache.wrote(&server.put("a", json!({"size": 2})));
+        server.release_watches();
+        assert!(heard(&cache).await.is_empty());
+        assert_eq!(size(&cache, "a"), Some(2));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_list_reports_what_came_and_went_while_the_watch_was_lost() {
+        let (server, cache) = start().await;
+        server.hold_watches();
+        server.delete("a");
+        server.put("b", json!({"size": 2}));
+        cache.wrote(&server.put("ours", json!({"size": 3})));
+        server.delete("ours");
+        server.end_watches(Some(410));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(heard(&cache).await, ["b=2", "a=1", "ours=3"]);
+        assert_eq!(cache.all(), [(name("b"), Arc::new(2))]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cache_that_may_no_longer_watch_says_so_and_holds_nothing() {
+        let (server, cache) = start().await;
+        server.refuse(Verb::Watch, 403, 1);
+        server.end_watches(None);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert!(cache.filled().await.is_err_and(|error| error.is_forbidden()));
+        assert_eq!(size(&cache, "a"), None);
+
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        assert!(cache.filled().await.is_ok());
+        assert_eq!(size(&cache, "a"), Some(1));
+    }
+}

@@ -103,7 +103,11 @@ impl Client {
         let agent = header::HeaderValue::from_static(concat!("opwright/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
         let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self { inner, observer, write_deadline: Arc::default(), manager: MANAGER.into(), impersonated: None })
+        Ok(Self::over(inner, observer))
+    }
+
+    pub(crate) fn over(inner: kube::Client, observer: Option<RequestObserver>) -> Self {
+        Self { inner, observer, write_deadline: Arc::default(), manager: MANAGER.into(), impersonated: None }
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -1,7 +1,7 @@
 //! List, then watch, for as long as anybody is interested.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
 use http_body_util::BodyExt;
@@ -9,6 +9,7 @@ use opwright_manifest::text;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::resource::Escaped;
 use crate::{Client, Detail, Error, Resource};
@@ -202,5 +203,118 @@ impl<F: FnMut(Update) + Send> Task<F> {
             _ => (self.consume)(Update::Changed(self.query.typed(object))),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use serde_json::json;
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::fake::{FakeServer, Verb, widgets};
+    use crate::{Name, lock};
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// A watch of the Widgets, and a function that takes the updates so far.
+    fn follow(server: &FakeServer) -> (Follower, impl Fn() -> Vec<String> + use<>) {
+        let updates = Arc::<Mutex<Vec<String>>>::default();
+        let noted = updates.clone();
+        let follower = Follower::start(server.client(), widgets(), usize::MAX, move |update| {
+            lock(&noted).push(match update {
+                Update::Relisting => "relisting".into(),
+                Update::Listed(object) => format!("listed {}", Name::of(&object).name),
+                Update::Relisted(version) => format!("relisted at {version}"),
+                Update::Changed(object) => format!("changed {}", Name::of(&object).name),
+                Update::Deleted(object) => format!("deleted {}", Name::of(&object).name),
+                Update::Refused => "refused".into(),
+            });
+        });
+        (follower, move || std::mem::take(&mut *lock(&updates)))
+    }
+
+    fn pauses_in_ms(server: &FakeServer, verb: Verb) -> Vec<u128> {
+        server.requests(verb).windows(2).map(|pair| (pair[1] - pair[0]).as_millis()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_ends_resumes_where_it_was_without_a_list() {
+        let server = FakeServer::default();
+        server.put("a", json!({}));
+        let (follower, updates) = follow(&server);
+        follower.running().await.unwrap();
+        server.put("b", json!({}));
+        server.end_watches(None);
+        server.delete("a");
+        sleep(SECOND).await;
+        assert_eq!(updates(), ["relisting", "listed a", "relisted at 1", "changed b", "deleted a"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_version_that_the_server_does_not_have_leads_to_a_new_list() {
+        for code in [410, 504] {
+            let server = FakeServer::default();
+            let (follower, updates) = follow(&server);
+            follower.running().await.unwrap();
+            server.end_watches(Some(code));
+            server.put("a", json!({}));
+            sleep(SECOND).await;
+            assert_eq!(updates()[2..], ["relisting", "listed a", "relisted at 1"], "{code}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_connection_is_replaced_soon_after_the_servers_own_timeout() {
+        let server = FakeServer::default();
+        let _following = follow(&server);
+        sleep(600 * SECOND).await;
+        assert_eq!(pauses_in_ms(&server, Verb::Watch), [495_100]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_are_retried_with_pauses_that_double_to_fifteen_seconds() {
+        let server = FakeServer::default();
+        server.refuse(Verb::List, 503, 10);
+        let (follower, _) = follow(&server);
+        assert_eq!(follower.running().await.unwrap_err().code(), Some(503));
+        sleep(60 * SECOND).await;
+        assert_eq!(pauses_in_ms(&server, Verb::List), [100, 200, 400, 800, 1600, 3200, 6400, 12_800, 15_000, 15_000]);
+        assert!(follower.is_running());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_right_that_is_lacking_is_asked_for_ever_more_seldom() {
+        let server = FakeServer::default();
+        server.refuse(Verb::List, 403, 10);
+        let _following = follow(&server);
+        sleep(1200 * SECOND).await;
+        let seconds = [2, 4, 8, 16, 32, 64, 128, 256, 300, 300];
+        assert_eq!(pauses_in_ms(&server, Verb::List), seconds.map(|seconds| seconds * 1000));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_leaves_what_was_told_in_force() {
+        let server = FakeServer::default();
+        let (follower, updates) = follow(&server);
+        follower.running().await.unwrap();
+        server.refuse(Verb::Watch, 503, 100);
+        server.end_watches(None);
+        sleep(60 * SECOND).await;
+        assert!(follower.is_running());
+        assert_eq!(updates(), ["relisting", "relisted at 0"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_dropped_watch_asks_nothing_more() {
+        let server = FakeServer::default();
+        let (follower, _) = follow(&server);
+        follower.running().await.unwrap();
+        drop(follower);
+        server.end_watches(None);
+        sleep(600 * SECOND).await;
+        assert_eq!(server.requests(Verb::Watch).len(), 1);
     }
 }

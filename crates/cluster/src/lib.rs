@@ -6,6 +6,8 @@ mod changes;
 mod client;
 mod discovery;
 mod error;
+#[cfg(any(test, feature = "fake"))]
+pub mod fake;
 mod follow;
 mod lease;
 mod resource;

@@ -1,14 +1,17 @@
 //! What the front ends of one process share.
 
+use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use opwright_cluster::{Client, Discovery, Resource};
+use opwright_manifest::Policy;
 use opwright_release::Releases;
 use tokio::task::JoinSet;
 
 use crate::cluster_operator::Publishers;
 use crate::policy::Policies;
+use crate::process::{Process, patiently};
 use crate::{Metrics, RunError, Serving, Stop};
 
 /// The connection, shared watches and settings that each front end is started with.
@@ -26,6 +29,36 @@ pub struct Host {
 }
 
 impl Host {
+    /// Returns once the cluster's kinds and policies are known. `operators` are those of all front ends.
+    pub(crate) async fn start(
+        process: &Process,
+        operators: BTreeSet<String>,
+        serving: Serving,
+        policies: Vec<Arc<Policy>>,
+        rollout_rate: f64,
+    ) -> Result<Arc<Self>, RunError> {
+        let client = &process.client;
+        let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
+        let settings = opwright_release::Settings {
+            scope: serving.scope(),
+            operators: operators.into_iter().collect(),
+            max_history: serving.max_history,
+        };
+        let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
+        let policies = Policies::start(client, &discovery, &releases, policies, rollout_rate).await?;
+        Ok(Arc::new(Self {
+            cluster_operators: Publishers::new(serving.cluster_operator.clone()),
+            releases,
+            discovery,
+            stop: process.stop.clone(),
+            client: client.clone(),
+            metrics: process.metrics.clone(),
+            namespace: process.namespace.clone(),
+            serving,
+            policies,
+        }))
+    }
+
     /// A kind that the named built-in needs, in the version that the cluster prefers.
     pub fn resource_of_builtin(&self, builtin: &str, group: &str, kind: &str) -> Result<Arc<Resource>, RunError> {
         let resource = self.discovery.catalog().preferred(group, kind).cloned().ok_or_else(|| {

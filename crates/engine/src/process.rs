@@ -44,13 +44,19 @@ pub struct Stop(watch::Receiver<bool>);
 impl Stop {
     fn on_signal() -> std::io::Result<Self> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (ask, asked) = watch::channel(false);
+        let (ask, stop) = Self::channel();
         tokio::spawn(async move {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
             tracing::info!("stopping");
             ask.send_replace(true);
         });
-        Ok(Self(asked))
+        Ok(stop)
+    }
+
+    /// Sending true asks for the stop.
+    pub(crate) fn channel() -> (watch::Sender<bool>, Self) {
+        let (ask, asked) = watch::channel(false);
+        (ask, Self(asked))
     }
 
     /// Returns once the process is to stop.
@@ -65,7 +71,7 @@ pub struct Process {
     /// The operator's own.
     pub namespace: String,
     pub stop: Stop,
-    lease: Option<LeaseSettings>,
+    pub lease: Option<LeaseSettings>,
 }
 
 impl Process {

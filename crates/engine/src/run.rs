@@ -1,17 +1,13 @@
 //! Starts the front ends of one process.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use opwright_cluster::Discovery;
 use opwright_manifest::Policy;
-use opwright_release::Releases;
 use tokio::task::JoinSet;
 
-use crate::cluster_operator::Publishers;
-use crate::policy::{Policies, PolicyError, read_policies};
+use crate::policy::{PolicyError, read_policies};
 use crate::process::Process;
-use crate::{FrontEnd, Host, ProcessError, Serving, Settings, patiently};
+use crate::{FrontEnd, Host, ProcessError, Serving, Settings};
 
 /// Why the operator cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -58,32 +54,13 @@ async fn serve(
     policies: Vec<Arc<Policy>>,
     rollout_rate: f64,
 ) -> Result<(), RunError> {
-    let client = &process.client;
-    let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
-    let operators: BTreeSet<String> = front_ends.iter().flat_map(|front_end| front_end.operators()).collect();
-    let settings = opwright_release::Settings {
-        scope: serving.scope(),
-        operators: operators.into_iter().collect(),
-        max_history: serving.max_history,
-    };
-    let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
-    let policies = Policies::start(client, &discovery, &releases, policies, rollout_rate).await?;
-    let host = Arc::new(Host {
-        cluster_operators: Publishers::new(serving.cluster_operator.clone()),
-        releases,
-        discovery,
-        stop: process.stop.clone(),
-        client: client.clone(),
-        metrics: process.metrics.clone(),
-        namespace: process.namespace.clone(),
-        serving,
-        policies,
-    });
+    let operators = front_ends.iter().flat_map(|front_end| front_end.operators()).collect();
+    let host = Host::start(process, operators, serving, policies, rollout_rate).await?;
     let mut controllers = JoinSet::new();
     for front_end in front_ends {
         front_end.start(host.clone(), &mut controllers).await?;
     }
-    host.cluster_operators.start(client, &process.stop, &mut controllers);
+    host.cluster_operators.start(&host.client, &process.stop, &mut controllers);
     process.stop.asked().await;
     controllers.join_all().await;
     Ok(())

@@ -6,6 +6,8 @@ mod context;
 mod metadata;
 mod served;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
