@@ -80,7 +80,7 @@ impl Pass<'_> {
     }
 
     async fn carry_out(&mut self, plan: &Plan) -> Result<(), Error> {
-        self.platform.leave_address(self.subject, &self.store.namespace).await?;
+        self.platform.annotate_namespace(self.subject, &self.store.namespace).await?;
         let is_inventory_lost = self.record.payload.is_none() && self.record.history.mode() == Mode::Reconcile;
         self.record.payload = Some(self.store.keep(&plan.payload().archive).await?);
         self.record.filter.clone_from(&self.platform.settings.filter);

@@ -74,7 +74,7 @@ impl Platform {
     }
 
     /// Names the inventory's namespace on the ClusterVersion, unless it names one.
-    pub async fn leave_address(&self, subject: &Subject, namespace: &str) -> Result<(), Error> {
+    pub async fn annotate_namespace(&self, subject: &Subject, namespace: &str) -> Result<(), Error> {
         let edit = |latest: &Subject| MetadataEdit {
             annotations: Vec::from_iter(latest.home.is_none().then(|| (HOME, Some(namespace.to_owned())))),
             ..MetadataEdit::default()

@@ -16,6 +16,7 @@ const LONGEST_NOTICE: usize = 8000;
 /// For the spec and the manifest together. The rest of etcd's 1.5 MiB is for the metadata, and for the spec to grow.
 const MOST_BYTES: usize = 1 << 20;
 const MANIFEST_TOO_LARGE: &str = "# Too large for a status; `helm get manifest` prints it.\n";
+const OUTPUT_TOO_LARGE: &str = "the status template's output is left out: it does not fit into the resource";
 /// The conditions that tell of trouble. Each is there only while it is true.
 const WARNINGS: [&str; 3] = ["ReleaseFailed", "Irreconcilable", "Notice"];
 
@@ -102,7 +103,20 @@ impl Status<'_> {
             condition.observed_generation = if condition.kind == "Ready" { observed } else { self.generation };
             conditions.set(condition);
         }
-        if let Some(own) = self.own {
+        let mut own = self.own;
+        let left_out = OwnStatus::default();
+        if own.is_some() && refusal == Some(Refusal::TooLarge) {
+            own = Some(&left_out);
+            let others = conditions.get("Notice").map(|notice| format!("\n{}", notice.message)).unwrap_or_default();
+            conditions.set(Condition::new(
+                "Notice",
+                true,
+                "Notice",
+                [OUTPUT_TOO_LARGE, &others].concat(),
+                self.generation,
+            ));
+        }
+        if let Some(own) = own {
             let is_printed = |kind: &str| own.conditions.iter().any(|printed| printed.kind == kind);
             conditions.retain(|known| OUR_CONDITIONS.contains(&known.kind.as_str()) || is_printed(&known.kind));
             for mut printed in own.conditions.iter().cloned() {
@@ -111,7 +125,7 @@ impl Status<'_> {
             }
         }
 
-        let mut patch = self.own.map_or_else(|| json!({}), |own| own.changes_from(&stored.own_status));
+        let mut patch = own.map_or_else(|| json!({}), |own| own.changes_from(&stored.own_status));
         if let Some(release) = self.deployed_release(stored, refusal) {
             patch["deployedRelease"] = release;
         }
