@@ -19,8 +19,9 @@ const SHOWN_ON_FAILURE: usize = 40;
 const QUIET_WINDOWS: usize = 5;
 const MOST_BUSY_WINDOWS: usize = 4;
 
+/// It reuses no connection, as the operator closes one that has reached its age, even while a request is on its way.
 pub(super) static CLIENT: LazyLock<Client> =
-    LazyLock::new(|| Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
+    LazyLock::new(|| Client::builder().no_proxy().pool_max_idle_per_host(0).tls_certs_only([]).build().unwrap());
 
 pub struct Launch<'a> {
     case: &'a Case,
