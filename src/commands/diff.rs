@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
+use opwright_apply::{Diff, Difference};
 use opwright_cluster_version::{Archive, KIND, VERSION_NAME};
 use opwright_manifest::ObjectId;
 use opwright_operator::preview::{Comparer, watch_for};
-use opwright_release::preview::{Comparison, Difference};
 use serde_json::Value as Json;
 use similar::TextDiff;
 
@@ -66,7 +66,7 @@ async fn diff(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Says whether nothing would change. `ending` follows the counts.
-fn show(resource: &str, comparison: &Comparison, ending: &str) -> anyhow::Result<bool> {
+fn show(resource: &str, comparison: &Diff, ending: &str) -> anyhow::Result<bool> {
     output::print(draw(resource, comparison, ending, Palette::of_stdout()))?;
     comparison.notices.iter().for_each(|notice| output::warn(format!("{resource}: {notice}")));
     comparison.refusals.iter().for_each(|refusal| output::tell(format!("error: {resource}: {refusal}")));
@@ -74,11 +74,11 @@ fn show(resource: &str, comparison: &Comparison, ending: &str) -> anyhow::Result
 }
 
 /// A new revision that changes no object and runs no hook is not worth a mention.
-fn has_no_effect(comparison: &Comparison) -> bool {
+fn has_no_effect(comparison: &Diff) -> bool {
     comparison.differences.is_empty() && comparison.hooks.is_empty()
 }
 
-fn draw(resource: &str, comparison: &Comparison, ending: &str, palette: Palette) -> String {
+fn draw(resource: &str, comparison: &Diff, ending: &str, palette: Palette) -> String {
     if has_no_effect(comparison) {
         return String::new();
     }

@@ -1,7 +1,7 @@
 //! A ClusterVersion's tree: its levels, their components, and what is awaited.
 
 use opwright_cluster::Client;
-use opwright_cluster_version::{Awaited, Chain, Gravity, preview};
+use opwright_cluster_version::{Awaited, Chain, Urgency, preview};
 use opwright_manifest::{items, text};
 use serde_json::{Value as Json, json};
 
@@ -50,7 +50,7 @@ fn level(chains: &[Chain]) -> Tree {
 
 fn group(kind: &str, name: &str, chains: &[Chain]) -> Tree {
     let (done, total) = chains.iter().fold((0, 0), |(done, total), chain| (done + chain.done, total + chain.total));
-    let has_failed = chains.iter().flat_map(|chain| &chain.awaited).any(|each| each.gravity == Gravity::Failing);
+    let has_failed = chains.iter().flat_map(|chain| &chain.awaited).any(|each| each.urgency == Urgency::Failing);
     let health = match () {
         _ if has_failed => State::Failed,
         _ if done == total => State::Ready,
@@ -60,8 +60,8 @@ fn group(kind: &str, name: &str, chains: &[Chain]) -> Tree {
     Tree::leaf(&json!({"kind": kind, "metadata": {"name": name}}), health, format!("{done} of {total} done"))
 }
 
-fn awaited(Awaited { id, api_version, gravity, cause, .. }: &Awaited) -> Tree {
+fn awaited(Awaited { id, api_version, urgency, cause, .. }: &Awaited) -> Tree {
     let object =
         json!({"apiVersion": api_version, "kind": id.kind, "metadata": {"namespace": id.namespace, "name": id.name}});
-    Tree::leaf(&object, if *gravity == Gravity::Failing { State::Failed } else { State::Progressing }, cause)
+    Tree::leaf(&object, if *urgency == Urgency::Failing { State::Failed } else { State::Progressing }, cause)
 }

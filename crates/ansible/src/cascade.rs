@@ -4,9 +4,9 @@
 //! resource. What it does to the *witness*, a dependent of the resource, shows which it was. The *anchor* has no owner
 //! and is a second owner of each child, so a foreground deletion spares the children until the finalizer has run.
 
+use opwright_apply::{CascadeSecret, WITNESS};
 use opwright_cluster::{Detail, Error, Name, Propagation};
 use opwright_manifest::{items, text};
-use opwright_release::{CascadeSecret, WITNESS};
 use serde_json::{Value as Json, json};
 
 use crate::marks;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use opwright_apply::{OWNER_LABEL, Wakers, least_healthy};
 use opwright_cluster::{Cache, Client, Detail, Name, Resource, Subscription, Summarizer};
 use opwright_engine::annotations::{KINDS, SERVED_BY};
 use opwright_manifest::{Fingerprint, Health, ObjectId, health, text};
-use opwright_release::{OWNER_LABEL, Releases};
 use serde_json::Value as Json;
 
 use crate::finished::{Ending, Endings};
@@ -59,7 +59,7 @@ impl State {
 }
 
 pub(crate) struct Summaries {
-    pub releases: Arc<Releases>,
+    pub wakers: Arc<Wakers>,
     pub endings: Arc<Endings>,
 }
 
@@ -72,7 +72,7 @@ impl Summarizer for Summaries {
     }
 
     fn changed(&self, _: &Name, child: &Summary) {
-        self.releases.wake(&child.owner);
+        self.wakers.wake(&child.owner);
     }
 }
 
@@ -154,18 +154,14 @@ impl Children {
 
     /// Of the children that the last run used, one that has failed, or else one that is not ready.
     pub async fn unhealthy(&self) -> Option<(ObjectId, Health)> {
-        let mut found = None;
+        let mut all = Vec::new();
         for (id, child) in self.own.iter().filter(|(_, child)| child.usage != Usage::Unused) {
             let health = match child.ending() {
                 Some(Ending::Failed(cause)) => Some(Health::Failed(cause.clone())),
                 _ => child.seen(id).await.flatten().map(|seen| seen.health.clone()),
             };
-            match health {
-                Some(failed @ Health::Failed(_)) => return Some((id.clone(), failed)),
-                Some(waiting @ Health::Progressing(_)) => found = found.or(Some((id.clone(), waiting))),
-                _ => {}
-            }
+            all.extend(health.map(|health| (id, health)));
         }
-        found
+        least_healthy(all)
     }
 }

@@ -4,9 +4,9 @@ use std::env;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
+use opwright_apply::OPERATOR_LABEL;
 use opwright_cluster::Caches;
 use opwright_engine::{FrontEnd, Host, RunError, ServeOptions, Served, Starting, assign, drive, operator_label};
-use opwright_release::OPERATOR_LABEL;
 use opwright_watches::{AnsibleWatch, Content};
 use tokio::task::JoinSet;
 
@@ -94,7 +94,7 @@ impl Ansible {
             host.client.clone(),
             host.serving.scope(),
             format!("{OPERATOR_LABEL} in ({})", operators.join(",")),
-            Summaries { releases: host.releases.clone(), endings: shared.endings.clone() },
+            Summaries { wakers: host.informers.wakers.clone(), endings: shared.endings.clone() },
         ));
         let mut own = JoinSet::new();
         for (watch, resource, shard) in entries {

@@ -1,9 +1,9 @@
 //! The marks that say whose a role's object is. They are ansible-operator's, with our labels beside them.
 
-use opwright_manifest::{ObjectId, items, text};
-use opwright_release::{
+use opwright_apply::{
     OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE, is_kept, set_metadata,
 };
+use opwright_manifest::{ObjectId, items, text};
 use serde_json::{Value as Json, json};
 
 use crate::cascade::is_anchor;

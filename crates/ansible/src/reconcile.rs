@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use opwright_apply::{Owner, Registration};
 use opwright_cluster::{Caches, Detail, Error, Name};
 use opwright_engine::policy::Governing;
 use opwright_engine::{Backoff, Failure, MetadataEdit, Progress, Reconcile, Served};
 use opwright_manifest::{PodOverrides, Shape};
-use opwright_release::{Owner, Registration};
 use opwright_watches::AnsibleWatch;
 
 use crate::cascade::{Cascade, unless_forbidden};
@@ -87,7 +87,7 @@ impl Kind {
 
     async fn reconcile(self: &Arc<Self>, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
         let (name, subject, served) = (&context.name, context.subject.clone(), &self.served);
-        let register = || served.host.releases.register(&subject.uid, &name.namespace, served.waker(name));
+        let register = || served.host.informers.wakers.register(&subject.uid, &name.namespace, served.waker(name));
         memo.registration.get_or_insert_with(register);
         let (owner, options) = (subject.owner(name, &served.resource), RunOptions::of(&subject, self));
         let blocked = match self.pass(context, &owner, &options, memo).await {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use opwright_apply::Owner;
 use opwright_cluster::{Error, Name};
 use opwright_engine::MetadataEdit;
 use opwright_manifest::{Fingerprint, ObjectId, is_built_in};
-use opwright_release::Owner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 

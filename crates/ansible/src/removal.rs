@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use opwright_apply::{Data, Entry, Gate, Identity, Mode, Owner, Reader};
 use opwright_cluster::{Client, Detail, Error, Name, Resource};
-use opwright_manifest::{ObjectId, items, text};
-use opwright_release::Owner;
+use opwright_manifest::{ObjectId, items};
 use serde_json::{Value as Json, json};
 
 use crate::cascade::{Cascade, unless_forbidden};
@@ -73,15 +73,17 @@ impl Kind {
             && marks::is_annotated_for(&live, owner)
             && !marks::is_released(&live, owner)
             && items(&live["metadata"]["ownerReferences"]).is_empty();
-        let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
-        if !is_ours || takes_claims {
+        if !is_ours {
             return Ok(());
         }
         if cascade == Cascade::Unknown {
             tracing::warn!("{id} is left behind: without rights to Secrets, a deletion that orphans looks the same");
             return Ok(());
         }
-        client.delete(resource, &id.into(), text(&live["metadata"]["uid"])).await
+        let mut reader = Reader::new(&self.served.host.informers, client, Mode::Apply);
+        let identity = Identity::new(owner.clone(), Name::from(&owner.id));
+        let removal = Gate::new(&mut reader, &identity).remove(&Entry::new(id.clone()), Data::Keep).await;
+        removal.map(drop).map_err(|error| error.cause().clone())
     }
 
     /// Where there is no witness, the children that had an owner reference are the next best thing.

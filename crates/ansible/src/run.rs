@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use opwright_apply::Owner;
 use opwright_cluster::{Error, Name};
 use opwright_engine::Backoff;
 use opwright_manifest::Fingerprint;
-use opwright_release::Owner;
 use serde_json::{Value as Json, json};
 
 use crate::children::{Children, Usage};

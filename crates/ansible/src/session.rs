@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use opwright_apply::Owner;
 use opwright_cluster::{Client, Detail, Error, Name, Resource, lock};
 use opwright_manifest::{ObjectId, PodOverrides, Secrets, Shape, items};
-use opwright_release::Owner;
 use opwright_watches::Reach;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -54,7 +54,7 @@ pub(crate) struct Totals {
 }
 
 pub(crate) fn refusal(code: u16, message: impl ToString) -> Error {
-    Error::Refused { code, message: message.to_string() }
+    Error::refused(code, message.to_string())
 }
 
 impl Session {
@@ -156,7 +156,7 @@ impl Session {
             && !self.findings().children.borrowed.contains_key(&id)
         {
             let waker = served.waker(&(&self.owner.id).into());
-            let watch = served.host.releases.changes().subscribe(resource, (&id).into(), waker).await;
+            let watch = served.host.informers.changes.subscribe(resource, (&id).into(), waker).await;
             self.findings().children.borrowed.insert(id, (resource.clone(), watch));
         }
     }

@@ -3,8 +3,8 @@
 //! A role's patch leaves alone what it does not mention, so an override that is withdrawn would stay for good. Each
 //! object therefore carries what the step replaced in it, which is put back before the step is taken again.
 
+use opwright_apply::set_metadata;
 use opwright_manifest::{ObjectId, Shape, ShapeError, items, text};
-use opwright_release::set_metadata;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use opwright_release::Owner;
+use opwright_apply::Owner;
 use tempfile::TempDir;
 
 const PREFIX: &str = "opwright-ansible-";

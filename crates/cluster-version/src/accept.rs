@@ -108,7 +108,7 @@ impl Pass<'_> {
             }
         }
         let terms = self.terms(&payload, true).await?;
-        let next = match Plan::new(terms, &self.platform.objects) {
+        let next = match Plan::new(terms) {
             Ok(next) => next,
             Err(cause) => return refusal(LOAD, format!("{version} is refused: {cause}")),
         };
@@ -124,7 +124,7 @@ impl Pass<'_> {
         let next = Arc::new(next);
         (self.memo.payload, self.memo.plan, *plan) = (Some(payload), Some(next.clone()), Some(next));
         self.memo.lost = None;
-        self.memo.buried.clear();
+        self.memo.tombstoned.clear();
         // An update may have been set aside for the operator's own release.
         self.again_at(Instant::now());
         Ok(Acceptance::Accepted)
@@ -242,7 +242,7 @@ impl Pass<'_> {
                 |(watch, _): &(opwright_cluster::Subscription, Json)| !watch.has_changed() && !watch.is_blind();
             if !self.memo.config_maps.get(&name).is_some_and(is_current) {
                 let watch =
-                    host.releases.changes().subscribe(&resource, name.clone(), self.platform.waker.clone()).await;
+                    host.informers.changes.subscribe(&resource, name.clone(), self.platform.waker.clone()).await;
                 let read = host
                     .client
                     .get(&resource, &name, Detail::Full)

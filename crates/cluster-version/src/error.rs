@@ -4,7 +4,7 @@ pub enum Error {
     #[error("cannot {action}: {cause}")]
     Cluster { action: &'static str, cause: opwright_cluster::Error },
     #[error(transparent)]
-    Object(#[from] opwright_release::Error),
+    Object(#[from] opwright_apply::Error),
     #[error("{0}")]
     Record(String),
     /// The spec, a policy or a payload is at fault.

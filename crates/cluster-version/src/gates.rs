@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use opwright_engine::{Condition, Conditions};
 use opwright_manifest::{Health, ObjectId, items, text};
-use opwright_release::Sighting;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use crate::objects::Observed;
 use crate::order::Mode;
 use crate::payload::Expectation;
 use crate::preconditions::Cause;
@@ -19,7 +19,7 @@ const MACHINE_CONFIG_IS_SLOW: (&str, Duration) = ("machine-config", Duration::fr
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Gravity {
+pub enum Urgency {
     Waiting,
     Slow,
     Failing,
@@ -28,31 +28,31 @@ pub enum Gravity {
 /// Why an object is not done.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    pub gravity: Gravity,
+    pub urgency: Urgency,
     pub reason: &'static str,
     /// Does not name the object.
     pub cause: String,
     pub holds: bool,
-    /// After how much waiting it becomes graver.
+    /// After how much waiting it becomes more urgent.
     pub worsens_after: Option<Duration>,
 }
 
 impl Trouble {
     pub fn waiting(reason: &'static str, cause: impl Into<String>) -> Self {
-        Self { gravity: Gravity::Waiting, reason, cause: cause.into(), holds: true, worsens_after: None }
+        Self { urgency: Urgency::Waiting, reason, cause: cause.into(), holds: true, worsens_after: None }
     }
 
     pub fn failing(reason: &'static str, cause: impl Into<String>) -> Self {
-        Self { gravity: Gravity::Failing, ..Self::waiting(reason, cause) }
+        Self { urgency: Urgency::Failing, ..Self::waiting(reason, cause) }
     }
 
-    fn until(self, waited: Duration, limit: Duration, gravity: Gravity, reason: &'static str) -> Self {
-        if waited < limit { Self { worsens_after: Some(limit), ..self } } else { Self { gravity, reason, ..self } }
+    fn until(self, waited: Duration, limit: Duration, urgency: Urgency, reason: &'static str) -> Self {
+        if waited < limit { Self { worsens_after: Some(limit), ..self } } else { Self { urgency, reason, ..self } }
     }
 }
 
 /// For any kind but ClusterOperator.
-pub fn of_object(id: &ObjectId, live: &Sighting, mode: Mode) -> Option<Trouble> {
+pub fn of_object(id: &ObjectId, live: &Observed, mode: Mode) -> Option<Trouble> {
     let is_job = id.is("batch", "Job");
     let rolls_out = id.is("apps", "Deployment") || id.is("apps", "DaemonSet");
     // A workload that has never changed has no rollout to finish, and may need what a later level brings.
@@ -133,7 +133,7 @@ pub fn of_component(
         return Some(match mode {
             Mode::Install => Trouble { holds: false, ..Trouble::failing(REASON, cause) },
             Mode::Upgrade => {
-                Trouble::waiting(REASON, cause).until(waited, DEGRADED_IS_FAILING, Gravity::Failing, REASON)
+                Trouble::waiting(REASON, cause).until(waited, DEGRADED_IS_FAILING, Urgency::Failing, REASON)
             }
             Mode::Reconcile => Trouble::failing(REASON, cause),
         });
@@ -144,7 +144,7 @@ pub fn of_component(
     let updating = Trouble::waiting("ClusterOperatorUpdating", format!("{part} is at {reported}, not yet at {wanted}"));
     let limit = if name == MACHINE_CONFIG_IS_SLOW.0 { MACHINE_CONFIG_IS_SLOW.1 } else { UPDATING_IS_SLOW };
     Some(if mode == Mode::Upgrade {
-        updating.until(waited, limit, Gravity::Slow, "SlowClusterOperator")
+        updating.until(waited, limit, Urgency::Slow, "SlowClusterOperator")
     } else {
         updating
     })
@@ -165,7 +165,7 @@ mod tests {
         let trouble =
             of_component("a", &expected, Some(&Component::of(&live)), mode, Duration::from_secs(minutes * 60));
         trouble.map_or("done".into(), |it| {
-            format!("{} {:?} {}", it.reason.replace("ClusterOperator", ""), it.gravity, it.holds)
+            format!("{} {:?} {}", it.reason.replace("ClusterOperator", ""), it.urgency, it.holds)
         })
     }
 

@@ -5,6 +5,8 @@ mod accept;
 mod error;
 mod gates;
 mod history;
+mod member;
+mod objects;
 mod offer;
 mod order;
 mod pass;
@@ -28,7 +30,7 @@ use opwright_source::Access;
 use tokio::task::JoinSet;
 
 pub use error::Error;
-pub use gates::Gravity;
+pub use gates::Urgency;
 pub use payload::{Archive, FOLDERS, Filter, Payload, by_digest};
 pub use record::{Awaited, Chain};
 

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use opwright_cluster::{Name, Subscription};
 use opwright_engine::{Event, Severity};
 use opwright_manifest::ObjectId;
-use opwright_release::SetPass;
 use serde_json::Value as Json;
 
 use crate::accept::Acceptance;
 use crate::error::Error;
+use crate::member::Member;
+use crate::objects::Objects;
 use crate::offer::Offer;
 use crate::order::Mode;
 use crate::payload::{Capabilities, Payload};
@@ -35,7 +36,7 @@ pub struct Memo {
     /// Since when each object has been refused by the API server.
     pub refused_since: HashMap<ObjectId, Instant>,
     /// Tombstones of this upgrade that have been acted on.
-    pub buried: HashSet<ObjectId>,
+    pub tombstoned: HashSet<ObjectId>,
     /// Retired objects that had instances or held data when last asked.
     pub in_use: HashSet<ObjectId>,
 }
@@ -46,7 +47,7 @@ pub struct Pass<'a> {
     pub spec: &'a Spec,
     pub memo: &'a mut Memo,
     pub store: &'a mut Store,
-    pub objects: SetPass<'a>,
+    pub objects: Objects<'a>,
     pub record: Record,
     /// Besides those of the manifests, which are in the record.
     pub failures: Vec<Cause>,
@@ -116,7 +117,7 @@ impl Pass<'_> {
         for (member, object) in members.filter(|(member, _)| member.id().is("batch", "Job")) {
             // One that policy refuses is reported in its turn.
             if let Ok(wanted) = plan.wanted(object) {
-                *member = self.platform.objects.member_applied_before(wanted)?;
+                *member = Member::applied_before(wanted).map_err(|invalid| Error::Input(invalid.to_string()))?;
             }
         }
         Ok(())
@@ -134,7 +135,7 @@ impl Pass<'_> {
         let Some(payload) = self.memo.payload.clone() else { return Ok(None) };
         let terms = self.terms(&payload, false).await?;
         if self.memo.plan.as_ref().is_none_or(|plan| plan.terms.fingerprint() != terms.fingerprint()) {
-            self.memo.plan = Some(Arc::new(Plan::new(terms, &self.platform.objects).map_err(Error::Input)?));
+            self.memo.plan = Some(Arc::new(Plan::new(terms).map_err(Error::Input)?));
         }
         Ok(self.memo.plan.clone())
     }

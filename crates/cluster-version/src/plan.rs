@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_URL_SAFE, Engine};
 use opwright_cluster::Catalog;
 use opwright_engine::policy::Governing;
 use opwright_manifest::{Fingerprint, ObjectId, PodOverrides, PodPaths, Shape};
-use opwright_release::{Member, ObjectSet, Wanted};
 use serde_json::Value as Json;
 
+use crate::member::{Member, Wanted};
 use crate::payload::{Capabilities, GroupKind, Manifest, Payload};
 
 /// Everything besides the payload's text that decides which objects there are, and what they look like.
@@ -116,12 +116,12 @@ impl Terms {
 }
 
 impl Plan {
-    pub fn new(terms: Terms, set: &ObjectSet) -> Result<Self, String> {
+    pub fn new(terms: Terms) -> Result<Self, String> {
         let payload = &*terms.payload;
         let (mut steps, mut notices) = (Vec::new(), payload.skipped.clone());
         let (mut sources, mut positions) = (Vec::<usize>::new(), HashMap::new());
         let member_of =
-            |wanted, manifest: &Manifest| set.member(wanted).map_err(|error| format!("{}: {error}", manifest.file));
+            |wanted, manifest: &Manifest| Member::of(wanted).map_err(|error| format!("{}: {error}", manifest.file));
         for (index, manifest) in payload.enabled(&terms.capabilities) {
             if manifest.is_tombstone() {
                 let member = member_of(terms.unshaped(manifest), manifest)?;
@@ -209,8 +209,6 @@ fn version_hash<'a>(bodies: impl Iterator<Item = &'a str>) -> String {
 
 #[cfg(test)]
 pub mod tests {
-    use std::time::Duration;
-
     use opwright_cluster::Resource;
 
     use super::*;
@@ -224,7 +222,7 @@ pub mod tests {
         let places = Places::new(&payload, &served.iter().cloned().collect(), "home");
         let terms =
             Terms { capabilities: payload.known_capabilities.clone(), payload, places, shape: Shape::default() };
-        Plan::new(terms, &ObjectSet::new("test", Duration::ZERO)).unwrap()
+        Plan::new(terms).unwrap()
     }
 
     #[test]

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use opwright_apply::Mode;
 use opwright_cluster::{Cache, Detail, Name, Query, Resource, Waker};
 use opwright_engine::{
     Context, Event, Failure, Host, MetadataEdit, Progress, Reconcile, RunError, ServeOptions, Served, Severity, Shard,
     StatusPatch, patiently,
 };
 use opwright_manifest::PodPaths;
-use opwright_release::{Change, ObjectSet};
 use serde::Deserialize;
 
 use crate::error::Error;
 use crate::gates::Component;
+use crate::objects::Objects;
 use crate::pass::{self, Pass};
 use crate::payload::{Archive, Metadata};
 use crate::record::Record;
@@ -30,7 +31,6 @@ pub struct Platform {
     pub settings: Settings,
     /// The operator's own release and its version, as read at the start.
     pub own: Option<Result<(Arc<Archive>, String), String>>,
-    pub objects: ObjectSet,
     pub waker: Waker,
     pub served: Arc<Served<Content>>,
     pub component_resource: Arc<Resource>,
@@ -40,7 +40,7 @@ pub struct Platform {
 #[derive(Default)]
 pub struct Memo {
     pass: pass::Memo,
-    objects: opwright_release::Memo,
+    objects: opwright_apply::Memo,
     store: Option<Store>,
 }
 
@@ -65,8 +65,7 @@ impl Platform {
         if served.subject(&name()).is_none() {
             tracing::info!("nothing is done until there is a {KIND} named {VERSION_NAME}");
         }
-        let objects = ObjectSet::new(NAME, host.serving.reconcile_period);
-        Ok(Self { host, settings, own, objects, waker, served, component_resource, components })
+        Ok(Self { host, settings, own, waker, served, component_resource, components })
     }
 
     pub fn own_archive(&self) -> Option<&Arc<Archive>> {
@@ -93,13 +92,20 @@ impl Platform {
         memo.store.take_if(|store| store.namespace != home && subject.home.is_some());
         let store = memo.store.get_or_insert_with(|| Store::open(&self.host.client, home, self.waker.clone()));
         let record = store.load().await?.unwrap_or_else(|| inherited(subject));
+        let (informers, period) = (&self.host.informers, self.host.serving.reconcile_period);
         let mut pass = Pass {
             platform: self,
             subject,
             spec,
             memo: &mut memo.pass,
             store,
-            objects: self.objects.pass(&self.host.releases, &mut memo.objects, &self.waker),
+            objects: Objects::new(
+                informers,
+                (Mode::Apply, period),
+                subject.may_recreate,
+                &mut memo.objects,
+                &self.waker,
+            ),
             record,
             failures: Vec::new(),
             notices: Vec::new(),
@@ -108,23 +114,21 @@ impl Platform {
         };
         let findings = pass.run().await;
         let is_waiting = pass.record.progress.iter().any(|chain| !chain.awaited.is_empty());
-        let mut report = pass.objects.conclude(findings.is_ok(), is_waiting);
+        let mut ending = pass.objects.applier.finish(findings.is_ok(), is_waiting);
         if findings.is_err() {
             // What the record has lost of them is found out again.
-            pass.memo.buried.clear();
+            pass.memo.tombstoned.clear();
         }
         let findings = findings?;
-        for change in report.changes {
-            if let Change::Repaired(id) = change {
-                let message = format!("{id} had drifted, and was repaired");
-                self.record(subject, Event { severity: Severity::Normal, reason: "Repaired", message }).await;
-            }
+        for id in pass.objects.repaired() {
+            let message = format!("{id} had drifted, and was repaired");
+            self.record(subject, Event { severity: Severity::Normal, reason: "Repaired", message }).await;
         }
         let shipped: Vec<_> = pass.record.shipped.iter().map(|member| member.id()).collect();
         self.served.count_workloads(&name(), shipped, &PodPaths::default()).await;
-        pass.notices.append(&mut report.notices);
+        pass.notices.append(&mut ending.notices);
         status.report(&pass, &findings);
-        Ok(pass.again.into_iter().chain(report.again).min())
+        Ok(pass.again.into_iter().chain(ending.again).min())
     }
 }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use opwright_apply::{Diff, Informers, Memo, Mode, Prerequisites, Removal};
 use opwright_cluster::{Client, Detail, Discovery, Name, Scope, Waker};
 use opwright_engine::policy::PolicySnapshot;
-use opwright_manifest::text;
-use opwright_release::preview::Comparison;
-use opwright_release::{Memo, ObjectSet, Releases, Removal};
+use opwright_manifest::{PodPaths, text};
 use serde_json::Value as Json;
 
 use crate::error::Error;
+use crate::objects::{NotApplied, Objects};
 use crate::pass::asked_capabilities;
 use crate::payload::{Archive, Payload};
 use crate::plan::{Action, Places, Plan, Terms, shape_of};
@@ -18,7 +18,7 @@ use crate::preconditions::{Cause, objections};
 use crate::record::{Chain, Record};
 use crate::retire::{reason_to_stay, stays, why_in_use};
 use crate::store::read_record;
-use crate::subject::Content;
+use crate::subject::{Content, Spec};
 use crate::{GROUP, KIND, NAME, VERSION_NAME};
 
 async fn record_of(client: &Client, subject: &Content) -> Result<Record, Error> {
@@ -38,7 +38,7 @@ pub async fn compare(
     policies: &PolicySnapshot,
     archive: Archive,
     image: Option<&str>,
-) -> Result<Comparison, Error> {
+) -> Result<Diff, Error> {
     let live = match discovery.catalog().preferred(GROUP, KIND) {
         Some(resource) => client.get(resource, &Name::new("", VERSION_NAME), Detail::Full).await,
         None => Ok(None),
@@ -55,24 +55,15 @@ pub async fn compare(
         Places::new(&payload, &discovery.catalog(), subject.home.as_deref().unwrap_or(client.default_namespace()));
     let shape = shape_of(policies.governing(&places.namespaces_with_pods(&payload)).await.map_err(Error::Input)?);
     let capabilities = record.capabilities_for(&payload, &places, &asked_capabilities(spec, &payload));
-    let set = ObjectSet::new(NAME, Duration::ZERO);
-    let plan = Plan::new(Terms { payload, capabilities, places, shape }, &set).map_err(Error::Input)?;
+    let plan = Plan::new(Terms { payload, capabilities, places, shape }).map_err(Error::Input)?;
     record.aim_at(&plan);
 
-    let mut comparison = Comparison { notices: plan.notices.clone(), ..Comparison::default() };
+    let mut comparison = Diff { notices: plan.notices.clone(), ..Diff::default() };
     comparison.notices.extend(warnings(&subject, &record, plan.payload(), image.is_none()));
-    let settings = opwright_release::Settings { scope: Scope::Namespace, operators: vec![NAME.into()], max_history: 0 };
-    let releases = Releases::new(client.clone(), discovery.clone(), settings);
+    let informers = Informers::new(client.clone(), discovery.clone(), Scope::Namespace, &[NAME.into()]);
     let (mut memo, waker): (Memo, Waker) = (Memo::default(), Arc::new(|| {}));
-    let mut objects = set.pass(&releases, &mut memo, &waker);
-    for (object, member) in
-        plan.objects.iter().zip(&record.shipped).filter(|(_, member)| !spec.is_unmanaged(member.id()))
-    {
-        match plan.wanted(object) {
-            Ok(wanted) => objects.rehearse(member, wanted, &mut comparison).await,
-            Err(refusal) => comparison.refusals.push(refusal),
-        }
-    }
+    let mut objects = Objects::new(&informers, (Mode::Diff, Duration::ZERO), subject.may_recreate, &mut memo, &waker);
+    dry_run(&mut objects, &plan, &record, spec, &mut comparison).await?;
     let is_upgrade = record.history.last_completed().is_some();
     let tombstones = plan
         .steps
@@ -91,14 +82,50 @@ pub async fn compare(
         leaving.into_iter().filter(|(_, is_tombstone)| *is_tombstone || plan.payload().skipped.is_empty())
     {
         let reason = match reason_to_stay(member, spec).filter(|_| !is_tombstone) {
-            None => (objects.rehearse_removal(member, is_tombstone, &mut comparison).await? == Removal::InUse)
-                .then(|| why_in_use(member.id())),
+            None => (objects.remove(member, is_tombstone).await? == Removal::InUse).then(|| why_in_use(member.id())),
             reason => reason,
         };
         comparison.notices.extend(reason.map(|reason| stays(member.id(), reason)));
     }
-    objects.mask(&mut comparison);
+    comparison.add_changes(objects.changes, &PodPaths::default());
+    comparison.mask(&objects.applier);
     Ok(comparison)
+}
+
+/// Takes each managed object as a pass would, without waiting for its turn.
+async fn dry_run(
+    objects: &mut Objects<'_>,
+    plan: &Plan,
+    record: &Record,
+    spec: &Spec,
+    diff: &mut Diff,
+) -> Result<(), Error> {
+    let mut earlier: Vec<Json> = Vec::new();
+    for (object, member) in plan.objects.iter().zip(&record.shipped).filter(|(_, it)| !spec.is_unmanaged(it.id())) {
+        let (mut member, was_applied) = (member.clone(), member.is_applied());
+        let wanted = match plan.wanted(object) {
+            Ok(wanted) => wanted,
+            Err(refusal) => {
+                diff.refusals.push(refusal);
+                continue;
+            }
+        };
+        let json = wanted.object.clone();
+        if let Err(NotApplied::Failed(failure)) = objects.apply(&mut member, || Ok(wanted)).await {
+            let id = member.id();
+            if (Prerequisites { changing: earlier.iter().collect(), ..Default::default() }).may_mend(id, &failure) {
+                diff.notices.push(format!("{id} is shown unchecked: {}", failure.answer));
+                let live = objects.applier.reader.read_whole(id, text(&json["apiVersion"])).await?;
+                diff.add(id, live, json.clone(), &PodPaths::default());
+            } else {
+                diff.refusals.push(failure.message);
+            }
+        }
+        diff.notices.extend(member.notice().map(str::to_owned));
+        diff.add_changes(std::mem::take(&mut objects.changes), &PodPaths::default());
+        earlier.extend((!was_applied).then_some(json));
+    }
+    Ok(())
 }
 
 fn warnings(subject: &Content, record: &Record, payload: &Payload, is_image_assumed: bool) -> Vec<String> {

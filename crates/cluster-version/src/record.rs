@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use opwright_manifest::ObjectId;
-use opwright_release::Member;
 use serde::{Deserialize, Serialize};
 
-use crate::gates::Gravity;
+use crate::gates::Urgency;
 use crate::history::History;
+use crate::member::Member;
 use crate::payload::{Capabilities, Filter, Payload};
 use crate::plan::{Places, Plan};
 
@@ -75,7 +75,8 @@ pub struct Chain {
 pub struct Awaited {
     pub id: ObjectId,
     pub api_version: String,
-    pub gravity: Gravity,
+    #[serde(rename = "gravity")]
+    pub urgency: Urgency,
     pub reason: String,
     pub cause: String,
 }
@@ -112,7 +113,7 @@ impl Record {
     pub fn aim_at(&mut self, plan: &Plan) {
         let wanted = || plan.objects.iter().map(|object| &object.member);
         if self.shipped.len() == plan.objects.len()
-            && self.shipped.iter().zip(wanted()).all(|(old, new)| old.says_as(new))
+            && self.shipped.iter().zip(wanted()).all(|(old, new)| old.is_same_as(new))
         {
             return;
         }

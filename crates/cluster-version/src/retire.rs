@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use opwright_apply::{Error as ObjectError, Removal, holds_data};
 use opwright_manifest::ObjectId;
-use opwright_release::{Error as ObjectError, Member, Removal, holds_data};
 
+use crate::member::Member;
 use crate::order::Mode;
 use crate::pass::Pass;
 use crate::plan::Plan;
@@ -40,14 +41,14 @@ pub fn why_in_use(id: &ObjectId) -> &'static str {
 
 impl Pass<'_> {
     /// Acts on a tombstone, without waiting for the object to go.
-    pub async fn bury(&mut self, member: &Member) -> Result<(), ObjectError> {
-        if self.memo.buried.contains(member.id()) {
+    pub async fn delete_tombstoned(&mut self, member: &Member) -> Result<(), ObjectError> {
+        if self.memo.tombstoned.contains(member.id()) {
             return Ok(());
         }
         let fate = self.remove(member, Fate::Tombstoned).await.inspect_err(|_| self.again_in(LOOK_AGAIN))?;
         self.record.retired.retain(|retired| retired.member.id() != member.id());
         self.record.retired.extend(fate.map(|fate| Retired { member: member.clone(), fate }));
-        self.memo.buried.insert(member.id().clone());
+        self.memo.tombstoned.insert(member.id().clone());
         Ok(())
     }
 
@@ -86,7 +87,7 @@ impl Pass<'_> {
                 ("nothing is pruned while a file of the payload is skipped", fate)
             }
             _ if fate == Fate::Dropped => ("it is pruned when the next upgrade completes", fate),
-            _ if self.memo.in_use.contains(id) && !self.objects.is_poll_due() => (why_in_use(id), fate),
+            _ if self.memo.in_use.contains(id) && !self.objects.applier.is_poll_due() => (why_in_use(id), fate),
             _ => match self.remove(member, fate).await? {
                 Some(next) if next == fate => (why_in_use(id), fate),
                 next => return Ok(next),

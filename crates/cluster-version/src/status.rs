@@ -4,7 +4,7 @@ use opwright_engine::{Condition, Conditions, Content};
 use serde_json::{Value as Json, json};
 
 use crate::accept::Acceptance;
-use crate::gates::Gravity;
+use crate::gates::Urgency;
 use crate::offer::RETRIEVE;
 use crate::order::Mode;
 use crate::pass::{Findings, Pass, asked_capabilities};
@@ -98,7 +98,7 @@ impl Status {
             }
         }
         let waits =
-            awaited(record).filter(|each| each.gravity == Gravity::Waiting && record.history.mode() == Mode::Reconcile);
+            awaited(record).filter(|each| each.urgency == Urgency::Waiting && record.history.mode() == Mode::Reconcile);
         let notices = pass.notices.iter().cloned().chain(ignored(pass.spec)).chain(waits.map(Awaited::describe));
         self.mark_if(
             "Notice",
@@ -117,13 +117,13 @@ impl Status {
     }
 
     fn report_failures(&mut self, record: &Record, others: &[Cause]) {
-        let causes = |gravity| {
+        let causes = |urgency| {
             awaited(record)
-                .filter(move |each| each.gravity == gravity)
+                .filter(move |each| each.urgency == urgency)
                 .map(|each| Cause::new(&each.reason, each.describe()))
         };
-        let failures: Vec<_> = causes(Gravity::Failing).chain(others.iter().cloned()).collect();
-        match (Cause::join(&failures, "MultipleErrors"), Cause::join(&causes(Gravity::Slow).collect::<Vec<_>>(), "")) {
+        let failures: Vec<_> = causes(Urgency::Failing).chain(others.iter().cloned()).collect();
+        match (Cause::join(&failures, "MultipleErrors"), Cause::join(&causes(Urgency::Slow).collect::<Vec<_>>(), "")) {
             (Some(failure), _) => self.mark(FAILING, true, &failure.reason, &failure.message),
             (None, Some(slow)) => self.mark(FAILING, None, &slow.reason, &slow.message),
             (None, None) => self.mark(FAILING, false, "AsExpected", ""),
@@ -148,7 +148,7 @@ impl Status {
         if let more @ 1.. = awaited(record).count() - named.len() {
             message += &format!("; and {more} more");
         }
-        let gravest = awaited(record).max_by_key(|each| each.gravity);
+        let gravest = awaited(record).max_by_key(|each| each.urgency);
         self.mark("Progressing", true, gravest.map_or("Applying", |each| &each.reason), &message);
     }
 

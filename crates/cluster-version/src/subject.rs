@@ -1,8 +1,9 @@
 //! The ClusterVersion, as a pass reads it.
 
+use opwright_apply::RECREATE;
 use opwright_cluster::{Name, Summarizer, Waker};
 use opwright_engine::Conditions;
-use opwright_manifest::ObjectId;
+use opwright_manifest::{ObjectId, text};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -14,6 +15,8 @@ pub type Subject = opwright_engine::Subject<Content>;
 #[derive(PartialEq)]
 pub struct Content {
     pub home: Option<String>,
+    /// An object that cannot be changed in place may be deleted and created anew.
+    pub may_recreate: bool,
     pub spec: Result<Spec, String>,
     pub status: Json,
 }
@@ -63,6 +66,7 @@ impl Content {
         let spec = Option::deserialize(&object["spec"]).map_err(|error| format!("cannot read the spec: {error}"));
         Self {
             home: metadata["annotations"][HOME].as_str().map(str::to_owned),
+            may_recreate: text(&metadata["annotations"][RECREATE]).trim().eq_ignore_ascii_case("true"),
             spec: spec.map(Option::unwrap_or_default),
             status: object["status"].clone(),
         }

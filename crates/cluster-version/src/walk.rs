@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use opwright_cluster::Name;
 use opwright_engine::StatusPatch;
 use opwright_manifest::ObjectId;
-use opwright_release::Error as ObjectError;
 use serde_json::json;
 
 use crate::error::Error;
-use crate::gates::{self, Gravity, Trouble};
+use crate::gates::{self, Trouble, Urgency};
+use crate::objects::NotApplied;
 use crate::order::{Mode, Turn, Turns, level_and_component};
 use crate::pass::Pass;
 use crate::payload::{Content, Expectation, Manifest};
@@ -57,7 +57,7 @@ impl Pass<'_> {
                 Action::Apply(position) => self.take(&mut walk, manifest, *position, turn).await?,
                 Action::Delete(_) if mode != Mode::Upgrade => Standing::Done,
                 Action::Delete(_) if turn != Turn::Come => Standing::Untouched,
-                Action::Delete(member) => match self.bury(member).await {
+                Action::Delete(member) => match self.delete_tombstoned(member).await {
                     Ok(()) => Standing::Done,
                     Err(error) => Standing::Troubled(self.refused(id, error.to_string())),
                 },
@@ -78,9 +78,9 @@ impl Pass<'_> {
             let counts = turn == Turn::Come || mode == Mode::Reconcile;
             (chain.total, chain.done) = (chain.total + 1, chain.done + usize::from(is_done && counts));
             chain.has_begun |= counts;
-            if let Standing::Troubled(Trouble { gravity, reason, cause, .. }) = standing {
+            if let Standing::Troubled(Trouble { urgency, reason, cause, .. }) = standing {
                 let (id, api_version) = (id.clone(), manifest.api_version.clone());
-                chain.awaited.push(Awaited { id, api_version, gravity, reason: reason.to_owned(), cause });
+                chain.awaited.push(Awaited { id, api_version, urgency, reason: reason.to_owned(), cause });
             }
         }
         self.record.progress = chains;
@@ -101,7 +101,7 @@ impl Pass<'_> {
         let may_write = turn == Turn::Come
             || is_applied
             || (expectation.is_some() && turn == Turn::Behind)
-            || (mode == Mode::Reconcile && self.objects.see(&object.member).await.is_ok_and(|live| live.is_some()));
+            || (mode == Mode::Reconcile && self.objects.observe(&object.member).await.is_ok_and(|live| live.is_some()));
         if !may_write {
             return Ok(Standing::Untouched);
         }
@@ -126,9 +126,9 @@ impl Pass<'_> {
         let trouble = match expectation {
             Some(expected) => self.await_component(&id.name, expected, mode),
             None => {
-                let live = self.objects.see(&object.member).await?;
+                let live = self.objects.observe(&object.member).await?;
                 let trouble = live.and_then(|live| gates::of_object(id, &live, mode));
-                trouble.filter(|trouble| !walk.is_steady || trouble.gravity == Gravity::Failing)
+                trouble.filter(|trouble| !walk.is_steady || trouble.urgency == Urgency::Failing)
             }
         };
         Ok(trouble.map_or(Standing::Done, Standing::Troubled))
@@ -145,10 +145,10 @@ impl Pass<'_> {
             self.again_in(pause.clamp(Duration::from_millis(300), Duration::from_secs(30)));
             return Some(self.refused(id, error.to_string()));
         }
-        match self.objects.converge(&mut self.record.shipped[position], || plan.wanted(object)).await {
+        match self.objects.apply(&mut self.record.shipped[position], || plan.wanted(object)).await {
             Ok(()) => {}
-            Err(ObjectError::Waiting(cause)) => return Some(Trouble::waiting("ObjectNotReady", cause)),
-            Err(error) => return Some(self.refused(id, error.to_string())),
+            Err(NotApplied::Waiting(cause)) => return Some(Trouble::waiting("ObjectNotReady", cause)),
+            Err(NotApplied::Failed(failure)) => return Some(self.refused(id, failure.message)),
         }
         if !was_applied {
             walk.writes += 1;
@@ -170,7 +170,7 @@ impl Pass<'_> {
 
     fn refused(&mut self, id: &ObjectId, cause: String) -> Trouble {
         let was_failing = |awaited: &Awaited| {
-            awaited.id == *id && awaited.reason == NOT_APPLIED && awaited.gravity == Gravity::Failing
+            awaited.id == *id && awaited.reason == NOT_APPLIED && awaited.urgency == Urgency::Failing
         };
         let was_failing = self.record.progress.iter().flat_map(|chain| &chain.awaited).any(was_failing);
         match GRACE.checked_sub(self.refused_for(id)).filter(|_| !was_failing) {

@@ -79,7 +79,8 @@ pub struct Client {
     observer: Option<RequestObserver>,
     /// Until when we may write; no limit without leader election.
     write_deadline: Arc<Mutex<Option<Instant>>>,
-    manager: Arc<str>,
+    pub(crate) manager: Arc<str>,
+    pub(crate) is_dry_run: bool,
     impersonated: Option<Arc<str>>,
 }
 
@@ -107,7 +108,8 @@ impl Client {
     }
 
     pub(crate) fn over(inner: kube::Client, observer: Option<RequestObserver>) -> Self {
-        Self { inner, observer, write_deadline: Arc::default(), manager: MANAGER.into(), impersonated: None }
+        let (write_deadline, is_dry_run, impersonated) = Default::default();
+        Self { inner, observer, write_deadline, manager: MANAGER.into(), is_dry_run, impersonated }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -122,6 +124,11 @@ impl Client {
     /// A client whose writes are another field manager's. The name must need no escaping in a URL.
     pub fn as_manager(&self, manager: &str) -> Self {
         Self { manager: manager.into(), ..self.clone() }
+    }
+
+    /// A client whose writes are checked and answered as usual, but change nothing.
+    pub fn dry_run(&self) -> Self {
+        Self { is_dry_run: true, ..self.clone() }
     }
 
     /// A client with this user's rights instead of our own.
@@ -189,17 +196,17 @@ impl Client {
 
     pub async fn create(&self, resource: &Resource, object: &Json, detail: Detail) -> Result<Json, Error> {
         let path = resource.collection_path(text(&object["metadata"]["namespace"]));
-        self.write(Method::POST, &path, JSON, object, WriteOptions { detail, dry_run: false }).await
+        self.write(Method::POST, &path, JSON, object, detail).await
     }
 
     /// Posts a question, such as a TokenReview, and returns the answer.
     pub async fn post(&self, path: &str, body: &Json) -> Result<Json, Error> {
-        self.write(Method::POST, path, JSON, body, WriteOptions { detail: Detail::Full, dry_run: false }).await
+        self.write(Method::POST, path, JSON, body, Detail::Full).await
     }
 
     /// Sends a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     pub async fn merge(&self, path: &str, patch: &Json, detail: Detail) -> Result<Json, Error> {
-        self.write(Method::PATCH, path, MERGE_PATCH, patch, WriteOptions { detail, dry_run: false }).await
+        self.write(Method::PATCH, path, MERGE_PATCH, patch, detail).await
     }
 
     /// Deletes the object if it still is the one with that UID. Its dependents go in the background.
@@ -214,10 +221,11 @@ impl Client {
         uid: &str,
         how: Propagation,
     ) -> Result<(), Error> {
-        let options = json!({"propagationPolicy": how, "preconditions": {"uid": uid}});
+        let dry_run = self.is_dry_run.then_some(["All"]);
+        let options = json!({"propagationPolicy": how, "preconditions": {"uid": uid}, "dryRun": dry_run});
         match self.call(Method::DELETE, &resource.path(name), Detail::Metadata.accept(), Some((JSON, &options))).await {
             Err(Error::Refused { code: 404, .. }) => Ok(()),
-            Err(Error::Refused { code: 409, message }) if message.contains("UID") => Ok(()),
+            Err(Error::Refused { code: 409, message, .. }) if message.contains("UID") => Ok(()),
             result => result.map(drop),
         }
     }
@@ -232,12 +240,12 @@ impl Client {
         path: &str,
         content_type: &str,
         body: &Json,
-        options: WriteOptions,
+        detail: Detail,
     ) -> Result<Json, Error> {
         let force = if content_type == APPLY_PATCH { "&force=true" } else { "" };
-        let dry_run = if options.dry_run { "&dryRun=All" } else { "" };
+        let dry_run = if self.is_dry_run { "&dryRun=All" } else { "" };
         let path = format!("{path}?fieldManager={}&fieldValidation=Ignore{force}{dry_run}", self.manager);
-        let answer = self.call(method, &path, options.detail.accept(), Some((content_type, body))).await?;
+        let answer = self.call(method, &path, detail.accept(), Some((content_type, body))).await?;
         Ok(serde_json::from_slice(&answer)?)
     }
 
@@ -309,9 +317,3 @@ impl Client {
 
 pub(crate) const APPLY_PATCH: &str = "application/apply-patch+yaml";
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
-
-#[derive(Clone, Copy)]
-pub(crate) struct WriteOptions {
-    pub detail: Detail,
-    pub dry_run: bool,
-}

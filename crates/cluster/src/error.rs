@@ -7,9 +7,9 @@ pub enum Error {
     Config(String),
     #[error("cannot reach the API server: {0}")]
     Transport(String),
-    /// The API server answered, and said no.
+    /// The API server answered, and said no. `fields` has the path of each field that failed validation.
     #[error("{message}")]
-    Refused { code: u16, message: String },
+    Refused { code: u16, message: String, fields: Vec<String> },
     #[error("cannot understand the API server's answer: {0}")]
     Malformed(String),
     #[error("the cluster serves no kind {kind} in {api_version}; is its CustomResourceDefinition installed?")]
@@ -21,6 +21,19 @@ pub enum Error {
 }
 
 impl Error {
+    /// A refusal that names no field.
+    pub fn refused(code: u16, message: impl Into<String>) -> Self {
+        Self::Refused { code, message: message.into(), fields: Vec::new() }
+    }
+
+    /// The paths of the fields that failed validation, as in `spec.ports[1].name`.
+    pub fn invalid_fields(&self) -> &[String] {
+        match self {
+            Self::Refused { fields, .. } => fields,
+            _ => &[],
+        }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
@@ -45,27 +58,44 @@ impl Error {
         matches!(self, Self::Transport(_) | Self::Unavailable(_) | Self::Refused { code: 409 | 410 | 429 | 500.., .. })
     }
 
-    /// Whether the object was refused because a field cannot change once set.
+    /// Whether the server, or an admission webhook, says in so many words that a field cannot change once set.
     pub fn is_immutable(&self) -> bool {
-        const SIGNS: [&str; 4] =
-            ["immutable", "updates to statefulset spec", "cannot change roleRef", "may not change"];
-        matches!(self, Self::Refused { code: 422, message } if SIGNS.iter().any(|sign| message.contains(sign)))
+        const SIGNS: [&str; 7] = [
+            "immutable",
+            "updates to statefulset spec",
+            "cannot change",
+            "may not change",
+            "not be changed",
+            "not be modified",
+            "not be updated",
+        ];
+        let says_so = |message: &str| SIGNS.iter().any(|sign| message.to_ascii_lowercase().contains(sign));
+        matches!(self, Self::Refused { code: 400 | 403 | 422, message, .. } if says_so(message))
+    }
+
+    /// Whether a ResourceQuota has no room for the object.
+    pub fn is_over_quota(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, message, .. } if message.contains("exceeded quota: "))
+    }
+
+    /// Whether the object cannot be created because its namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, message, .. } if message.contains("it is being terminated"))
     }
 
     /// Reads a `Status` object, or whatever a proxy sent in its place.
     pub(crate) fn from_answer(code: u16, body: &[u8]) -> Self {
         let status: Json = serde_json::from_slice(body).unwrap_or_default();
-        let causes: Vec<String> = items(&status["details"]["causes"])
-            .iter()
-            .filter(|cause| code == 422 && cause["field"].is_string())
-            .map(|cause| format!("{}: {}", text(&cause["field"]), without_dump(text(&cause["message"]))))
-            .collect();
+        let causes = items(&status["details"]["causes"]).iter().filter(|it| code == 422 && it["field"].is_string());
+        let describe = |cause: &Json| format!("{}: {}", text(&cause["field"]), without_dump(text(&cause["message"])));
+        let (fields, causes): (Vec<String>, Vec<String>) =
+            causes.map(|cause| (text(&cause["field"]).to_owned(), describe(cause))).unzip();
         let message = match status["message"].as_str() {
             _ if !causes.is_empty() => causes.join("; "),
             Some(message) => message.to_owned(),
             None => format!("status {code}: {}", String::from_utf8_lossy(&body[..body.len().min(200)]).trim()),
         };
-        Self::Refused { code, message }
+        Self::Refused { code, message, fields }
     }
 
     pub(crate) fn transport(error: &dyn std::error::Error) -> Self {

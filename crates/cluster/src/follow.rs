@@ -194,7 +194,7 @@ impl<F: FnMut(Update) + Send> Task<F> {
         let Event { r#type, object } = serde_json::from_slice(line)?;
         if r#type == "ERROR" {
             let code = object["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-            return Err(Error::Refused { code, message: text(&object["message"]).to_owned() });
+            return Err(Error::refused(code, text(&object["message"])));
         }
         text(&object["metadata"]["resourceVersion"]).clone_into(&mut self.version);
         match r#type {

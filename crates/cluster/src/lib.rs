@@ -4,6 +4,7 @@ mod apply;
 mod cache;
 mod changes;
 mod client;
+mod client_side;
 mod discovery;
 mod error;
 #[cfg(any(test, feature = "fake"))]

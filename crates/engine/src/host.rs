@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use opwright_apply::Informers;
 use opwright_cluster::{Client, Discovery, Resource};
 use opwright_manifest::Policy;
-use opwright_release::Releases;
 use tokio::task::JoinSet;
 
 use crate::cluster_operator::Publishers;
@@ -18,7 +18,7 @@ use crate::{Metrics, RunError, Serving, Stop};
 pub struct Host {
     pub client: Client,
     pub discovery: Arc<Discovery>,
-    pub releases: Arc<Releases>,
+    pub informers: Arc<Informers>,
     pub policies: Policies,
     pub(crate) cluster_operators: Publishers,
     pub metrics: Arc<Metrics>,
@@ -39,16 +39,12 @@ impl Host {
     ) -> Result<Arc<Self>, RunError> {
         let client = &process.client;
         let discovery = Arc::new(patiently(|| Discovery::start(client.clone())).await.map_err(RunError::Discovery)?);
-        let settings = opwright_release::Settings {
-            scope: serving.scope(),
-            operators: operators.into_iter().collect(),
-            max_history: serving.max_history,
-        };
-        let releases = Arc::new(Releases::new(client.clone(), discovery.clone(), settings));
-        let policies = Policies::start(client, &discovery, &releases, policies, rollout_rate).await?;
+        let operators = Vec::from_iter(operators);
+        let informers = Arc::new(Informers::new(client.clone(), discovery.clone(), serving.scope(), &operators));
+        let policies = Policies::start(client, &discovery, &informers, policies, rollout_rate).await?;
         Ok(Arc::new(Self {
             cluster_operators: Publishers::new(serving.cluster_operator.clone()),
-            releases,
+            informers,
             discovery,
             stop: process.stop.clone(),
             client: client.clone(),
@@ -77,7 +73,7 @@ pub type Starting<'a> = Pin<Box<dyn Future<Output = Result<(), RunError>> + 'a>>
 
 /// Serves some kinds. All front ends run in one process and under one lease.
 pub trait FrontEnd {
-    /// The values of [`opwright_release::OPERATOR_LABEL`] that its releases will bear.
+    /// The values of [`opwright_apply::OPERATOR_LABEL`] that its objects will bear.
     fn operators(&self) -> Vec<String>;
 
     /// Adds its controllers, which must end once [`Host::stop`] is asked for.

@@ -1,7 +1,6 @@
 //! What every front end shares: the process, the driver that reconciles a served kind, and the policies.
 
 pub mod annotations;
-mod backoff;
 mod cluster_operator;
 mod conditions;
 mod driver;
@@ -20,13 +19,13 @@ mod shard;
 mod status;
 pub mod values_from;
 
-pub use backoff::Backoff;
 pub use conditions::{Condition, Conditions};
 pub use driver::{Content, Context, Failure, MetadataEdit, Progress, Reconcile, ServeOptions, Served, Subject, drive};
 pub use events::{Event, Severity};
 pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};
 pub use metrics::Metrics;
+pub use opwright_apply::Backoff;
 pub use process::{ProcessError, ProcessSettings, Stop, patiently};
 pub use run::{RunError, run, runtime};
 pub use server::{LIVENESS_PATH, METRICS_PATH, PROBE_PORT, READINESS_PATH};

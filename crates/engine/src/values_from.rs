@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use opwright_chart::SetKind;
 use opwright_cluster::{Client, Detail, Name, Resource, Subscription, Waker};
+use opwright_manifest::VALUES_SOURCE;
 use opwright_manifest::{Secrets, overlay};
-use opwright_release::VALUES_SOURCE;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
@@ -200,7 +200,7 @@ impl Followed {
             Some(reading) if is_current(&reading) => reading,
             // The old subscriptions keep their watches running meanwhile.
             _outdated => {
-                let (changes, mut subscriptions) = (host.releases.changes(), Vec::new());
+                let (changes, mut subscriptions) = (&host.informers.changes, Vec::new());
                 for reference in &references {
                     subscriptions
                         .push(changes.subscribe(&reference.resource(), reference.name(namespace), waker.clone()).await);

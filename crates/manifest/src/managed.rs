@@ -124,33 +124,60 @@ fn join(set: &mut Map<String, Json>, other: &Json) {
     }
 }
 
-/// A JSON merge patch that sets `wanted` and removes what we or Helm wrote before and is no longer wanted.
-pub fn merge_patch(live: &Json, wanted: &Json) -> Json {
-    let mut owned = Map::new();
-    for entry in entries(live).filter(|entry| entry["manager"] == MANAGER || is_predecessor(entry)) {
-        join(&mut owned, &entry["fieldsV1"]);
-    }
-    let mut patch = wanted.clone();
-    remove_unwanted(&mut patch, &owned);
-    // The API server filled these in for the rolling strategy, and refuses them beside any other.
-    for field in ["strategy", "updateStrategy"] {
-        if let Some(strategy) = patch.pointer_mut(&format!("/spec/{field}")).and_then(Json::as_object_mut)
-            && strategy.get("type").is_some_and(|kind| kind == "Recreate" || kind == "OnDelete")
-        {
-            strategy.entry("rollingUpdate").or_insert(Json::Null);
-        }
-    }
-    patch
+/// The fields of an object in the form of `fieldsV1`, sorted by who owns them.
+pub struct FieldSets {
+    /// Those of one manager, and of the managers that it succeeds.
+    pub ours: Json,
+    /// Those of all the others.
+    pub theirs: Json,
 }
 
-fn remove_unwanted(patch: &mut Json, owned: &Map<String, Json>) {
-    let Some(patch) = patch.as_object_mut() else { return };
-    for (key, members) in owned {
-        let (Some(field), Some(members)) = (key.strip_prefix("f:"), members.as_object()) else { continue };
-        let is_map = members.keys().any(|member| member.starts_with("f:"));
-        // In a map only our own keys go: others may have added theirs.
-        remove_unwanted(patch.entry(field).or_insert(if is_map { json!({}) } else { Json::Null }), members);
+impl FieldSets {
+    /// Only [`MANAGER`] succeeds Helm and the `earlier` managers.
+    pub fn of(object: &Json, manager: &str, earlier: &[String]) -> Self {
+        let is_succeeded = |entry: &Json| is_predecessor(entry) || earlier.iter().any(|it| entry["manager"] == *it);
+        let (mut ours, mut theirs) = (Map::new(), Map::new());
+        for entry in items(&object["metadata"]["managedFields"]) {
+            let is_named = entry["manager"] == manager || (manager == MANAGER && is_succeeded(entry));
+            let is_ours = is_named && entry["subresource"].is_null();
+            join(if is_ours { &mut ours } else { &mut theirs }, &entry["fieldsV1"]);
+        }
+        Self { ours: ours.into(), theirs: theirs.into() }
     }
+}
+
+/// The part of a list's field set that describes one of its items; null if there is none.
+pub(crate) fn member_for<'a>(set: &'a Json, item: &Json) -> &'a Json {
+    let describes = |member: &str| match member.split_once(':').map(|(sort, key)| (sort, serde_json::from_str(key))) {
+        Some(("k", Ok(Json::Object(key)))) => key.iter().all(|(name, value)| item[name] == *value),
+        Some(("v", Ok(value))) => *item == value,
+        _ => false,
+    };
+    set.as_object().into_iter().flatten().find(|(member, _)| describes(member)).map_or(&Json::Null, |(_, set)| set)
+}
+
+/// The manager other than us and Helm that has written the field at this JSON pointer, unless we own it too.
+pub fn foreign_manager_of<'a>(object: &'a Json, pointer: &str) -> Option<&'a str> {
+    let owns = |entry: &&Json| {
+        let (mut value, mut set) = (object, &entry["fieldsV1"]);
+        for step in pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {
+            (value, set) = match (value, step.parse::<usize>()) {
+                (Json::Array(_), Ok(position)) => (&value[position], member_for(set, &value[position])),
+                _ => (&value[&step], &set[format!("f:{step}")]),
+            };
+        }
+        set.is_object()
+    };
+    let is_ours = |entry: &Json| is_by_us(entry) || is_predecessor(entry);
+    let mut owners = entries(object).filter(owns);
+    let first = owners.next().filter(|first| !is_ours(first) && !owners.any(is_ours))?;
+    first["manager"].as_str()
+}
+
+/// Whether we or Helm have set the field at this JSON pointer into a field set, such as `/f:spec/f:paused`.
+pub fn is_set_by_us(object: &Json, pointer: &str) -> bool {
+    let has = |entry: &Json| entry["fieldsV1"].pointer(pointer).is_some();
+    entries(object).any(|entry| (entry["manager"] == MANAGER || is_predecessor(entry)) && has(entry))
 }
 
 #[cfg(test)]
@@ -188,11 +215,12 @@ mod tests {
     }
 
     #[test]
-    fn a_merge_patch_removes_only_our_own_keys() {
-        let live = managed(&[
-            (MANAGER, "Update", json!({"f:data": {".": {}, "f:old": {}}})),
-            ("kubectl", "Update", json!({"f:data": {"f:theirs": {}}})),
-        ]);
-        assert_eq!(merge_patch(&live, &json!({})), json!({"data": {"old": null}}));
+    fn a_field_is_foreign_only_while_we_do_not_own_it() {
+        let hook = |field: &str| json!({"f:webhooks": {r#"k:{"name":"a"}"#: {format!("f:{field}"): {}}}});
+        let mut live = managed(&[("injector", "Update", hook("ca/bundle")), (MANAGER, "Apply", hook("url"))]);
+        live["webhooks"] = json!([{"name": "b"}, {"name": "a"}]);
+        assert_eq!(foreign_manager_of(&live, "/webhooks/1/ca~1bundle"), Some("injector"));
+        assert_eq!(foreign_manager_of(&live, "/webhooks/0/ca~1bundle"), None);
+        assert_eq!(foreign_manager_of(&live, "/webhooks/1/url"), None);
     }
 }

@@ -128,6 +128,27 @@ pub fn drop_field(value: &mut Json, path: &str) -> bool {
     }
 }
 
+/// Removes the null at a path as validation prints it, `spec.ports[1].name`, and says whether there was one.
+pub fn drop_null_at(value: &mut Json, path: &str) -> bool {
+    let path = path.strip_prefix('.').unwrap_or(path);
+    match value {
+        Json::Object(fields) if fields.get(path).is_some_and(Json::is_null) => fields.remove(path).is_some(),
+        // Keys may hold dots, so try every key that the path starts with.
+        Json::Object(fields) => fields.iter_mut().any(|(key, field)| {
+            let rest = path.strip_prefix(key.as_str()).filter(|rest| rest.starts_with(['.', '[']));
+            rest.is_some_and(|rest| drop_null_at(field, rest))
+        }),
+        Json::Array(members) => {
+            let step = path.strip_prefix('[').and_then(|path| path.split_once(']'));
+            match step.and_then(|(position, rest)| Some((position.parse::<usize>().ok()?, rest))) {
+                Some((position, rest)) => members.get_mut(position).is_some_and(|member| drop_null_at(member, rest)),
+                None => false,
+            }
+        }
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -157,6 +178,14 @@ mod tests {
         assert!(drop_field(&mut pod, r#".spec.a.b[name="x"].bogus"#));
         assert_eq!(pod, json!({"spec": {"a.b": [{"name": "x"}, {"name": "y"}]}}));
         assert!(!drop_field(&mut pod, ".spec.absent"));
+    }
+
+    #[test]
+    fn only_the_named_null_is_dropped() {
+        let mut widget = json!({"spec": {"a.b": [{"size": null}, {"size": null, "limit": null, "count": 1}]}});
+        assert!(drop_null_at(&mut widget, "spec.a.b[1].size"));
+        assert!(!drop_null_at(&mut widget, "spec.a.b[1].count"));
+        assert_eq!(widget, json!({"spec": {"a.b": [{"size": null}, {"limit": null, "count": 1}]}}));
     }
 
     #[test]

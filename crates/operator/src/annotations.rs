@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
+use opwright_apply::{Drift, PRUNE_DATA, RECREATE};
 use opwright_cluster::Propagation;
 use opwright_engine::annotations::{CLUSTER_OPERATOR, KINDS, PAUSED, Reader, SERVED_BY, VALUES_FROM};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION};
-use opwright_release::{Options, PRUNE_DATA, ROTATE};
+use opwright_release::{Options, ROTATE};
 use opwright_watches::Watch;
 
 use crate::subject::Subject;
 
 pub(crate) const SKIP_DELETE_HOOKS: &str = "opwright.dev/skip-delete-hooks";
 const HOOK_TIMEOUT: &str = "opwright.dev/hook-timeout";
-const RECREATE: &str = "opwright.dev/recreate";
 const RECONCILE_PERIOD: &str = "helm.sdk.operatorframework.io/reconcile-period";
 const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 const UPGRADE_FORCE: &str = "helm.sdk.operatorframework.io/upgrade-force";
@@ -48,6 +48,7 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
     let period = reader.duration(RECONCILE_PERIOD).or(watch.reconcile_period).unwrap_or(default_period);
     let options = Options {
         is_paused: reader.flag(PAUSED),
+        drift: Drift::Reapply,
         repairs_at_once: watch.watch_dependent_resources,
         // Zero turns the periodic pass off.
         period: if period.is_zero() { Duration::MAX } else { period.max(SHORTEST_PERIOD) },

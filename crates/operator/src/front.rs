@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use futures_util::future::BoxFuture;
 use opwright_cluster::{Detail, Error, Name};
 use opwright_engine::MetadataEdit;
 use opwright_engine::annotations::KINDS;
@@ -41,9 +42,12 @@ pub(crate) struct ResourceFront<'a> {
 }
 
 impl Front for ResourceFront<'_> {
-    async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
-        let overrides = self.overrides.clone()?;
-        self.kind.served.host.policies.shape(namespaces, |policies| overrides.shape(&self.kind.watch, policies)).await
+    fn shape<'a>(&'a self, namespaces: &'a BTreeSet<String>) -> BoxFuture<'a, Result<Shape, String>> {
+        Box::pin(async move {
+            let overrides = self.overrides.clone()?;
+            let shape = |policies| overrides.shape(&self.kind.watch, policies);
+            self.kind.served.host.policies.shape(namespaces, shape).await
+        })
     }
 
     fn overrides(&self) -> Fingerprint {
@@ -54,8 +58,8 @@ impl Front for ResourceFront<'_> {
         self.kind.served.host.policies.rollout_slot()
     }
 
-    async fn announce(&self, kinds: BTreeSet<(String, String)>) -> Result<(), Error> {
-        let edit = |subject: &Subject| {
+    fn announce(&self, kinds: BTreeSet<(String, String)>) -> BoxFuture<'_, Result<(), Error>> {
+        let edit = move |subject: &Subject| {
             let announced = announced_kinds(subject);
             let spell = |(group, kind): &(String, String)| format!("{kind}.{group}").trim_end_matches('.').to_owned();
             let all = || announced.union(&kinds).map(spell).collect::<Vec<_>>().join(",");
@@ -66,7 +70,7 @@ impl Front for ResourceFront<'_> {
                 annotations: Vec::from_iter((!announced.is_superset(&kinds)).then(|| (KINDS, Some(all())))),
             }
         };
-        self.kind.served.edit_metadata(self.name, &self.subject.uid, edit).await
+        Box::pin(self.kind.served.edit_metadata(self.name, &self.subject.uid, edit))
     }
 
     fn announced_kinds(&self) -> BTreeSet<(String, String)> {
@@ -77,8 +81,11 @@ impl Front for ResourceFront<'_> {
         self.subject.conditions.get("Deployed").is_some_and(|deployed| deployed.status == "True")
     }
 
-    async fn published_manifest(&self) -> Result<String, Error> {
-        let resource = self.kind.served.host.client.get(&self.kind.served.resource, self.name, Detail::Full).await?;
-        Ok(text(&resource.unwrap_or_default()["status"]["deployedRelease"]["manifest"]).to_owned())
+    fn published_manifest(&self) -> BoxFuture<'_, Result<String, Error>> {
+        Box::pin(async move {
+            let resource =
+                self.kind.served.host.client.get(&self.kind.served.resource, self.name, Detail::Full).await?;
+            Ok(text(&resource.unwrap_or_default()["status"]["deployedRelease"]["manifest"]).to_owned())
+        })
     }
 }

@@ -7,7 +7,7 @@ use opwright_engine::annotations::VALUES_FROM;
 use opwright_engine::values_from::{Followed, Reference};
 use opwright_engine::{Failure, Progress, Reconcile, Served};
 use opwright_manifest::POD_OVERRIDES_ANNOTATION;
-use opwright_release::{Pass, Report, Step, Target, Values};
+use opwright_release::{ChartSource, Reconciler, Release, Releases, Report, Step, Target, Values};
 use opwright_watches::Watch;
 use serde_json::json;
 
@@ -16,13 +16,15 @@ use crate::inputs::{Spec, own_values};
 use crate::own_status::OwnStatus;
 use crate::schema::FollowedSchema;
 use crate::status::readiness;
-use crate::subject::{Content, Subject, target_of};
+use crate::subject::{Content, Defaults, Subject, target_of};
 
 pub(crate) type Context = opwright_engine::Context<Content>;
 
 pub(crate) struct HelmKind {
     pub served: Arc<Served<Content>>,
     pub watch: Watch,
+    pub source: ChartSource,
+    pub releases: Arc<Releases>,
     pub schema: FollowedSchema,
 }
 
@@ -72,8 +74,9 @@ impl HelmKind {
     async fn reconcile(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
         let (name, subject) = (&context.name.clone(), &*context.subject.clone());
         let Served { host, resource, .. } = &*self.served;
-        let (target, notices) =
-            target_of(subject, name, &self.watch, resource, &host.namespace, host.serving.reconcile_period);
+        let (period, max_history) = (host.serving.reconcile_period, host.serving.max_history);
+        let defaults = Defaults { client: &host.client, namespace: &host.namespace, period, max_history };
+        let (target, notices) = target_of(subject, name, &self.watch, resource, defaults);
         let waker = self.served.waker(name);
         let mut spec = Spec::new(subject.read_spec(), subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
         let values = self.values(subject, &mut spec, &target, &waker, memo).await;
@@ -81,27 +84,28 @@ impl HelmKind {
         let overrides =
             spec.overrides.or_else(|fault| if subject.is_deleting { Ok(Default::default()) } else { Err(fault) });
         let front = ResourceFront { kind: self, name, subject, overrides };
-        let mut pass = Pass::new(&host.releases, &target, &front, &mut memo.release, &waker);
+        let release = Release::new(&self.releases, &target, &front, &mut memo.release, &waker);
+        let mut reconciler = Reconciler::new(release, &self.source);
         let mut report = match subject.is_deleting {
-            false => pass.reconcile(values.as_ref().map_err(String::clone)).await,
-            true => pass.uninstall(values.as_ref().ok()).await,
+            false => reconciler.reconcile(values.as_ref().map_err(String::clone)).await,
+            true => reconciler.uninstall(values.as_ref().ok()).await,
         };
-        let mut must_retry = memo.references.is_unreachable() || memo.lacks_schema;
         if subject.is_deleting
             && report.is_complete()
             && let Err(error) = context.remove_finalizers().await
         {
             let message = format!("cannot remove the finalizer: {error}");
-            (report.failure, must_retry) = (Some(opwright_release::Failure { step: Step::Uninstall, message }), true);
+            report.failure = Some(opwright_release::Failure { step: Step::Uninstall, message, needs_retry: true });
         }
         report.notices.extend(notices.into_iter().chain(spec.notices));
         self.served.count_workloads(name, &report.objects, &self.watch.pod_paths).await;
-        let own = self.own_status(&mut pass, subject, values.ok(), &mut report).await;
+        let own = self.own_status(&mut reconciler, subject, values.ok(), &mut report).await;
         context.requeue_at(report.again);
         self.record_changes(context, &report).await;
-        self.report(context, &target, &report, own.as_ref(), &mut pass).await.map_err(Failure::of_status)?;
+        self.report(context, &target, &report, own.as_ref(), &mut reconciler).await.map_err(Failure::of_status)?;
         match (&report.failure, &report.waiting) {
-            _ if must_retry => Err(Failure::Transient),
+            _ if memo.references.is_unreachable() || memo.lacks_schema => Err(Failure::Transient),
+            (Some(failure), _) if failure.needs_retry => Err(Failure::Transient),
             (Some(_), _) => Err(Failure::Persistent),
             (None, Some(_)) => Ok(Progress::Waiting),
             (None, None) => Ok(Progress::Done),
@@ -111,7 +115,7 @@ impl HelmKind {
     /// What the status template prints, if there is one and it works. Its notices join the report's.
     async fn own_status(
         &self,
-        pass: &mut Pass<'_, ResourceFront<'_>>,
+        reconciler: &mut Reconciler<'_>,
         subject: &Subject,
         values: Option<Values>,
         report: &mut Report,
@@ -126,8 +130,8 @@ impl HelmKind {
             "ready": ready.status == "True", "message": ready.message, "deleting": subject.is_deleting,
             "failure": report.failure.as_ref().map_or("", |failure| &failure.message),
         });
-        let printed = Box::pin(pass.own_status(template, &values, told)).await;
-        report.again = report.again.into_iter().chain(pass.status_due()).min();
+        let printed = Box::pin(reconciler.own_status(template, &values, told)).await;
+        report.again = report.again.into_iter().chain(reconciler.status_due()).min();
         let own = printed.and_then(|printed| OwnStatus::read(&printed));
         report.notices.extend(match &own {
             Ok(own) => own.notices.clone(),

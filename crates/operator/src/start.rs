@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use opwright_engine::{FrontEnd, Host, ServeOptions, Served, Starting, assign, drive, operator_label};
+use opwright_release::{ChartSource, Releases};
 use opwright_watches::Watch;
 use tokio::task::JoinSet;
 
@@ -21,6 +22,7 @@ impl FrontEnd for Helm {
 
     fn start(self: Box<Self>, host: Arc<Host>, controllers: &mut JoinSet<()>) -> Starting<'_> {
         Box::pin(async move {
+            let releases = Arc::new(Releases::new(host.informers.clone(), &self.operators()));
             for (watch, resource, shard) in assign(self.0, Watch::selection, &host.discovery.catalog(), &host.serving)?
             {
                 let options = ServeOptions {
@@ -31,7 +33,10 @@ impl FrontEnd for Helm {
                 let served = Served::start(&host, options).await?;
                 let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
                 tracing::info!(kind, apiVersion = api_version, chart = watch.chart.name(), "watching");
-                drive(served.clone(), HelmKind { served, watch, schema: FollowedSchema::default() }, controllers);
+                let (releases, source) = (releases.clone(), ChartSource::new(watch.chart.clone()));
+                let kind =
+                    HelmKind { served: served.clone(), watch, source, releases, schema: FollowedSchema::default() };
+                drive(served, kind, controllers);
             }
             Ok(())
         })

@@ -3,11 +3,10 @@
 use opwright_engine::annotations::PAUSED;
 use opwright_engine::{Condition, Refusal, StatusPatch};
 use opwright_manifest::Health;
-use opwright_release::{Error, Pass, Published, Report, Step, Target};
+use opwright_release::{Error, Published, Reconciler, Report, Step, Target};
 use serde_json::{Value as Json, json};
 
 use crate::annotations::SKIP_DELETE_HOOKS;
-use crate::front::ResourceFront;
 use crate::helm::{Context, HelmKind};
 use crate::own_status::{OUR_CONDITIONS, OwnStatus};
 use crate::subject::Subject;
@@ -25,7 +24,7 @@ pub(crate) fn failure_terms(step: Step) -> (&'static str, &'static str) {
     match step {
         Step::Install => ("ReleaseFailed", "InstallError"),
         Step::Upgrade => ("ReleaseFailed", "UpgradeError"),
-        Step::Uninstall => ("ReleaseFailed", "UninstallError"),
+        Step::Uninstall | Step::UninstallHook => ("ReleaseFailed", "UninstallError"),
         Step::Reconcile => ("Irreconcilable", "ReconcileError"),
     }
 }
@@ -37,7 +36,7 @@ impl HelmKind {
         target: &Target,
         report: &Report,
         own: Option<&OwnStatus>,
-        pass: &mut Pass<'_, ResourceFront<'_>>,
+        reconciler: &mut Reconciler<'_>,
     ) -> Result<(), Error> {
         let (subject, Some(latest)) = (context.subject.clone(), context.latest()) else { return Ok(()) };
         if context.is_finalized() && !self.served.has_other_finalizers(&latest) {
@@ -64,7 +63,7 @@ impl HelmKind {
             return Ok(());
         }
         if let Some(revision) = unpublished {
-            status.published = Some(pass.published_form(revision).await?);
+            status.published = Some(reconciler.published_form(revision).await?);
         }
         context.write_status(&intent, |stored, refusal| status.patch(stored, refusal)).await?;
         for kind in WARNINGS {
@@ -183,7 +182,7 @@ pub(crate) fn readiness(report: &Report, is_deleting: bool) -> Condition {
     let not_ready = match (&report.failure, &report.waiting, &report.unhealthy) {
         (Some(failure), ..) => {
             let mut message = failure.message.clone();
-            if is_deleting && message.contains("hook") {
+            if failure.step == Step::UninstallHook {
                 message += &format!("; to delete without hooks, annotate the resource with {SKIP_DELETE_HOOKS}=true");
             }
             Some((failure_terms(failure.step).1, message))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use opwright_cluster::{Name, Resource};
+use opwright_cluster::{Client, Name, Resource};
 use opwright_engine::Conditions;
 use opwright_engine::annotations::SDK_PREFIXES;
 use opwright_manifest::Fingerprint;
@@ -57,18 +57,34 @@ pub(crate) fn subject_of(object: &Json) -> Subject {
     Subject::new(object, Content::of(object))
 }
 
-/// The resource's release, with notices about its annotations. That of a cluster-scoped one lives in `home`.
+/// The operator's own settings, as far as they bear on a release.
+pub(crate) struct Defaults<'a> {
+    pub client: &'a Client,
+    /// Where the release of a cluster-scoped resource lives.
+    pub namespace: &'a str,
+    pub period: Duration,
+    pub max_history: usize,
+}
+
+/// The resource's release, with notices about its annotations.
 pub(crate) fn target_of(
     subject: &Subject,
     name: &Name,
     watch: &Watch,
     resource: &Resource,
-    home: &str,
-    default_period: Duration,
+    defaults: Defaults,
 ) -> (Target, Vec<String>) {
-    let (options, notices) = annotations::read(subject, watch, default_period);
-    let owner = subject.owner(name, resource);
-    let namespace = if name.namespace.is_empty() { home } else { &name.namespace };
-    let (chart, rules) = (watch.chart.clone(), watch.rules.clone());
-    (Target { release: Name::new(namespace, &name.name), owner, chart, rules, options, supervision: None }, notices)
+    let (options, notices) = annotations::read(subject, watch, defaults.period);
+    let namespace = if name.namespace.is_empty() { defaults.namespace } else { &name.namespace };
+    let target = Target {
+        release: Name::new(namespace, &name.name),
+        storage_namespace: namespace.to_owned(),
+        owner: subject.owner(name, resource),
+        client: defaults.client.clone(),
+        chart_name: Some(watch.chart.name().to_owned()),
+        max_history: defaults.max_history,
+        rules: watch.rules.clone(),
+        options,
+    };
+    (target, notices)
 }

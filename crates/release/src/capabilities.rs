@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use opwright_chart::Capabilities;
+use opwright_chart::{Capabilities, Chart};
 use opwright_cluster::{Catalog, Name, Resource, Subscription, lock};
 use opwright_manifest::Fingerprint;
 use tokio::sync::OnceCell;
 
-use crate::{Error, Front, Pass};
+use crate::{Error, Release};
 
 /// Discovery follows a change to a CRD within this time, and such changes come in bursts.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -47,41 +47,41 @@ pub(crate) fn crd_resource() -> Resource {
     Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
 }
 
-impl<F: Front> Pass<'_, F> {
-    /// The catalog, as fresh as the chart needs it. Only a render is worth a read amid a burst of changes.
-    pub(crate) async fn current_catalog(&mut self, for_render: bool) -> Result<Arc<Catalog>, Error> {
-        let releases = self.releases;
-        if std::mem::take(&mut self.memo.awaits_api) {
-            releases.discovery.no_older_than(SETTLING).await?;
-        }
-        if !self.target.chart.reads_capabilities() {
-            return Ok(releases.discovery.catalog());
-        }
-        let feed = &releases.capabilities;
-        let subscribe = || async {
-            let (changed_at, wakers) = (feed.changed_at.clone(), releases.wakers.clone());
-            let on_change = Arc::new(move || {
-                *lock(&changed_at) = Some(Instant::now());
-                wakers.wake_where(|_| true);
-            });
-            let subscription =
-                releases.changes.subscribe(&Arc::new(crd_resource()), Name::new("", ""), on_change).await;
-            // A CRD may have come since the program started.
-            releases.discovery.no_older_than(SETTLING).await.ok();
-            subscription
-        };
-        let is_blind = feed.crds.get_or_init(subscribe).await.is_blind();
-        let changed_at = *lock(&feed.changed_at);
-        let age = match changed_at.map(|at| at.elapsed()) {
-            _ if is_blind && for_render => BLIND_FRESHNESS,
-            _ if is_blind => self.target.options.period.max(BLIND_FRESHNESS),
-            Some(since) if since >= SETTLING => since - SETTLING,
-            Some(since) => {
-                self.again_in(SETTLING - since);
-                if for_render { since } else { return Ok(releases.discovery.catalog()) }
-            }
-            None => return Ok(releases.discovery.catalog()),
-        };
-        Ok(releases.discovery.no_older_than(age).await?)
+/// The catalog, as fresh as the chart needs it. Only a render is worth a read amid a burst of changes.
+pub(crate) async fn current_catalog(
+    release: &mut Release<'_>,
+    chart: &Chart,
+    for_render: bool,
+) -> Result<Arc<Catalog>, Error> {
+    let (informers, feed) = (&release.releases.informers, &release.releases.capabilities);
+    if std::mem::take(&mut release.memo.awaits_api) {
+        informers.discovery.no_older_than(SETTLING).await?;
     }
+    if !chart.reads_capabilities() {
+        return Ok(informers.discovery.catalog());
+    }
+    let subscribe = || async {
+        let (changed_at, wakers) = (feed.changed_at.clone(), informers.wakers.clone());
+        let on_change = Arc::new(move || {
+            *lock(&changed_at) = Some(Instant::now());
+            wakers.wake_all();
+        });
+        let subscription = informers.changes.subscribe(&Arc::new(crd_resource()), Name::new("", ""), on_change).await;
+        // A CRD may have come since the program started.
+        informers.discovery.no_older_than(SETTLING).await.ok();
+        subscription
+    };
+    let is_blind = feed.crds.get_or_init(subscribe).await.is_blind();
+    let changed_at = *lock(&feed.changed_at);
+    let age = match changed_at.map(|at| at.elapsed()) {
+        _ if is_blind && for_render => BLIND_FRESHNESS,
+        _ if is_blind => release.target.options.period.max(BLIND_FRESHNESS),
+        Some(since) if since >= SETTLING => since - SETTLING,
+        Some(since) => {
+            release.objects.again_in(SETTLING - since);
+            if for_render { since } else { return Ok(informers.discovery.catalog()) }
+        }
+        None => return Ok(informers.discovery.catalog()),
+    };
+    Ok(informers.discovery.no_older_than(age).await?)
 }

@@ -4,15 +4,15 @@ mod upgrade;
 
 use std::time::Duration;
 
+use opwright_apply::Desired;
 use opwright_chart::{Chart, CrdFile};
 use opwright_cluster::{Catalog, Client, Detail, Discovery, Name};
-use opwright_manifest::{ObjectId, crd, objects_of, text};
+use opwright_manifest::{Access, ObjectId, Rules, crd, objects_of, text};
 use serde_json::{Value as Json, json};
 
 use self::upgrade::Decision;
 use crate::capabilities::crd_resource;
-use crate::plan::Planned;
-use crate::{Access, CrdPolicy, Error, Front, Pass, Rules};
+use crate::{CrdPolicy, Error, plan};
 
 /// How long to wait before looking again for a CRD that is not served yet.
 pub(crate) const UNTIL_SERVED: Duration = Duration::from_millis(500);
@@ -27,8 +27,7 @@ pub(crate) struct CrdInstaller<'a> {
     pub chart: &'a Chart,
     pub release: &'a Name,
     pub rules: &'a Rules,
-    /// A HelmRelease's policy. Without one, the CRDs that we made for this chart are upgraded where that is harmless.
-    pub policy: Option<CrdPolicy>,
+    pub policy: CrdPolicy,
     pub is_install: bool,
 }
 
@@ -56,7 +55,7 @@ impl CrdInstaller<'_> {
     /// The dry run: writes nothing, and fails if an upgrade would do harm or the API server would refuse a write.
     pub async fn plan(&self, files: &[CrdFile]) -> Result<CrdPlan, Error> {
         let mut plan = CrdPlan::default();
-        if self.policy == Some(CrdPolicy::Skip) {
+        if self.policy == CrdPolicy::Skip {
             return Ok(plan);
         }
         let (crds, others): (Vec<_>, Vec<_>) = self.read(files)?.into_iter().partition(|(id, _)| id.is_crd());
@@ -101,7 +100,7 @@ impl CrdInstaller<'_> {
         let mut objects: Vec<(ObjectId, Json)> = Vec::new();
         for file in files {
             for object in objects_of(&file.text).map_err(|error| Error::Render(format!("{}: {error}", file.path)))? {
-                let Planned { entry, json, .. } = Planned::new(object, self.release, 0, &catalog)?;
+                let Desired { entry, json, .. } = plan::desired(object, self.release, 0, &catalog)?;
                 if objects.iter().all(|(known, _)| *known != entry.id) {
                     objects.push((entry.id, json));
                 }
@@ -113,11 +112,11 @@ impl CrdInstaller<'_> {
     async fn plan_crd(&self, id: ObjectId, mut wanted: Json, plan: &mut CrdPlan) -> Result<(), Error> {
         let catalog = self.discovery.catalog();
         let is_served = is_kind_served(&catalog, &wanted);
-        if is_served && self.policy == Some(CrdPolicy::Create) {
+        if is_served && self.policy == CrdPolicy::Create {
             return Ok(());
         }
         let live = match self.client.get(&crd_resource(), &(&id).into(), Detail::Full).await {
-            Err(error) if error.is_forbidden() && self.policy != Some(CrdPolicy::CreateReplace) => None,
+            Err(error) if error.is_forbidden() && self.policy != CrdPolicy::CreateReplace => None,
             result => result.map_err(Error::of("read", &id))?,
         };
         let Some(live) = live else {
@@ -125,11 +124,11 @@ impl CrdInstaller<'_> {
             if is_served && is_kind_served(&*self.discovery.no_older_than(UNTIL_SERVED).await?, &wanted) {
                 return Ok(());
             }
-            if self.policy.is_none() {
+            if self.policy == CrdPolicy::Upgrade {
                 upgrade::mark(&mut wanted, self.chart);
             }
             plan.await_versions(&id, &wanted, &catalog);
-            return match self.client.rehearse_create(&crd_resource(), &wanted).await {
+            return match self.client.dry_run().create(&crd_resource(), &wanted, Detail::Metadata).await {
                 Err(error) if error.is_conflict() => Ok(()),
                 Err(error) => Err(Error::of("create", &id)(error)),
                 Ok(_) => {
@@ -140,9 +139,9 @@ impl CrdInstaller<'_> {
         };
         plan.is_settling |= upgrade::has_just_changed(&live);
         let decision = match self.policy {
-            None => upgrade::decide(&live, &wanted, self.chart),
-            Some(CrdPolicy::CreateReplace) => upgrade::replace(&live, &wanted),
-            Some(_) => Decision::Keep,
+            CrdPolicy::Upgrade => upgrade::decide(&live, &wanted, self.chart),
+            CrdPolicy::CreateReplace => upgrade::replace(&live, &wanted),
+            CrdPolicy::Create | CrdPolicy::Skip => Decision::Keep,
         };
         match decision {
             Decision::Keep => {}
@@ -155,7 +154,7 @@ impl CrdInstaller<'_> {
     }
 
     async fn plan_update(&self, id: ObjectId, before: Json, next: &Json, plan: &mut CrdPlan) -> Result<(), Error> {
-        let after = self.client.rehearse_patch(&crd_resource(), &(&id).into(), &patch_to(next)).await;
+        let after = self.client.dry_run().patch(&crd_resource().path(&(&id).into()), &patch_to(next)).await;
         let after = after.map_err(Error::of("upgrade", &id))?;
         plan.await_versions(&id, &after, &self.discovery.catalog());
         if patch_to(&after) != patch_to(&before) {
@@ -176,7 +175,7 @@ impl CrdInstaller<'_> {
             match self.client.get(&resource, &id.into(), Detail::Metadata).await {
                 Ok(Some(_)) => Ok(false),
                 Err(error) if !error.is_forbidden() => Err(error),
-                _ => self.client.rehearse_create(&resource, &object).await.map(|_| true),
+                _ => self.client.dry_run().create(&resource, &object, Detail::Metadata).await.map(|_| true),
             }
         };
         let is_missing = match checked.await {
@@ -203,6 +202,16 @@ impl CrdInstaller<'_> {
 }
 
 impl CrdPlan {
+    /// Whether the cluster has yet to serve a version of one of the CRDs.
+    pub fn awaits_kind(&self) -> bool {
+        self.unserved.is_some()
+    }
+
+    /// The objects as they would be written.
+    pub fn objects(&self) -> Vec<Json> {
+        self.changes.iter().map(|change| change.after.clone()).collect()
+    }
+
     fn await_versions(&mut self, id: &ObjectId, crd: &Json, catalog: &Catalog) {
         let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
         let is_unlisted = |version: &crd::Version| catalog.find(&format!("{group}/{}", version.name), kind).is_none();
@@ -221,18 +230,4 @@ fn patch_to(next: &Json) -> Json {
     let paths = ["/metadata/resourceVersion", "/metadata/labels", "/metadata/annotations", "/spec"];
     let value = |path| next.pointer(path).cloned().unwrap_or_else(|| json!({}));
     paths.into_iter().map(|path| json!({"op": "add", "path": path, "value": value(path)})).collect()
-}
-
-impl<'a, F: Front> Pass<'a, F> {
-    pub(crate) fn crd_installer(&self, is_install: bool) -> CrdInstaller<'a> {
-        CrdInstaller {
-            client: self.client(),
-            discovery: &self.releases.discovery,
-            chart: &self.target.chart,
-            release: &self.target.release,
-            rules: &self.target.rules,
-            policy: self.manner.map(|manner| manner.crds),
-            is_install,
-        }
-    }
 }

@@ -1,54 +1,80 @@
-//! A release's revisions as a whole: finding them, whose they are, and keeping them few.
+//! A release's records: finding them, whose they are, reading and writing each, and keeping them few.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use opwright_cluster::{Detail, Name, Query};
+use opwright_apply::{OPERATOR_LABEL, OWNER_LABEL, RECORD_LABEL, now};
+use opwright_cluster::{Cache, Detail, Name, Query};
+use opwright_manifest::ObjectId;
+use serde_json::{Value as Json, json};
 
-use crate::revision::{Revision, Status, Stored};
+use crate::record::Body;
+use crate::revision::{Records, Revision, STATE_ANNOTATION, Status, Stored};
 use crate::state::State;
-use crate::{Error, Front, Pass};
+use crate::{Error, Front, Releases, Target};
 
 const LONGEST_NAME: usize = 53;
+/// If a quota is still full this long after a record has made way, another must go.
+const UNTIL_NEXT_EVICTION: Duration = Duration::from_secs(5);
 
 pub(crate) fn check_name(release: &Name) -> Result<(), Error> {
     if release.name.len() > LONGEST_NAME { Err(Error::NameTooLong(release.name.clone())) } else { Ok(()) }
 }
 
-impl<F: Front> Pass<'_, F> {
-    /// Fills `self.history`, oldest first, and checks that the release is ours to work on.
-    pub(crate) async fn read_history(&mut self) -> Result<(), Error> {
-        let (releases, release) = (self.releases, &self.target.release);
+#[derive(Default)]
+pub(crate) struct HistoryMemo {
+    /// Holding the cache keeps its watch running.
+    cache: Option<Arc<Cache<Records>>>,
+    distrusts_cache: bool,
+    /// The UIDs of records that we have deleted and that the watch may still show.
+    deleted: Vec<Box<str>>,
+    last_eviction: Option<Instant>,
+}
+
+/// Helm's storage, for one release.
+pub(crate) struct History<'a> {
+    releases: &'a Releases,
+    target: &'a Target,
+    memo: &'a mut HistoryMemo,
+    /// Oldest first; empty until [`Self::read`].
+    pub records: Vec<Arc<Stored>>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(releases: &'a Releases, target: &'a Target, memo: &'a mut HistoryMemo) -> Self {
+        Self { releases, target, memo, records: Vec::new() }
+    }
+
+    /// Finds the records, and checks that the release is ours to work on.
+    pub async fn read(&mut self, front: &dyn Front) -> Result<(), Error> {
+        let (Releases { records, secrets, .. }, release) = (self.releases, &self.target.release);
         check_name(release)?;
-        let namespace = self.target.storage_namespace();
-        let (cache, filled) = releases.records.of(&releases.secrets, namespace, Detail::Metadata).await;
-        let mut history = cache.starting_with(&self.record_name(""));
-        self.memo.records = Some(cache);
-        let deleted = &mut self.memo.deleted_records;
-        deleted.retain(|uid| history.iter().any(|stored| stored.uid == *uid));
-        history.retain(|stored| *stored.release == release.name && !deleted.contains(&stored.uid));
-        history.sort_by_key(|stored| stored.number);
+        let (cache, filled) = records.of(secrets, &self.target.storage_namespace, Detail::Metadata).await;
+        let mut found = cache.starting_with(&self.name_of(""));
+        self.memo.cache = Some(cache);
+        self.memo.deleted.retain(|uid| found.iter().any(|stored| stored.uid == *uid));
+        found.retain(|stored| *stored.release == release.name && !self.memo.deleted.contains(&stored.uid));
+        found.sort_by_key(|stored| stored.number);
         // The watch sees only records with our label.
-        if filled.is_err() || self.memo.distrusts_history || history.last().is_none_or(|last| last.state.is_none()) {
+        if filled.is_err() || self.memo.distrusts_cache || found.last().is_none_or(|last| last.state.is_none()) {
             let query = Query {
-                resource: releases.secrets.clone(),
-                namespace: namespace.to_owned(),
+                resource: secrets.clone(),
+                namespace: self.target.storage_namespace.clone(),
                 labels: format!("owner=helm,name={}", release.name),
                 detail: Detail::Metadata,
             };
-            history = self.client().list(&query).await?.iter().map(|secret| Arc::new(Stored::of(secret))).collect();
-            history.sort_by_key(|stored| stored.number);
-            self.memo.distrusts_history = false;
+            found = self.target.client.list(&query).await?.iter().map(|secret| Arc::new(Stored::of(secret))).collect();
+            found.sort_by_key(|stored| stored.number);
+            self.memo.distrusts_cache = false;
         }
-        history.iter().try_for_each(|stored| self.check_owner(stored))?;
-        self.history = history;
+        found.iter().try_for_each(|stored| self.check_owner(stored, front))?;
+        self.records = found;
         Ok(())
     }
 
-    fn check_owner(&self, stored: &Stored) -> Result<(), Error> {
+    fn check_owner(&self, stored: &Stored, front: &dyn Front) -> Result<(), Error> {
         let owner = &self.target.owner;
-        let other = stored.owner.as_deref().filter(|uid| *uid != owner.uid);
-        let rival =
-            self.target.supervision.as_ref().zip(other).and_then(|(terms, uid)| terms.supervisor.owner_with(uid));
+        let rival = stored.owner.as_deref().filter(|uid| *uid != owner.uid).and_then(|uid| front.owner_with(uid));
         let reason = match (&stored.controller, &stored.operator) {
             _ if let Some(rival) = rival => format!("belongs to {rival}"),
             (Some((group, kind)), _) if !owner.id.is(group, kind) => format!("belongs to a {kind} of that name"),
@@ -58,27 +84,148 @@ impl<F: Front> Pass<'_, F> {
         Err(Error::NameTaken { name: self.target.release.name.clone(), reason })
     }
 
-    pub(crate) fn deployed(&self) -> Option<&Arc<Stored>> {
-        self.history.iter().rfind(|stored| stored.status == Status::Deployed)
+    pub fn deployed(&self) -> Option<&Arc<Stored>> {
+        self.records.iter().rfind(|stored| stored.status == Status::Deployed)
+    }
+
+    pub fn was_ever_deployed(&self) -> bool {
+        self.records.iter().any(|stored| stored.was_deployed())
+    }
+
+    pub fn name_of(&self, number: impl std::fmt::Display) -> Name {
+        Name::new(&self.target.storage_namespace, &format!("sh.helm.release.v1.{}.v{number}", self.target.release.name))
+    }
+
+    pub fn id_of(&self, number: u32) -> ObjectId {
+        let Name { namespace, name } = self.name_of(number);
+        ObjectId { group: String::new(), kind: "Secret".into(), namespace, name }
+    }
+
+    /// None for a record that Helm wrote last.
+    pub fn open(&self, stored: &Arc<Stored>) -> Result<Option<Revision>, Error> {
+        let unreadable = |cause| Error::Unreadable { name: self.name_of(stored.number).name, cause };
+        let state = stored.state.as_deref().map(State::parse).transpose().map_err(unreadable)?;
+        Ok(state.map(|state| Revision::new(stored.clone(), state, None)))
+    }
+
+    pub async fn read_body(&self, number: u32) -> Result<Body, Error> {
+        let id = self.id_of(number);
+        let secret = self.target.client.get(&self.releases.secrets, &Name::from(&id), Detail::Full).await;
+        let gone = || Error::Unreadable { name: id.name.clone(), cause: "it was deleted just now".into() };
+        Body::decode(&secret.map_err(Error::of("read", &id))?.ok_or_else(gone)?)
+    }
+
+    /// The revision's body, which is read when it is first needed.
+    pub async fn body<'r>(&self, revision: &'r mut Revision) -> Result<&'r mut Body, Error> {
+        let body = match revision.body.take() {
+            Some(body) => body,
+            None => self.read_body(revision.number()).await?,
+        };
+        Ok(revision.body.insert(body))
+    }
+
+    /// Stores a new revision. Nothing of it may be applied before this has succeeded.
+    pub async fn create(
+        &mut self,
+        number: u32,
+        status: Status,
+        state: &State,
+        data: Json,
+    ) -> Result<Arc<Stored>, Error> {
+        let id = self.id_of(number);
+        let mut secret = json!({"type": "helm.sh/release.v1", "metadata": self.metadata(number, status, Some(state))});
+        secret["data"] = data;
+        secret["metadata"]["namespace"] = id.namespace.as_str().into();
+        secret["metadata"]["name"] = id.name.as_str().into();
+        let written = self.target.client.create(&self.releases.secrets, &secret, Detail::Metadata).await;
+        self.memo.last_eviction.take_if(|_| written.is_ok());
+        self.wrote(written.map_err(Error::of("create", &id)))
+    }
+
+    /// Writes whatever has changed about the revision, if anything has.
+    pub async fn save(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        self.write(revision, true).await
+    }
+
+    /// As [`Self::save`]. Without its state, a record gets only its status and our labels.
+    pub async fn write(&mut self, revision: &mut Revision, with_state: bool) -> Result<(), Error> {
+        let stored = revision.stored.clone();
+        let mut metadata = self.metadata(stored.number, revision.status(), with_state.then_some(&revision.state));
+        let has_new_data = revision.is_body_changed || revision.status() != stored.status;
+        let is_labelled = stored.owner.as_deref() == Some(&self.target.owner.uid);
+        let is_referenced = metadata["ownerReferences"].is_array();
+        let is_marked = is_labelled && stored.controller.is_some() == is_referenced;
+        if !has_new_data && is_marked && metadata["annotations"][STATE_ANNOTATION].as_str() == stored.state.as_deref() {
+            return Ok(());
+        }
+        if is_labelled && is_referenced && !is_marked {
+            self.check_owner_stays().await?;
+        }
+        metadata["resourceVersion"] = (*stored.resource_version).into();
+        let mut patch = json!({"metadata": metadata});
+        if has_new_data {
+            let (status, description) = (revision.status(), revision.description.take());
+            let body = self.body(revision).await?;
+            body.record.info.insert("status".into(), status.name().into());
+            body.record.info.extend(description.map(|description| ("description".into(), description.into())));
+            patch["data"] = body.encode()?;
+        }
+        let id = self.id_of(stored.number);
+        let path = self.releases.secrets.path(&Name::from(&id));
+        let written = self.target.client.merge(&path, &patch, Detail::Metadata).await;
+        revision.stored = self.wrote(written.map_err(Error::of("update", &id)))?;
+        revision.is_body_changed = false;
+        Ok(())
+    }
+
+    /// A record that has lost its owner reference gets it back only if that is not the work of a deletion.
+    async fn check_owner_stays(&self) -> Result<(), Error> {
+        let (informers, owner) = (&self.releases.informers, &self.target.owner);
+        let resource = informers.discovery.resolve(&owner.api_version, &owner.id.kind).await?;
+        let live = informers.client.get(&resource, &Name::from(&owner.id), Detail::Metadata).await?;
+        match live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) {
+            Some(_) => Ok(()),
+            None => Err(Error::Waiting("the resource is being deleted".into())),
+        }
+    }
+
+    fn metadata(&self, number: u32, status: Status, state: Option<&State>) -> Json {
+        let owner = &self.target.owner;
+        let is_referenced = state.map_or(owner.is_referenced, |state| state.is_record_referenced(owner));
+        json!({
+            "labels": {
+                "owner": "helm", "name": self.target.release.name, "version": number.to_string(), "status": status.name(),
+                "modifiedAt": now().to_string(),
+                OPERATOR_LABEL: owner.operator, OWNER_LABEL: owner.uid, RECORD_LABEL: "true",
+            },
+            "annotations": {STATE_ANNOTATION: state.map(State::annotation)},
+            "ownerReferences": is_referenced.then(|| [owner.reference()]),
+        })
+    }
+
+    fn wrote(&mut self, written: Result<Json, Error>) -> Result<Arc<Stored>, Error> {
+        // The write may have happened unheard, or Helm may have written a record that the watch filters out.
+        self.memo.distrusts_cache |= written.is_err();
+        let secret = written?;
+        let stored = self.memo.cache.as_ref().map_or_else(|| Arc::new(Stored::of(&secret)), |it| it.wrote(&secret));
+        self.records.retain(|other| other.number != stored.number);
+        self.records.insert(self.records.partition_point(|other| other.number < stored.number), stored.clone());
+        Ok(stored)
     }
 
     /// Brings the revisions before `latest` into line with it, and deletes those beyond the limit.
-    pub(crate) async fn tidy_history(
-        &mut self,
-        latest: &Revision,
-        mut predecessor: Option<Revision>,
-    ) -> Result<(), Error> {
+    pub async fn tidy(&mut self, latest: &Revision, mut predecessor: Option<Revision>) -> Result<(), Error> {
         let is_live = latest.status() == Status::Deployed;
         let serving = self.deployed().filter(|_| !is_live).map(|stored| stored.number);
-        let most = self.target.supervision.as_ref().map_or(self.releases.max_history, |terms| terms.max_history);
-        let mut excess = if most == 0 { 0 } else { self.history.len().saturating_sub(most) };
-        for stored in self.history.clone().into_iter().filter(|stored| stored.number < latest.number()) {
+        let most = self.target.max_history;
+        let mut excess = if most == 0 { 0 } else { self.records.len().saturating_sub(most) };
+        for stored in self.records.clone().into_iter().filter(|stored| stored.number < latest.number()) {
             if Some(stored.number) == serving && stored.state.is_some() {
                 continue;
             }
             if excess > 0 && Some(stored.number) != serving {
                 excess -= 1;
-                self.delete_record(&stored).await?;
+                self.delete(&stored).await?;
                 continue;
             }
             let body = predecessor.take_if(|known| known.number() == stored.number).and_then(|known| known.body);
@@ -90,16 +237,30 @@ impl<F: Front> Pass<'_, F> {
                 }
                 _ => {}
             }
-            self.retire(&mut earlier).await?;
+            self.write(&mut earlier, false).await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn delete_record(&mut self, stored: &Stored) -> Result<(), Error> {
-        let id = self.record_id(stored.number);
-        let deleted = self.client().delete(&self.releases.secrets, &(&id).into(), &stored.uid).await;
-        self.history.retain(|other| other.number != stored.number);
-        self.memo.deleted_records.extend(deleted.is_ok().then(|| stored.uid.clone()));
+    /// Frees a place in the quota of Secrets, and says whether one is about to be free. The latest revision and the
+    /// deployed one never make way.
+    pub async fn make_way(&mut self) -> Result<bool, Error> {
+        if self.memo.last_eviction.is_some_and(|last| last.elapsed() < UNTIL_NEXT_EVICTION) {
+            return Ok(true);
+        }
+        let needed = [self.records.last(), self.deployed()].map(|stored| stored.map(|stored| stored.number));
+        let oldest = self.records.iter().find(|stored| !needed.contains(&Some(stored.number)));
+        let Some(oldest) = oldest.cloned() else { return Ok(false) };
+        self.delete(&oldest).await?;
+        self.memo.last_eviction = Some(Instant::now());
+        Ok(true)
+    }
+
+    pub async fn delete(&mut self, stored: &Stored) -> Result<(), Error> {
+        let id = self.id_of(stored.number);
+        let deleted = self.target.client.delete(&self.releases.secrets, &(&id).into(), &stored.uid).await;
+        self.records.retain(|other| other.number != stored.number);
+        self.memo.deleted.extend(deleted.is_ok().then(|| stored.uid.clone()));
         deleted.map_err(Error::of("delete", &id))
     }
 }

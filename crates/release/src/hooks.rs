@@ -3,280 +3,318 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use opwright_apply::{
+    Backoff, HOOK_OF, HOOK_RUN, OwnedBy, RunState, Summary, holds_data, now, runs_to_completion, set_metadata,
+};
 use opwright_cluster::{Detail, Query, Resource};
 use opwright_manifest::{Fingerprint, ObjectId};
+use serde_json::{Map, Value as Json, json};
 
-use crate::backoff;
-use crate::child::{Child, Claim, HOOK_OF, HOOK_RUN, Outcome, outcome};
-use crate::observe::detail_for;
-use crate::owner::set_metadata;
-use crate::plan::{Plan, PlannedHook, runs_to_completion};
+use crate::plan::{DeletePolicy, Plan, PlannedHook};
 use crate::revision::Revision;
-use crate::state::{FailedHook, HookProgress, RunningHook, Stage, State};
-use crate::{Error, Front, Pass, holds_data};
+use crate::state::{FailedHook, HookProgress, RunningHook, State};
+use crate::{Error, Release, planner};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
-
-impl State {
-    fn event(&self) -> &'static str {
-        match (self.stage, self.is_install) {
-            (Stage::BeforeApply, _) if self.rollback_to.is_some() => "pre-rollback",
-            (Stage::AfterApply, _) if self.rollback_to.is_some() => "post-rollback",
-            (Stage::BeforeApply, true) => "pre-install",
-            (Stage::BeforeApply, false) => "pre-upgrade",
-            (Stage::AfterApply, true) => "post-install",
-            (Stage::AfterApply, false) => "post-upgrade",
-            (Stage::Done, _) => "test",
-            (Stage::BeforeDelete, _) => "pre-delete",
-            (Stage::AfterDelete, _) => "post-delete",
-            _ => "",
-        }
-    }
-}
-
-impl Plan {
-    pub fn hooks_of(&self, event: &str) -> Vec<&PlannedHook> {
-        self.hooks.iter().filter(|hook| hook.events.iter().any(|other| other == event)).collect()
-    }
-}
-
-impl PlannedHook {
-    fn is_deleted_when(&self, policy: &str) -> bool {
-        self.delete_policies.iter().any(|other| other == policy)
-            || (self.delete_policies.is_empty()
-                && policy == "before-hook-creation"
-                && !holds_data(&self.object.entry.id))
-    }
-}
-
-pub(crate) fn now() -> i64 {
-    jiff::Timestamp::now().as_second()
-}
 
 pub(crate) fn since(unix_time: i64) -> Duration {
     Duration::from_secs(now().saturating_sub(unix_time).try_into().unwrap_or(0))
 }
 
-impl<F: Front> Pass<'_, F> {
-    /// Succeeds once every hook of the revision's stage has.
-    pub(crate) async fn run_hooks(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        if !revision.state.events.contains(revision.state.event()) || self.manner.is_some_and(|it| !it.runs_hooks) {
-            return Ok(());
-        }
-        Box::pin(self.run_event(revision)).await
-    }
+pub(crate) struct Hooks<'r, 'a> {
+    pub release: &'r mut Release<'a>,
+    /// For each Job or Pod.
+    pub timeout: Duration,
+}
 
-    pub(crate) async fn run_event(&mut self, revision: &mut Revision) -> Result<(), Error> {
+/// What to do about an object of a hook's name that is left from before.
+#[derive(Debug, PartialEq)]
+enum Leftover {
+    Replace,
+    Update,
+    Leave,
+}
+
+/// As Helm 4 does, but a Job that its policy keeps runs again, and no data is lost unasked.
+fn leftover(hook: &PlannedHook, live: &Summary, is_automatic: bool) -> Leftover {
+    let id = hook.object.id();
+    let is_disposable = hook.is_deleted(DeletePolicy::BeforeCreation) || hook.is_deleted(DeletePolicy::Succeeded);
+    let has_data = !id.is_crd() && (holds_data(id) || live.deletes_claims);
+    // Only the policy of a hook that made it, in a revision that a person asked for, deletes data.
+    let is_spared = has_data && (is_automatic || live.hook.is_none() || !is_disposable);
+    match is_disposable || runs_to_completion(id) {
+        _ if is_spared => Leftover::Leave,
+        true if !id.is_crd() => Leftover::Replace,
+        _ => Leftover::Update,
+    }
+}
+
+impl Hooks<'_, '_> {
+    /// Succeeds once every hook of the revision's stage has.
+    pub async fn run(&mut self, revision: &mut Revision) -> Result<(), Error> {
         let event = revision.state.event();
         loop {
             self.await_running(revision).await?;
             self.await_retry(&mut revision.state.hooks)?;
-            let plan = self.current_plan(revision).await?;
-            let hooks = plan.hooks_of(event);
+            let plan = planner::current_plan_of(self.release, revision).await?;
+            let (hooks, HookProgress { done, attempts, .. }) = (plan.hooks_of(event), revision.state.hooks.clone());
             // Record each step before the next: a hook that has run and gone must not run again.
-            self.save(revision).await?;
-            let Some(hook) = hooks.get(revision.state.hooks.done) else {
-                for hook in hooks.iter().rev().filter(|hook| hook.is_deleted_when("hook-succeeded")) {
-                    self.delete_hook(&hook.object.entry.id).await?;
-                }
-                return Ok(());
+            self.release.history.save(revision).await?;
+            let Some(hook) = hooks.get(done) else {
+                return self.delete_all(hooks.into_iter().rev(), DeletePolicy::Succeeded).await;
             };
-            let progress = &revision.state.hooks;
-            let run = (revision.number(), &revision.stored.uid, event, progress.done, progress.attempts);
-            let tag = Fingerprint::of(&run).to_string();
-            self.start_hook(hook, &tag, revision.state.is_automatic).await?;
-            let entry = &hook.object.entry;
+            let tag_of = |position, attempts| {
+                Fingerprint::of(&(revision.number(), &revision.stored.uid, event, position, attempts)).to_string()
+            };
+            // A failure has deleted the account and the settings that this hook may need. No Job is run twice.
+            let was_deleted = |earlier: &PlannedHook| {
+                attempts > 0 && earlier.is_deleted(DeletePolicy::Succeeded) && !runs_to_completion(earlier.object.id())
+            };
+            for (position, earlier) in hooks[..done].iter().enumerate().filter(|(_, earlier)| was_deleted(earlier)) {
+                self.start(earlier, &tag_of(position, 0), revision.state.is_automatic).await?;
+            }
+            let (tag, entry) = (tag_of(done, attempts), &hook.object.entry);
+            self.start(hook, &tag, revision.state.is_automatic).await?;
             if runs_to_completion(&entry.id) {
                 let expires_after = hook.object.json["spec"]["ttlSecondsAfterFinished"].as_i64();
                 let running = RunningHook { id: entry.id.clone(), body: entry.body, since: now(), tag, expires_after };
                 revision.state.hooks.running = Some(running);
             } else {
-                revision.state.hooks = HookProgress { done: progress.done + 1, ..HookProgress::default() };
+                revision.state.hooks.succeed();
             }
         }
     }
 
-    /// Creates the hook, unless the same run already has.
-    async fn start_hook(&mut self, hook: &PlannedHook, tag: &str, is_automatic: bool) -> Result<(), Error> {
-        let id = &hook.object.entry.id;
-        let mut object = hook.object.json.clone();
-        set_metadata(&mut object, "annotations", HOOK_RUN, tag);
-        set_metadata(&mut object, "annotations", HOOK_OF, &self.target.release.to_string());
-        let resource = self.resource_to_write(id, &object).await?;
+    /// Writes the hook, unless the same run already has.
+    async fn start(&mut self, hook: &PlannedHook, tag: &str, is_automatic: bool) -> Result<(), Error> {
+        let (release, id, mut object) = (&mut *self.release, hook.object.id(), hook.object.clone());
+        set_metadata(&mut object.json, "annotations", HOOK_RUN, tag);
+        set_metadata(&mut object.json, "annotations", HOOK_OF, &release.target.release.to_string());
+        release.objects.reader.resource_to_write(id, &object.json).await?;
         if runs_to_completion(id) {
             // Be watching before it starts, in case it ends and goes at once.
-            self.releases.wakers.follow_hook(&self.target.owner.uid, tag);
-            self.observe(id).await?;
+            release.releases.informers.wakers.follow_hook(&release.target.owner.uid, tag);
+            release.objects.reader.observe(id).await?;
         }
-        let mut live = self.read(id).await?;
-        if let Some(earlier) = live.as_deref().filter(|live| !live.is_deleting) {
+        let mut live = release.objects.reader.read(id).await?;
+        if let Some(earlier) = live.clone().filter(|live| !live.is_deleting) {
             if earlier.hook.as_ref().is_some_and(|run| run.tag == tag) {
                 return Ok(());
             }
-            if !self.is_our_hook(earlier) {
+            if !is_ours(release, &earlier) {
                 return Err(Error::NotOurs(Box::new(id.clone())));
             }
-            // Helm fails for good on one that is left over. What was meant to last has done its part by existing.
-            let is_disposable =
-                ["before-hook-creation", "hook-succeeded"].iter().any(|when| hook.is_deleted_when(when));
-            // Only the policy of a hook that made it, in a revision that a person asked for, deletes data.
-            let is_spared = (holds_data(id) || earlier.deletes_claims) && (is_automatic || earlier.hook.is_none());
-            if id.is_crd() || is_spared || !(is_disposable || runs_to_completion(id)) {
-                return Ok(());
+            match leftover(hook, &earlier, is_automatic) {
+                Leftover::Leave => return Ok(()),
+                Leftover::Update => return Ok(release.objects.write_once(&object, Some(&earlier)).await?),
+                Leftover::Replace => release.objects.gate().delete_if(id, |live| live.uid == earlier.uid).await?,
             }
-            self.delete(id, earlier).await?;
-            live = self.read(id).await?;
+            live = release.objects.reader.read(id).await?;
         }
         if live.is_some() {
-            self.again_in(Duration::from_secs(1));
+            release.objects.again_in(Duration::from_secs(1));
             return Err(Error::Waiting(format!("the earlier hook {id} is being deleted")));
         }
-        let created = self.client().create(&resource, &object, detail_for(id)).await;
-        let created = created.map_err(Error::of("create the hook", id))?;
-        if runs_to_completion(id) {
-            self.wrote(id, &created).await;
+        let created = release.objects.write_once(&object, None).await;
+        if created.as_ref().is_err_and(|error| error.cause().is_over_quota()) {
+            release.make_way_for(id).await?;
         }
-        Ok(())
+        created.map_err(|error| Error::of("create the hook", id)(error.cause().clone()))
     }
 
     /// Succeeds unless a hook is still running. One that has ended is taken into the progress.
     async fn await_running(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        let event = revision.state.event();
         let Some(running) = revision.state.hooks.running.clone() else { return Ok(()) };
-        let (id, progress) = (&running.id, &mut revision.state.hooks);
+        let (id, event, left) = (&running.id, revision.state.event(), time_left(&running, self.timeout));
         // Before a hook is called overdue, the watch is doubted.
-        self.distrusts_watches |= self.time_left(&running).is_none() && (self.manner.is_some() || self.is_poll_due);
-        match self.outcome_of(&running).await? {
-            Some(Outcome::Succeeded) => *progress = HookProgress { done: progress.done + 1, ..HookProgress::default() },
-            Some(Outcome::Failed(cause)) => {
-                let message = self.describe(&format!("the {event} hook {id} failed: {cause}"));
-                progress.abandon();
-                progress.failed =
-                    Some(FailedHook { message: message.trim_end_matches([':', ' ']).to_owned(), at: now() });
-                self.save(revision).await?;
-                let plan = self.plan(revision).await?;
-                if plan
-                    .hooks_of(event)
-                    .get(revision.state.hooks.done)
-                    .is_some_and(|hook| hook.is_deleted_when("hook-failed"))
-                {
-                    self.delete_hook(id).await?;
-                }
+        match state_of(self.release, &running, left.is_none()).await? {
+            Some(RunState::Succeeded) => revision.state.hooks.succeed(),
+            Some(RunState::Failed(cause)) => {
+                let message = self.release.describe(&format!("the {event} hook {id} failed: {cause}"));
+                let message = message.trim_end_matches([':', ' ']).to_owned();
+                revision.state.hooks.abandon();
+                revision.state.hooks.failed = Some(FailedHook { message, at: now() });
+                self.release.history.save(revision).await?;
+                self.delete_after_failure(revision).await?;
             }
             // Deleting a stuck hook is how people ask for another try.
-            None => progress.abandon(),
-            Some(Outcome::Pending | Outcome::Active | Outcome::Running) => {
-                let Some(left) = self.time_left(&running) else {
-                    let seconds = self.hook_timeout().as_secs();
-                    return Err(Error::Failed(format!(
-                        "the {event} hook {id} has not finished in {seconds} s; it is left running"
-                    )));
+            None => revision.state.hooks.abandon(),
+            Some(RunState::Pending | RunState::Active | RunState::Running) => {
+                let Some(left) = left else {
+                    let seconds = self.timeout.as_secs();
+                    let message = format!("the {event} hook {id} has not finished in {seconds} s; it is left running");
+                    return Err(Error::Failed(message));
                 };
-                self.again_in(left);
+                self.release.objects.again_in(left);
                 return Err(Error::Waiting(format!("the {event} hook {id} is running")));
             }
         }
         Ok(())
     }
 
-    /// None if the hook was deleted before it ended.
-    async fn outcome_of(&mut self, running: &RunningHook) -> Result<Option<Outcome>, Error> {
-        let (wakers, owner) = (&self.releases.wakers, &self.target.owner.uid);
-        wakers.follow_hook(owner, &running.tag);
-        if let Some(run) = self.find(&running.id).await?.and_then(|live| live.hook.clone()) {
-            return Ok(Some(run.outcome));
-        }
-        Ok(match wakers.follow_hook(owner, &running.tag) {
-            Some(last) => Some(last).filter(Outcome::is_final),
-            // It went while we were not watching. Like Helm, take a Job that may have expired as a success.
-            None => running
-                .expires_after
-                .filter(|seconds| since(running.since).as_secs() as i64 >= *seconds)
-                .map(|_| Outcome::Succeeded),
-        })
-    }
-
-    fn hook_timeout(&self) -> Duration {
-        self.manner.map_or(self.target.options.hook_timeout, |manner| manner.timeout)
-    }
-
-    fn time_left(&self, running: &RunningHook) -> Option<Duration> {
-        self.hook_timeout().checked_sub(since(running.since)).filter(|left| !left.is_zero())
-    }
-
-    /// Whether a newer revision would cut off a hook, a migration say, in the middle of its work. Only a supervised
-    /// release gives a hook up at its timeout.
-    pub(crate) async fn is_hook_at_work(&mut self, state: &State) -> Result<bool, Error> {
-        let is_awaited =
-            |running: &&RunningHook| self.target.supervision.is_none() || self.time_left(running).is_some();
-        let Some(running) = state.hooks.running.as_ref().filter(is_awaited) else { return Ok(false) };
-        let Some(live) = self.read(&running.id).await? else { return Ok(false) };
-        if live.outcome != Some(Outcome::Active) {
-            return Ok(live.outcome == Some(Outcome::Running));
-        }
-        let query = Query {
-            resource: Arc::new(Resource::built_in("v1", "Pod", true)),
-            namespace: running.id.namespace.clone(),
-            labels: format!("batch.kubernetes.io/controller-uid={}", live.uid),
-            detail: Detail::Full,
-        };
-        match self.client().list(&query).await {
-            // A pod that has just succeeded is not in its Job's status yet.
-            Ok(pods) => Ok(pods.iter().any(|pod| matches!(outcome(pod), Outcome::Running | Outcome::Succeeded))),
-            Err(error) if error.is_forbidden() => Ok(true),
-            Err(error) => Err(Error::of("list the pods of", &running.id)(error)),
-        }
-    }
-
     fn await_retry(&mut self, progress: &mut HookProgress) -> Result<(), Error> {
         let Some(failed) = &progress.failed else { return Ok(()) };
-        let left = backoff::delay(FIRST_RETRY, progress.attempts).saturating_sub(since(failed.at));
+        let left = Backoff::delay(FIRST_RETRY, progress.attempts).saturating_sub(since(failed.at));
         if !left.is_zero() {
-            self.again_in(left);
+            self.release.objects.again_in(left);
             return Err(Error::Failed(failed.message.clone()));
         }
         progress.failed = None;
         Ok(())
     }
 
-    /// After a change of shape: a hook that could not start, for want of a toleration say, is started anew.
-    pub(crate) async fn reshape_hook(&mut self, state: &mut State, plan: &Plan) -> Result<(), Error> {
-        state.hooks.failed = None;
-        let Some(running) = &state.hooks.running else { return Ok(()) };
-        let is_changed = plan
-            .hooks
-            .iter()
-            .map(|hook| &hook.object.entry)
-            .any(|new| new.id == running.id && new.body != running.body);
-        let is_unfinished = is_changed && self.outcome_of(running).await?.is_some_and(|outcome| !outcome.is_final());
-        if is_unfinished && !self.is_hook_at_work(state).await? {
-            state.hooks.abandon();
+    /// For a revision that has failed for good: a hook that is overdue now counts as failed.
+    pub async fn give_up(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        if revision.state.hooks.running.is_some() { self.delete_after_failure(revision).await } else { Ok(()) }
+    }
+
+    async fn delete_after_failure(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        let plan = planner::plan_of(self.release, revision).await?;
+        let (hooks, done) = (plan.hooks_of(revision.state.event()), revision.state.hooks.done);
+        self.delete_all(hooks.get(done).copied().into_iter(), DeletePolicy::Failed).await?;
+        // A retry would not bring back what the earlier hooks have put into a claim.
+        let earlier = hooks.into_iter().take(done).filter(|hook| !holds_data(hook.object.id()));
+        self.delete_all(earlier.collect::<Vec<_>>().into_iter(), DeletePolicy::Succeeded).await
+    }
+
+    async fn delete_all(
+        &mut self,
+        hooks: impl Iterator<Item = &PlannedHook>,
+        policy: DeletePolicy,
+    ) -> Result<(), Error> {
+        for hook in hooks {
+            if hook.is_deleted(policy) {
+                self.release.objects.gate().delete_if(hook.object.id(), |live| live.hook.is_some()).await?;
+            }
         }
         Ok(())
     }
 
-    /// Helm leaves no mark of the release on a hook.
-    pub(crate) fn is_our_hook(&self, live: &Child) -> bool {
-        match self.claim(live) {
-            Claim::Ours => true,
-            Claim::Unmarked => live.hook.is_some(),
-            Claim::Theirs => false,
+    /// Brings newly drawn values to the Secrets that hooks have left, which this revision may not otherwise write.
+    pub async fn replace_keys(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        if revision.state.objects.replaced.is_empty() {
+            return Ok(());
         }
-    }
-
-    async fn delete_hook(&mut self, id: &ObjectId) -> Result<(), Error> {
-        match self.read(id).await? {
-            Some(live) if !id.is_crd() && live.hook.is_some() && self.is_our_hook(&live) => {
-                self.delete(id, &live).await
+        let (plan, release) = (planner::plan_of(self.release, revision).await?, &mut *self.release);
+        for hook in plan.hooks.iter().map(|hook| &hook.object) {
+            let id = hook.id();
+            let keys = revision.state.objects.replaced.iter().filter(|(object, _)| object == id).map(|(_, key)| key);
+            let mut data: Map<String, Json> =
+                keys.filter_map(|key| Some((key.clone(), hook.json["data"].get(key)?.clone()))).collect();
+            if data.is_empty() {
+                continue;
             }
-            _ => Ok(()),
+            let live = release.objects.reader.read_whole(id, "").await?;
+            data.retain(|key, value| live["data"][key] != *value);
+            if !live.is_null() && !data.is_empty() && is_ours(release, &Summary::of(&live)) {
+                let path = release.objects.reader.resource_to_write(id, &hook.json).await?.path(&id.into());
+                let patch = json!({"metadata": {"uid": live["metadata"]["uid"]}, "data": data});
+                release.target.client.merge(&path, &patch, Detail::Metadata).await.map_err(Error::of("update", id))?;
+            }
         }
+        Ok(())
     }
 }
 
-impl HookProgress {
-    fn abandon(&mut self) {
-        self.running = None;
-        self.attempts = self.attempts.saturating_add(1);
+pub(crate) fn time_left(running: &RunningHook, timeout: Duration) -> Option<Duration> {
+    timeout.checked_sub(since(running.since)).filter(|left| !left.is_zero())
+}
+
+/// None if the hook was deleted before it ended.
+async fn state_of(release: &mut Release<'_>, running: &RunningHook, reads: bool) -> Result<Option<RunState>, Error> {
+    let (wakers, owner) = (&release.releases.informers.wakers, &release.target.owner.uid);
+    wakers.follow_hook(owner, &running.tag);
+    let reader = &mut release.objects.reader;
+    let seen = reader.find(&running.id).await?;
+    let live = if reads && seen.is_some() { reader.read_once(&running.id).await? } else { seen };
+    if let Some(run) = live.and_then(|live| live.hook.clone()) {
+        return Ok(Some(run.state));
+    }
+    let may_have_expired = |seconds: &i64| since(running.since).as_secs() as i64 >= *seconds;
+    Ok(match wakers.follow_hook(owner, &running.tag) {
+        Some(last) => Some(last).filter(RunState::is_final),
+        // It went while we were not watching. Like Helm, take a Job that may have expired as a success.
+        None => running.expires_after.filter(may_have_expired).map(|_| RunState::Succeeded),
+    })
+}
+
+/// Whether a newer revision would cut off a hook, a migration say, in the middle of its work.
+pub(crate) async fn is_at_work(release: &mut Release<'_>, running: Option<&RunningHook>) -> Result<bool, Error> {
+    let Some(RunningHook { id, .. }) = running else { return Ok(false) };
+    let Some(live) = release.objects.reader.read(id).await? else { return Ok(false) };
+    if live.run != Some(RunState::Active) {
+        return Ok(live.run == Some(RunState::Running));
+    }
+    match release.target.client.list(&pods_of(id, &live.uid)).await {
+        // A pod that has just succeeded is not in its Job's status yet.
+        Ok(pods) => Ok(pods.iter().any(|pod| matches!(RunState::of(pod), RunState::Running | RunState::Succeeded))),
+        Err(error) if error.is_forbidden() => Ok(true),
+        Err(error) => Err(Error::of("list the pods of", id)(error)),
+    }
+}
+
+fn pods_of(job: &ObjectId, uid: &str) -> Query {
+    Query {
+        resource: Arc::new(Resource::built_in("v1", "Pod", true)),
+        namespace: job.namespace.clone(),
+        labels: format!("batch.kubernetes.io/controller-uid={uid}"),
+        detail: Detail::Full,
+    }
+}
+
+/// After a change of shape: a hook that could not start, for want of a toleration say, is started anew.
+pub(crate) async fn follow_shape(release: &mut Release<'_>, state: &mut State, plan: &Plan) -> Result<(), Error> {
+    state.hooks.failed = None;
+    let Some(running) = &state.hooks.running else { return Ok(()) };
+    let mut entries = plan.hooks.iter().map(|hook| &hook.object.entry);
+    let is_changed = entries.any(|new| new.id == running.id && new.body != running.body);
+    let is_unfinished = is_changed && state_of(release, running, false).await?.is_some_and(|state| !state.is_final());
+    if is_unfinished && !is_at_work(release, Some(running)).await? {
+        state.hooks.abandon();
+    }
+    Ok(())
+}
+
+/// Helm leaves no mark of the release on a hook.
+pub(crate) fn is_ours(release: &Release, live: &Summary) -> bool {
+    match release.objects.identity.owner_of(live) {
+        OwnedBy::Us => true,
+        OwnedBy::Nobody => live.hook.is_some(),
+        OwnedBy::Others => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use opwright_apply::Desired;
+
+    use super::*;
+
+    fn fate(kind: &str, policies: &[&str], is_automatic: bool) -> Leftover {
+        let api_version = match kind {
+            "Job" => "batch/v1",
+            "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+            _ => "v1",
+        };
+        let metadata = json!({"name": "a", "annotations": {"helm.sh/hook": "pre-upgrade"}});
+        let json = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+        let (live, object) = (Summary::of(&json), Desired::new(json, "a", &Default::default()).unwrap());
+        let delete_policies = policies.iter().map(ToString::to_string).collect();
+        leftover(&PlannedHook { object, events: Vec::new(), delete_policies }, &live, is_automatic)
+    }
+
+    #[test]
+    fn a_hook_that_its_policy_keeps_is_updated_unless_it_runs() {
+        assert_eq!(fate("ConfigMap", &[], false), Leftover::Replace);
+        assert_eq!(fate("ConfigMap", &["hook-failed"], false), Leftover::Update);
+        assert_eq!(fate("Job", &["hook-failed"], false), Leftover::Replace);
+        assert_eq!(fate("CustomResourceDefinition", &["before-hook-creation"], false), Leftover::Update);
+    }
+
+    #[test]
+    fn a_claim_is_replaced_only_by_its_own_policy_in_a_persons_revision() {
+        assert_eq!(fate("PersistentVolumeClaim", &[], false), Leftover::Leave);
+        assert_eq!(fate("PersistentVolumeClaim", &["before-hook-creation"], true), Leftover::Leave);
+        assert_eq!(fate("PersistentVolumeClaim", &["before-hook-creation"], false), Leftover::Replace);
     }
 }

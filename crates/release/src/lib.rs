@@ -1,68 +1,63 @@
-//! Helm releases: install, upgrade, repair and uninstall, recorded as Helm records them.
+//! Helm's records, revisions and hooks. A revision's objects are applied by [`opwright_apply`].
 //!
-//! Each call of [`Pass::reconcile`] or [`Pass::uninstall`] goes as far as it can without waiting. Where it got to
-//! is in the release's Secret, so the next pass, in this process or another, carries on from there.
+//! A [`Release`] is open for one pass, which goes as far as it can without waiting. Where it got to is in the release's
+//! Secret, so the next pass, in this process or another, carries on from there. A [`Reconciler`] decides by itself
+//! when a revision is due, and [`Actions`] lets its caller decide.
 
-mod adopt;
-mod autoscalers;
-mod backoff;
+#![warn(missing_docs)]
+
+mod actions;
 mod capabilities;
 mod cascade;
-mod child;
-mod converge;
 mod crds;
 mod decide;
+mod diff;
 mod draft;
 mod draws;
+mod equivalence;
 mod error;
+mod front;
 mod history;
 mod hooks;
-mod jobs;
-mod keys;
 mod lookups;
 mod memo;
 mod migrate;
-mod observe;
-mod owner;
-mod pass;
+mod options;
 mod plan;
+mod planner;
+mod preflight;
 pub mod preview;
 mod reach;
 mod reconcile;
 mod record;
+mod refusal;
+mod release;
 mod releases;
-mod remove;
 mod render;
 mod renderer;
 mod report;
-mod restore;
 mod retained_keys;
 mod revise;
 mod revision;
+mod rollout;
 mod rotation;
-mod rules;
-mod set;
+mod search;
+mod source;
 mod state;
 mod status_template;
-mod supervised;
-mod tenure;
+mod takeover;
 mod uninstall;
 mod view;
-mod witness;
 
-pub use backoff::Backoff;
+pub use actions::{Action, Actions, ActionsOptions, Command, Latest, Phase, Snapshot};
 pub use error::Error;
+pub use front::Front;
 pub use memo::Memo;
-pub use owner::{
-    OPERATOR_LABEL, OWNER_LABEL, Owner, PRIMARY_RESOURCE, PRIMARY_RESOURCE_TYPE, VALUES_SOURCE, is_kept, set_metadata,
-};
-pub use pass::{Front, Options, PRUNE_DATA, Pass, ROTATE, Target, Values};
+pub use options::{ActionOptions, CrdPolicy, OnFailure, Options, ROTATE, Target, UninstallOptions};
+pub use reconcile::Reconciler;
 pub use record::Published;
-pub use releases::{Registration, Releases, Settings};
-pub use remove::{Removal, holds_data};
+pub use release::Release;
+pub use releases::Releases;
 pub use report::{Change, Deployed, Failure, Report, Step};
-pub use rules::{Access, Handling, ObjectRule, Ownership, Predecessor, ReachException, Rules, Write};
-pub use set::{Member, ObjectSet, SetPass, Sighting, Wanted};
+pub use source::{ChartIdentity, ChartSource, PostRenderer, Values};
 pub use state::Tests;
-pub use supervised::{Action, CrdPolicy, Drift, Manner, Order, Phase, Snapshot, Standing, Supervision, Supervisor};
-pub use witness::{CascadeSecret, WITNESS};

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use opwright_apply::{OWNER_LABEL, RECORD_LABEL};
 use opwright_cluster::{Detail, Name, Query, Subscription};
-use opwright_manifest::{ObjectId, Secrets, Wanted, list_of};
+use opwright_manifest::{Access, ObjectId, Secrets, Wanted, list_of};
 use serde_json::Value as Json;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use crate::revision::RECORD_LABEL;
-use crate::{Access, Error, Front, OWNER_LABEL, Pass};
+use crate::{Error, Release};
 
 const MOST_LOOKUPS: usize = 1000;
 const MOST_LISTED: usize = 10_000;
+
+/// Two at a time, so that a runaway template stalls nothing else while its budget lasts, and memory stays bounded.
+static RENDERS: Semaphore = Semaphore::const_new(2);
 
 /// What lookups find.
 #[derive(Clone, Copy)]
@@ -75,35 +78,41 @@ pub(crate) struct Findings {
     pub secrets: Secrets,
 }
 
-impl<F: Front> Pass<'_, F> {
+/// The event loop's end of the line.
+pub(crate) struct Lookups<'r, 'a> {
+    pub release: &'r mut Release<'a>,
+    pub sight: Sight<'r>,
+    pub findings: &'r mut Findings,
+}
+
+impl Lookups<'_, '_> {
     /// Runs templates off the event loop.
-    pub(crate) async fn with_lookups<T: Send + 'static>(
+    pub async fn serve<T: Send + 'static>(
         &mut self,
-        sight: Sight<'_>,
-        findings: &mut Findings,
         work: impl FnOnce(&mut Asker) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (ask, mut questions) = mpsc::channel(1);
-        let _turn = self.releases.renders.acquire().await;
+        let _turn = RENDERS.acquire().await;
         let mut asker = Asker { questions: ask, answers: BTreeMap::new() };
         let rendering = tokio::task::spawn_blocking(move || work(&mut asker));
         let (mut has_failed, mut unavailable) = (false, None);
         while let Some(Question { api_version, id, is_lookup, answer }) = questions.recv().await {
-            let found = match sight {
+            let found = match self.sight {
                 _ if !is_lookup => self.read_rendered(&id, &api_version).await,
                 Sight::Nothing => Ok(None),
-                _ => self.fetch(&api_version, id, sight, findings).await,
+                _ => self.fetch(&api_version, id).await,
             };
             match &found {
-                Ok(found) => found.iter().for_each(|object| findings.secrets.add_object(object)),
+                Ok(found) => found.iter().for_each(|object| self.findings.secrets.add_object(object)),
                 Err(error) => has_failed |= error.may_pass(),
             }
-            if let Err(Error::Cluster(opwright_cluster::Error::Unavailable(api))) = &found {
+            if let Some(opwright_cluster::Error::Unavailable(api)) = found.as_ref().err().and_then(Error::cluster_cause)
+            {
                 unavailable = Some(api.clone());
             }
             answer.send(found.map_err(|error| error.to_string())).ok();
         }
-        self.secrets.extend(&findings.secrets);
+        self.release.objects.reader.secrets.extend(&self.findings.secrets);
         match (rendering.await, unavailable) {
             (Ok(Err(Error::Render(_))), Some(api)) => Err(awaiting(&api)),
             (Ok(Err(Error::Render(cause))), None) if has_failed => Err(Error::Lookup(cause)),
@@ -113,21 +122,15 @@ impl<F: Front> Pass<'_, F> {
     }
 
     async fn read_rendered(&mut self, id: &ObjectId, api_version: &str) -> Result<Option<Json>, Error> {
-        if !self.target.rules.reaches(id, &self.target.release.namespace, Access::Write) {
+        if !self.release.target.rules.reaches(id, &self.release.target.release.namespace, Access::Write) {
             return Ok(None);
         }
-        Ok(Some(self.read_whole(id, api_version).await?).filter(|live| !live.is_null()))
+        Ok(Some(self.release.objects.reader.read_whole(id, api_version).await?).filter(|live| !live.is_null()))
     }
 
-    async fn fetch(
-        &mut self,
-        api_version: &str,
-        mut id: ObjectId,
-        sight: Sight<'_>,
-        findings: &mut Findings,
-    ) -> Result<Option<Json>, Error> {
-        let releases = self.releases;
-        let resource = match releases.discovery.resolve(api_version, &id.kind).await {
+    async fn fetch(&mut self, api_version: &str, mut id: ObjectId) -> Result<Option<Json>, Error> {
+        let (informers, sight, findings) = (&self.release.releases.informers, self.sight, &mut *self.findings);
+        let resource = match informers.discovery.resolve(api_version, &id.kind).await {
             Ok(resource) => resource,
             // Helm finds nothing in an API that the cluster lacks, and charts probe for optional ones so.
             Err(opwright_cluster::Error::UnknownKind { .. }) => return Ok(None),
@@ -136,7 +139,7 @@ impl<F: Front> Pass<'_, F> {
         if !resource.namespaced {
             id.namespace.clear();
         }
-        if !self.target.rules.reaches(&id, &self.target.release.namespace, Access::Read) {
+        if !self.release.target.rules.reaches(&id, &self.release.target.release.namespace, Access::Read) {
             return Err(Error::OutOfReach(Box::new(id)));
         }
         let selector = match Wanted::of(&id.name).map_err(Error::Render)? {
@@ -147,14 +150,20 @@ impl<F: Front> Pass<'_, F> {
         match sight {
             Sight::Hiding(hidden) if hidden.contains(&id) => return Ok(None),
             Sight::Live => {
-                let subscription = releases.changes.subscribe(&resource, watched.clone(), self.waker()).await;
+                let subscription =
+                    informers.changes.subscribe(&resource, watched.clone(), self.release.waker.clone()).await;
                 findings.subscriptions.push((ObjectId { name: watched.name, ..id.clone() }, subscription));
             }
             _ => {}
         }
         let Some(selector) = selector else {
-            let found =
-                self.client().get(&resource, &(&id).into(), Detail::Full).await.map_err(Error::of("read", &id))?;
+            let found = self
+                .release
+                .target
+                .client
+                .get(&resource, &(&id).into(), Detail::Full)
+                .await
+                .map_err(Error::of("read", &id))?;
             if found.is_none() {
                 findings.absent.insert(id);
             }
@@ -163,7 +172,7 @@ impl<F: Front> Pass<'_, F> {
         findings.absent.insert(ObjectId { name: String::new(), ..id.clone() });
         let query = Query { resource, namespace: id.namespace, labels: selector.to_string(), detail: Detail::Full };
         let mut items = Vec::new();
-        self.client().list_each(&query, MOST_LISTED + 1, |item| items.push(item)).await?;
+        self.release.target.client.list_each(&query, MOST_LISTED + 1, |item| items.push(item)).await?;
         if items.len() > MOST_LISTED {
             return Err(Error::Lookup(format!("there are more than {MOST_LISTED} {} objects to list", id.kind)));
         }
@@ -173,7 +182,7 @@ impl<F: Front> Pass<'_, F> {
         // Its own records change with every revision, and each would hold those before it.
         items.retain(|item| {
             let labels = &item["metadata"]["labels"];
-            labels[RECORD_LABEL].is_null() || labels[OWNER_LABEL] != self.target.owner.uid
+            labels[RECORD_LABEL].is_null() || labels[OWNER_LABEL] != self.release.target.owner.uid
         });
         if let Sight::Hiding(hidden) = sight {
             items.retain(|item| !hidden.contains(&ObjectId::of(item)));

@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use opwright_apply::{
+    Desired, Entry, MANAGED_BY, ObjectSet, RELEASE_NAME, RELEASE_NAMESPACE, deletes_claims, holds_data, set_metadata,
+};
 use opwright_cluster::{Catalog, Name};
-use opwright_manifest::{Fingerprint, ObjectId, Shape, normalize, objects_of, text};
+use opwright_manifest::{Access, Fingerprint, Handling, ObjectId, Ownership, Rules, Shape, Write, objects_of, text};
 use serde_json::Value as Json;
 
-use crate::owner::{CHART_LABEL, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE, is_kept, set_metadata};
 use crate::record::Record;
-use crate::state::{Entry, is_deletion};
-use crate::{Access, Error, Handling, Ownership, Rules, Target, Write};
+use crate::state::is_deletion;
+use crate::{Error, Target};
 
+/// Operator SDK's label with the name of an object's chart.
+pub(crate) const CHART_LABEL: &str = "helm.sdk.operatorframework.io/chart";
 /// Lists more `generateOnce` keys, for a chart whose values decide which they are.
 const GENERATE_ONCE: &str = "opwright.dev/generate-once";
 
@@ -18,7 +22,7 @@ const SOURCE: &str = "---\n# Source: ";
 
 pub(crate) struct Plan {
     /// In the order of installation.
-    pub objects: Vec<Planned>,
+    pub objects: Vec<Desired>,
     /// In the order in which they run.
     pub hooks: Vec<PlannedHook>,
     /// False if it was made with another shape than the inventory was, for want of that one.
@@ -26,25 +30,31 @@ pub(crate) struct Plan {
     pub notices: Vec<String>,
 }
 
-pub(crate) struct Planned {
-    pub entry: Entry,
-    /// Of the chart's own spec, for a Job or Pod.
-    pub fixed_spec: Option<Fingerprint>,
-    pub json: Json,
-    /// The file that made it, as far as the manifest says.
-    pub source: String,
-    pub handling: Handling,
-    pub is_hook: bool,
-    /// Whether it may have an owner reference, and so be left to the garbage collector.
-    pub is_collectable: bool,
-    /// Without the marks of ownership, for an object that may not be ours alone.
-    pub unmarked: Option<Json>,
-}
-
 pub(crate) struct PlannedHook {
-    pub object: Planned,
+    pub object: Desired,
     pub events: Vec<String>,
     pub delete_policies: Vec<String>,
+}
+
+/// The values of `helm.sh/hook-delete-policy`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DeletePolicy {
+    BeforeCreation,
+    Succeeded,
+    Failed,
+}
+
+impl PlannedHook {
+    /// Helm's default policy does not reach what holds data.
+    pub fn is_deleted(&self, policy: DeletePolicy) -> bool {
+        let name = match policy {
+            DeletePolicy::BeforeCreation if self.delete_policies.is_empty() => return !holds_data(self.object.id()),
+            DeletePolicy::BeforeCreation => "before-hook-creation",
+            DeletePolicy::Succeeded => "hook-succeeded",
+            DeletePolicy::Failed => "hook-failed",
+        };
+        self.delete_policies.iter().any(|other| other == name)
+    }
 }
 
 impl Plan {
@@ -57,7 +67,7 @@ impl Plan {
     pub fn with_tests(record: &Record, catalog: &Catalog, runs_test: impl Fn(&str) -> bool) -> Result<Self, Error> {
         let release = Name::new(&record.namespace, &record.name);
         let read = |manifest| Self::objects_in(manifest, &release, record.version, catalog);
-        let mut objects: Vec<Planned> = Vec::new();
+        let mut objects: Vec<Desired> = Vec::new();
         let mut positions = HashMap::new();
         let mut notices = Vec::new();
         for object in read(&record.manifest)? {
@@ -81,7 +91,7 @@ impl Plan {
         for hook in runnable {
             for object in read(&hook.manifest)? {
                 hooks.push(PlannedHook {
-                    object: Planned { is_hook: true, source: hook.path.clone(), ..object },
+                    object: Desired { is_hook: true, source: hook.path.clone(), ..object },
                     events: hook.events.clone(),
                     delete_policies: hook.delete_policies.clone(),
                 });
@@ -90,38 +100,53 @@ impl Plan {
         Ok(Self { objects, hooks, is_current: true, notices })
     }
 
-    pub fn objects_in(manifest: &str, release: &Name, revision: u32, catalog: &Catalog) -> Result<Vec<Planned>, Error> {
+    pub fn objects_in(manifest: &str, release: &Name, revision: u32, catalog: &Catalog) -> Result<Vec<Desired>, Error> {
         let mut planned = Vec::new();
         for (source, document) in documents(manifest) {
             for json in objects_of(document).map_err(|error| Error::BadObject(format!("invalid YAML: {error}")))? {
-                planned.push(Planned { source: source.to_owned(), ..Planned::new(json, release, revision, catalog)? });
+                planned.push(Desired { source: source.to_owned(), ..desired(json, release, revision, catalog)? });
             }
         }
         Ok(planned)
     }
 
     /// The objects and hooks of a render that is only looked at. What does not parse is left out.
-    pub fn leniently(manifest: &str, hooks: &str, release: &Name, revision: u32, catalog: &Catalog) -> Vec<Planned> {
+    pub fn leniently(manifest: &str, hooks: &str, release: &Name, revision: u32, catalog: &Catalog) -> Vec<Desired> {
         let read = |text, is_hook| {
             let objects = documents(text).flat_map(|(_, it)| Self::objects_in(it, release, revision, catalog));
-            objects.flatten().map(move |object| Planned { is_hook, ..object })
+            objects.flatten().map(move |object| Desired { is_hook, ..object })
         };
         read(manifest, false).chain(read(hooks, true)).collect()
     }
 
     /// Says which Secrets could be made again.
     pub fn note_plain(&mut self, drawn: &BTreeSet<ObjectId>) {
-        for Planned { entry, .. } in &mut self.objects {
+        for Desired { entry, .. } in &mut self.objects {
             entry.is_plain = entry.id.is("", "Secret") && !drawn.contains(&entry.id);
         }
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Planned> {
+    pub fn all(&self) -> impl Iterator<Item = &Desired> {
         self.objects.iter().chain(self.hooks.iter().map(|hook| &hook.object))
     }
 
-    fn all_mut(&mut self) -> impl Iterator<Item = &mut Planned> {
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut Desired> {
         self.objects.iter_mut().chain(self.hooks.iter_mut().map(|hook| &mut hook.object))
+    }
+
+    pub fn hooks_of(&self, event: &str) -> Vec<&PlannedHook> {
+        self.hooks.iter().filter(|hook| hook.events.iter().any(|other| other == event)).collect()
+    }
+
+    pub fn hook_ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.hooks.iter().map(|hook| hook.object.id())
+    }
+
+    /// For a plan that was made without the shape of its inventory: drops the objects that this has changed.
+    pub fn keep_only_as_in(&mut self, set: &ObjectSet) {
+        let bodies: HashMap<_, _> = set.inventory.iter().map(|entry| (&entry.id, entry.body)).collect();
+        self.objects.retain(|object| bodies.get(object.id()) == Some(&object.entry.body));
+        self.is_current = false;
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
@@ -161,7 +186,7 @@ impl Plan {
         // In a foreground deletion the garbage collector starts at once, and would not wait for a hook.
         let has_delete_hooks = self.events().iter().any(|event| is_deletion(event));
         for object in &mut self.objects {
-            object.handle(&target.rules)?;
+            handle(object, &target.rules)?;
             object.is_collectable = !has_delete_hooks && !object.entry.holds_data() && !deletes_claims(&object.json);
             if !target.rules.keeps_managed_by {
                 set_metadata(&mut object.json, "labels", MANAGED_BY, "Helm");
@@ -170,8 +195,8 @@ impl Plan {
             set_metadata(&mut object.json, "annotations", RELEASE_NAMESPACE, namespace);
         }
         for object in self.all_mut() {
-            if target.supervision.is_none() {
-                set_metadata(&mut object.json, "labels", CHART_LABEL, target.chart.name());
+            if let Some(chart) = &target.chart_name {
+                set_metadata(&mut object.json, "labels", CHART_LABEL, chart);
             }
             target.owner.label(&mut object.json, &object.entry.id);
             if object.is_collectable {
@@ -191,11 +216,6 @@ pub(crate) fn as_manifest<'a>(documents: impl Iterator<Item = (&'a str, &'a str)
     documents.flat_map(|(source, document)| [SOURCE, source, "\n", document, "\n"]).collect()
 }
 
-/// Whether the object is a StatefulSet that takes its claims with it.
-pub(crate) fn deletes_claims(object: &Json) -> bool {
-    object["kind"] == "StatefulSet" && object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
-}
-
 /// The parts of a manifest, each with the file that its heading names.
 pub(crate) fn documents(manifest: &str) -> impl Iterator<Item = (&str, &str)> {
     let is_line_start = |at: &usize| *at > 0 && manifest[..*at].ends_with('\n');
@@ -206,63 +226,40 @@ pub(crate) fn documents(manifest: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-impl Planned {
-    pub fn handling_by(&self, rules: &Rules) -> Handling {
-        let mut handling = rules.handling(&self.entry.id, &self.source);
-        if ["ConfigMap", "Secret"].iter().any(|kind| self.entry.id.is("", kind)) {
-            let keys = text(&self.json["metadata"]["annotations"][GENERATE_ONCE]).split(',').map(str::trim);
-            handling.generate_once.extend(keys.filter(|key| !key.is_empty()).map(String::from));
-        }
-        handling
+/// What the rules, and its own annotation, say about an object.
+pub(crate) fn handling_of(object: &Desired, rules: &Rules) -> Handling {
+    let mut handling = rules.handling(object.id(), &object.source);
+    if ["ConfigMap", "Secret"].iter().any(|kind| object.id().is("", kind)) {
+        let keys = text(&object.json["metadata"]["annotations"][GENERATE_ONCE]).split(',').map(str::trim);
+        handling.generate_once.extend(keys.filter(|key| !key.is_empty()).map(String::from));
     }
-
-    fn handle(&mut self, rules: &Rules) -> Result<(), Error> {
-        self.handling = self.handling_by(rules);
-        let Handling { write, ownership, .. } = self.handling;
-        // Its content would leave with the resource that created it.
-        if (write, ownership) == (Write::Once, Ownership::Shared) {
-            return Err(Error::BadObject(format!("{}, which cannot be both shared and written once", self.entry.id)));
-        }
-        (self.entry.write, self.entry.only_borrowed) = (write, ownership == Ownership::Borrowed);
-        self.unmarked = (ownership != Ownership::Owned).then(|| self.json.clone());
-        Ok(())
-    }
-
-    pub fn new(mut json: Json, release: &Name, revision: u32, catalog: &Catalog) -> Result<Self, Error> {
-        let mut id = ObjectId::of(&json);
-        let prefix = text(&json["metadata"]["generateName"]);
-        if id.name.is_empty() && !prefix.is_empty() {
-            // A name that we choose can be recorded before the object exists.
-            let suffix = Fingerprint::of(&(&release.name, revision, &json)).to_string();
-            id.name = format!("{prefix}{}", &suffix[..5]);
-        }
-        let missing = [("apiVersion", text(&json["apiVersion"])), ("kind", &id.kind), ("metadata.name", &id.name)];
-        if let Some((field, _)) = missing.iter().find(|(_, value)| value.is_empty()) {
-            let object = format!("{} {}", id.kind, id.name);
-            let object = Some(object.trim()).filter(|object| !object.is_empty()).unwrap_or("an object");
-            return Err(Error::BadObject(format!("{object} whose {field} is missing or is not text")));
-        }
-        normalize(&mut json);
-        let is_namespaced = catalog.preferred(&id.group, &id.kind).is_none_or(|resource| resource.namespaced);
-        if let Some(metadata) = json.get_mut("metadata").and_then(Json::as_object_mut) {
-            metadata.insert("name".into(), id.name.as_str().into());
-            if !is_namespaced {
-                id.namespace.clear();
-                metadata.remove("namespace");
-            } else if id.namespace.is_empty() {
-                id.namespace.clone_from(&release.namespace);
-                metadata.insert("namespace".into(), id.namespace.as_str().into());
-            }
-        }
-        let fixed_spec = runs_to_completion(&id).then(|| Fingerprint::of(&json["spec"]));
-        let expires = id.is("batch", "Job") && json["spec"]["ttlSecondsAfterFinished"].is_number();
-        let entry =
-            Entry { replicas: json["spec"]["replicas"].as_i64(), keep: is_kept(&json), expires, ..Entry::new(id) };
-        let (source, handling, is_hook, is_collectable, unmarked) = Default::default();
-        Ok(Self { entry, fixed_spec, json, source, handling, is_hook, is_collectable, unmarked })
-    }
+    handling
 }
 
-pub(crate) fn runs_to_completion(id: &ObjectId) -> bool {
-    id.is("batch", "Job") || id.is("", "Pod")
+/// Puts the rules into an object that has no marks yet.
+pub(crate) fn handle(object: &mut Desired, rules: &Rules) -> Result<(), Error> {
+    object.handling = handling_of(object, rules);
+    let Handling { write, ownership, .. } = object.handling;
+    // Its content would leave with the resource that created it.
+    if (write, ownership) == (Write::Once, Ownership::Shared) {
+        return Err(Error::BadObject(format!("{}, which cannot be both shared and written once", object.id())));
+    }
+    (object.entry.write, object.entry.only_borrowed) = (write, ownership == Ownership::Borrowed);
+    object.unmarked = (ownership != Ownership::Owned).then(|| object.json.clone());
+    object.predecessor.clone_from(&rules.predecessor);
+    if let Some(predecessor) = object.predecessor.as_mut().filter(|_| rules.keeps_managed_by) {
+        predecessor.managed_by.extend(object.json["metadata"]["labels"][MANAGED_BY].as_str().map(String::from));
+    }
+    Ok(())
+}
+
+/// An object of a revision, in its namespace and with a name.
+pub(crate) fn desired(mut json: Json, release: &Name, revision: u32, catalog: &Catalog) -> Result<Desired, Error> {
+    let prefix = text(&json["metadata"]["generateName"]);
+    if text(&json["metadata"]["name"]).is_empty() && !prefix.is_empty() {
+        // A name that we choose can be recorded before the object exists.
+        let suffix = Fingerprint::of(&(&release.name, revision, &json)).to_string();
+        json["metadata"]["name"] = format!("{prefix}{}", &suffix[..5]).into();
+    }
+    Desired::new(json, &release.namespace, catalog).map_err(|invalid| Error::BadObject(invalid.to_string()))
 }

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value as Json, json, value::RawValue};
 
 use crate::Error;
-use crate::draws::{Keys, add_secret_draws, keys_with_draws};
+use crate::draws::{add_secret_draws, keys_with_draws};
 use crate::plan::Plan;
 use crate::render::output_of;
 use crate::state::{Private, State};
+use opwright_apply::Keys;
 
 const RECORD_KEY: &str = "release";
 const PRIVATE_KEY: &str = "opwright";
@@ -90,11 +91,14 @@ impl From<opwright_chart::Hook> for Hook {
 /// What a resource's status shows of a revision, with secrets masked.
 #[derive(Debug)]
 pub struct Published {
+    /// What the chart's `NOTES.txt` printed.
     pub notes: String,
+    /// The objects as text, or a line that says where to find them.
     pub manifest: String,
 }
 
 impl Published {
+    /// The digest by which a status is known to be current.
     pub fn fingerprint(notes: &str, manifest: &str) -> Fingerprint {
         Fingerprint::of(&(notes, manifest))
     }
@@ -110,8 +114,8 @@ impl Body {
     pub fn decode(secret: &Json) -> Result<Self, Error> {
         let unreadable = |cause| Error::Unreadable { name: text(&secret["metadata"]["name"]).to_owned(), cause };
         let data = &secret["data"];
-        let private = data[PRIVATE_KEY].as_str().map(unpack).transpose().map_err(unreadable)?.unwrap_or_default();
-        Ok(Self { record: unpack(text(&data[RECORD_KEY])).map_err(unreadable)?, private })
+        let private = data[PRIVATE_KEY].as_str().map(unpack_data).transpose().map_err(unreadable)?.unwrap_or_default();
+        Ok(Self { record: unpack_data(text(&data[RECORD_KEY])).map_err(unreadable)?, private })
     }
 
     /// The Secret's `data`. The chart's files are left out where only that makes it fit: Helm rolls back without them.
@@ -217,17 +221,25 @@ pub(crate) fn raw(value: &Json) -> Arc<RawValue> {
 }
 
 /// JSON, gzipped, in base64.
-fn pack(value: &impl Serialize) -> String {
+pub(crate) fn pack(value: &impl Serialize) -> String {
     let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(4)));
     serde_json::to_writer(&mut writer, value).expect("a record has a JSON form");
     let packed = writer.into_inner().ok().and_then(|gzip| gzip.finish().ok());
     BASE64_STANDARD.encode(packed.expect("writing to memory succeeds"))
 }
 
+fn decode(encoded: &[u8]) -> Result<Vec<u8>, String> {
+    BASE64_STANDARD.decode(encoded).map_err(|_| "it is not base64".to_owned())
+}
+
 /// Reads a value of the Secret's `data`, which adds a base64 of its own.
-fn unpack<T: DeserializeOwned>(data: &str) -> Result<T, String> {
-    let decode = |encoded: &[u8]| BASE64_STANDARD.decode(encoded).map_err(|_| "it is not base64".to_owned());
-    let mut bytes = decode(&decode(data.as_bytes())?)?;
+fn unpack_data<T: DeserializeOwned>(data: &str) -> Result<T, String> {
+    unpack(&decode(data.as_bytes())?)
+}
+
+/// Undoes [`pack`]. Helm also reads what is not gzipped.
+pub(crate) fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T, String> {
+    let mut bytes = decode(packed)?;
     if bytes.starts_with(&[0x1f, 0x8b]) {
         let packed = std::mem::take(&mut bytes);
         let mut unpacked = MultiGzDecoder::new(packed.as_slice()).take(LARGEST_UNPACKED);

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_chart::{Release, Rendered};
+use opwright_chart::Rendered;
 use opwright_cluster::{Catalog, Name};
 use opwright_manifest::{Fingerprint, ObjectId};
 
-use crate::draws::{Draws, Keys};
-use crate::lookups::{Findings, Sight};
+use crate::capabilities::current_catalog;
+use crate::draws::Draws;
+use crate::lookups::{Findings, Lookups, Sight};
 use crate::plan::{as_manifest, documents};
 use crate::renderer::{Basis, Drawing, Outcome, Renderer};
 use crate::revision::Revision;
 use crate::state::{Private, State};
-use crate::{Error, Front, Pass, Values};
+use crate::{ChartSource, Error, Release, Values, rotation};
+use opwright_apply::Keys;
 
 /// How often an API that is down is asked again. No watch tells when it is back.
 const UNTIL_AVAILABLE: Duration = Duration::from_secs(5);
@@ -65,7 +67,7 @@ impl Render {
     /// Puts into a revision's state what later passes must know of its render.
     pub fn describe_in(&self, state: &mut State) {
         (state.output, state.capabilities, state.looks_up) = (self.output(), self.capabilities, self.looks_up);
-        state.guarded.clone_from(&self.guarded);
+        state.objects.guarded.clone_from(&self.guarded);
         state.steered.clone_from(&self.steered);
     }
 }
@@ -74,26 +76,55 @@ pub(crate) fn output_of<'a>(manifest: &str, hooks: impl Iterator<Item = &'a str>
     Fingerprint::of(&(manifest, hooks.collect::<Vec<_>>()))
 }
 
-impl<F: Front> Pass<'_, F> {
-    pub(crate) async fn render(
+/// The chart's templates, as one release runs them.
+pub(crate) struct Templates<'r, 'a> {
+    pub release: &'r mut Release<'a>,
+    pub source: &'r ChartSource,
+    /// Whether objects that are not the release's would be adopted, and their generated values with them.
+    pub may_take: bool,
+}
+
+impl<'r, 'a> Templates<'r, 'a> {
+    pub fn new(release: &'r mut Release<'a>, source: &'r ChartSource) -> Self {
+        Self { release, source, may_take: false }
+    }
+
+    /// Makes `render` what later renders of the revision are compared with. Its stored manifest stays.
+    pub async fn count_as(&mut self, revision: &mut Revision, render: Render) -> Result<(), Error> {
+        render.describe_in(&mut revision.state);
+        let body = self.release.history.body(revision).await?;
+        let earlier = std::mem::replace(&mut body.private, render.private);
+        body.private.secrets.extend(&earlier.secrets);
+        body.private.drawn_keys.extend(earlier.drawn_keys);
+        body.private.retained_keys = earlier.retained_keys;
+        if let Some(body) = &revision.body {
+            revision.state.renew_at = rotation::renewal_of(self.release, body, &revision.state)?;
+        }
+        revision.is_body_changed = true;
+        self.release.publish(revision);
+        Ok(())
+    }
+
+    pub async fn render(
         &mut self,
         values: &Values,
         numbering: Numbering,
         (basis, drawing): (Basis, Drawing),
         sight: Sight<'_>,
     ) -> Result<Render, Error> {
-        let catalog = self.current_catalog(true).await?;
+        let catalog = current_catalog(self.release, &self.source.chart, true).await?;
         let renderer = self.renderer(values, numbering, &catalog);
         let mut findings = Findings { secrets: values.secrets.clone(), ..Findings::default() };
-        let outcome = self.with_lookups(sight, &mut findings, move |asker| renderer.run(asker, basis, drawing)).await;
+        let mut lookups = Lookups { release: self.release, sight, findings: &mut findings };
+        let outcome = lookups.serve(move |asker| renderer.run(asker, basis, drawing)).await;
         let Findings { subscriptions, absent, secrets } = findings;
         if let Err(Error::Waiting(_)) = outcome {
-            (self.memo.lookups, self.memo.capabilities) = (None, None);
-            self.memo.awaits_api = true;
-            self.again_in(UNTIL_AVAILABLE);
+            (self.release.memo.lookups, self.release.memo.capabilities) = (None, None);
+            self.release.memo.awaits_api = true;
+            self.release.objects.again_in(UNTIL_AVAILABLE);
         } else if let Sight::Live = sight {
-            self.memo.lookups = Some(subscriptions);
-            self.memo.capabilities = Some(catalog.fingerprint);
+            self.release.memo.lookups = Some(subscriptions);
+            self.release.memo.capabilities = Some(catalog.fingerprint);
         }
         let Outcome {
             rendered,
@@ -116,37 +147,42 @@ impl<F: Front> Pass<'_, F> {
         Ok(Render { rendered, private, capabilities, looks_up, replaced, found, guarded, guarded_manifest, steered })
     }
 
-    pub(crate) fn renderer(&self, values: &Values, numbering: Numbering, catalog: &Catalog) -> Renderer {
-        let Name { namespace, name } = self.target.release.clone();
+    pub fn renderer(&self, values: &Values, numbering: Numbering, catalog: &Catalog) -> Renderer {
+        let Name { namespace, name } = self.release.target.release.clone();
         Renderer {
-            chart: self.target.chart.clone(),
+            source: self.source.clone(),
             values: Arc::clone(&values.map),
-            release: Release { name, namespace, revision: numbering.number, is_upgrade: !numbering.is_install },
-            capabilities: self.releases.capabilities.of(catalog),
-            supervisor: self.target.supervision.as_ref().map(|terms| terms.supervisor.clone()),
-            discovery: self.releases.discovery.clone(),
-            rules: self.target.rules.clone(),
-            claimant: self.claimant.clone(),
+            release: opwright_chart::Release {
+                name,
+                namespace,
+                revision: numbering.number,
+                is_upgrade: !numbering.is_install,
+            },
+            capabilities: self.release.releases.capabilities.of(catalog),
+            discovery: self.release.discovery().clone(),
+            rules: self.release.target.rules.clone(),
+            identity: self.release.objects.identity.clone(),
+            has_confined_values: self.release.target.has_confined_values(),
             may_take: self.may_take,
         }
     }
 
     /// What the next render of the release starts from.
-    pub(crate) async fn basis_of(&mut self, revision: &mut Revision, values: &Values) -> Result<Basis, Error> {
-        self.body(revision).await?;
+    pub async fn basis_of(&mut self, revision: &mut Revision, values: &Values) -> Result<Basis, Error> {
+        self.release.history.body(revision).await?;
         let Revision { state, body: Some(body), .. } = &*revision else { return Ok(Basis::default()) };
         let hooks = body.record.hooks.iter().map(|hook| (&*hook.path, &*hook.manifest));
         Ok(Basis {
             draws: body.private.draws(),
             is_their_tape: body.has_own_tape(state),
             has_only_a_new_chart: body.record.config.as_ref() == Some(&values.map)
-                && state.inputs != self.inputs(values),
+                && state.inputs != self.source.inputs(values),
             manifest: body.record.manifest.clone(),
             hooks: as_manifest(hooks),
             namespace: body.record.namespace.clone(),
-            objects: state.entries().map(|entry| entry.id.clone()).collect(),
+            objects: state.objects.entries().map(|entry| entry.id.clone()).collect(),
             drawn: body.private.drawn.clone(),
-            replaced: state.replaced.clone(),
+            replaced: state.objects.replaced.clone(),
             unavailable_apis: body.private.unavailable_apis.clone(),
         })
     }

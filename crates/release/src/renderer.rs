@@ -3,20 +3,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use opwright_chart::{Capabilities, Chart, HelmVersion, Release, Rendered, Request, Tape, Trace};
+use opwright_chart::{Capabilities, Release, Rendered, Request, Tape, Trace};
 use opwright_cluster::{Catalog, Discovery, Name};
 use opwright_manifest::{ObjectId, text};
 use serde_json::{Map, Value as Json};
 
-use crate::child::{Child, Claim, Claimant};
-use crate::draws::{Draws, Keeper, Kept, Keys, Source};
-use crate::hooks::now;
+use crate::draws::{Draws, Keeper, Kept, Source};
 use crate::lookups::{Asker, awaiting};
-use crate::plan::{Plan, Planned};
+use crate::plan::{Plan, handling_of};
 use crate::reach::{Asked, Bounds, Footprint};
 use crate::retained_keys::RetainedKey;
 use crate::view::{Changes, View, found_by};
-use crate::{Error, Rules, Supervisor, VALUES_SOURCE};
+use crate::{ChartSource, Error};
+use opwright_apply::Desired;
+use opwright_apply::{Identity, Keys, OwnedBy, Summary, now};
+use opwright_manifest::{Rules, VALUES_SOURCE};
 
 /// What becomes of the draws of the revision before.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,14 +56,14 @@ pub(crate) struct Basis {
 }
 
 pub(crate) struct Renderer {
-    pub chart: Arc<Chart>,
+    pub source: ChartSource,
     pub values: Arc<Map<String, Json>>,
     pub release: Release,
     pub capabilities: Arc<Capabilities>,
-    pub supervisor: Option<Arc<dyn Supervisor>>,
     pub discovery: Arc<Discovery>,
     pub rules: Arc<Rules>,
-    pub claimant: Claimant,
+    pub identity: Identity,
+    pub has_confined_values: bool,
     /// Whether objects that nobody has marked, or anybody has, would be adopted.
     pub may_take: bool,
 }
@@ -157,7 +158,7 @@ impl Renderer {
         let (changes, request) = (Changes::default(), self.request(&self.values, false));
         let mut run = |request: &Request, is_probe| {
             let mut view = View::new(asker, &changes, &|_| false, is_probe);
-            let output = self.chart.render_definition(name, request, extra, &mut view);
+            let output = self.source.chart.render_definition(name, request, extra, &mut view);
             let failures = usize::from(output.is_err());
             (output, Footprint { lookups: view.asked, failures, ..Footprint::default() })
         };
@@ -214,42 +215,42 @@ impl Renderer {
         probe: &mut dyn FnMut(&Map<String, Json>) -> Footprint,
         is_tolerated: &dyn Fn(&ObjectId, &BTreeSet<ObjectId>) -> bool,
     ) -> Result<Option<BTreeSet<ObjectId>>, Error> {
-        if !self.claimant.owner.has_confined_values(&self.rules) {
+        if !self.has_confined_values {
             return Ok(None);
         }
         let catalog = self.discovery.catalog();
         let bounds =
-            Bounds { chart: &self.chart, rules: &self.rules, home: &self.release.namespace, catalog: &catalog };
+            Bounds { chart: &self.source.chart, rules: &self.rules, home: &self.release.namespace, catalog: &catalog };
         bounds.steered_objects(&self.values, real, probe, is_tolerated).map(Some)
     }
 
     fn request<'a>(&'a self, values: &'a Map<String, Json>, is_upgrade: bool) -> Request<'a> {
-        let helm_version = if self.supervisor.is_some() { HelmVersion::V4 } else { HelmVersion::V3 };
+        let helm_version = self.source.helm_version;
         let release = Release { is_upgrade, ..self.release.clone() };
         Request { values, release, capabilities: &self.capabilities, helm_version }
     }
 
     fn is_own(&self, object: &Json) -> bool {
-        self.claimant.claim(&Child::of(object)) == Claim::Ours
+        self.identity.owner_of(&Summary::of(object)) == OwnedBy::Us
     }
 
-    fn read(&self, manifest: &str, hooks: &str, namespace: &str) -> Vec<Planned> {
+    fn read(&self, manifest: &str, hooks: &str, namespace: &str) -> Vec<Desired> {
         let release = Name::new(namespace, &self.release.name);
         let mut objects = Plan::leniently(manifest, hooks, &release, self.release.revision, &self.discovery.catalog());
         for object in &mut objects {
             object.entry.id = relocated(&object.entry.id, namespace, &self.release.namespace);
             if !object.is_hook {
-                object.handling = object.handling_by(&self.rules);
+                object.handling = handling_of(object, &self.rules);
             }
         }
         objects
     }
 
-    fn objects(&self, rendered: &Rendered) -> Vec<Planned> {
+    fn objects(&self, rendered: &Rendered) -> Vec<Desired> {
         self.read(&rendered.manifest, &hooks_of(rendered), &self.release.namespace)
     }
 
-    fn stored(&self, basis: &Basis) -> Vec<Planned> {
+    fn stored(&self, basis: &Basis) -> Vec<Desired> {
         self.read(&basis.manifest, &basis.hooks, &basis.namespace)
     }
 
@@ -275,7 +276,7 @@ impl<'a> Runs<'a> {
     fn probe(&mut self, values: &Map<String, Json>, changes: &Changes, tape: &Tape) -> (Trace, BTreeSet<Asked>) {
         let is_own = |object: &Json| self.renderer.is_own(object);
         let mut view = View::new(self.asker, changes, &is_own, true);
-        let trace = self.renderer.chart.probe(&self.renderer.request(values, self.is_upgrade), &mut view, tape);
+        let trace = self.renderer.source.chart.probe(&self.renderer.request(values, self.is_upgrade), &mut view, tape);
         (trace, view.asked)
     }
 
@@ -283,7 +284,7 @@ impl<'a> Runs<'a> {
     fn check(&mut self, kept: Result<Kept, Error>) -> Result<(Kept, Option<BTreeSet<ObjectId>>), Error> {
         let (renderer, changes) = (self.renderer, self.changes.clone());
         let tape = kept.as_ref().map_or(&self.basis.draws.tape, |kept| &kept.draws.tape);
-        let is_confined = renderer.claimant.owner.has_confined_values(&renderer.rules);
+        let is_confined = renderer.has_confined_values;
         let objects = kept.iter().filter(|_| is_confined).flat_map(|kept| renderer.objects(&kept.rendered));
         let real = Footprint::new(objects, std::mem::take(&mut self.asked));
         // Objects that were steered elsewhere before that was refused stay, so the chart may go on looking for its own
@@ -313,7 +314,7 @@ impl<'a> Runs<'a> {
         };
         let is_foreign = |api: &&str| !self.basis.objects.iter().any(|id| is_served_by(api, id));
         let unavailable: Vec<&str> = catalog.unavailable().filter(is_foreign).collect();
-        if unavailable.is_empty() || !self.renderer.chart.reads_capabilities() {
+        if unavailable.is_empty() || !self.renderer.source.chart.reads_capabilities() {
             return Ok(());
         }
         let denied = self.probe(&self.renderer.values, &self.changes.clone(), tape).0.reads.missing_apis;
@@ -345,7 +346,7 @@ impl<'a> Runs<'a> {
     fn guarded_keys(&mut self, rendered: &Rendered, found: &BTreeSet<ObjectId>) -> Result<Vec<RetainedKey>, Error> {
         let renderer = self.renderer;
         let tells_installs =
-            || self.is_upgrade && ["IsInstall", "IsUpgrade"].iter().any(|it| renderer.chart.mentions(it));
+            || self.is_upgrade && ["IsInstall", "IsUpgrade"].iter().any(|it| renderer.source.chart.mentions(it));
         if !rendered.manifest.contains("Secret") || (found.is_empty() && !tells_installs()) {
             return Ok(Vec::new());
         }
@@ -385,20 +386,21 @@ impl Source for Runs<'_> {
         let renderer = self.renderer;
         let is_own = |object: &Json| renderer.is_own(object);
         let mut view = View::new(self.asker, &self.changes, &is_own, false);
-        let rendered = renderer.chart.render(&renderer.request(&renderer.values, self.is_upgrade), &mut view, tape);
+        let rendered =
+            renderer.source.chart.render(&renderer.request(&renderer.values, self.is_upgrade), &mut view, tape);
         self.asked.append(&mut view.asked);
         let mut rendered = rendered.map_err(|error| Error::Render(error.to_string()))?;
-        if let Some(supervisor) = &renderer.supervisor {
-            supervisor.post_render(&mut rendered).map_err(Error::Input)?;
+        if let Some(post_renderer) = &renderer.source.post_renderer {
+            post_renderer.post_render(&mut rendered).map_err(Error::Input)?;
         }
         Ok(rendered)
     }
 
-    fn objects(&self, rendered: &Rendered) -> Vec<Planned> {
+    fn objects(&self, rendered: &Rendered) -> Vec<Desired> {
         self.renderer.objects(rendered)
     }
 
-    fn live(&mut self, object: &Planned) -> Result<Option<Json>, Error> {
+    fn live(&mut self, object: &Desired) -> Result<Option<Json>, Error> {
         let (renderer, id) = (self.renderer, &object.entry.id);
         if self.changes.hidden.is_some() {
             return Ok(None);
@@ -406,12 +408,12 @@ impl Source for Runs<'_> {
         let live = self.asker.read(text(&object.json["apiVersion"]), id).map_err(Error::Render)?;
         // Anybody else's Secret would be copied into objects that the resource's editor can read.
         let is_managed = |live: &Json| {
-            let child = Child::of(live);
-            match renderer.claimant.claim(&child) {
-                Claim::Ours => true,
-                Claim::Unmarked if child.hook.is_some() => object.is_hook,
-                Claim::Unmarked => self.basis.objects.contains(id) || renderer.may_take,
-                Claim::Theirs => renderer.may_take,
+            let child = Summary::of(live);
+            match renderer.identity.owner_of(&child) {
+                OwnedBy::Us => true,
+                OwnedBy::Nobody if child.hook.is_some() => object.is_hook,
+                OwnedBy::Nobody => self.basis.objects.contains(id) || renderer.may_take,
+                OwnedBy::Others => renderer.may_take,
             }
         };
         Ok(live.filter(|live| object.handling.is_owned() || renderer.is_own(live)).filter(is_managed))

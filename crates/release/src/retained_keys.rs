@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 
 use crate::plan::Plan;
 use crate::record::Body;
-use crate::{Error, Front, PRUNE_DATA, Pass};
+use crate::{Error, Release};
+use opwright_apply::PRUNE_DATA;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,29 +42,27 @@ impl Plan {
     }
 }
 
-impl<F: Front> Pass<'_, F> {
-    /// Has `next` keep the drawn keys of `earlier` that it lacks.
-    pub(crate) fn retain_keys(&self, earlier: &Body, next: &mut Body, is_automatic: bool) -> Result<(), Error> {
-        let keys = earlier.drawn_keys();
-        if keys.is_empty() {
-            return Ok(());
-        }
-        // What is wrong with a plan comes up when it is applied.
-        let (before, Ok(after)) = (self.read_plan(earlier)?, self.read_plan(next)) else { return Ok(()) };
-        let has_consent = self.target.options.prunes_data && !is_automatic;
-        for (object, key) in keys {
-            let Some(value) = before.value_of(&object, &key) else { continue };
-            match after.value_of(&object, &key) {
-                // A chart that now reads the value back no longer draws it.
-                Some(same) if same == value => {}
-                None if !has_consent && after.objects.iter().any(|planned| planned.entry.id == object) => {
-                    let (object, key, value) = (object.clone(), key.clone(), value.clone());
-                    next.private.retained_keys.push(RetainedKey { object, key, value, is_guarded: false });
-                }
-                _ => continue,
-            }
-            next.private.drawn_keys.insert((object, key));
-        }
-        Ok(())
+/// Has `next` keep the drawn keys of `earlier` that it lacks.
+pub(crate) fn carry_over(release: &Release, earlier: &Body, next: &mut Body, is_automatic: bool) -> Result<(), Error> {
+    let keys = earlier.drawn_keys();
+    if keys.is_empty() {
+        return Ok(());
     }
+    // What is wrong with a plan comes up when it is applied.
+    let (before, Ok(after)) = (release.read_plan(earlier)?, release.read_plan(next)) else { return Ok(()) };
+    let has_consent = release.target.options.prunes_data && !is_automatic;
+    for (object, key) in keys {
+        let Some(value) = before.value_of(&object, &key) else { continue };
+        match after.value_of(&object, &key) {
+            // A chart that now reads the value back no longer draws it.
+            Some(same) if same == value => {}
+            None if !has_consent && after.objects.iter().any(|planned| planned.entry.id == object) => {
+                let (object, key, value) = (object.clone(), key.clone(), value.clone());
+                next.private.retained_keys.push(RetainedKey { object, key, value, is_guarded: false });
+            }
+            _ => continue,
+        }
+        next.private.drawn_keys.insert((object, key));
+    }
+    Ok(())
 }

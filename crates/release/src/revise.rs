@@ -3,188 +3,261 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use opwright_manifest::{Fingerprint, ObjectId, Shape, text};
+use opwright_apply::{Cause, End, Entry, Failure, Rerun};
+use opwright_chart::HelmVersion;
+use opwright_manifest::{ObjectId, is_built_in};
 use serde_json::{Map, Value as Json};
 
-use crate::draft::Draft;
-use crate::jobs::End;
+use crate::crds::{CrdInstaller, CrdPlan, UNTIL_SERVED};
+use crate::draft::{Draft, Drafter, carry_over};
 use crate::plan::Plan;
+use crate::preflight::{Preflight, Verdicts};
 use crate::record::{Body, Published};
+use crate::render::Templates;
 use crate::revision::{Revision, Status};
-use crate::state::{Entry, State};
-use crate::{Error, Front, Pass, Values};
+use crate::rollout::apply_options;
+use crate::state::{Stage, State};
+use crate::{ActionOptions, ChartSource, Error, OnFailure, Release, Step, Values, planner, retained_keys, rotation};
 
-/// Kubernetes allows an object 256 KiB of annotations.
-const LARGEST_STATE: usize = 192 << 10;
-
-impl State {
-    pub fn note_hooks(&mut self, plan: &Plan) {
-        self.events = plan.events();
-        self.namespaces = plan.namespaces();
-    }
+pub(crate) struct Reviser<'r, 'a> {
+    pub release: &'r mut Release<'a>,
+    pub source: &'r ChartSource,
+    pub options: &'r ActionOptions,
 }
 
-impl<F: Front> Pass<'_, F> {
-    /// `echoes` counts the revisions in a row that the chart has caused by looking up what it changed.
-    pub(crate) async fn revise(
+/// Why a revision is made, which decides how it is rendered and what refuses it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reason {
+    /// Its inputs have changed, or what its chart looks up. This many revisions in a row, the chart has caused that
+    /// by looking up what it changed itself.
+    Changed { echoes: u32 },
+    /// The front end asks for it, whatever the inputs are. Its lookups are not watched.
+    Asked,
+    /// It will only be uninstalled, and stands in for a lost record to run delete hooks from.
+    DeleteHooks,
+}
+
+impl<'r, 'a: 'r> Reviser<'r, 'a> {
+    /// Returns the revision once it is recorded. Until then nothing has changed, but for CRDs of `crds/` that it needs.
+    pub async fn revise(
         &mut self,
         mut latest: Option<&mut Revision>,
         values: &Values,
-        echoes: u32,
+        reason: Reason,
     ) -> Result<Revision, Error> {
-        let Draft { mut state, mut body, crds, is_recovery } = self.draft(latest.as_deref_mut(), values).await?;
+        let Draft { mut state, mut body, crds, is_recovery } =
+            self.draft(latest.as_deref_mut(), values, reason).await?;
         let installer = self.crd_installer(state.is_install);
         let crds = installer.plan(&crds).await?;
-        if let Some(id) = installer.apply(&crds).await? {
-            self.again_in(crate::crds::UNTIL_SERVED);
+        // Objects of a kind that is not served can be neither placed nor checked.
+        if crds.awaits_kind()
+            && let Some(id) = installer.apply(&crds).await?
+        {
+            self.release.objects.again_in(UNTIL_SERVED);
             return Err(Error::Waiting(format!("{id} is not served yet")));
         }
-        self.step = if state.is_install { crate::Step::Install } else { crate::Step::Upgrade };
+        self.release.step = if state.is_install { Step::Install } else { Step::Upgrade };
 
         let first_deployed = match &mut latest {
-            Some(latest) => self.body(latest).await?.record.info.get("first_deployed").cloned(),
+            Some(latest) => self.release.history.body(latest).await?.record.info.get("first_deployed").cloned(),
             None => None,
         };
         body.record.info.extend(info(state.is_install, first_deployed));
-        body.record.chart = self.releases.chart_record(&self.target.chart);
-        body.record.apply_method = self.target.supervision.as_ref().map(|_| "ssa".to_owned());
-        let (number, published) = (body.record.version, self.published(&body));
+        body.record.chart = self.release.releases.chart_record(&self.source.chart);
+        body.record.apply_method = (self.source.helm_version == HelmVersion::V4).then(|| "ssa".to_owned());
+        let (number, published) = (body.record.version, self.release.published_form_of(&body));
         state.published = Published::fingerprint(&published.notes, &published.manifest);
-        state.echoes = echoes;
 
-        let plan = self.plan_revision(latest, &mut state, &body).await?;
-        state.notices.extend(crds.notices);
-        // Its CRD may by now have the fields that were left out of an object.
-        let is_cut = |entry: &&mut Entry| entry.notice.is_some() && !opwright_manifest::is_built_in(&entry.id.group);
-        state.inventory.iter_mut().filter(is_cut).for_each(|entry| entry.fields = None);
+        let mut plan = self.read_served_plan(&body).await?;
+        let now_hooks = self.aim(latest.as_deref_mut(), &mut state, (&body, &mut plan)).await?;
         if is_recovery {
             self.spare_what_has_run(&mut state, &plan, &published).await?;
         }
+        if reason != Reason::DeleteHooks {
+            let verdicts = self.dry_run(latest, &mut state, &plan, &crds).await?;
+            self.refuse_for(&verdicts).await?;
+        }
+        installer.apply(&crds).await?;
+        state.notices.extend(crds.notices);
         let status = if state.is_install { Status::PendingInstall } else { Status::PendingUpgrade };
-        let revision = self.record(state, body, plan, status).await?;
-        self.fresh = Some((number, published));
+        let revision = self.record((state, body, plan), &now_hooks, status).await?;
+        self.release.published = Some((number, published));
         Ok(revision)
     }
 
-    /// Without its record, only the resource's status says what the release consisted of.
-    async fn spare_what_has_run(&mut self, state: &mut State, plan: &Plan, published: &Published) -> Result<(), Error> {
-        let shown = self.front.published_manifest().await?;
-        if shown == published.manifest {
-            state.events.retain(|event| !event.ends_with("-upgrade"));
+    /// Records a new revision with the content of an earlier one. It undoes what it can, so only an object that has
+    /// become somebody else's refuses it.
+    pub async fn roll_back(&mut self, latest: &mut Revision, number: u32) -> Result<Revision, Error> {
+        let release = &mut *self.release;
+        let earlier = release.history.records.iter().find(|stored| stored.number == number);
+        let earlier = earlier.map(|stored| release.history.open(stored)).transpose()?.flatten().map(|it| it.state);
+        let mut body = release.history.read_body(number).await?;
+        if body.record.namespace != release.target.release.namespace {
+            let namespace = body.record.namespace;
+            return Err(Error::Input(format!("revision {number} was made for the namespace {namespace}")));
         }
-        let shown = Plan::leniently(&shown, "", &self.target.release, 0, &self.releases.discovery.catalog());
-        for (entry, planned) in state.inventory.iter_mut().zip(&plan.objects) {
-            let was_made = shown.is_empty() || shown.iter().any(|object| object.entry.id == entry.id);
-            if entry.id.is("batch", "Job") && was_made && self.read_once(&entry.id).await?.is_none() {
-                (entry.fixed_spec, entry.end) = (planned.fixed_spec, Some(End::Unseen));
-            }
+        release.learn_secrets(&body);
+        body.record.version = latest.number().saturating_add(1);
+        body.record.info.insert("last_deployed".into(), jiff::Timestamp::now().to_string().into());
+        body.record.info.insert("description".into(), format!("Rollback to {number}").into());
+        let mut state =
+            State { rollback_to: Some(number), is_automatic: true, ..carry_over(release, Some(latest)).await? };
+        if let Some(earlier) = earlier {
+            (state.inputs, state.rotation) = (earlier.inputs, earlier.rotation);
+            state.objects.guarded = earlier.objects.guarded;
         }
-        Ok(())
+        let newer = release.history.body(latest).await?;
+        retained_keys::carry_over(release, newer, &mut body, true)?;
+        let mut plan = self.read_served_plan(&body).await?;
+        let now_hooks = self.aim(Some(latest), &mut state, (&body, &mut plan)).await?;
+        let verdicts = self.dry_run(None, &mut state, &plan, &CrdPlan::default()).await?;
+        if let Some(id) = verdicts.refused_for(Cause::NotOurs).next() {
+            return Err(Error::NotOurs(Box::new(id.clone())));
+        }
+        self.record((state, body, plan), &now_hooks, Status::PendingRollback).await
     }
 
-    /// Makes the state aim at the body's objects, unless something is wrong with them.
-    pub(crate) async fn plan_revision(
+    pub async fn draft(
+        &mut self,
+        latest: Option<&mut Revision>,
+        values: &Values,
+        reason: Reason,
+    ) -> Result<Draft, Error> {
+        let templates =
+            Templates { release: self.release, source: self.source, may_take: self.options.takes_ownership };
+        Drafter { templates, reason }.draft(latest, values).await
+    }
+
+    /// Finishes the body's plan and makes the state aim at it, unless something is wrong with its objects. Returns those
+    /// that have become hooks, which leave the inventory and then go only by their policy.
+    pub async fn aim(
         &mut self,
         latest: Option<&mut Revision>,
         state: &mut State,
-        body: &Body,
-    ) -> Result<Plan, Error> {
-        let mut plan = self.read_served_plan(body).await?;
-        self.compare_with_latest(latest, state, &plan).await?;
-        state.note_hooks(&plan);
-        state.renew_at = self.renewal_of(body, state)?;
-        let shape = self.front.shape(&state.namespaces).await.map_err(Error::Input)?;
-        self.finish_plan(&mut plan, &shape)?;
-        let known: BTreeSet<_> = state.entries().map(|entry| entry.id.clone()).collect();
-        self.check_vacant(&plan, &known).await?;
-        self.aim(state, &plan, shape);
-        // An object that has become a hook goes only by that hook's policy.
-        let is_hook = |entry: &mut Entry| plan.hooks.iter().any(|hook| hook.object.entry.id == entry.id);
-        let hooks: Vec<_> = state.stale.extract_if(.., is_hook).collect();
-        self.disown_all(hooks.iter().map(|entry| &entry.id)).await?;
-        let cleans_up = self.manner.is_some_and(|manner| manner.cleans_up);
-        for entry in &mut state.inventory {
-            // What was there before, and has only been adopted, is not for a failure to remove.
-            entry.is_new = cleans_up && !known.contains(&entry.id) && self.polled.get(&entry.id) == Some(&None);
-        }
-        Ok(plan)
-    }
-
-    /// Stores a revision that has been planned.
-    pub(crate) async fn record(
-        &mut self,
-        state: State,
-        mut body: Body,
-        plan: Plan,
-        status: Status,
-    ) -> Result<Revision, Error> {
-        let bytes = serde_json::to_string(&state).map_or(0, |annotation| annotation.len());
-        if bytes > LARGEST_STATE {
+        (body, plan): (&Body, &mut Plan),
+    ) -> Result<Vec<ObjectId>, Error> {
+        crate::draft::compare_with_latest(self.release, self.source, latest, state, plan).await?;
+        state.note_hooks(plan);
+        state.renew_at = rotation::renewal_of(self.release, body, state)?;
+        let shape = self.release.front.shape(&state.namespaces).await.map_err(Error::Input)?;
+        planner::finish(self.release, plan, &shape)?;
+        let known: BTreeSet<ObjectId> = state.objects.entries().map(|entry| entry.id.clone()).collect();
+        let has_grown = plan.objects.len() > state.objects.inventory.len();
+        planner::aim(self.release, state, plan, &shape);
+        if !state.leaves_room(has_grown) {
             return Err(Error::BadObject(format!(
                 "{} objects, too many for one release to record",
                 plan.objects.len()
             )));
         }
+        for entry in &mut state.objects.inventory {
+            entry.is_new = self.options.on_failure == OnFailure::FailAndCleanUp && !known.contains(&entry.id);
+            // Its CRD may by now have the fields that were left out of it.
+            entry.fields.take_if(|_| entry.notice.is_some() && !is_built_in(&entry.id.group));
+        }
+        let is_hook = |entry: &mut Entry| plan.hook_ids().any(|id| *id == entry.id);
+        Ok(state.objects.stale.extract_if(.., is_hook).map(|entry| entry.id).collect())
+    }
+
+    /// Refuses a revision with a kind that the cluster lacks. A hook's kind may yet be brought by an earlier hook.
+    async fn read_served_plan(&mut self, body: &Body) -> Result<Plan, Error> {
+        let (known, plan) = (self.release.catalog().fingerprint, self.release.read_plan(body)?);
+        for object in &plan.objects {
+            self.release.objects.reader.resource_to_write(object.id(), &object.json).await?;
+        }
+        // A kind that has just become known may have no namespace.
+        if self.release.catalog().fingerprint == known { Ok(plan) } else { self.release.read_plan(body) }
+    }
+
+    async fn dry_run(
+        &mut self,
+        latest: Option<&mut Revision>,
+        state: &mut State,
+        plan: &Plan,
+        crds: &CrdPlan,
+    ) -> Result<Verdicts, Error> {
+        let (release, mut trial) = (&mut *self.release, state.objects.clone());
+        let options = apply_options(release, self.options, Stage::Apply);
+        let changes = release.objects.dry_run(&mut trial, &plan.objects, &options).await?;
+        let crds = crds.objects();
+        let verdicts = Preflight::new(state, plan, &crds, self.options.runs_hooks).judge(release, &changes).await?;
+        if state.objects.inventory.iter().any(|entry| entry.is_new) {
+            // What was there before, and is only adopted, is not for a failure to remove.
+            let absent = verdicts.absent(release, &changes).await;
+            state.objects.inventory.iter_mut().for_each(|entry| entry.is_new &= absent.contains(&entry.id));
+        }
+        let is_immutable = |(_, failure): &&(ObjectId, Failure)| failure.cause == Cause::Immutable;
+        state.left_to_hooks = verdicts.unchecked.iter().filter(is_immutable).map(|(id, _)| id.clone()).collect();
+        // The status is about to name these Jobs, so whoever then deletes one asks for its new form.
+        let is_due = |id: &&ObjectId| trial.inventory.iter().any(|it| it.id == **id && it.rerun == Rerun::Due);
+        let named: Vec<&ObjectId> = verdicts.refused_for(Cause::Immutable).filter(is_due).collect();
+        let standing = latest.into_iter().flat_map(|latest| &mut latest.state.objects.inventory);
+        standing.filter(|entry| named.contains(&&entry.id)).for_each(|entry| entry.rerun = Rerun::Due);
+        Ok(verdicts)
+    }
+
+    async fn refuse_for(&mut self, verdicts: &Verdicts) -> Result<(), Error> {
+        self.release.memo.refusals.note_immutable(verdicts.refused_for(Cause::Immutable).cloned().collect());
+        let Some((message, _)) = Error::summary_of(verdicts.refused.iter().map(|(id, failure)| (id, failure))) else {
+            return Ok(());
+        };
+        // No record is given up for a revision that would be refused all the same.
+        if verdicts.refused_for(Cause::OverQuota).count() == verdicts.refused.len() {
+            self.release.make_way_for(&verdicts.refused[0].0).await?;
+        }
+        Err(Error::Refused(message))
+    }
+
+    /// Without its record, only the resource's status says what the release consisted of.
+    async fn spare_what_has_run(&mut self, state: &mut State, plan: &Plan, published: &Published) -> Result<(), Error> {
+        let release = &mut *self.release;
+        let shown = release.front.published_manifest().await?;
+        if shown == published.manifest {
+            state.events.retain(|event| !event.ends_with("-upgrade"));
+        }
+        let shown = Plan::leniently(&shown, "", &release.target.release, 0, &release.catalog());
+        for (entry, wanted) in state.objects.inventory.iter_mut().zip(&plan.objects) {
+            let was_made = shown.is_empty() || shown.iter().any(|object| object.entry.id == entry.id);
+            if entry.id.is("batch", "Job") && was_made && release.objects.reader.read_once(&entry.id).await?.is_none() {
+                (entry.fixed_spec, entry.end) = (wanted.fixed_spec, Some(End::Unseen));
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores a revision that has been planned.
+    async fn record(
+        &mut self,
+        (state, mut body, plan): (State, Body, Plan),
+        now_hooks: &[ObjectId],
+        status: Status,
+    ) -> Result<Revision, Error> {
+        let (release, number) = (&mut *self.release, body.record.version);
         body.record.info.insert("status".into(), status.name().into());
         let data = body.encode()?;
-        self.announce(&state).await?;
-        let stored = self.create_record(body.record.version, status, &state, data).await?;
-        let mut revision = Revision::new(stored, state, Some(body));
+        release.objects.gate().disown_all(now_hooks.iter()).await?;
+        release.announce(&state).await?;
+        let stored = release.history.create(number, status, &state, data).await;
+        if stored.as_ref().is_err_and(|error| error.cluster_cause().is_some_and(|cause| cause.is_over_quota())) {
+            release.make_way_for(&release.history.id_of(number)).await?;
+        }
+        let mut revision = Revision::new(stored?, state, Some(body));
         revision.plan = Some(Arc::new(plan));
+        release.memo.refusals = Default::default();
         Ok(revision)
     }
 
-    pub(crate) fn read_plan(&self, body: &Body) -> Result<Plan, Error> {
-        let runs_test =
-            |name: &str| self.target.supervision.as_ref().is_some_and(|terms| terms.supervisor.runs_test(name));
-        let mut plan = Plan::with_tests(&body.record, &self.releases.discovery.catalog(), runs_test)?;
-        plan.add_retained(&body.private.retained_keys);
-        body.private.drawn.iter().for_each(|drawn| plan.note_plain(drawn));
-        Ok(plan)
-    }
-
-    /// Reads the plan, and refuses it if the cluster lacks one of its kinds.
-    async fn read_served_plan(&mut self, body: &Body) -> Result<Plan, Error> {
-        let known = self.releases.discovery.catalog().fingerprint;
-        let plan = self.read_plan(body)?;
-        // A hook may install the CRD of a later hook, so theirs are looked for when they run.
-        for object in &plan.objects {
-            let (id, api_version) = (&object.entry.id, text(&object.json["apiVersion"]));
-            self.releases.discovery.resolve(api_version, &id.kind).await.map_err(Error::of("apply", id))?;
+    pub fn crd_installer(&self, is_install: bool) -> CrdInstaller<'r> {
+        let target = self.release.target;
+        CrdInstaller {
+            client: &target.client,
+            discovery: self.release.discovery(),
+            chart: &self.source.chart,
+            release: &target.release,
+            rules: &target.rules,
+            policy: self.options.crds,
+            is_install,
         }
-        if self.releases.discovery.catalog().fingerprint == known { Ok(plan) } else { self.read_plan(body) }
-    }
-
-    pub(crate) fn finish_plan(&self, plan: &mut Plan, shape: &Shape) -> Result<(), Error> {
-        plan.check_reach(&self.target.rules, &self.target.release.namespace)?;
-        plan.shape(shape)?;
-        plan.mark(self.target)
-    }
-
-    pub(crate) fn shape_fingerprint(&self, shape: &Shape) -> Fingerprint {
-        let (plain, rules) = (Fingerprint::of(&(shape.digest(), &self.target.owner)), &self.target.rules);
-        match rules.objects.is_empty() && !rules.keeps_managed_by {
-            true => plain,
-            false => Fingerprint::of(&(plain, &rules.objects, rules.keeps_managed_by)),
-        }
-    }
-
-    /// Makes the plan's objects what the state aims at.
-    pub(crate) fn aim(&mut self, state: &mut State, plan: &Plan, shape: Shape) {
-        state.aim_at(plan.entries());
-        state.notices = plan.notices.iter().map(|notice| self.describe(notice)).collect();
-        state.shape = self.shape_fingerprint(&shape);
-        state.overrides = self.front.overrides();
-        self.memo.shape = Some(shape);
-    }
-
-    /// Refuses, before anything is written, a plan with an object that is somebody else's.
-    async fn check_vacant(&mut self, plan: &Plan, known: &BTreeSet<ObjectId>) -> Result<(), Error> {
-        for object in plan.objects.iter().filter(|object| !known.contains(&object.entry.id)) {
-            let live = self.read_once(&object.entry.id).await?;
-            self.tenure(object, &object.entry, live.as_deref())?;
-        }
-        Ok(())
     }
 }
 

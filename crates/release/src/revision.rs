@@ -1,21 +1,17 @@
-//! One release Secret: as the watch summarises it, and as a pass reads and writes it.
+//! One release Secret: as the watch summarises it, and as a pass works on it.
 
 use std::sync::Arc;
 
-use opwright_cluster::{Detail, Name, Summarizer};
-use opwright_manifest::{ObjectId, split_api_version, text};
-use serde_json::{Value as Json, json};
+use opwright_apply::{OPERATOR_LABEL, OWNER_LABEL, Wakers, controller_of};
+use opwright_cluster::{Name, Summarizer};
+use opwright_manifest::{split_api_version, text};
+use serde_json::Value as Json;
 
-use crate::owner::{OPERATOR_LABEL, OWNER_LABEL, controller_of};
 use crate::plan::Plan;
 use crate::record::Body;
-use crate::releases::Wakers;
 use crate::state::State;
-use crate::{Error, Front, Pass};
 
-const STATE_ANNOTATION: &str = "opwright.dev/release";
-/// Tells records from the Secrets that charts make.
-pub(crate) const RECORD_LABEL: &str = "opwright.dev/record";
+pub(crate) const STATE_ANNOTATION: &str = "opwright.dev/release";
 const LONGEST_DESCRIPTION: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +59,7 @@ pub(crate) struct Stored {
     pub number: u32,
     pub status: Status,
     pub uid: Box<str>,
-    resource_version: Box<str>,
+    pub resource_version: Box<str>,
     /// The UID in our label.
     pub owner: Option<Box<str>>,
     pub operator: Option<Box<str>>,
@@ -74,6 +70,10 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
+    pub fn was_deployed(&self) -> bool {
+        matches!(self.status, Status::Deployed | Status::Superseded)
+    }
+
     pub fn of(secret: &Json) -> Self {
         let metadata = &secret["metadata"];
         let labels = &metadata["labels"];
@@ -107,7 +107,7 @@ impl Summarizer for Records {
     }
 }
 
-/// A revision being worked on. Changes reach the cluster with [`Pass::save`].
+/// A revision being worked on. Changes reach the cluster with [`crate::history::History::save`].
 pub(crate) struct Revision {
     pub stored: Arc<Stored>,
     pub state: State,
@@ -118,7 +118,8 @@ pub(crate) struct Revision {
     /// It was made for another namespace, so nothing of it may be applied.
     pub is_restored: bool,
     status: Status,
-    description: Option<String>,
+    /// For the record, along with a new status.
+    pub description: Option<String>,
 }
 
 impl Revision {
@@ -141,123 +142,5 @@ impl Revision {
             self.status = status;
             self.description = description.map(|text| text.chars().take(LONGEST_DESCRIPTION).collect());
         }
-    }
-}
-
-impl<F: Front> Pass<'_, F> {
-    pub(crate) fn record_name(&self, number: impl std::fmt::Display) -> Name {
-        Name::new(
-            self.target.storage_namespace(),
-            &format!("sh.helm.release.v1.{}.v{number}", self.target.release.name),
-        )
-    }
-
-    pub(crate) fn record_id(&self, number: u32) -> ObjectId {
-        let Name { namespace, name } = self.record_name(number);
-        ObjectId { group: String::new(), kind: "Secret".into(), namespace, name }
-    }
-
-    pub(crate) fn open(&self, stored: &Arc<Stored>) -> Result<Option<Revision>, Error> {
-        let unreadable = |cause| Error::Unreadable { name: self.record_name(stored.number).name, cause };
-        let state = stored.state.as_deref().map(State::parse).transpose().map_err(unreadable)?;
-        Ok(state.map(|state| Revision::new(stored.clone(), state, None)))
-    }
-
-    pub(crate) async fn read_body(&mut self, number: u32) -> Result<Body, Error> {
-        let id = self.record_id(number);
-        let secret = self.client().get(&self.releases.secrets, &Name::from(&id), Detail::Full).await;
-        let gone = || Error::Unreadable { name: id.name.clone(), cause: "it was deleted just now".into() };
-        Body::decode(&secret.map_err(Error::of("read", &id))?.ok_or_else(gone)?)
-    }
-
-    pub(crate) async fn body<'r>(&mut self, revision: &'r mut Revision) -> Result<&'r mut Body, Error> {
-        let body = match revision.body.take() {
-            Some(body) => body,
-            None => self.read_body(revision.number()).await?,
-        };
-        Ok(revision.body.insert(body))
-    }
-
-    /// Stores a new revision. Nothing of it may be applied before this has succeeded.
-    pub(crate) async fn create_record(
-        &mut self,
-        number: u32,
-        status: Status,
-        state: &State,
-        data: Json,
-    ) -> Result<Arc<Stored>, Error> {
-        let id = self.record_id(number);
-        let mut secret =
-            json!({"type": "helm.sh/release.v1", "metadata": self.record_metadata(number, status, Some(state))});
-        secret["data"] = data;
-        secret["metadata"]["namespace"] = id.namespace.as_str().into();
-        secret["metadata"]["name"] = id.name.as_str().into();
-        let written = self.client().create(&self.releases.secrets, &secret, Detail::Metadata).await;
-        self.wrote_record(written.map_err(Error::of("create", &id)))
-    }
-
-    /// Writes whatever has changed about the revision, if anything has.
-    pub(crate) async fn save(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        self.write_record(revision, true).await
-    }
-
-    /// Gives an earlier revision its final status and our labels, and drops its state.
-    pub(crate) async fn retire(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        self.write_record(revision, false).await
-    }
-
-    pub(crate) async fn write_record(&mut self, revision: &mut Revision, with_state: bool) -> Result<(), Error> {
-        let stored = revision.stored.clone();
-        let mut metadata = self.record_metadata(stored.number, revision.status, with_state.then_some(&revision.state));
-        let has_new_data = revision.is_body_changed || revision.status != stored.status;
-        let is_labelled = stored.owner.as_deref() == Some(&self.target.owner.uid);
-        let is_referenced = metadata["ownerReferences"].is_array();
-        let is_marked = is_labelled && stored.controller.is_some() == is_referenced;
-        if !has_new_data && is_marked && metadata["annotations"][STATE_ANNOTATION].as_str() == stored.state.as_deref() {
-            return Ok(());
-        }
-        if is_labelled && is_referenced && !is_marked {
-            self.check_not_deleting().await?;
-        }
-        metadata["resourceVersion"] = (*stored.resource_version).into();
-        let mut patch = json!({"metadata": metadata});
-        if has_new_data {
-            let (status, description) = (revision.status, revision.description.take());
-            let body = self.body(revision).await?;
-            body.record.info.insert("status".into(), status.name().into());
-            body.record.info.extend(description.map(|description| ("description".into(), description.into())));
-            patch["data"] = body.encode()?;
-        }
-        let id = self.record_id(stored.number);
-        let written =
-            self.client().merge(&self.releases.secrets.path(&Name::from(&id)), &patch, Detail::Metadata).await;
-        revision.stored = self.wrote_record(written.map_err(Error::of("update", &id)))?;
-        revision.is_body_changed = false;
-        Ok(())
-    }
-
-    fn record_metadata(&self, number: u32, status: Status, state: Option<&State>) -> Json {
-        let owner = &self.target.owner;
-        let is_referenced = state.map_or(owner.is_referenced, |state| self.is_record_referenced(state));
-        json!({
-            "labels": {
-                "owner": "helm", "name": self.target.release.name, "version": number.to_string(), "status": status.name(),
-                "modifiedAt": jiff::Timestamp::now().as_second().to_string(),
-                OPERATOR_LABEL: owner.operator, OWNER_LABEL: owner.uid, RECORD_LABEL: "true",
-            },
-            "annotations": {STATE_ANNOTATION: state.and_then(|state| serde_json::to_string(state).ok())},
-            "ownerReferences": is_referenced.then(|| [owner.reference()]),
-        })
-    }
-
-    fn wrote_record(&mut self, written: Result<Json, Error>) -> Result<Arc<Stored>, Error> {
-        // The write may have happened unheard, or Helm may have written a record that the watch filters out.
-        self.memo.distrusts_history |= written.is_err();
-        let secret = written?;
-        let stored =
-            self.memo.records.as_ref().map_or_else(|| Arc::new(Stored::of(&secret)), |cache| cache.wrote(&secret));
-        self.history.retain(|other| other.number != stored.number);
-        self.history.insert(self.history.partition_point(|other| other.number < stored.number), stored.clone());
-        Ok(stored)
     }
 }

@@ -2,40 +2,40 @@
 
 use std::time::Duration;
 
+use opwright_apply::{Desired, now};
+
 use crate::draws::{is_certificate, next_renewal};
-use crate::hooks::now;
-use crate::plan::Planned;
+use crate::plan::handling_of;
 use crate::record::Body;
 use crate::revision::{Revision, Status};
 use crate::state::State;
-use crate::{Error, Front, Pass};
+use crate::{Error, Release, Target};
 
 /// A timer does not count the time for which its machine is suspended.
 const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
 
-impl<F: Front> Pass<'_, F> {
-    pub(crate) fn is_rotation_due(&self, latest: &Revision) -> bool {
-        self.target.options.rotation.is_some_and(|asked| latest.state.rotation != Some(asked))
-    }
+pub(crate) fn is_rotation_due(target: &Target, latest: &Revision) -> bool {
+    target.options.rotation.is_some_and(|asked| latest.state.rotation != Some(asked))
+}
 
-    pub(crate) fn is_redraw_due(&self, latest: &Revision) -> bool {
-        let is_expiring = latest.status() == Status::Deployed && latest.state.renew_at.is_some_and(|due| due <= now());
-        is_expiring || self.is_rotation_due(latest)
-    }
+pub(crate) fn is_redraw_due(target: &Target, latest: &Revision) -> bool {
+    let is_expiring = latest.status() == Status::Deployed && latest.state.renew_at.is_some_and(|due| due <= now());
+    is_expiring || is_rotation_due(target, latest)
+}
 
-    pub(crate) fn await_renewal(&mut self, state: &State) {
-        if let Some(Ok(left @ 1..)) = state.renew_at.map(|due| u64::try_from(due - now())) {
-            self.again_in(Duration::from_secs(left).min(LONGEST_WAIT));
-        }
+pub(crate) fn await_renewal(release: &mut Release, state: &State) {
+    if let Some(Ok(left @ 1..)) = state.renew_at.map(|due| u64::try_from(due - now())) {
+        release.objects.again_in(Duration::from_secs(left).min(LONGEST_WAIT));
     }
+}
 
-    pub(crate) fn renewal_of(&self, body: &Body, state: &State) -> Result<Option<i64>, Error> {
-        if !body.private.tape.draws().any(is_certificate) {
-            return Ok(None);
-        }
-        let mut plan = self.read_plan(body)?;
-        plan.objects.iter_mut().for_each(|object| object.handling = object.handling_by(&self.target.rules));
-        let objects: Vec<&Planned> = plan.all().filter(|object| !state.guarded.contains(&object.entry.id)).collect();
-        Ok(next_renewal(&objects, &body.private.tape, body.has_own_tape(state)))
+/// The Unix time at which the first of the revision's certificates is due to be reissued.
+pub(crate) fn renewal_of(release: &Release, body: &Body, state: &State) -> Result<Option<i64>, Error> {
+    if !body.private.tape.draws().any(is_certificate) {
+        return Ok(None);
     }
+    let mut plan = release.read_plan(body)?;
+    plan.objects.iter_mut().for_each(|object| object.handling = handling_of(object, &release.target.rules));
+    let objects: Vec<&Desired> = plan.all().filter(|object| !state.objects.guarded.contains(object.id())).collect();
+    Ok(next_renewal(&objects, &body.private.tape, body.has_own_tape(state)))
 }

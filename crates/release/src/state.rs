@@ -1,18 +1,25 @@
 //! What we keep beside Helm's record of a revision: why it was made, how far it got and what it consists of.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
+use opwright_apply::{End, Entry, Keys, ObjectSet};
 use opwright_chart::Tape;
 use opwright_manifest::{Fingerprint, ObjectId, Secrets};
 use serde::{Deserialize, Serialize};
 
-use crate::Write;
-use crate::draws::{Draws, Keys, Substitution};
-use crate::jobs::{End, Rerun};
+use crate::Target;
+use crate::draws::{Draws, Substitution};
+use crate::error::HOW_TO_REACH;
+use crate::plan::Plan;
+use crate::record::{pack, unpack};
 use crate::retained_keys::RetainedKey;
 
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
 pub(crate) const FORMAT: u32 = 2;
+/// A larger state is stored packed.
+const LARGEST_PLAIN: usize = 120 << 10;
+/// Kubernetes allows an object 256 KiB of annotations.
+const LARGEST_STORED: usize = 248 << 10;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -46,10 +53,8 @@ pub(crate) struct State {
     /// How many revisions in a row were made because of what their predecessor changed.
     #[serde(skip_serializing_if = "is_default")]
     pub echoes: u32,
-    pub inventory: Vec<Entry>,
-    /// Objects of earlier revisions that this one has yet to delete, or must not.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub stale: Vec<Entry>,
+    #[serde(flatten)]
+    pub objects: ObjectSet,
     /// The namespaces of its objects and hooks, for which policies are chosen.
     pub namespaces: BTreeSet<String>,
     /// The events that it has hooks for.
@@ -60,18 +65,15 @@ pub(crate) struct State {
     /// No person asked for it: a lookup, a take-over or a rollback caused it, say.
     #[serde(skip_serializing_if = "is_default")]
     pub is_automatic: bool,
-    /// Objects that the chart makes only where it does not find them. They are neither changed nor pruned.
+    /// Objects that cannot be changed in place, and that a hook may delete. They are not repaired while it runs.
     #[serde(skip_serializing_if = "is_default")]
-    pub guarded: BTreeSet<ObjectId>,
+    pub left_to_hooks: BTreeSet<ObjectId>,
     /// Objects that the values put outside the namespace before that was refused. None until that has been looked into.
     #[serde(skip_serializing_if = "is_default")]
     pub steered: Option<BTreeSet<ObjectId>>,
     /// Of the text of the latest rotation.
     #[serde(skip_serializing_if = "is_default")]
     pub rotation: Option<Fingerprint>,
-    /// Keys whose live values give way to newly drawn ones, until the revision is done.
-    #[serde(skip_serializing_if = "is_default")]
-    pub replaced: Keys,
     /// The Unix time at which a certificate is due to be reissued.
     #[serde(skip_serializing_if = "is_default")]
     pub renew_at: Option<i64>,
@@ -83,24 +85,31 @@ pub(crate) struct State {
     pub orphaned_by: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub notices: Vec<String>,
-    // The rest is for supervised releases.
+    /// The revision whose content it has, if it is a rollback.
     #[serde(skip_serializing_if = "is_default")]
     pub rollback_to: Option<u32>,
     /// The Unix time at which the stage began to wait, or at which the revision failed.
     #[serde(skip_serializing_if = "is_default")]
     pub since: Option<i64>,
+    /// Why it failed for good.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
+    /// The name of the test hook that failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_test: Option<String>,
 }
 
 /// How a revision's test hooks have fared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Tests {
+    /// Some have yet to end.
     Running,
+    /// All have succeeded.
     Passed,
+    /// One has failed, for this reason.
     Failed(String),
 }
 
@@ -149,131 +158,113 @@ pub(crate) struct FailedHook {
     pub at: i64,
 }
 
-/// One object of the release.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Entry {
-    #[serde(flatten)]
-    pub id: ObjectId,
-    /// Of the object as we send it.
-    pub body: Fingerprint,
-    /// Of the fields that we owned once `body` was applied; none while that is still to do.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub fields: Option<Fingerprint>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub replicas: Option<i64>,
-    /// For a Job or Pod, which cannot be changed: of the chart's own spec for the one that was created.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub fixed_spec: Option<Fingerprint>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub keep: bool,
-    /// It deletes itself when it ends, so its absence is no drift.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub expires: bool,
-    /// Helm's record lists it and we have not written it yet, so it may lack every mark.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub inherited: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub notice: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub write: Write,
-    /// It is somebody else's, so neither its absence nor its health is ours to report.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub only_borrowed: bool,
-    /// In a supervised release: no earlier revision had it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_new: bool,
-    /// It is a Secret of which nothing was drawn, so that it can be made again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_plain: bool,
-    /// Why it stays although it has left the chart.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retained: Option<Retention>,
-    /// How the Job or Pod ended.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub end: Option<End>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub rerun: Rerun,
+impl HookProgress {
+    pub fn succeed(&mut self) {
+        *self = Self { done: self.done + 1, ..Self::default() };
+    }
+
+    pub fn abandon(&mut self) {
+        self.running = None;
+        self.attempts = self.attempts.saturating_add(1);
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Retention {
-    UntilConsent,
-    /// Consent was there before the operator dropped the object by itself, so it was not meant for this.
-    UntilNewConsent,
-}
-
-impl Entry {
-    pub fn new(id: ObjectId) -> Self {
-        Self { id, ..Self::default() }
-    }
-
-    /// Whether its content could not be made again.
-    pub fn holds_data(&self) -> bool {
-        crate::holds_data(&self.id) || (self.id.is("", "Secret") && !self.is_plain)
-    }
-
-    /// `wanted`, with what is known of the object so far.
-    pub fn aimed_at(&self, wanted: Entry) -> Entry {
-        let Self { inherited, is_new, fixed_spec, rerun, .. } = *self;
-        match self.body == wanted.body {
-            true => Entry { is_plain: wanted.is_plain, retained: None, ..self.clone() },
-            false => Entry { inherited, is_new, fixed_spec, end: self.end.clone(), rerun, ..wanted },
-        }
-    }
+/// What every format of the annotation has, and the form of a large state.
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    #[serde(default)]
+    format: u32,
+    /// The state as a record is packed.
+    packed: Option<String>,
 }
 
 impl State {
     pub fn parse(annotation: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let state = serde_json::from_str::<Self>(annotation);
-        let format = state.as_ref().map(|state| state.format).ok();
-        match format.or_else(|| serde_json::from_str::<Versioned>(annotation).ok().map(|stored| stored.format)) {
-            Some(later) if later > FORMAT => Err(format!("a later Opwright wrote it, in format {later}")),
-            _ => state.map_err(|error| error.to_string()),
+        match serde_json::from_str(annotation).map_err(|error| error.to_string())? {
+            Envelope { format, .. } if format > FORMAT => Err(format!("a later Opwright wrote it, in format {format}")),
+            Envelope { packed: Some(packed), .. } => unpack(packed.as_bytes()),
+            Envelope { packed: None, .. } => serde_json::from_str(annotation).map_err(|error| error.to_string()),
         }
     }
 
-    /// Makes `wanted` the inventory. What is applied already stays so, and what is no longer wanted becomes stale.
-    pub fn aim_at(&mut self, wanted: impl Iterator<Item = Entry>) {
-        let mut known = std::mem::take(&mut self.stale);
-        // A stale object may be half deleted, or changed since.
-        known.iter_mut().for_each(|entry| entry.fields = None);
-        known.append(&mut self.inventory);
-        let by_id: HashMap<&ObjectId, &Entry> = known.iter().map(|entry| (&entry.id, entry)).collect();
-        let carried = wanted.map(|entry| match by_id.get(&entry.id) {
-            Some(old) => old.aimed_at(entry),
-            None => entry,
-        });
-        self.inventory = carried.collect();
-        let mut listed: HashSet<ObjectId> = self.inventory.iter().map(|entry| entry.id.clone()).collect();
-        known.retain(|entry| listed.insert(entry.id.clone()));
-        self.stale = known;
+    pub fn annotation(&self) -> String {
+        let plain = serde_json::to_string(self).expect("a state has a JSON form");
+        if plain.len() <= LARGEST_PLAIN {
+            return plain;
+        }
+        serde_json::to_string(&Envelope { format: FORMAT, packed: Some(pack(self)) }).expect("text has a JSON form")
+    }
+
+    /// Whether it can still be stored once every object is applied. A revision that `has_grown` must also leave room
+    /// for a successor that replaces every object, so that what is installed can be upgraded.
+    pub fn leaves_room(&self, has_grown: bool) -> bool {
+        let applied = |entry: &Entry| Entry {
+            fields: Some(Fingerprint::of(&entry.id)),
+            fixed_spec: opwright_apply::runs_to_completion(&entry.id).then(|| Fingerprint::of(&entry.body)),
+            end: opwright_apply::runs_to_completion(&entry.id).then_some(End::Succeeded),
+            ..entry.clone()
+        };
+        let mut later = self.clone();
+        later.objects.inventory = self.objects.inventory.iter().map(applied).collect();
+        let fits = later.annotation().len() <= LARGEST_STORED;
+        later.objects.stale.clear();
+        fits && (!has_grown || later.annotation().len() <= LARGEST_STORED / 2)
     }
 
     pub fn enter(&mut self, stage: Stage) {
         self.stage = stage;
         self.since = None;
         self.hooks = HookProgress::default();
+        self.left_to_hooks.clear();
         if stage >= Stage::Done {
-            self.replaced.clear();
+            self.objects.replaced.clear();
         }
     }
 
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
-        self.stale.iter().chain(&self.inventory)
+    /// Whether every object has been applied, and none deleted again.
+    pub fn is_applied(&self) -> bool {
+        matches!(self.stage, Stage::AfterApply | Stage::Done)
+    }
+
+    pub fn note_hooks(&mut self, plan: &Plan) {
+        self.events = plan.events();
+        self.namespaces = plan.namespaces();
+    }
+
+    /// The event whose hooks are due at the present stage.
+    pub fn event(&self) -> &'static str {
+        self.event_at(self.stage)
+    }
+
+    pub fn event_at(&self, stage: Stage) -> &'static str {
+        match (stage, self.is_install) {
+            (Stage::BeforeApply, _) if self.rollback_to.is_some() => "pre-rollback",
+            (Stage::AfterApply, _) if self.rollback_to.is_some() => "post-rollback",
+            (Stage::BeforeApply, true) => "pre-install",
+            (Stage::BeforeApply, false) => "pre-upgrade",
+            (Stage::AfterApply, true) => "post-install",
+            (Stage::AfterApply, false) => "post-upgrade",
+            (Stage::Done, _) => "test",
+            (Stage::BeforeDelete, _) => "pre-delete",
+            (Stage::AfterDelete, _) => "post-delete",
+            (Stage::Apply | Stage::Delete, _) => "",
+        }
     }
 
     pub fn has_delete_hooks(&self) -> bool {
         self.events.iter().any(|event| is_deletion(event))
     }
 
-    pub fn lists(&self, id: &ObjectId) -> bool {
-        self.inventory.iter().any(|entry| entry.id == *id)
+    pub fn steered_notice(&self, target: &Target) -> Option<String> {
+        let steered = self.steered.iter().flatten().filter(|id| id.namespace != target.release.namespace);
+        let names: Vec<String> = steered.map(ToString::to_string).collect();
+        (target.has_confined_values() && !names.is_empty()).then(|| {
+            format!(
+                "this resource's values put objects outside its namespace. These stay, but no more are made; \
+                 {HOW_TO_REACH}: {}",
+                names.join(", ")
+            )
+        })
     }
 }
 
@@ -314,38 +305,31 @@ impl Private {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
-    fn entry((name, body): (u8, u8)) -> Entry {
-        let id = ObjectId { group: String::new(), kind: "A".into(), namespace: String::new(), name: name.to_string() };
-        Entry { body: Fingerprint::of(&body), ..Entry::new(id) }
+    fn state_of(objects: usize) -> State {
+        let entry = |number| {
+            let (kind, namespace) = ("ConfigMap".to_owned(), "team".to_owned());
+            let id = ObjectId { group: String::new(), kind, namespace, name: format!("settings-{number}") };
+            Entry { body: Fingerprint::of(&number), ..Entry::new(id) }
+        };
+        State { format: FORMAT, objects: ObjectSet::of((0..objects).map(entry).collect()), ..State::default() }
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #[test]
+    fn a_large_state_is_packed_and_read_back_whole() {
+        let state = state_of(3000);
+        assert!(state.annotation().len() < LARGEST_PLAIN);
+        assert_eq!(State::parse(&state.annotation()).unwrap().objects, state.objects);
+    }
 
-        #[test]
-        fn no_object_is_forgotten_and_only_unchanged_ones_count_as_applied(
-            revisions in prop::collection::vec((prop::collection::btree_map(0..8u8, 0..2u8, 0..8), any::<bool>()), 1..6),
-        ) {
-            let mut state = State::default();
-            let mut cluster = HashMap::new();
-            for (wanted, finishes) in revisions {
-                state.aim_at(wanted.into_iter().map(entry));
-                for id in cluster.keys() {
-                    prop_assert_eq!(state.inventory.iter().chain(&state.stale).filter(|e| e.id == *id).count(), 1);
-                }
-                for entry in &mut state.inventory {
-                    prop_assert!(entry.fields.is_none() || cluster[&entry.id] == entry.body);
-                    cluster.insert(entry.id.clone(), entry.body);
-                    // A revision that is cut off has applied its objects without recording that.
-                    entry.fields = entry.fields.or(finishes.then_some(entry.body));
-                }
-            }
-        }
+    #[test]
+    fn what_is_installed_leaves_room_for_an_upgrade_that_replaces_every_object() {
+        let (mut state, renamed) = (state_of(3000), state_of(6000).objects.inventory.split_off(3000));
+        assert!(state.leaves_room(true) && !state_of(5000).leaves_room(true));
+        state.objects.inventory.iter_mut().for_each(|entry| entry.fields = Some(Fingerprint::of(&entry.id)));
+        state.objects.aim_at(renamed.into_iter());
+        assert!(state.leaves_room(false));
     }
 
     #[test]

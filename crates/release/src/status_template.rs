@@ -7,9 +7,10 @@ use opwright_cluster::Subscription;
 use opwright_manifest::{Fingerprint, Secrets};
 use serde_json::{Map, Value as Json};
 
-use crate::lookups::{Findings, Sight};
-use crate::render::Numbering;
-use crate::{Error, Front, Pass, Values};
+use crate::capabilities::current_catalog;
+use crate::lookups::{Findings, Lookups, Sight};
+use crate::render::{Numbering, Templates};
+use crate::{Error, Values};
 
 const RETRY: Duration = Duration::from_secs(5);
 const LARGEST_OUTPUT: usize = 256 << 10;
@@ -23,45 +24,44 @@ pub(crate) struct StatusRun {
     outcome: Result<Fields, String>,
 }
 
-impl<F: Front> Pass<'_, F> {
-    /// The fields that the named template prints, with secrets masked. `report` is its `.Report`.
-    pub async fn own_status(&mut self, template: &str, values: &Values, report: Json) -> Result<Fields, String> {
-        let catalog = self.current_catalog(false).await.map_err(|error| self.describe(&error))?;
-        let inputs = Fingerprint::of(&(self.inputs(values), catalog.fingerprint, &report));
-        let is_stale = |watch: &Subscription| watch.has_changed() || watch.is_blind();
-        if let Some(run) = &self.memo.status_run
-            && run.inputs == inputs
-            && !run.lookups.iter().any(is_stale)
-        {
-            return run.outcome.clone();
-        }
-
-        let renderer = self.renderer(values, Numbering { number: 0, is_install: true }, &catalog);
-        let (template, extra) = (template.to_owned(), Map::from_iter([("Report".to_owned(), report)]));
-        let mut findings = Findings { secrets: values.secrets.clone(), ..Findings::default() };
-        let output = self
-            .with_lookups(Sight::Live, &mut findings, move |asker| renderer.run_definition(asker, &template, &extra));
-        let output = output.await;
-        let may_pass = output.as_ref().is_err_and(Error::may_pass);
-        findings.secrets.forget_parts_of(&self.target.release.to_string());
-        let outcome = match output {
-            Ok(output) => read_fields(&output, &findings.secrets),
-            Err(Error::Render(cause) | Error::Lookup(cause)) => Err(cause),
-            Err(other) => Err(other.to_string()),
-        };
-        let outcome = outcome.map_err(|cause| self.describe(&cause));
-        let lookups = findings.subscriptions.into_iter().map(|(_, watch)| watch).collect();
-        self.memo.status_run = (!may_pass).then(|| Box::new(StatusRun { inputs, lookups, outcome: outcome.clone() }));
-        if may_pass {
-            self.again_in(RETRY);
-        }
-        outcome
+/// The fields that the named template prints, with secrets masked. `report` is its `.Report`.
+pub(crate) async fn run(
+    templates: Templates<'_, '_>,
+    template: &str,
+    values: &Values,
+    report: Json,
+) -> Result<Fields, String> {
+    let catalog = current_catalog(templates.release, &templates.source.chart, false).await;
+    let catalog = catalog.map_err(|error| templates.release.describe(&error))?;
+    let inputs = Fingerprint::of(&(templates.source.inputs(values), catalog.fingerprint, &report));
+    let is_stale = |watch: &Subscription| watch.has_changed() || watch.is_blind();
+    if let Some(run) = &templates.release.memo.status_run
+        && run.inputs == inputs
+        && !run.lookups.iter().any(is_stale)
+    {
+        return run.outcome.clone();
     }
 
-    /// When [`Self::own_status`] wants another pass.
-    pub fn status_due(&self) -> Option<std::time::Instant> {
-        self.report.again
+    let renderer = templates.renderer(values, Numbering { number: 0, is_install: true }, &catalog);
+    let (template, extra) = (template.to_owned(), Map::from_iter([("Report".to_owned(), report)]));
+    let (release, mut findings) =
+        (templates.release, Findings { secrets: values.secrets.clone(), ..Findings::default() });
+    let mut lookups = Lookups { release, sight: Sight::Live, findings: &mut findings };
+    let output = lookups.serve(move |asker| renderer.run_definition(asker, &template, &extra)).await;
+    let may_pass = output.as_ref().is_err_and(Error::may_pass);
+    findings.secrets.forget_parts_of(&release.target.release.to_string());
+    let outcome = match output {
+        Ok(output) => read_fields(&output, &findings.secrets),
+        Err(Error::Render(cause) | Error::Lookup(cause)) => Err(cause),
+        Err(other) => Err(other.to_string()),
+    };
+    let outcome = outcome.map_err(|cause| release.describe(&cause));
+    let lookups = findings.subscriptions.into_iter().map(|(_, watch)| watch).collect();
+    release.memo.status_run = (!may_pass).then(|| Box::new(StatusRun { inputs, lookups, outcome: outcome.clone() }));
+    if may_pass {
+        release.objects.again_in(RETRY);
     }
+    outcome
 }
 
 fn read_fields(output: &str, secrets: &Secrets) -> Result<Fields, String> {

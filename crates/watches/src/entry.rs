@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_chart::Chart;
+use opwright_manifest::Rules;
 use opwright_manifest::{POD_OVERRIDES_FIELD, PodPath, PodPaths, Selector, parse_duration};
-use opwright_release::Rules;
 use opwright_yaml::{Diagnostic, Entry, Node, Span};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};

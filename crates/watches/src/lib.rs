@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_chart::Chart;
+use opwright_manifest::Rules;
 use opwright_manifest::{PatchPoint, PodPaths, Selector};
-use opwright_release::Rules;
 use opwright_yaml::{Diagnostic, Span};
 use serde_json::{Map, Value as Json};
 

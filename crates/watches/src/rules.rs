@@ -1,7 +1,7 @@
 //! Reads what an entry says about its objects, its reach and its predecessor.
 
+use opwright_manifest::{Access, ObjectRule, Ownership, Predecessor, ReachException, Write};
 use opwright_manifest::{Matcher, PatchPoint};
-use opwright_release::{Access, ObjectRule, Ownership, Predecessor, ReachException, Write};
 use opwright_yaml::{Diagnostic, Node};
 
 use super::source::{Fields, Source};

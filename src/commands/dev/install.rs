@@ -13,7 +13,7 @@ use serde_json::{Value as Json, json};
 use super::claim::{Claim, is_sample};
 use super::project::Project;
 
-const APPLY: ApplyOptions = ApplyOptions { detail: Detail::Metadata, only_create: false, dry_run: false };
+const APPLY: ApplyOptions = ApplyOptions::new(Detail::Metadata);
 const CRD_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server starts to use a changed schema a moment after it has stored it.
 const SCHEMA_DELAY: Duration = Duration::from_secs(1);

@@ -13,8 +13,8 @@ use std::path::Path;
 use opwright_chart::{Chart, ValuePath};
 use opwright_explore::{Exploration, Extras, Subject, explore, values};
 use opwright_manifest::POD_OVERRIDES_FIELD;
+use opwright_manifest::Rules;
 use opwright_project::Document;
-use opwright_release::Rules;
 
 use self::fields::Fields;
 pub(crate) use self::sources::Sources;

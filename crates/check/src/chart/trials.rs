@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
 use opwright_explore::{Case, MADE_UP, Object, Setting, StatusFault, Subject, Trial};
+use opwright_manifest::Write;
 use opwright_manifest::{ObjectId, PodPaths, items, text};
-use opwright_release::Write;
 
 use super::excuses::{guesses, is_optional, is_the_charts_fault, may_come_from_a_guess};
 use super::sources::{self, Sources};

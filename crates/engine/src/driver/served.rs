@@ -159,7 +159,7 @@ impl<C: Content> Served<C> {
         uid: &str,
         prepare: impl Fn(Arc<Subject<C>>) -> Option<F>,
     ) -> Result<Arc<Subject<C>>, Error> {
-        let gone = || Error::Refused { code: 404, message: "it no longer exists, or is no longer ours".into() };
+        let gone = || Error::refused(404, "it no longer exists, or is no longer ours");
         let (cache, mut known) = (self.cache(&name.namespace).ok_or_else(gone)?, self.subject(name));
         let mut attempt = 1;
         loop {

@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 
+use opwright_apply::Owner;
 use opwright_cluster::{Name, Resource};
 use opwright_manifest::{items, text};
-use opwright_release::Owner;
 use serde_json::Value as Json;
 
 use crate::annotations::OF_A_CHILD;

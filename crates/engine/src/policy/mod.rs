@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::patiently;
+use opwright_apply::Informers;
 use opwright_cluster::{Client, Discovery, Name, lock};
 use opwright_manifest::{Fingerprint, Policy, Shape};
-use opwright_release::Releases;
 
 pub use files::read_policies;
 use namespaces::NamespaceLabels;
@@ -55,17 +55,17 @@ impl Policies {
     pub(crate) async fn start(
         client: &Client,
         discovery: &Arc<Discovery>,
-        releases: &Arc<Releases>,
+        informers: &Arc<Informers>,
         from_files: Vec<Arc<Policy>>,
         rollouts_per_second: f64,
     ) -> Result<Self, PolicyError> {
-        let objects = Arc::new(Objects::new(client.clone(), discovery.clone(), releases.clone()));
+        let objects = Arc::new(Objects::new(client.clone(), discovery.clone(), informers.clone()));
         let cache = patiently(|| objects.open()).await.map_err(PolicyError::Cluster)?;
         tokio::spawn(objects.clone().follow(cache));
         Ok(Self {
             from_files,
             objects,
-            labels: NamespaceLabels::new(client.clone(), releases.clone()),
+            labels: NamespaceLabels::new(client.clone(), informers.clone()),
             spacing: Duration::try_from_secs_f64(1.0 / rollouts_per_second).unwrap_or_default(),
             next_slot: Mutex::new(Instant::now()),
             confirmed: Mutex::default(),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use opwright_apply::Informers;
 use opwright_cluster::{Client, Detail, Name, Resource, Subscription, lock};
-use opwright_release::Releases;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
@@ -16,7 +16,7 @@ const TRUSTED_WITHOUT_WATCH: Duration = Duration::from_secs(30);
 
 pub(super) struct NamespaceLabels {
     client: Client,
-    releases: Arc<Releases>,
+    informers: Arc<Informers>,
     known: Mutex<HashMap<String, Known>>,
 }
 
@@ -34,8 +34,8 @@ impl Known {
 }
 
 impl NamespaceLabels {
-    pub fn new(client: Client, releases: Arc<Releases>) -> Self {
-        Self { client, releases, known: Mutex::default() }
+    pub fn new(client: Client, informers: Arc<Informers>) -> Self {
+        Self { client, informers, known: Mutex::default() }
     }
 
     pub async fn of(&self, namespace: String) -> Result<Labels, String> {
@@ -43,7 +43,8 @@ impl NamespaceLabels {
             return Ok(known.labels.clone());
         }
         let (resource, name) = (Arc::new(resource()), Name::new("", &namespace));
-        let subscription = self.releases.changes().subscribe(&resource, name, self.releases.waker_of_all()).await;
+        let subscription =
+            self.informers.changes.subscribe(&resource, name, self.informers.wakers.waker_of_all()).await;
         let labels = read_labels(&self.client, namespace.clone()).await?;
         let mut known = lock(&self.known);
         known.retain(|_, known| known.is_current());

@@ -5,9 +5,9 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use opwright_apply::Informers;
 use opwright_cluster::{Cache, Client, Detail, Discovery, Error, Name, Query, Resource, Summarizer, lock};
 use opwright_manifest::{Policy, text};
-use opwright_release::Releases;
 use serde_json::Value as Json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -29,7 +29,7 @@ const LONGEST_WITHOUT_STATUS: Duration = Duration::from_secs(30);
 pub(super) struct Objects {
     client: Client,
     discovery: Arc<Discovery>,
-    releases: Arc<Releases>,
+    informers: Arc<Informers>,
     access: Mutex<Access>,
     crd_changed: Arc<Notify>,
     /// By name. It outlasts the watch, so that losing the right to read a policy does not lift it.
@@ -71,11 +71,11 @@ impl Summarizer for News {
 }
 
 impl Objects {
-    pub fn new(client: Client, discovery: Arc<Discovery>, releases: Arc<Releases>) -> Self {
+    pub fn new(client: Client, discovery: Arc<Discovery>, informers: Arc<Informers>) -> Self {
         Self {
             client,
             discovery,
-            releases,
+            informers,
             access: Mutex::new(Access::Absent),
             crd_changed: Arc::default(),
             in_force: Mutex::default(),
@@ -137,7 +137,7 @@ impl Objects {
         let is_unread = |access: &Access| matches!(access, Access::Unread(_));
         let mut present = lock(&self.access);
         if is_unread(&present) != is_unread(&access) {
-            self.releases.waker_of_all()();
+            self.informers.wakers.wake_all();
         }
         *present = access;
     }
@@ -218,7 +218,7 @@ impl Objects {
         let crds = Arc::new(Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false));
         let signal = self.crd_changed.clone();
         let waker = Arc::new(move || signal.notify_one());
-        let subscription = self.releases.changes().subscribe(&crds, Name::new("", CRD_NAME), waker).await;
+        let subscription = self.informers.changes.subscribe(&crds, Name::new("", CRD_NAME), waker).await;
         let _subscription = Some(subscription).filter(|subscription| !subscription.is_blind());
         loop {
             let pause = if self.is_absent() { ASK_AGAIN } else { ASK_AGAIN_WHILE_UNREAD };
@@ -252,7 +252,7 @@ impl Objects {
         let mut in_force = lock(&self.in_force);
         if *in_force != policies {
             *in_force = policies;
-            self.releases.waker_of_all()();
+            self.informers.wakers.wake_all();
         }
     }
 

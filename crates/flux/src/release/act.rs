@@ -3,24 +3,23 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use opwright_apply::{Data, Drift};
 use opwright_chart::Chart;
 use opwright_cluster::{Client, Detail, Resource};
 use opwright_engine::{Backoff, Severity};
 use opwright_manifest::{ObjectId, PodPaths};
-use opwright_release::{Action, Change, Drift, Order, Pass, Phase, Report, Standing, Step, Target, Values};
+use opwright_release::{Action, Actions, Change, Command, Latest, Phase, Release, Report, Step, Target, Values};
 use serde_json::json;
 
 use super::front::ReleaseFront;
-use super::ledger::{Ledger, RELEASED, REMEDIATED, word_for};
-use super::next::{Next, next};
-use super::{Controller, Halt, Memo, Visit};
+use super::ledger::{Count, Ledger, RELEASED, REMEDIATED, word_for};
+use super::next::{Next, Stall, next};
+use super::{Controller, Halt, Memo, Visit, options};
 use crate::status::{RECONCILING, STALLED};
 
 const HANDLED_FORCE: &str = "lastHandledForceAt";
 const HANDLED_RESET: &str = "lastHandledResetAt";
 const MOST_NAMED: usize = 10;
-
-type ReleasePass<'a> = Pass<'a, ReleaseFront<'a>>;
 
 impl Controller {
     pub(super) async fn act(
@@ -30,11 +29,12 @@ impl Controller {
         chart: Arc<Chart>,
         values: &Values,
     ) -> Result<Option<Instant>, Halt> {
-        let (name, subject, spec, host) = (visit.name, visit.subject, visit.spec.clone(), &self.kind.host);
-        let place = spec.place(name);
-        let storage_namespace = place.storage_namespace.clone();
-        let target = self.target((name, subject), &spec, &visit.ledger.status, place, chart).map_err(Halt::invalid)?;
-        visit.ledger.status.set("storageNamespace", storage_namespace);
+        let (name, subject, spec) = (visit.name, visit.subject, visit.spec.clone());
+        let options = options::of_actions(&spec, &visit.ledger.status, subject.generation).map_err(Halt::invalid)?;
+        let uninstall = options::of_uninstall(&spec).map_err(Halt::invalid)?;
+        let target = self.target(name, subject, &spec, spec.place(name)).map_err(Halt::invalid)?;
+        let source = options::chart_source(chart, name, &spec);
+        visit.ledger.status.set("storageNamespace", target.storage_namespace.as_str());
         if visit.ledger.is_requested(subject, "requested", "lastHandledReconcileAt") {
             memo.release.forget_refusal();
         }
@@ -42,18 +42,19 @@ impl Controller {
             visit.ledger.reset_counts();
             visit.ledger.status.set(HANDLED_RESET, subject.requested_at());
         }
-        let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.waker(name));
-        let mut pass = Pass::new(&host.releases, &target, &front, &mut memo.release, &waker);
-        let decide = |standing: &Option<Standing>, ledger: &Ledger| {
+        let front = ReleaseFront::new(&self.kind, subject, &spec, &target.storage_namespace);
+        let release = Release::new(&self.releases, &target, &front, &mut memo.release, &self.kind.waker(name));
+        let mut actions = Actions::new(release, &source, values, &options);
+        let decide = |latest: &Option<Latest>, ledger: &Ledger| {
             let attempts = ledger.attempts(ledger.is_requested(subject, "force", HANDLED_FORCE));
-            next(&spec, standing.as_ref(), attempts, jiff::Timestamp::now().as_second())
+            next(&spec, latest.as_ref(), attempts, jiff::Timestamp::now().as_second())
         };
 
-        let before = look(visit, &mut pass, &target, values).await?;
+        let before = look(visit, &mut actions, &target).await?;
         let mut step = decide(&before, &visit.ledger);
         // Retries of what fails at once must not spin.
-        let failures = visit.ledger.status.get("failures").as_u64().unwrap_or(0).try_into().unwrap_or(u32::MAX);
-        if step == Next::Order(Order::Revise)
+        let failures = visit.ledger.count(Count::All).max(0).try_into().unwrap_or(u32::MAX);
+        if step == Next::Run(Command::Revise)
             && failures > 0
             && !visit.ledger.is_requested(subject, "force", HANDLED_FORCE)
         {
@@ -64,7 +65,7 @@ impl Controller {
                 step = Next::Retry(due - Instant::now());
             }
         }
-        if matches!(step, Next::Uninstall | Next::Order(Order::Revise | Order::RollBack(_))) {
+        if matches!(step, Next::Uninstall | Next::Run(Command::Revise | Command::RollBack(_))) {
             // What led to it must outlast a crash, and nobody may take the release for ready meanwhile.
             if visit.ledger.status.holds(crate::status::READY) {
                 visit.ledger.progress("running a Helm action");
@@ -75,26 +76,26 @@ impl Controller {
                 .map_err(|error| Halt::Fail("StatusError", format!("cannot write the status: {error}")))?;
         }
         let is_installing = before.as_ref().is_none_or(|before| before.phase == Phase::Uninstalled);
-        if let Some(terms) = &target.supervision
-            && step == Next::Order(Order::Revise)
-            && is_installing
-            && spec.install.create_namespace
-        {
-            create_namespace(&terms.client, &target.release.namespace).await?;
+        if step == Next::Run(Command::Revise) && is_installing && spec.install.create_namespace {
+            create_namespace(&target.client, &target.release.namespace).await?;
         }
         let mut report = match step {
-            Next::Order(order) => pass.obey(order, values).await,
-            Next::Uninstall => pass.uninstall_but_data().await,
+            Next::Run(command) => actions.run(command).await,
+            Next::Uninstall => actions.release.uninstall(uninstall, Data::KeepIfBound).await,
             // What is deployed is still looked after.
-            Next::Retry(_) | Next::Stall(_) => pass.obey(Order::Proceed, values).await,
+            Next::Retry(_) | Next::Stall(_) => actions.run(Command::Proceed).await,
         };
         if step == Next::Uninstall && report.waiting.is_none() {
             let failure = report.failure.as_ref().map(|failure| failure.message.as_str());
             visit.ledger.conclude(REMEDIATED, "Uninstall", &visit.ledger.title(), failure);
         }
-        let after = look(visit, &mut pass, &target, values).await?;
+        if step == Next::Uninstall && report.is_complete() {
+            visit.ledger.forget_inventory();
+        }
+        visit.needs_retry = report.failure.as_ref().is_some_and(|failure| failure.needs_retry);
+        let after = look(visit, &mut actions, &target).await?;
         let is_revised = after.as_ref().map(|it| it.revision) != before.as_ref().map(|it| it.revision);
-        if step == Next::Order(Order::Revise) && (is_revised || report.failure.is_some()) {
+        if step == Next::Run(Command::Revise) && (is_revised || report.failure.is_some()) {
             let is_forced = visit.ledger.is_requested(subject, "force", HANDLED_FORCE);
             is_forced.then(|| visit.ledger.status.set(HANDLED_FORCE, subject.requested_at()));
         }
@@ -104,42 +105,38 @@ impl Controller {
         note_drift(&mut visit.ledger, &target, &report, was_deployed);
         self.kind.count_workloads(name, &report.objects, &PodPaths::default()).await;
         let following = if matches!(step, Next::Retry(_)) { step } else { decide(&after, &visit.ledger) };
-        let again = tell(visit, &target, after.as_ref(), (step, following), &report);
+        let again = summarize(visit, (&target, &source.chart), after.as_ref(), (step, following), &report);
         Ok(report.again.into_iter().chain(again).min())
     }
 }
 
 /// How the release stands, with the ledger brought up to that.
-async fn look(
-    visit: &mut Visit<'_>,
-    pass: &mut ReleasePass<'_>,
-    target: &Target,
-    values: &Values,
-) -> Result<Option<Standing>, Halt> {
+async fn look(visit: &mut Visit<'_>, actions: &mut Actions<'_>, target: &Target) -> Result<Option<Latest>, Halt> {
     let unknown =
         |cause| Halt::Fail("StateError", format!("cannot tell how the release {} stands: {cause}", target.release));
-    let standing = pass.standing(values).await.map_err(unknown)?;
-    match &standing {
-        None => visit.ledger.forget_release(),
-        Some(standing) if !visit.ledger.knows(standing) => {
-            let snapshot = pass.snapshot(standing.revision).await.map_err(unknown)?;
-            visit.ledger.enter(&visit.spec, &target.release, standing, &snapshot);
+    let latest = actions.latest().await.map_err(unknown)?;
+    match &latest {
+        // The record may be lost, and then only the inventory says where to look for the objects.
+        None => visit.ledger.forget_history(),
+        Some(latest) if !visit.ledger.knows(latest) => {
+            let snapshot = actions.snapshot(latest.revision).await.map_err(unknown)?;
+            visit.ledger.enter(&visit.spec, &target.release, latest, &snapshot);
         }
         Some(_) => {}
     }
-    Ok(standing)
+    Ok(latest)
 }
 
 /// Sets the conditions that sum the release up. Returns when to go on, unless the release itself will say.
-fn tell(
+fn summarize(
     visit: &mut Visit<'_>,
-    target: &Target,
-    standing: Option<&Standing>,
+    (target, chart): (&Target, &Chart),
+    latest: Option<&Latest>,
     (done, following): (Next, Next),
     report: &Report,
 ) -> Option<Instant> {
     let Visit { spec, ledger, subject, .. } = visit;
-    let made_by = standing.map_or(Action::Install, |standing| standing.made_by);
+    let made_by = latest.map_or(Action::Install, |latest| latest.made_by);
     let tests_count = spec.test_failure_counts(made_by);
     match report.notices.is_empty() {
         true if report.failure.is_none() => ledger.status.conditions.remove("Notice"),
@@ -147,15 +144,14 @@ fn tell(
         false => drop(ledger.announce("Notice", true, "Notice", &report.notices.join("\n"), Severity::Normal)),
     }
     if let Some(failure) = &report.failure {
-        let is_refused = done == Next::Order(Order::Revise)
-            && standing.is_none_or(|it| it.phase != Phase::Pending || !it.is_in_sync);
+        let is_refused =
+            done == Next::Run(Command::Revise) && latest.is_none_or(|it| it.phase != Phase::Pending || !it.is_in_sync);
         if is_refused {
             let action = if failure.step == Step::Install { "Install" } else { "Upgrade" };
-            let title =
-                format!("release {} with chart {}@{}", target.release, target.chart.name(), target.chart.version());
+            let title = format!("release {} with chart {}@{}", target.release, chart.name(), chart.version());
             ledger.status.conditions.remove(REMEDIATED);
             if ledger.conclude(RELEASED, action, &title, Some(&failure.message)) {
-                ledger.count_one("failures");
+                ledger.count_one(Count::All);
             }
         }
         if is_refused || done == Next::Uninstall {
@@ -167,10 +163,10 @@ fn tell(
         }
         return None;
     }
-    let is_settled = standing.filter(|it| it.phase == Phase::Deployed && following == Next::Order(Order::Proceed));
+    let is_settled = latest.filter(|it| it.phase == Phase::Deployed && following == Next::Run(Command::Proceed));
     match (following, is_settled) {
-        (_, Some(standing)) => {
-            ledger.settle(spec, standing);
+        (_, Some(latest)) => {
+            ledger.settle(spec, latest);
             [RECONCILING, STALLED].iter().for_each(|kind| ledger.status.conditions.remove(kind));
         }
         (Next::Stall(reason), _) => {
@@ -181,11 +177,11 @@ fn tell(
             };
             let (word, count) = (word_for(last), ledger.attempts(false).failed(last));
             let message = match reason {
-                "RetriesExceeded" => format!("Failed to {word} after {count} attempt(s)"),
-                _ => "Failed to roll back: no earlier revision was deployed".to_owned(),
+                Stall::RetriesExceeded => format!("Failed to {word} after {count} attempt(s)"),
+                Stall::MissingRollbackTarget => "Failed to roll back: no earlier revision was deployed".to_owned(),
             };
             ledger.status.conditions.remove(RECONCILING);
-            ledger.announce(STALLED, true, reason, &message, Severity::Warning);
+            ledger.announce(STALLED, true, &format!("{reason:?}"), &message, Severity::Warning);
         }
         (Next::Retry(wait), _) => {
             ledger.summarize(tests_count);
@@ -197,10 +193,10 @@ fn tell(
         _ => {
             let action = match following {
                 Next::Uninstall => "uninstall",
-                Next::Order(Order::Test) => "test",
-                Next::Order(Order::RollBack(_)) => "rollback",
-                Next::Order(Order::Revise) if standing.is_some_and(|it| it.phase != Phase::Uninstalled) => "upgrade",
-                Next::Order(Order::Revise) => "install",
+                Next::Run(Command::Test) => "test",
+                Next::Run(Command::RollBack(_)) => "rollback",
+                Next::Run(Command::Revise) if latest.is_some_and(|it| it.phase != Phase::Uninstalled) => "upgrade",
+                Next::Run(Command::Revise) => "install",
                 _ => word_for(made_by),
             };
             let wait = report.waiting.as_ref().map(|wait| format!(": {wait}")).unwrap_or_default();
@@ -225,7 +221,7 @@ fn note_drift(ledger: &mut Ledger, target: &Target, report: &Report, was_deploye
     if !repaired.is_empty() {
         ledger.news.push((Severity::Normal, "DriftCorrected".into(), format!("Restored {}", listed(&repaired))));
     }
-    if target.supervision.as_ref().is_none_or(|terms| terms.drift == Drift::Ignored) {
+    if target.options.drift == Drift::Ignore {
         ledger.status.conditions.remove("Drifted");
     } else if !report.drifted.is_empty() {
         let message = format!("Differs from the release: {}", listed(&report.drifted.iter().collect::<Vec<_>>()));

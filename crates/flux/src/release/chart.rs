@@ -69,7 +69,7 @@ impl Controller {
             if live.as_ref().is_some_and(opwright_manifest::managed::needs_folding) {
                 client.fold_managers(&charts.resource, name, &[], Detail::Metadata).await?;
             }
-            let options = ApplyOptions { detail: Detail::Full, only_create: false, dry_run: false };
+            let options = ApplyOptions::new(Detail::Full);
             charts.observe(&client.apply(&charts.resource, chart.clone(), options).await?.object);
         }
         *applied = known(&chart);

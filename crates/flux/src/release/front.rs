@@ -3,35 +3,43 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use opwright_cluster::Error;
-use opwright_engine::policy::Policies;
+use futures_util::future::BoxFuture;
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, PodOverrides, PodPaths, Shape, items, text};
 use opwright_release::Front;
+use serde_json::Value as Json;
 
-use crate::subject::Subject;
+use super::spec::Spec;
+use crate::subject::{Kind, Subject};
 
 const KINDS_WITH_DATA: [&str; 4] = ["Namespace", "PersistentVolume", "PersistentVolumeClaim", "Secret"];
+const DRIFT_DETECTION: &str = "helm.toolkit.fluxcd.io/driftDetection";
 
 pub struct ReleaseFront<'a> {
-    policies: &'a Policies,
+    kind: &'a Kind,
     subject: &'a Subject,
+    spec: &'a Spec,
+    storage_namespace: &'a str,
     overrides: Result<PodOverrides, String>,
 }
 
 impl<'a> ReleaseFront<'a> {
-    pub fn new(policies: &'a Policies, subject: &'a Subject) -> Self {
+    pub fn new(kind: &'a Kind, subject: &'a Subject, spec: &'a Spec, storage_namespace: &'a str) -> Self {
         let overrides = PodOverrides::of_resource(None, subject.annotation(POD_OVERRIDES_ANNOTATION));
         // Faulty overrides must not block a deletion.
         let overrides = overrides
             .or_else(|fault| if subject.is_deleting { Ok(Default::default()) } else { Err(fault.to_string()) });
-        Self { policies, subject, overrides }
+        Self { kind, subject, spec, storage_namespace, overrides }
     }
 }
 
+/// Nothing is announced: the finalizer is there already, and the status lists the kinds.
 impl Front for ReleaseFront<'_> {
-    async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
-        let overrides = self.overrides.clone()?;
-        self.policies.shape(namespaces, |policies| Shape::new(overrides.clone(), PodPaths::default(), policies)).await
+    fn shape<'a>(&'a self, namespaces: &'a BTreeSet<String>) -> BoxFuture<'a, Result<Shape, String>> {
+        Box::pin(async move {
+            let overrides = self.overrides.clone()?;
+            let shape = |policies| Shape::new(overrides.clone(), PodPaths::default(), policies);
+            self.kind.host.policies.shape(namespaces, shape).await
+        })
     }
 
     fn overrides(&self) -> Fingerprint {
@@ -39,12 +47,7 @@ impl Front for ReleaseFront<'_> {
     }
 
     fn rollout_slot(&self) -> Instant {
-        self.policies.rollout_slot()
-    }
-
-    /// The finalizer is there already, and the status lists the kinds.
-    async fn announce(&self, _: BTreeSet<(String, String)>) -> Result<(), Error> {
-        Ok(())
+        self.kind.host.policies.rollout_slot()
     }
 
     fn announced_kinds(&self) -> BTreeSet<(String, String)> {
@@ -63,7 +66,26 @@ impl Front for ReleaseFront<'_> {
         items(self.subject.status().get("history")).iter().any(|revision| revision["status"] == "deployed")
     }
 
-    async fn published_manifest(&self) -> Result<String, Error> {
-        Ok(String::new())
+    fn ignored_paths(&self, object: &Json) -> Vec<String> {
+        if ["labels", "annotations"].iter().any(|section| object["metadata"][section][DRIFT_DETECTION] == "disabled") {
+            return vec![String::new()];
+        }
+        let rules = self.spec.drift_detection.ignore.iter().filter(|rule| rule.target.matches(object) == Ok(true));
+        rules.flat_map(|rule| rule.paths.iter().cloned()).collect()
+    }
+
+    fn runs_test(&self, name: &str) -> bool {
+        let named = |exclude| self.spec.test.filters.iter().filter(move |filter| filter.exclude == exclude);
+        self.spec.test.enable
+            && named(true).all(|filter| filter.name != name)
+            && (named(false).next().is_none() || named(false).any(|filter| filter.name == name))
+    }
+
+    fn owner_with(&self, uid: &str) -> Option<String> {
+        let name = self.kind.name_of(uid)?;
+        // Where its own records are elsewhere, these are restored copies.
+        let status = self.kind.subject(&name)?.status();
+        let is_elsewhere = status.get("storageNamespace").as_str().is_some_and(|its| its != self.storage_namespace);
+        (!is_elsewhere).then(|| format!("the HelmRelease {name}"))
     }
 }

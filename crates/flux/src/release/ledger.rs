@@ -3,7 +3,7 @@
 use opwright_cluster::Name;
 use opwright_engine::Severity;
 use opwright_manifest::{items, text};
-use opwright_release::{Action, Phase, Snapshot, Standing, Tests};
+use opwright_release::{Action, Latest, Phase, Snapshot, Tests};
 use serde_json::{Map, Value as Json, json};
 
 use super::digest;
@@ -15,8 +15,25 @@ use crate::subject::Subject;
 pub const RELEASED: &str = "Released";
 pub const REMEDIATED: &str = "Remediated";
 const TEST_SUCCESS: &str = "TestSuccess";
-const COUNTS: [&str; 3] = ["failures", "installFailures", "upgradeFailures"];
 const LONGEST_HISTORY: usize = 5;
+
+/// The counts of failures in the status.
+#[derive(Clone, Copy)]
+pub enum Count {
+    All,
+    Installs,
+    Upgrades,
+}
+
+impl Count {
+    fn field(self) -> &'static str {
+        match self {
+            Self::All => "failures",
+            Self::Installs => "installFailures",
+            Self::Upgrades => "upgradeFailures",
+        }
+    }
+}
 
 pub struct Ledger {
     pub status: Status,
@@ -32,9 +49,9 @@ pub fn word_for(action: Action) -> &'static str {
     }
 }
 
-fn helm_status(standing: &Standing) -> String {
-    match standing.phase {
-        Phase::Pending => return format!("pending-{}", word_for(standing.made_by)),
+fn helm_status(latest: &Latest) -> String {
+    match latest.phase {
+        Phase::Pending => return format!("pending-{}", word_for(latest.made_by)),
         Phase::Deployed => "deployed",
         Phase::Failed(_) => "failed",
         Phase::Uninstalling => "uninstalling",
@@ -43,8 +60,8 @@ fn helm_status(standing: &Standing) -> String {
     .to_owned()
 }
 
-fn is_tested(standing: &Standing) -> bool {
-    matches!(standing.tests, Some(Tests::Passed | Tests::Failed(_)))
+fn is_tested(latest: &Latest) -> bool {
+    matches!(latest.tests, Some(Tests::Passed | Tests::Failed(_)))
 }
 
 impl Ledger {
@@ -66,20 +83,26 @@ impl Ledger {
         })
     }
 
-    fn count(&self, field: &str) -> i64 {
-        self.status.get(field).as_i64().unwrap_or(0)
+    pub fn count(&self, count: Count) -> i64 {
+        self.status.get(count.field()).as_i64().unwrap_or(0)
     }
 
-    pub fn count_one(&mut self, field: &str) {
-        self.status.set(field, self.count(field).saturating_add(1));
+    pub fn count_one(&mut self, count: Count) {
+        self.status.set(count.field(), self.count(count).saturating_add(1));
     }
 
     pub fn reset_counts(&mut self) {
-        COUNTS.iter().for_each(|field| self.status.set(field, Json::Null));
+        [Count::All, Count::Installs, Count::Upgrades]
+            .iter()
+            .for_each(|count| self.status.set(count.field(), Json::Null));
     }
 
     pub fn attempts(&self, is_forced: bool) -> Attempts {
-        Attempts { failed_installs: self.count(COUNTS[1]), failed_upgrades: self.count(COUNTS[2]), is_forced }
+        Attempts {
+            failed_installs: self.count(Count::Installs),
+            failed_upgrades: self.count(Count::Upgrades),
+            is_forced,
+        }
     }
 
     /// Notes what is asked for, and says whether that is new. If so, failures count from zero.
@@ -144,24 +167,33 @@ impl Ledger {
         format!("release {namespace}/{name}.v{} with chart {chart}@{version}", self.head()["version"])
     }
 
-    pub fn knows(&self, standing: &Standing) -> bool {
+    pub fn knows(&self, latest: &Latest) -> bool {
         let head = self.head();
-        head["version"] == standing.revision
-            && head["status"] == helm_status(standing)
-            && head["testHooks"].is_object() == is_tested(standing)
+        head["version"] == latest.revision
+            && head["status"] == helm_status(latest)
+            && head["testHooks"].is_object() == is_tested(latest)
     }
 
     pub fn forget_release(&mut self) {
-        ["history", "inventory"].iter().for_each(|field| self.status.set(field, Json::Null));
+        self.forget_history();
+        self.forget_inventory();
+    }
+
+    pub fn forget_inventory(&mut self) {
+        self.status.set("inventory", Json::Null);
+    }
+
+    pub fn forget_history(&mut self) {
+        self.status.set("history", Json::Null);
         [TEST_SUCCESS, "Drifted"].iter().for_each(|kind| self.status.conditions.remove(kind));
     }
 
-    /// Takes in a standing that it does not [know](Self::knows). The history and the counts change in one write, so
+    /// Takes in a latest that it does not [know](Self::knows). The history and the counts change in one write, so
     /// that no failure is counted twice or not at all.
-    pub fn enter(&mut self, spec: &Spec, release: &Name, standing: &Standing, snapshot: &Snapshot) {
-        let (before, action) = (self.head().clone(), standing.made_by);
-        let is_new_revision = before["version"] != standing.revision;
-        self.add_to_history(release, standing, snapshot);
+    pub fn enter(&mut self, spec: &Spec, release: &Name, latest: &Latest, snapshot: &Snapshot) {
+        let (before, action) = (self.head().clone(), latest.made_by);
+        let is_new_revision = before["version"] != latest.revision;
+        self.add_to_history(release, latest, snapshot);
         if is_new_revision && action != Action::Rollback {
             [REMEDIATED, TEST_SUCCESS].iter().for_each(|kind| self.status.conditions.remove(kind));
             self.status.set("lastAttemptedReleaseAction", word_for(action));
@@ -169,7 +201,7 @@ impl Ledger {
         let (title, name) = (self.title(), format!("{action:?}"));
         let kind = if action == Action::Rollback { REMEDIATED } else { RELEASED };
         let mut has_failed = false;
-        match &standing.phase {
+        match &latest.phase {
             Phase::Failed(cause) => {
                 self.conclude(kind, &name, &title, Some(cause));
                 has_failed = true;
@@ -179,7 +211,7 @@ impl Ledger {
             }
             _ => {}
         }
-        match standing.tests.as_ref().filter(|_| standing.phase == Phase::Deployed) {
+        match latest.tests.as_ref().filter(|_| latest.phase == Phase::Deployed) {
             Some(Tests::Passed) => drop(self.conclude(TEST_SUCCESS, "Test", &title, None)),
             Some(Tests::Failed(cause)) => {
                 self.conclude(TEST_SUCCESS, "Test", &title, Some(cause));
@@ -187,42 +219,42 @@ impl Ledger {
             }
             _ => {}
         }
-        if has_failed && standing.failed_at.is_some() {
-            self.count_one(COUNTS[0]);
+        if has_failed && latest.failed_at.is_some() {
+            self.count_one(Count::All);
             match action {
-                Action::Install => self.count_one(COUNTS[1]),
-                Action::Upgrade => self.count_one(COUNTS[2]),
+                Action::Install => self.count_one(Count::Installs),
+                Action::Upgrade => self.count_one(Count::Upgrades),
                 Action::Rollback => {}
             }
         }
     }
 
-    fn add_to_history(&mut self, release: &Name, standing: &Standing, snapshot: &Snapshot) {
+    fn add_to_history(&mut self, release: &Name, latest: &Latest, snapshot: &Snapshot) {
         let time = |written: &str| format!("{:.0}", written.parse::<jiff::Timestamp>().unwrap_or_default());
         let mut entry = json!({
-            "apiVersion": "v2", "name": release.name, "namespace": release.namespace, "version": standing.revision,
-            "status": helm_status(standing), "action": word_for(standing.made_by),
+            "apiVersion": "v2", "name": release.name, "namespace": release.namespace, "version": latest.revision,
+            "status": helm_status(latest), "action": word_for(latest.made_by),
             "chartName": snapshot.chart_name, "chartVersion": snapshot.chart_version, "appVersion": snapshot.app_version,
             "configDigest": digest::of_values(&snapshot.values), "digest": digest::of_text(&snapshot.manifest),
             "firstDeployed": time(&snapshot.first_deployed), "lastDeployed": time(&snapshot.last_deployed),
         });
-        if let Some(digest) = self.status.get("lastAttemptedRevisionDigest").as_str().filter(|_| standing.is_in_sync) {
+        if let Some(digest) = self.status.get("lastAttemptedRevisionDigest").as_str().filter(|_| latest.is_in_sync) {
             entry["ociDigest"] = digest.into();
         }
-        if is_tested(standing) {
-            let run = |name: &String| match &standing.tests {
-                Some(Tests::Failed(cause)) if cause.contains(name) => json!({"phase": "Failed"}),
+        if is_tested(latest) {
+            let run = |name: &String| match &latest.tests {
+                Some(Tests::Failed(_)) if latest.failed_test.as_ref() == Some(name) => json!({"phase": "Failed"}),
                 Some(Tests::Failed(_)) => json!({}),
                 _ => json!({"phase": "Succeeded"}),
             };
             entry["testHooks"] = snapshot.tests.iter().map(|name| (name.clone(), run(name))).collect();
         }
         // It goes back to the revision that a rollback would return to.
-        let kept = standing.fallback.unwrap_or(0).into()..u64::from(standing.revision);
+        let kept = latest.fallback.unwrap_or(0).into()..u64::from(latest.revision);
         let mut history = items(self.status.get("history")).to_vec();
         history.retain(|earlier| earlier["version"].as_u64().is_some_and(|version| kept.contains(&version)));
         for earlier in
-            history.iter_mut().filter(|earlier| earlier["status"] == "deployed" && standing.phase == Phase::Deployed)
+            history.iter_mut().filter(|earlier| earlier["status"] == "deployed" && latest.phase == Phase::Deployed)
         {
             earlier["status"] = "superseded".into();
         }
@@ -235,7 +267,7 @@ impl Ledger {
             json!({"id": format!("{}_{}_{}_{}", id.namespace, id.name.replace(':', "__"), id.group, id.kind), "v": version})
         };
         let entries: Vec<_> = snapshot.objects.iter().map(entry).collect();
-        self.status.set("inventory", (standing.phase != Phase::Uninstalled).then(|| json!({"entries": entries})));
+        self.status.set("inventory", (latest.phase != Phase::Uninstalled).then(|| json!({"entries": entries})));
     }
 
     pub fn progress(&mut self, message: &str) {
@@ -257,16 +289,16 @@ impl Ledger {
     }
 
     /// For a deployed release that is what the spec asks for, whatever has failed in between.
-    pub fn settle(&mut self, spec: &Spec, standing: &Standing) {
+    pub fn settle(&mut self, spec: &Spec, latest: &Latest) {
         self.status.conditions.remove(REMEDIATED);
         if !spec.test.enable {
             self.status.conditions.remove(TEST_SUCCESS);
         }
         if !self.status.holds(RELEASED) {
-            let action = if standing.made_by == Action::Install { "Install" } else { "Upgrade" };
+            let action = if latest.made_by == Action::Install { "Install" } else { "Upgrade" };
             self.conclude(RELEASED, action, &self.title(), None);
         }
-        super::terms::output_digests(spec).into_iter().for_each(|(field, digest)| self.status.set(field, digest));
+        super::options::output_digests(spec).into_iter().for_each(|(field, digest)| self.status.set(field, digest));
     }
 
     /// Makes `Ready` say how the last action ended.

@@ -5,13 +5,14 @@ mod chart;
 mod dependencies;
 mod digest;
 mod front;
+mod health;
 mod ledger;
 mod next;
+mod options;
 mod post_render;
 mod removal;
 mod selection;
 mod spec;
-mod terms;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ use opwright_cluster::Name;
 use opwright_engine::values_from::Followed;
 use opwright_engine::{Backoff, Event, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
 use opwright_manifest::{Fingerprint, overlay, text};
-use opwright_release::Values;
+use opwright_release::{Releases, Values};
 use serde_json::{Map, Value as Json};
 use tokio::task::JoinSet;
 
@@ -45,12 +46,14 @@ pub async fn start(
     controllers: &mut JoinSet<()>,
 ) -> Result<(), RunError> {
     let kind = watch(host, "helm.toolkit.fluxcd.io", "HelmRelease").await?;
-    drive(kind.clone(), Controller { kind, sources, settings, dependents: Dependents::default() }, controllers);
+    let (releases, dependents) = (Releases::new(host.informers.clone(), &[OPERATOR.to_owned()]), Dependents::default());
+    drive(kind.clone(), Controller { kind, releases, sources, settings, dependents }, controllers);
     Ok(())
 }
 
 struct Controller {
     kind: Arc<Kind>,
+    releases: Releases,
     sources: Arc<Sources>,
     settings: Arc<Settings>,
     dependents: Dependents,
@@ -93,6 +96,8 @@ struct Visit<'a> {
     subject: &'a Subject,
     spec: Arc<Spec>,
     ledger: Ledger,
+    /// The status tells of a failure that has no time of its own for the next attempt.
+    needs_retry: bool,
 }
 
 impl Visit<'_> {
@@ -130,7 +135,8 @@ impl Controller {
         let (name, subject) = (&context.name.clone(), &*context.subject.clone());
         let (spec, fault) =
             subject.spec::<Spec>().map_or_else(|fault| (Spec::default(), Some(fault)), |spec| (spec, None));
-        let mut visit = Visit { context, name, subject, spec: Arc::new(spec), ledger: Ledger::new(subject.status()) };
+        let (spec, ledger) = (Arc::new(spec), Ledger::new(subject.status()));
+        let mut visit = Visit { context, name, subject, spec, ledger, needs_retry: false };
         let outcome = match fault {
             // Without the spec, nobody knows whose rights an uninstall would have.
             Some(fault) if !(subject.is_deleting && subject.is_suspended) => Err(Halt::invalid(fault)),
@@ -144,7 +150,11 @@ impl Controller {
         let result = match outcome {
             Ok(again) => {
                 visit.context.requeue_at(again);
-                Ok(if ledger.status.holds(RECONCILING) { Progress::Waiting } else { Progress::Done })
+                match ledger.status.holds(RECONCILING) {
+                    _ if visit.needs_retry => Err(Failure::Transient),
+                    true => Ok(Progress::Waiting),
+                    false => Ok(Progress::Done),
+                }
             }
             Err(Halt::Pending) => {
                 if ledger.status.conditions.get(READY).is_none() {
@@ -185,8 +195,8 @@ impl Controller {
         if let Some(field) = spec.unsupported() {
             return Err(Halt::Stall("Unsupported", format!("{field} is not supported, so nothing is done")));
         }
-        terms::check_expressions(&spec).map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
-        terms::check_drift_rules(&spec).map_err(Halt::invalid)?;
+        health::check_expressions(&spec).map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
+        options::check_drift_rules(&spec).map_err(Halt::invalid)?;
         let source = self.source_of(name, &spec)?;
         let waker = self.kind.waker(name);
         if memo.source.as_ref().is_none_or(|following| following.source != source) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use opwright_release::{Action, Order, Phase, Standing, Tests};
+use opwright_release::{Action, Command, Latest, Phase, Tests};
 
 use super::spec::{self, Spec};
 use crate::interval::duration;
@@ -11,12 +11,18 @@ const DEFAULT_RETRY_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
-    Order(Order),
+    Run(Command),
     Uninstall,
     /// Nothing until then.
     Retry(Duration),
-    /// The reason.
-    Stall(&'static str),
+    Stall(Stall),
+}
+
+/// Why nothing more is tried. Each is named as Flux names its reason.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stall {
+    RetriesExceeded,
+    MissingRollbackTarget,
 }
 
 /// What has been tried since the spec, the chart or the values last changed.
@@ -62,50 +68,50 @@ impl Attempts {
 }
 
 /// `now` is Unix time.
-pub fn next(spec: &Spec, standing: Option<&Standing>, attempts: Attempts, now: i64) -> Next {
+pub fn next(spec: &Spec, latest: Option<&Latest>, attempts: Attempts, now: i64) -> Next {
     let attempt = |action| match attempts.are_used_up(spec, action) {
-        true => Next::Stall("RetriesExceeded"),
-        false => Next::Order(Order::Revise),
+        true => Next::Stall(Stall::RetriesExceeded),
+        false => Next::Run(Command::Revise),
     };
-    let Some(standing) = standing else { return attempt(Action::Install) };
-    let is_rollback = standing.made_by == Action::Rollback;
-    match &standing.phase {
+    let Some(latest) = latest else { return attempt(Action::Install) };
+    let is_rollback = latest.made_by == Action::Rollback;
+    match &latest.phase {
         Phase::Uninstalled => attempt(Action::Install),
         Phase::Uninstalling => Next::Uninstall,
-        Phase::Pending if is_rollback || (standing.is_in_sync && !attempts.is_forced) => Next::Order(Order::Proceed),
+        Phase::Pending if is_rollback || (latest.is_in_sync && !attempts.is_forced) => Next::Run(Command::Proceed),
         Phase::Failed(_) if is_rollback => attempt(Action::Upgrade),
-        Phase::Deployed if !standing.is_in_sync => attempt(Action::Upgrade),
-        _ if !standing.is_in_sync || attempts.is_forced => Next::Order(Order::Revise),
-        Phase::Failed(_) => after_failure(spec, standing, attempts, now),
-        _ => match &standing.tests {
-            None | Some(Tests::Running) if spec.test.enable => Next::Order(Order::Test),
-            Some(Tests::Failed(_)) if spec.test_failure_counts(standing.made_by) => {
-                after_failure(spec, standing, attempts, now)
+        Phase::Deployed if !latest.is_in_sync => attempt(Action::Upgrade),
+        _ if !latest.is_in_sync || attempts.is_forced => Next::Run(Command::Revise),
+        Phase::Failed(_) => after_failure(spec, latest, attempts, now),
+        _ => match &latest.tests {
+            None | Some(Tests::Running) if spec.test.enable => Next::Run(Command::Test),
+            Some(Tests::Failed(_)) if spec.test_failure_counts(latest.made_by) => {
+                after_failure(spec, latest, attempts, now)
             }
-            _ => Next::Order(Order::Proceed),
+            _ => Next::Run(Command::Proceed),
         },
     }
 }
 
-fn after_failure(spec: &Spec, standing: &Standing, attempts: Attempts, now: i64) -> Next {
-    let (action, terms) = (standing.made_by, spec.of_action(standing.made_by));
+fn after_failure(spec: &Spec, latest: &Latest, attempts: Attempts, now: i64) -> Next {
+    let (action, terms) = (latest.made_by, spec.of_action(latest.made_by));
     // The count has been reset since.
     if attempts.failed(action) == 0 {
-        return Next::Order(Order::Revise);
+        return Next::Run(Command::Revise);
     }
     if let Some(interval) = terms.retry_interval() {
-        let waited = now.saturating_sub(standing.failed_at.unwrap_or(0)).try_into().unwrap_or(0);
+        let waited = now.saturating_sub(latest.failed_at.unwrap_or(0)).try_into().unwrap_or(0);
         let left = interval.saturating_sub(Duration::from_secs(waited));
-        return if left.is_zero() { Next::Order(Order::Revise) } else { Next::Retry(left) };
+        return if left.is_zero() { Next::Run(Command::Revise) } else { Next::Retry(left) };
     }
     let remediation = &terms.remediation;
     let undoes_last =
         remediation.remediate_last_failure.unwrap_or(action != Action::Install && remediation.retries > 0);
-    match standing.fallback {
-        _ if attempts.are_used_up(spec, action) && !undoes_last => Next::Stall("RetriesExceeded"),
+    match latest.fallback {
+        _ if attempts.are_used_up(spec, action) && !undoes_last => Next::Stall(Stall::RetriesExceeded),
         _ if action == Action::Install || remediation.strategy == "uninstall" => Next::Uninstall,
-        Some(revision) => Next::Order(Order::RollBack(revision)),
-        None => Next::Stall("MissingRollbackTarget"),
+        Some(revision) => Next::Run(Command::RollBack(revision)),
+        None => Next::Stall(Stall::MissingRollbackTarget),
     }
 }
 
@@ -129,18 +135,27 @@ mod tests {
             let written = json!({"install": terms(), "upgrade": terms()});
             let spec = Spec::deserialize(&written).unwrap();
             let revision = |made_by, phase, is_in_sync, fallback| {
-                Some(Standing { revision: 1, made_by, phase, is_in_sync, tests: None, failed_at: Some(0), fallback })
+                Some(Latest {
+                    revision: 1,
+                    made_by,
+                    phase,
+                    is_in_sync,
+                    tests: None,
+                    failed_test: None,
+                    failed_at: Some(0),
+                    fallback,
+                })
             };
-            let mut standing = revision(Action::Install, Phase::Deployed, false, None).filter(|_| random.bool());
+            let mut latest = revision(Action::Install, Phase::Deployed, false, None).filter(|_| random.bool());
             let (mut attempts, failed) = (Attempts::default(), || Phase::Failed(String::new()));
             let stalls = (0..40).any(|_| {
-                standing = match (next(&spec, standing.as_ref(), attempts, 0), &standing) {
+                latest = match (next(&spec, latest.as_ref(), attempts, 0), &latest) {
                     (Next::Stall(_), _) => return true,
                     (Next::Uninstall, _) => None,
-                    (Next::Order(Order::RollBack(_)), _) if random.bool() => {
+                    (Next::Run(Command::RollBack(_)), _) if random.bool() => {
                         revision(Action::Rollback, failed(), false, Some(1))
                     }
-                    (Next::Order(Order::RollBack(_)), _) => revision(Action::Rollback, Phase::Deployed, false, Some(1)),
+                    (Next::Run(Command::RollBack(_)), _) => revision(Action::Rollback, Phase::Deployed, false, Some(1)),
                     (_, None) => {
                         attempts.failed_installs += 1;
                         revision(Action::Install, failed(), true, None)

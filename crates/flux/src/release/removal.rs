@@ -1,19 +1,16 @@
 //! Uninstalls a release because its HelmRelease is deleted, or now names another.
 
-use std::sync::Arc;
 use std::time::Instant;
 
+use opwright_apply::Data;
 use opwright_chart::Chart;
 use opwright_cluster::{Detail, Name, Resource};
 use opwright_engine::Severity;
-use opwright_release::{Change, Pass};
+use opwright_release::{Change, Release};
 
 use super::front::ReleaseFront;
 use super::spec::Place;
-use super::{Controller, Halt, Memo, Visit};
-
-/// An uninstall goes by the record, and the chart's source may be gone.
-const NO_CHART: &[u8] = b"{apiVersion: v2, name: none, version: 0.0.0}";
+use super::{Controller, Halt, Memo, Visit, options};
 
 enum Removal {
     Done,
@@ -84,17 +81,14 @@ impl Controller {
     }
 
     async fn remove(&self, visit: &mut Visit<'_>, memo: &mut Memo, place: Place) -> Result<Removal, Halt> {
-        let (Visit { name, subject, spec, ledger, .. }, host) = (visit, &self.kind.host);
-        let chart = Chart::from_files("", [("Chart.yaml", NO_CHART)].into_iter())
-            .map_err(|error| Halt::invalid(error.to_string()))?;
-        let target =
-            self.target((name, subject), spec, &ledger.status, place, Arc::new(chart)).map_err(Halt::invalid)?;
-        let (front, waker) = (ReleaseFront::new(&host.policies, subject), self.kind.waker(name));
-        let mut pass = Pass::new(&host.releases, &target, &front, &mut memo.release, &waker);
-        let report = match subject.is_deleting {
-            true => Box::pin(pass.uninstall(None)).await,
-            false => Box::pin(pass.uninstall_but_data()).await,
-        };
+        let Visit { name, subject, spec, ledger, needs_retry, .. } = visit;
+        let target = self.target(name, subject, spec, place).map_err(Halt::invalid)?;
+        let options = options::of_uninstall(spec).map_err(Halt::invalid)?;
+        let front = ReleaseFront::new(&self.kind, subject, spec, &target.storage_namespace);
+        let mut release = Release::new(&self.releases, &target, &front, &mut memo.release, &self.kind.waker(name));
+        let report =
+            release.uninstall(options, if subject.is_deleting { Data::Delete } else { Data::KeepIfBound }).await;
+        *needs_retry = report.failure.as_ref().is_some_and(|failure| failure.needs_retry);
         match (report.failure, report.waiting) {
             (Some(failure), _) => {
                 let message = format!("Helm uninstall failed for release {}: {}", target.release, failure.message);

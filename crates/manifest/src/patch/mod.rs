@@ -2,11 +2,13 @@
 
 mod maps;
 mod strategic;
+mod three_way;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub use maps::{difference, overlay};
+pub use three_way::Merged;
 
 const MOST_OPERATIONS: usize = 1000;
 const MOST_VALUES: usize = 200_000;

@@ -2,23 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope, Waker};
+use futures_util::future::BoxFuture;
+use opwright_apply::{Diff, Informers};
+use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope};
 use opwright_engine::annotations::{PAUSED, VALUES_FROM};
 use opwright_engine::operator_label;
 use opwright_engine::policy::PolicySnapshot;
 use opwright_engine::values_from::{Reference, Referenced};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, items, text};
-use opwright_release::preview::Comparison;
-use opwright_release::{Front, Memo, Pass, Releases};
+use opwright_release::preview::diff;
+use opwright_release::{ChartSource, Front, Releases};
 use opwright_watches::Watch;
 use serde_json::{Value as Json, json};
 
 use super::{PreviewError, dropped_fields};
 use crate::inputs::{Overrides, Spec};
 use crate::schema::Schema;
-use crate::subject::{subject_of, target_of};
+use crate::subject::{Defaults, subject_of, target_of};
 
 /// Compares resources with the cluster, under the given policies.
 pub struct Comparer {
@@ -36,13 +38,14 @@ impl Comparer {
     }
 
     /// `written` must name a namespace. For a cluster-scoped resource that is the operator's own.
-    pub async fn compare(&self, watch: &Watch, written: &Json) -> Result<Comparison, PreviewError> {
+    pub async fn compare(&self, watch: &Watch, written: &Json) -> Result<Diff, PreviewError> {
         let resource = self.discovery.resolve(text(&written["apiVersion"]), &watch.kind).await?;
         let stored = self.as_stored(&resource, written.clone()).await?;
         let subject = subject_of(&stored);
         let served = self.discovery.resolve(&format!("{}/{}", watch.group, watch.version), &watch.kind).await?;
         let home = Name::of(written).namespace;
-        let (target, mut notices) = target_of(&subject, &Name::of(&stored), watch, &served, &home, Duration::ZERO);
+        let defaults = Defaults { client: &self.client, namespace: &home, period: Duration::ZERO, max_history: 0 };
+        let (target, mut notices) = target_of(&subject, &Name::of(&stored), watch, &served, defaults);
         notices.extend(dropped_fields(&written["spec"], &stored["spec"]));
         notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
 
@@ -60,11 +63,10 @@ impl Comparer {
         let front = PreviewFront { comparer: self, watch, overrides: spec.overrides.map_err(PreviewError::Input)? };
 
         let operators = vec![operator_label(&served.group, &served.kind)];
-        let settings = opwright_release::Settings { scope: Scope::Namespace, operators, max_history: 0 };
-        let releases = Releases::new(self.client.clone(), self.discovery.clone(), settings);
-        let (mut memo, waker): (Memo, Waker) = (Memo::default(), Arc::new(|| {}));
-        let mut comparison =
-            Pass::new(&releases, &target, &front, &mut memo, &waker).compare(&values, &watch.pod_paths).await?;
+        let informers = Informers::new(self.client.clone(), self.discovery.clone(), Scope::Namespace, &operators);
+        let (releases, source) =
+            (Releases::new(Arc::new(informers), &operators), ChartSource::new(watch.chart.clone()));
+        let mut comparison = diff((&releases, &target, &front), &source, &values, &watch.pod_paths).await?;
         comparison.notices.extend(notices);
         Ok(comparison)
     }
@@ -75,7 +77,7 @@ impl Comparer {
             written["metadata"]["namespace"].take();
         }
         let Some(live) = self.client.get(resource, &Name::of(&written), Detail::Full).await? else {
-            return match self.client.rehearse_create(resource, &written).await {
+            return match self.client.dry_run().create(resource, &written, Detail::Full).await {
                 // Its namespace has yet to be made.
                 Err(error) if error.is_not_found() => Ok(written),
                 outcome => outcome,
@@ -86,7 +88,7 @@ impl Comparer {
         annotations.extend(written["metadata"]["annotations"].as_object().cloned().unwrap_or_default());
         let set = |path: &str, value: Json| json!({"op": "add", "path": path, "value": value});
         let patch = json!([set("/metadata/annotations", annotations.into()), set("/spec", written["spec"].take())]);
-        self.client.rehearse_patch(resource, &Name::of(&live), &patch).await
+        self.client.dry_run().patch(&resource.path(&Name::of(&live)), &patch).await
     }
 }
 
@@ -105,27 +107,13 @@ struct PreviewFront<'a> {
 }
 
 impl Front for PreviewFront<'_> {
-    async fn shape(&self, namespaces: &BTreeSet<String>) -> Result<Shape, String> {
-        Ok(self.overrides.shape(self.watch, self.comparer.policies.governing(namespaces).await?))
+    fn shape<'a>(&'a self, namespaces: &'a BTreeSet<String>) -> BoxFuture<'a, Result<Shape, String>> {
+        Box::pin(
+            async move { Ok(self.overrides.shape(self.watch, self.comparer.policies.governing(namespaces).await?)) },
+        )
     }
 
     fn overrides(&self) -> Fingerprint {
         self.overrides.fingerprint()
-    }
-
-    fn rollout_slot(&self) -> Instant {
-        Instant::now()
-    }
-
-    async fn announce(&self, _: BTreeSet<(String, String)>) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn announced_kinds(&self) -> BTreeSet<(String, String)> {
-        BTreeSet::new()
-    }
-
-    async fn published_manifest(&self) -> Result<String, Error> {
-        Ok(String::new())
     }
 }

@@ -58,8 +58,8 @@ impl FollowedSchema {
         if let Some(current) = reading.as_ref().filter(is_current) {
             return Ok(current.schema.clone());
         }
-        let waker = host.releases.waker_of_all();
-        let subscription = host.releases.changes().subscribe(&Arc::new(crds()), crd_name(resource), waker).await;
+        let waker = host.informers.wakers.waker_of_all();
+        let subscription = host.informers.changes.subscribe(&Arc::new(crds()), crd_name(resource), waker).await;
         let at = Instant::now();
         let schema = Arc::new(Schema::read(&host.client, resource).await?);
         *reading = Some(Reading { schema: schema.clone(), at, subscription });

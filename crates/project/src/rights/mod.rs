@@ -8,8 +8,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use opwright_manifest::Access;
 use opwright_manifest::{built_in_kinds, items, plural_of};
-use opwright_release::Access;
 use opwright_watches::{Selection, Watch};
 
 pub use set::{Right, Rights, Target};

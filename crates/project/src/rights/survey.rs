@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use opwright_chart::Chart;
 use opwright_explore::{MADE_UP, Options, RELEASE_NAME, RELEASE_NAMESPACE, Subject, Trial, explore};
 use opwright_manifest::{Matcher, ObjectId, items, objects_of, split_api_version, text};
-use opwright_release::{ObjectRule, Ownership, Rules};
+use opwright_manifest::{ObjectRule, Ownership, Rules};
 use opwright_watches::Watch;
 
 use super::scan::{self, UNKNOWN};

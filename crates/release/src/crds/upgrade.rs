@@ -8,7 +8,8 @@ use opwright_manifest::crd::breaking_changes;
 use opwright_manifest::{Fingerprint, ObjectId, items, listed, managed, text};
 use serde_json::{Value as Json, json};
 
-use crate::owner::{CHART_LABEL, RELEASE_NAME, set_metadata};
+use crate::plan::CHART_LABEL;
+use opwright_apply::{RELEASE_NAME, set_metadata};
 
 /// The version of the chart that last wrote the CRD.
 const CHART_VERSION: &str = "opwright.dev/chart-version";

@@ -10,7 +10,7 @@ use super::substitution::substitute;
 use super::texts::Text;
 use super::{Draws, Keys, Output, Source, find, is_certificate, is_pem, keys_with_draws};
 use crate::Error;
-use crate::plan::Planned;
+use opwright_apply::Desired;
 
 /// Renders that may be spent on finding out which draws reach a Secret. Those left undecided are kept.
 const MOST_TRIALS: usize = 48;
@@ -21,7 +21,7 @@ const OTHER_TIME: i128 = (400 * 86_400 + 3661) * 1_000_000_000;
 pub(crate) struct Keeper<'a> {
     pub earlier: &'a Draws,
     /// The objects and hooks of the revision before.
-    pub stored: &'a [Planned],
+    pub stored: &'a [Desired],
     /// Whether `earlier` is what `stored` was rendered with.
     pub is_their_tape: bool,
     /// The chart has changed and the values have not, so it may draw in another order, and no Secret should change.

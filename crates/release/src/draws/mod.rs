@@ -13,8 +13,6 @@ mod substitution;
 mod tests;
 mod texts;
 
-use std::collections::BTreeSet;
-
 use opwright_chart::{Draw, Rendered, Tape, renewal_time};
 use opwright_manifest::{ObjectId, Secrets};
 
@@ -22,14 +20,14 @@ pub(crate) use keep::{Keeper, Kept};
 pub(crate) use substitution::Substitution;
 use texts::{Text, pem_blocks, texts_of};
 
-use crate::plan::Planned;
-use crate::{Error, Write};
+use crate::Error;
+use opwright_apply::Desired;
+use opwright_manifest::Write;
 
 /// A shorter draw could stand within other text by chance.
 const SHORTEST_WITHIN_TEXT: usize = 6;
 
-/// Entries of the data of Secrets and ConfigMaps.
-pub(crate) type Keys = BTreeSet<(ObjectId, String)>;
+use opwright_apply::Keys;
 
 /// All that it takes to repeat a render.
 #[derive(Clone, Default)]
@@ -42,17 +40,17 @@ pub(crate) struct Draws {
 pub(crate) trait Source {
     fn render(&mut self, tape: &mut Tape) -> Result<Rendered, Error>;
 
-    fn objects(&self, rendered: &Rendered) -> Vec<Planned>;
+    fn objects(&self, rendered: &Rendered) -> Vec<Desired>;
 
     /// The object as it is in the cluster, if it is the release's to manage.
-    fn live(&mut self, object: &Planned) -> Result<Option<serde_json::Value>, Error>;
+    fn live(&mut self, object: &Desired) -> Result<Option<serde_json::Value>, Error>;
 }
 
 /// A render, taken apart.
 struct Output {
     rendered: Rendered,
     tape: Tape,
-    objects: Vec<Planned>,
+    objects: Vec<Desired>,
     texts: Vec<Text>,
 }
 
@@ -94,13 +92,13 @@ impl Draws {
 }
 
 /// The data of a Secret, and that of a ConfigMap whose keys are generated once.
-fn is_secret(object: &Planned, text: &Text) -> bool {
+fn is_secret(object: &Desired, text: &Text) -> bool {
     let id = &object.entry.id;
     text.key().is_some() && (id.is("", "Secret") || (id.is("", "ConfigMap") && object.handling.keeps_draws()))
 }
 
 /// Whether the live value stays whatever the chart renders, so that a certificate there cannot be reissued.
-fn is_written_once(object: &Planned, text: &Text) -> bool {
+fn is_written_once(object: &Desired, text: &Text) -> bool {
     let is_named = |key: &str| object.handling.generate_once.iter().any(|name| name == key || name == "*");
     object.handling.write == Write::Once || text.key().is_some_and(is_named)
 }
@@ -132,7 +130,7 @@ fn find(draw: Draw, text: &str) -> Option<std::ops::Range<usize>> {
 
 /// When the first of the drawn certificates in these objects' Secrets is due to be reissued, as Unix time. Where the
 /// tape is not the one that they were made with, any certificate there may be a drawn one.
-pub(crate) fn next_renewal(objects: &[&Planned], tape: &Tape, is_their_tape: bool) -> Option<i64> {
+pub(crate) fn next_renewal(objects: &[&Desired], tape: &Tape, is_their_tape: bool) -> Option<i64> {
     let texts = texts_of(objects.iter().map(|object| &object.json));
     let is_reissued = |text: &&Text| {
         let object = objects[text.object];
@@ -151,7 +149,7 @@ pub(crate) fn next_renewal(objects: &[&Planned], tape: &Tape, is_their_tape: boo
 }
 
 /// The keys of these objects' Secrets in which a draw stands as it is.
-pub(crate) fn keys_with_draws(objects: &[Planned], tape: &Tape) -> Keys {
+pub(crate) fn keys_with_draws(objects: &[Desired], tape: &Tape) -> Keys {
     let texts = texts_of(objects.iter().map(|object| &object.json));
     let has_draw = |text: &&Text| {
         is_secret(&objects[text.object], text) && tape.draws().any(|draw| find(draw, &text.text).is_some())

@@ -10,8 +10,8 @@ use super::keep::{choosing, positions};
 use super::texts::{Text, counterpart_block, is_word_byte, pem_blocks, texts_of};
 use super::{Keeper, Keys, Output, Source, find, is_certificate, is_pem, is_secret, is_written_once, lacks_its_key};
 use crate::Error;
-use crate::keys::drop_outdated_keys;
-use crate::plan::Planned;
+use opwright_apply::Desired;
+use opwright_apply::drop_outdated_keys;
 
 impl Keeper<'_> {
     /// For each object that may hold a value to keep, the forms that it has today, the likeliest first.
@@ -42,12 +42,12 @@ impl Keeper<'_> {
 
     /// The one object that has gone where this one is the one that has come. One of a series, such as a Secret for each
     /// user, is never taken for another.
-    fn before_renaming(&self, object: &Planned, rendered: &[Planned]) -> Option<&Planned> {
-        let is_alike = |other: &&Planned| {
+    fn before_renaming(&self, object: &Desired, rendered: &[Desired]) -> Option<&Desired> {
+        let is_alike = |other: &&Desired| {
             other.entry.id.kind == object.entry.id.kind && (other.source == object.source || self.has_only_a_new_chart)
         };
-        let is_in = |all: &[Planned], it: &Planned| all.iter().any(|other| other.entry.id == it.entry.id);
-        let keys = |it: &Planned| it.json["data"].as_object().map(|data| data.keys().cloned().collect::<Vec<_>>());
+        let is_in = |all: &[Desired], it: &Desired| all.iter().any(|other| other.entry.id == it.entry.id);
+        let keys = |it: &Desired| it.json["data"].as_object().map(|data| data.keys().cloned().collect::<Vec<_>>());
         let has_rival =
             rendered.iter().filter(is_alike).filter(|other| other.entry.id != object.entry.id).any(|other| {
                 !is_in(self.stored, other) || (other.source == object.source && keys(other) == keys(object))

@@ -50,7 +50,7 @@ impl Trial {
         Self { chart: Chart::from_files("app", files.into_iter()).unwrap(), live }
     }
 
-    fn revise(&mut self, earlier: &Draws, stored: &[Planned]) -> (Draws, Vec<Planned>) {
+    fn revise(&mut self, earlier: &Draws, stored: &[Desired]) -> (Draws, Vec<Desired>) {
         let is_their_tape = !earlier.tape.is_empty();
         let keeper = Keeper {
             earlier,
@@ -77,11 +77,11 @@ impl Source for Trial {
         self.chart.render(&request, &mut Offline, tape).map_err(|error| Error::Render(error.to_string()))
     }
 
-    fn objects(&self, rendered: &Rendered) -> Vec<Planned> {
+    fn objects(&self, rendered: &Rendered) -> Vec<Desired> {
         Plan::leniently(&rendered.manifest, "", &Name::new("home", "web"), 1, &Catalog::default())
     }
 
-    fn live(&mut self, object: &Planned) -> Result<Option<Json>, Error> {
+    fn live(&mut self, object: &Desired) -> Result<Option<Json>, Error> {
         Ok(self.live.iter().find(|live| ObjectId::of(live) == object.entry.id).cloned())
     }
 }
@@ -110,7 +110,7 @@ proptest! {
     fn a_secret_keeps_its_values_however_the_chart_changes_and_whatever_is_lost(
         charts in prop::collection::vec((recipes(), any::<bool>(), 0..3u8), 2..5),
     ) {
-        let (mut draws, mut stored) = (Draws::default(), Vec::<Planned>::new());
+        let (mut draws, mut stored) = (Draws::default(), Vec::<Desired>::new());
         for (recipes, is_renamed, loss) in charts {
             let before: Vec<Json> = stored.iter().map(|object| object.json.clone()).collect();
             let mut trial = Trial::new(if is_renamed { "templates/b.yaml" } else { "templates/a.yaml" }, &recipes, before.clone());

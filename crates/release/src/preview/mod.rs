@@ -1,25 +1,24 @@
 //! Shows a release without changing it: as it is recorded, as it would be rendered, and as it would differ.
 
-mod compare;
-mod mask;
 mod offline;
 
 use opwright_cluster::{Catalog, Client, Detail, Name, Query, Resource};
 use opwright_manifest::{items, text};
 use serde_json::Value as Json;
 
-pub(crate) use compare::drop_bookkeeping;
-pub use compare::{Comparison, Difference};
+pub use crate::diff::diff;
 pub use offline::{Draft, Sketch};
 
+use crate::Error;
 use crate::plan::Plan;
 use crate::record::Body;
 use crate::revision::Stored;
 use crate::state::State;
-use crate::{Error, OWNER_LABEL};
+use opwright_apply::OWNER_LABEL;
 
 /// An object of a release, without the marks of ownership.
 pub struct Part {
+    /// As the chart wrote it, in its namespace.
     pub object: Json,
     /// The events that it is a hook for.
     pub events: Vec<String>,
@@ -55,8 +54,9 @@ pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Resul
     let Some(secret) = client.get(&secrets, &Name::of(latest), Detail::Full).await? else { return Ok(None) };
     let mut plan = Plan::read(&Body::decode(&secret)?.record, catalog)?;
     let state = Stored::of(&secret).state.and_then(|state| State::parse(&state).ok()).unwrap_or_default();
-    plan.objects
-        .retain(|object| !state.inventory.iter().any(|entry| entry.only_borrowed && entry.id == object.entry.id));
+    plan.objects.retain(|object| {
+        !state.objects.inventory.iter().any(|entry| entry.only_borrowed && entry.id == object.entry.id)
+    });
     Ok(Some(parts_of(plan)))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Rendered, Request, Tape};
 use opwright_cluster::{Catalog, Name, Resource};
-use opwright_manifest::{ObjectId, Shape, built_in_kinds, look_up_among, objects_of, text};
+use opwright_manifest::{ObjectId, Rules, Shape, built_in_kinds, look_up_among, objects_of, text};
 use serde_json::{Map, Value as Json};
 
 use super::{Part, parts_of};
@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::reach::{Asked, Bounds, Footprint};
 use crate::record::Record;
 use crate::renderer::hooks_of;
-use crate::{Error, Rules, Values};
+use crate::{Error, Values};
 
 /// Rendered, and not yet shaped: which policies apply depends on its namespaces.
 pub struct Draft {
@@ -22,11 +22,13 @@ pub struct Draft {
     namespace: String,
 }
 
+/// What a first install would apply.
 pub struct Sketch {
     /// The chart's `crds/` folder.
     pub crds: Vec<Json>,
     /// Objects in the order of installation, then hooks.
     pub parts: Vec<Part>,
+    /// What the resource's status would remark on.
     pub notices: Vec<String>,
 }
 
@@ -102,10 +104,12 @@ impl Draft {
         Ok(Self { plan, crds, namespace: release.namespace.clone() })
     }
 
+    /// The namespaces for which policies are to be chosen.
     pub fn namespaces(&self) -> BTreeSet<String> {
         self.plan.namespaces()
     }
 
+    /// Applies patches, pod overrides and policy.
     pub fn finish(mut self, shape: &Shape, rules: &Rules) -> Result<Sketch, Error> {
         self.plan.check_reach(rules, &self.namespace)?;
         self.plan.shape(shape)?;

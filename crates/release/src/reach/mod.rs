@@ -13,8 +13,9 @@ use opwright_manifest::{ObjectId, split_api_version};
 use serde_json::{Map, Value as Json};
 
 use self::atoms::{Atoms, Filler, Suspicion, mark};
-use crate::plan::Planned;
-use crate::{Access, Error, Rules};
+use crate::Error;
+use opwright_apply::Desired;
+use opwright_manifest::{Access, Rules};
 
 /// Words that may each get a render of their own to show that they are only switches.
 const MOST_TRIALS: usize = 32;
@@ -164,7 +165,7 @@ impl Bounds<'_> {
 }
 
 impl Footprint {
-    pub fn new(objects: impl IntoIterator<Item = Planned>, lookups: BTreeSet<Asked>) -> Self {
+    pub fn new(objects: impl IntoIterator<Item = Desired>, lookups: BTreeSet<Asked>) -> Self {
         Self {
             objects: objects.into_iter().map(|object| (object.source, object.entry.id)).collect(),
             lookups,

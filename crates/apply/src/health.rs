@@ -1,0 +1,66 @@
+//! The health of a set, which is that of its least healthy object.
+
+use std::sync::Arc;
+
+use opwright_manifest::{Health, ObjectId};
+use serde_json::Value as Json;
+
+use crate::{Entry, Error, Reader};
+
+/// A user's own rules of health, for kinds that the usual ones do not know.
+pub trait HealthCheck: Send + Sync {
+    /// Whether [`Self::health`] stands in for the usual rules.
+    fn judges(&self, id: &ObjectId) -> bool;
+
+    /// It runs off the event loop, and gets null for an object that has gone.
+    fn health(&self, object: &Json) -> Health;
+}
+
+/// The default goes by the usual rules alone.
+#[derive(Clone, Default)]
+pub struct HealthOptions {
+    /// A Job is ready only once it has finished.
+    pub waits_for_jobs: bool,
+    /// Rules that come before the usual ones.
+    pub check: Option<Arc<dyn HealthCheck>>,
+}
+
+/// The first object that has failed, or else the first that is not ready.
+pub fn least_healthy<'a>(objects: impl IntoIterator<Item = (&'a ObjectId, Health)>) -> Option<(ObjectId, Health)> {
+    let unready = objects.into_iter().filter(|(_, health)| *health != Health::Ready);
+    let least = unready.min_by_key(|(_, health)| matches!(health, Health::Progressing(_)));
+    least.map(|(id, health)| (id.clone(), health))
+}
+
+impl HealthOptions {
+    pub(crate) fn has_check_for(&self, id: &ObjectId) -> bool {
+        self.check.as_ref().is_some_and(|check| check.judges(id))
+    }
+
+    pub(crate) async fn judge(&self, reader: &mut Reader<'_>, entry: &Entry) -> Result<Health, Error> {
+        let Some(live) = reader.observe(&entry.id).await? else { return Ok(entry.health_when_absent()) };
+        let Some(check) = self.check.clone().filter(|check| check.judges(&entry.id)) else {
+            let is_awaited = self.waits_for_jobs && live.is_running_job && live.health == Health::Ready;
+            return Ok(if is_awaited { Health::Progressing("has not finished".into()) } else { live.health.clone() });
+        };
+        let object = Box::pin(reader.read_whole(&entry.id, "")).await?;
+        let judged = tokio::task::spawn_blocking(move || check.health(&object)).await;
+        Ok(judged.unwrap_or_else(|_| Health::Failed("its health check stopped unexpectedly".into())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_failure_comes_before_the_first_wait() {
+        let id = ObjectId::default();
+        let least = |all: &[Health]| least_healthy(all.iter().map(|health| (&id, health.clone()))).map(|it| it.1);
+        let ([wait, later_wait], [failure, later_failure]) =
+            (["a", "b"].map(|it| Health::Progressing(it.into())), ["c", "d"].map(|it| Health::Failed(it.into())));
+        assert_eq!(least(&[Health::Ready]), None);
+        assert_eq!(least(&[Health::Ready, wait.clone(), later_wait]), Some(wait.clone()));
+        assert_eq!(least(&[wait, failure.clone(), later_failure]), Some(failure));
+    }
+}

@@ -1,0 +1,138 @@
+//! The watches that all sets of one process share, and how they wake the owner of a set.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use opwright_cluster::{Caches, Changes, Client, Discovery, Name, Scope, Waker, lock};
+
+use crate::autoscalers::Autoscalers;
+use crate::summary::Summaries;
+use crate::{HookRun, OPERATOR_LABEL, RECORD_LABEL, RunState};
+
+/// One watch for each kind, started when a set first needs it and ended when none does.
+pub struct Informers {
+    /// The operator's own client, with which all watches are made.
+    pub client: Client,
+    /// The kinds that the cluster serves.
+    pub discovery: Arc<Discovery>,
+    /// Watches on objects that are not children.
+    pub changes: Changes,
+    /// Wakes the owners of sets.
+    pub wakers: Arc<Wakers>,
+    /// How widely the watches look.
+    pub scope: Scope,
+    pub(crate) children: Caches<Summaries>,
+    pub(crate) autoscalers: Caches<Autoscalers>,
+}
+
+impl Informers {
+    /// `operators` is every value of [`OPERATOR_LABEL`] that this process serves.
+    pub fn new(client: Client, discovery: Arc<Discovery>, scope: Scope, operators: &[String]) -> Self {
+        let children = format!("{OPERATOR_LABEL} in ({}),!{RECORD_LABEL}", operators.join(","));
+        let wakers = Arc::<Wakers>::default();
+        Self {
+            children: Caches::new(client.clone(), scope, children, Summaries(wakers.clone())),
+            autoscalers: Caches::new(client.clone(), scope, String::new(), Autoscalers(wakers.clone())),
+            changes: Changes::new(client.clone(), scope),
+            client,
+            discovery,
+            wakers,
+            scope,
+        }
+    }
+}
+
+/// How to wake each owner, by its UID. It also holds what the watches saw of Jobs, which may delete themselves before
+/// their owner looks.
+#[derive(Default)]
+pub struct Wakers(Mutex<HashMap<String, Listener>>);
+
+struct Listener {
+    namespace: String,
+    waker: Waker,
+    /// The tag of the hook's run that it waits for, and that run as last seen.
+    hook: Option<(String, Option<RunState>)>,
+    /// Its other Jobs and Pods as last seen.
+    jobs: HashMap<Name, RunState>,
+}
+
+impl Wakers {
+    /// Has `waker` called for the owner with this UID, until the result is dropped.
+    pub fn register(self: &Arc<Self>, uid: &str, namespace: &str, waker: Waker) -> Registration {
+        let listener =
+            Listener { namespace: namespace.to_owned(), waker: waker.clone(), hook: None, jobs: HashMap::new() };
+        lock(&self.0).insert(uid.to_owned(), listener);
+        Registration { wakers: self.clone(), uid: uid.to_owned(), waker }
+    }
+
+    /// Asks for a pass over one owner.
+    pub fn wake(&self, uid: &str) {
+        if let Some(listener) = lock(&self.0).get(uid) {
+            (listener.waker)();
+        }
+    }
+
+    /// Asks for a pass over every owner.
+    pub fn wake_all(&self) {
+        lock(&self.0).values().for_each(|listener| (listener.waker)());
+    }
+
+    /// A waker that calls [`Self::wake_all`].
+    pub fn waker_of_all(self: &Arc<Self>) -> Waker {
+        let wakers = self.clone();
+        Arc::new(move || wakers.wake_all())
+    }
+
+    pub(crate) fn wake_namespace(&self, namespace: &str) {
+        lock(&self.0).values().filter(|it| it.namespace == namespace).for_each(|listener| (listener.waker)());
+    }
+
+    /// Starts to follow a run of a hook, or goes on doing so, and returns what was last seen of it.
+    pub fn follow_hook(&self, uid: &str, tag: &str) -> Option<RunState> {
+        let mut listeners = lock(&self.0);
+        let hook = &mut listeners.get_mut(uid)?.hook;
+        hook.take_if(|(followed, _)| followed != tag);
+        hook.get_or_insert_with(|| (tag.to_owned(), None)).1.clone()
+    }
+
+    pub(crate) fn saw_hook(&self, uid: &str, run: &HookRun) {
+        if let Some(Listener { hook: Some((followed, state)), .. }) = lock(&self.0).get_mut(uid)
+            && *followed == run.tag
+        {
+            *state = Some(run.state.clone());
+        }
+    }
+
+    pub(crate) fn saw_job(&self, uid: &str, name: &Name, state: &RunState) {
+        if let Some(listener) = lock(&self.0).get_mut(uid) {
+            listener.jobs.insert(name.clone(), state.clone());
+        }
+    }
+
+    pub(crate) fn last_seen_of_job(&self, uid: &str, name: &Name) -> Option<RunState> {
+        lock(&self.0).get(uid)?.jobs.get(name).cloned()
+    }
+
+    pub(crate) fn forget_job(&self, uid: &str, name: &Name) {
+        lock(&self.0).get_mut(uid).and_then(|listener| listener.jobs.remove(name));
+    }
+}
+
+/// Keeps an owner known to the [`Wakers`].
+pub struct Registration {
+    wakers: Arc<Wakers>,
+    /// The owner's UID.
+    pub uid: String,
+    /// What wakes the owner.
+    pub waker: Waker,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut wakers = lock(&self.wakers.0);
+        // The resource may have moved to another watch entry, which has registered since.
+        if wakers.get(&self.uid).is_some_and(|listener| Arc::ptr_eq(&listener.waker, &self.waker)) {
+            wakers.remove(&self.uid);
+        }
+    }
+}
