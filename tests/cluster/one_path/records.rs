@@ -15,6 +15,8 @@ for_both!(
     our_release_of_a_removed_version_is_upgraded_and_deleted,
     a_deletion_finds_the_objects_without_their_record,
     a_deleted_namespace_leaves_nothing_outside,
+    a_record_that_cannot_be_made_again_leaves_nothing_outside,
+    a_namespace_deleted_under_a_running_operator_leaves_nothing_outside,
 );
 
 /// Waits for as long as the operator keeps sending requests, since thousands may outlast the harness's patience.
@@ -170,4 +172,27 @@ fn a_deletion_finds_the_objects_without_their_record(front: Front) {
 
 fn a_deleted_namespace_leaves_nothing_outside(front: Front) {
     leaves_nothing_outside(front, |site| site.case.object("Namespace", &site.case.namespace).delete());
+}
+
+/// As in a namespace that is being deleted, where the operator may miss the record before the resource's turn comes.
+fn a_record_that_cannot_be_made_again_leaves_nothing_outside(front: Front) {
+    let (site, _operator) = installed(front, &[CLUSTER_ROLE]);
+    let (case, app) = (&site.case, site.resource());
+    limit(case, "secrets", 0);
+    case.kubectl(&["delete", "secrets", "--all"]);
+    app.wait_condition("Ready", false, &["exceeded quota"]);
+
+    app.uninstall();
+
+    assert!(!case.object("ClusterRole", &case.namespace).exists());
+}
+
+fn a_namespace_deleted_under_a_running_operator_leaves_nothing_outside(front: Front) {
+    let (site, _operator) = installed(front, &[CLUSTER_ROLE]);
+    let case = &site.case;
+
+    case.object("Namespace", &case.namespace).delete();
+
+    site.resource().wait_gone();
+    assert!(!case.object("ClusterRole", &case.namespace).exists());
 }
