@@ -22,9 +22,13 @@ for_both!(
 /// Waits for as long as the operator keeps sending requests, since thousands may outlast the harness's patience.
 #[track_caller]
 fn wait_while_busy(operator: &Operator, expected: &str, holds: impl Fn() -> bool) {
-    for _ in 0..100 {
-        let sent = operator.proxy.requests().len();
-        wait_until(expected, || holds() || operator.proxy.requests().len() > sent + 200);
+    for _ in 0..300 {
+        let start = operator.proxy.requests().len();
+        let mut seen = start;
+        wait_until(expected, || {
+            let earlier = std::mem::replace(&mut seen, operator.proxy.requests().len());
+            seen > start + 100 || (seen == earlier && holds())
+        });
         if holds() {
             return;
         }
