@@ -10,7 +10,7 @@ use opwright_manifest::{Fingerprint, Health, ObjectId};
 use serde_json::Value as Json;
 
 use crate::autoscalers::is_autoscaled;
-use crate::decide::{Sync, sync_of};
+use crate::decide::{Observation, observation_of};
 use crate::drift::{Examined, Verdict, digest_of, examine};
 use crate::memo::Failed;
 use crate::writer::{Refusal, Writer};
@@ -114,10 +114,15 @@ impl<'a> Applier<'a> {
     ) -> Result<ChangeSet, Error> {
         let pending = set.inventory.iter().enumerate().filter(|(_, entry)| !entry.is_applied());
         let due = Due { positions: pending.map(|(position, _)| position).collect(), changes: ChangeSet::default() };
-        let mode = std::mem::replace(&mut self.reader.mode, Mode::DryRun);
+        let mode = self.switch_mode(Mode::DryRun);
         let changes = self.apply_due(set, due, wanted, options).await;
-        self.reader.mode = mode;
+        self.switch_mode(mode);
         changes
+    }
+
+    /// Changes the mode from here on, and returns the one before.
+    pub fn switch_mode(&mut self, mode: Mode) -> Mode {
+        std::mem::replace(&mut self.reader.mode, mode)
     }
 
     /// The first half of [`Self::apply`], which goes by the watches alone.
@@ -150,10 +155,10 @@ impl<'a> Applier<'a> {
             return Ok(false);
         }
         let (id, live) = (&entry.id, self.reader.observe(&entry.id).await?);
-        let has_drifted = match (sync_of(entry, live.as_deref(), self.context(set, options)), &live) {
-            (Sync::Rescaled, Some(live)) => !is_autoscaled(&mut self.reader, set, &[], id, live).await,
-            (Sync::Awaited, _) => self.is_poll_due,
-            (sync, _) => sync != Sync::InSync,
+        let has_drifted = match (observation_of(entry, live.as_deref(), self.context(set, options)), &live) {
+            (Observation::Rescaled, Some(live)) => !is_autoscaled(&mut self.reader, set, &[], id, live).await,
+            (Observation::Awaited, _) => self.is_poll_due,
+            (sync, _) => sync != Observation::InSync,
         };
         if !has_drifted {
             self.forget(id);

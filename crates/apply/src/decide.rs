@@ -148,7 +148,7 @@ pub(crate) fn remedy(wanted: &Desired, entry: &Entry, live: &Summary, context: C
 
 /// What the summary of an applied object shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sync {
+pub(crate) enum Observation {
     InSync,
     Drifted,
     /// Only its count of replicas differs, which is drift unless an autoscaler did it.
@@ -157,29 +157,29 @@ pub(crate) enum Sync {
     Awaited,
 }
 
-pub(crate) fn sync_of(entry: &Entry, live: Option<&Summary>, context: Context) -> Sync {
+pub(crate) fn observation_of(entry: &Entry, live: Option<&Summary>, context: Context) -> Observation {
     let owner = &context.identity.owner;
     let Some(live) = live else {
         let has_consent = entry.rerun == Rerun::OnConsent && context.options.recreate;
         return match entry.end.is_none() || has_consent {
-            _ if entry.only_borrowed && entry.is_unwritten() => Sync::Awaited,
-            true => Sync::Drifted,
-            false => Sync::InSync,
+            _ if entry.only_borrowed && entry.is_unwritten() => Observation::Awaited,
+            true => Observation::Drifted,
+            false => Observation::InSync,
         };
     };
     if live.is_deleting {
-        Sync::InSync
+        Observation::InSync
     } else if live.is_kept && live.refers_to(owner) {
         // The garbage collector would take it, whatever its annotation asks.
-        Sync::Drifted
+        Observation::Drifted
     } else if entry.write == Write::Once || context.set.guarded.contains(&entry.id) {
-        Sync::InSync
+        Observation::InSync
     } else if Some(live.fields_of(owner)) != entry.fields || (entry.write == Write::Whole && live.has_foreign_keys) {
-        Sync::Drifted
+        Observation::Drifted
     } else if entry.replicas.is_some() && live.replicas != entry.replicas {
-        Sync::Rescaled
+        Observation::Rescaled
     } else {
-        Sync::InSync
+        Observation::InSync
     }
 }
 

@@ -28,16 +28,15 @@ impl Prerequisites<'_> {
         let defines_it = |crd: &Json| crd["spec"]["group"] == *id.group && crd["spec"]["names"]["kind"] == *id.kind;
         let has_new_schema = others().any(|other| ObjectId::of(other).is_crd() && defines_it(other))
             || (id.group.contains('.') && self.pods_may(&["patch", "update"], "customresourcedefinitions"));
-        // The server's own words name what is missing or stands in the way.
+        // The server names what stands in the way, after the object itself.
         let said = failure.answer.replacen(&format!("\"{}\"", id.name), "", 1);
-        let names_one = changes(&|other| names(&said, &other.name));
         match failure.cause {
             Cause::NotOurs => false,
             _ if has_new_schema => true,
             Cause::Immutable => self.pods_may(&["delete"], &plural_of(&id.kind)),
             // Another Service may be about to give up a port or an address.
             Cause::Invalid => said.contains("already allocated") && changes(&|other| other.is("", "Service")),
-            Cause::Missing => names_one || self.runs_pods_first || changes(&|other| other.is("", "Namespace")),
+            Cause::Missing => self.runs_pods_first || changes(&|other| names(&failure.answer, &other.name)),
             Cause::OverQuota => {
                 changes(&|other| other.is("", "ResourceQuota")) || self.pods_may(&["delete"], &plural_of(&id.kind))
             }
@@ -49,7 +48,8 @@ impl Prerequisites<'_> {
                     ("", "LimitRange") => other.namespace == id.namespace,
                     _ => false,
                 };
-                names_one || changes(&governs) || (self.runs_pods_first && said.contains("not found"))
+                changes(&|other| governs(other) || names(&said, &other.name))
+                    || (self.runs_pods_first && said.contains("not found"))
             }
             // The change may be what mends the server of a webhook or an API that comes with these objects.
             Cause::Transient => self.all().map(ObjectId::of).any(|it| it.group == ADMISSION || it.kind == "APIService"),

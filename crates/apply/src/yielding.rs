@@ -14,6 +14,8 @@ const BLANK_BUNDLES: [&str; 2] = ["", "Cg=="];
 pub(crate) struct Yielded {
     pub pointer: String,
     pub manager: String,
+    /// The size of a claim. Other values may be secret.
+    pub size: Option<String>,
 }
 
 /// JSON pointers to the placeholders of an object, and to the size of a claim.
@@ -44,7 +46,8 @@ pub(crate) fn yielded(wanted: &Desired, live: &Json) -> Vec<Yielded> {
             _ if wanted.id().is("", "ConfigMap") && manager.starts_with("kubectl") => false,
             _ => theirs != ours,
         };
-        is_theirs.then_some(Yielded { pointer, manager })
+        let size = theirs.as_str().filter(|_| pointer == CLAIM_SIZE).map(String::from);
+        is_theirs.then_some(Yielded { pointer, manager, size })
     };
     candidates(wanted).into_iter().filter_map(judge).collect()
 }
@@ -52,8 +55,11 @@ pub(crate) fn yielded(wanted: &Desired, live: &Json) -> Vec<Yielded> {
 pub(crate) fn notice(wanted: &Desired, yielded: &[Yielded]) -> Option<String> {
     let fields: Vec<String> = yielded.iter().map(|field| field.pointer[1..].replace('/', ".")).collect();
     let (id, first, fields) = (wanted.id(), yielded.first()?, fields.join(", "));
-    let deed = if first.pointer == CLAIM_SIZE { "grown" } else { "filled in" };
-    Some(format!("the field manager {} has {deed} {fields} of {id}, so that is left as it is", first.manager))
+    let deed = match &first.size {
+        Some(size) => format!("grown {id} to {size}"),
+        None => format!("filled in {fields} of {id}"),
+    };
+    Some(format!("the field manager {} has {deed}, so that is left as it is", first.manager))
 }
 
 /// Removes the field at a JSON pointer.

@@ -14,6 +14,7 @@ mod payload;
 mod plan;
 mod platform;
 mod preconditions;
+mod preflight;
 pub mod preview;
 mod record;
 mod retire;

@@ -19,6 +19,7 @@ use crate::payload::{Capabilities, Payload};
 use crate::plan::{Places, Plan, Terms, shape_of};
 use crate::platform::Platform;
 use crate::preconditions::Cause;
+use crate::preflight::Preflight;
 use crate::record::Record;
 use crate::store::Store;
 use crate::subject::{Spec, Subject};
@@ -32,6 +33,7 @@ pub struct Memo {
     pub lost: Option<(String, String)>,
     pub plan: Option<Arc<Plan>>,
     pub offer: Option<Offer>,
+    pub preflight: Option<Preflight>,
     pub config_maps: HashMap<Name, (Subscription, Json)>,
     /// Since when each object has been refused by the API server.
     pub refused_since: HashMap<ObjectId, Instant>,

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_apply::{Diff, Informers, Memo, Mode, Prerequisites, Removal};
+use opwright_apply::{Diff, Failure, Informers, Memo, Mode, Removal};
 use opwright_cluster::{Client, Detail, Discovery, Name, Scope, Waker};
 use opwright_engine::policy::PolicySnapshot;
 use opwright_manifest::{PodPaths, text};
 use serde_json::Value as Json;
 
 use crate::error::Error;
-use crate::objects::{NotApplied, Objects};
+use crate::objects::Objects;
 use crate::pass::asked_capabilities;
 use crate::payload::{Archive, Payload};
 use crate::plan::{Action, Places, Plan, Terms, shape_of};
 use crate::preconditions::{Cause, objections};
+use crate::preflight::{DryRun, Verdict};
 use crate::record::{Chain, Record};
 use crate::retire::{reason_to_stay, stays, why_in_use};
 use crate::store::read_record;
@@ -100,30 +101,20 @@ async fn dry_run(
     spec: &Spec,
     diff: &mut Diff,
 ) -> Result<(), Error> {
-    let mut earlier: Vec<Json> = Vec::new();
-    for (object, member) in plan.objects.iter().zip(&record.shipped).filter(|(_, it)| !spec.is_unmanaged(it.id())) {
-        let (mut member, was_applied) = (member.clone(), member.is_applied());
-        let wanted = match plan.wanted(object) {
-            Ok(wanted) => wanted,
-            Err(refusal) => {
-                diff.refusals.push(refusal);
-                continue;
-            }
-        };
-        let json = wanted.object.clone();
-        if let Err(NotApplied::Failed(failure)) = objects.apply(&mut member, || Ok(wanted)).await {
-            let id = member.id();
-            if (Prerequisites { changing: earlier.iter().collect(), ..Default::default() }).may_mend(id, &failure) {
+    let (mut dry_run, pod_paths) = (DryRun::default(), PodPaths::default());
+    for (position, member) in record.shipped.iter().enumerate().filter(|(_, it)| !spec.is_unmanaged(it.id())) {
+        let (id, mut member) = (member.id(), member.clone());
+        match dry_run.take(objects, plan, position, &mut member).await {
+            Ok(Verdict::Accepted) => diff.notices.extend(member.notice().map(str::to_owned)),
+            Ok(Verdict::Unchecked(failure)) => {
                 diff.notices.push(format!("{id} is shown unchecked: {}", failure.answer));
-                let live = objects.applier.reader.read_whole(id, text(&json["apiVersion"])).await?;
-                diff.add(id, live, json.clone(), &PodPaths::default());
-            } else {
-                diff.refusals.push(failure.message);
+                let wanted = plan.wanted(&plan.objects[position]).map_err(Error::Input)?.object;
+                let live = objects.applier.reader.read_whole(id, text(&wanted["apiVersion"])).await?;
+                diff.add(id, live, wanted, &pod_paths);
             }
+            Ok(Verdict::Refused(Failure { message, .. })) | Err(message) => diff.refusals.push(message),
         }
-        diff.notices.extend(member.notice().map(str::to_owned));
-        diff.add_changes(std::mem::take(&mut objects.changes), &PodPaths::default());
-        earlier.extend((!was_applied).then_some(json));
+        diff.add_changes(std::mem::take(&mut objects.changes), &pod_paths);
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Takes the manifests in order, and brings each whose turn has come to what the payload says.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use opwright_apply::Failure;
 use opwright_cluster::Name;
 use opwright_engine::StatusPatch;
 use opwright_manifest::ObjectId;
@@ -38,6 +39,8 @@ struct Walk<'a> {
     written_namespaces: HashSet<&'a str>,
     /// Nothing is left to apply, so nothing waits for a rollout.
     is_steady: bool,
+    /// While a dry run refuses any object of an upgrade, nothing of it is written.
+    refusals: HashMap<ObjectId, Failure>,
 }
 
 impl Pass<'_> {
@@ -46,7 +49,9 @@ impl Pass<'_> {
         let mode = self.record.history.mode();
         let is_steady = mode == Mode::Reconcile
             && self.record.shipped.iter().all(|member| member.is_applied() || self.spec.is_unmanaged(member.id()));
-        let mut walk = Walk { plan, mode, writes: 0, written_namespaces: HashSet::new(), is_steady };
+        let is_checked = mode == Mode::Upgrade && !self.spec.desired_update.force;
+        let refusals = if is_checked { self.preflight(plan).await } else { HashMap::new() };
+        let mut walk = Walk { plan, mode, writes: 0, written_namespaces: HashSet::new(), is_steady, refusals };
         let (mut turns, mut chains) = (Turns::new(mode), Vec::<Chain>::new());
         for step in &plan.steps {
             let (manifest, id) = (plan.manifest(step), plan.id(step));
@@ -56,7 +61,7 @@ impl Pass<'_> {
                 _ if is_unmanaged => Standing::Done,
                 Action::Apply(position) => self.take(&mut walk, manifest, *position, turn).await?,
                 Action::Delete(_) if mode != Mode::Upgrade => Standing::Done,
-                Action::Delete(_) if turn != Turn::Come => Standing::Untouched,
+                Action::Delete(_) if turn != Turn::Come || !walk.refusals.is_empty() => Standing::Untouched,
                 Action::Delete(member) => match self.delete_tombstoned(member).await {
                     Ok(()) => Standing::Done,
                     Err(error) => Standing::Troubled(self.refused(id, error.to_string())),
@@ -97,6 +102,11 @@ impl Pass<'_> {
         let (object, mode) = (&walk.plan.objects[position], walk.mode);
         let (id, is_applied) = (object.member.id(), self.record.shipped[position].is_applied());
         let expectation = if let Content::Expectation(expected) = &manifest.content { Some(expected) } else { None };
+        match walk.refusals.get(id) {
+            Some(refusal) => return Ok(Standing::Troubled(Trouble::failing(NOT_APPLIED, &refusal.message))),
+            None if !is_applied && !walk.refusals.is_empty() => return Ok(Standing::Untouched),
+            None => {}
+        }
         // Repairs need no turn, and neither does a change of policy.
         let may_write = turn == Turn::Come
             || is_applied

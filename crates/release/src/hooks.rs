@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_apply::{
-    Backoff, HOOK_OF, HOOK_RUN, OwnedBy, RunState, Summary, holds_data, now, runs_to_completion, set_metadata,
+    Backoff, Cause, HOOK_OF, HOOK_RUN, OwnedBy, RunState, Summary, holds_data, now, runs_to_completion, set_metadata,
 };
 use opwright_cluster::{Detail, Query, Resource};
 use opwright_manifest::{Fingerprint, ObjectId};
@@ -32,6 +32,8 @@ pub(crate) struct Hooks<'r, 'a> {
 enum Leftover {
     Replace,
     Update,
+    /// Helm would replace it, so the chart may well change a field that cannot be changed.
+    UpdateIfPossible,
     Leave,
 }
 
@@ -41,9 +43,9 @@ fn leftover(hook: &PlannedHook, live: &Summary, is_automatic: bool) -> Leftover 
     let is_disposable = hook.is_deleted(DeletePolicy::BeforeCreation) || hook.is_deleted(DeletePolicy::Succeeded);
     let has_data = !id.is_crd() && (holds_data(id) || live.deletes_claims);
     // Only the policy of a hook that made it, in a revision that a person asked for, deletes data.
-    let is_spared = has_data && (is_automatic || live.hook.is_none() || !is_disposable);
     match is_disposable || runs_to_completion(id) {
-        _ if is_spared => Leftover::Leave,
+        _ if has_data && live.hook.is_none() => Leftover::Leave,
+        _ if has_data && (is_automatic || !is_disposable) => Leftover::UpdateIfPossible,
         true if !id.is_crd() => Leftover::Replace,
         _ => Leftover::Update,
     }
@@ -107,6 +109,16 @@ impl Hooks<'_, '_> {
             match leftover(hook, &earlier, is_automatic) {
                 Leftover::Leave => return Ok(()),
                 Leftover::Update => return Ok(release.objects.write_once(&object, Some(&earlier)).await?),
+                Leftover::UpdateIfPossible => {
+                    return match release.objects.write_once(&object, Some(&earlier)).await {
+                        Err(error) if Cause::of(&error) == Cause::Transient => Err(error.into()),
+                        Err(error) => {
+                            tracing::warn!("{id} holds data, and stays as it is: {}", release.describe(&error));
+                            Ok(())
+                        }
+                        Ok(()) => Ok(()),
+                    };
+                }
                 Leftover::Replace => release.objects.gate().delete_if(id, |live| live.uid == earlier.uid).await?,
             }
             live = release.objects.reader.read(id).await?;
@@ -313,8 +325,8 @@ mod tests {
 
     #[test]
     fn a_claim_is_replaced_only_by_its_own_policy_in_a_persons_revision() {
-        assert_eq!(fate("PersistentVolumeClaim", &[], false), Leftover::Leave);
-        assert_eq!(fate("PersistentVolumeClaim", &["before-hook-creation"], true), Leftover::Leave);
+        assert_eq!(fate("PersistentVolumeClaim", &[], false), Leftover::UpdateIfPossible);
+        assert_eq!(fate("PersistentVolumeClaim", &["before-hook-creation"], true), Leftover::UpdateIfPossible);
         assert_eq!(fate("PersistentVolumeClaim", &["before-hook-creation"], false), Leftover::Replace);
     }
 }

@@ -129,11 +129,11 @@ fn consent_to_recreate_covers_no_data_and_no_object_of_others() {
 fn drift_is_a_lost_field_or_a_missing_object() {
     let applied = live("Deployment", Some("ours"), written_by("opwright"));
     let entry = Entry { fields: Some(applied.fields), ..desired("Deployment", json!({})).entry };
-    let sync = |entry: &Entry, live| with(ApplyOptions::default(), |context| sync_of(entry, live, context));
+    let sync = |entry: &Entry, live| with(ApplyOptions::default(), |context| observation_of(entry, live, context));
     let edited = live("Deployment", Some("ours"), written_by("kubectl"));
-    assert_eq!(sync(&entry, Some(&applied)), Sync::InSync);
-    assert_eq!(sync(&entry, Some(&edited)), Sync::Drifted);
-    assert_eq!(sync(&entry, None), Sync::Drifted);
-    assert_eq!(sync(&Entry { replicas: Some(2), ..entry.clone() }, Some(&applied)), Sync::Rescaled);
-    assert_eq!(sync(&Entry { write: Write::Once, ..entry }, Some(&edited)), Sync::InSync);
+    assert_eq!(sync(&entry, Some(&applied)), Observation::InSync);
+    assert_eq!(sync(&entry, Some(&edited)), Observation::Drifted);
+    assert_eq!(sync(&entry, None), Observation::Drifted);
+    assert_eq!(sync(&Entry { replicas: Some(2), ..entry.clone() }, Some(&applied)), Observation::Rescaled);
+    assert_eq!(sync(&Entry { write: Write::Once, ..entry }, Some(&edited)), Observation::InSync);
 }

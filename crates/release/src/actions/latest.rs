@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use opwright_apply::Drift;
 use opwright_chart::Chart;
 use opwright_manifest::{Fingerprint, ObjectId, objects_of, split_api_version, text};
 use serde_json::{Map, Value as Json};
@@ -118,9 +119,27 @@ pub(super) async fn read(
     let has_new_overrides = latest.status() == Status::Failed
         && latest.stored.state.is_some()
         && latest.state.overrides != release.front.overrides();
-    let is_in_sync =
-        latest.state.inputs == inputs && !has_new_overrides && !rotation::is_redraw_due(release.target, &latest);
+    let is_in_sync = latest.state.inputs == inputs
+        && !has_new_overrides
+        && !rotation::is_redraw_due(release.target, &latest)
+        && !has_lost_an_api(release, source, &mut latest).await?;
     Ok(Some((latest, is_in_sync)))
+}
+
+/// Whether drift can no longer be seen to, as the cluster has dropped an API for which the chart may have another.
+async fn has_lost_an_api(
+    release: &mut Release<'_>,
+    source: &ChartSource,
+    latest: &mut Revision,
+) -> Result<bool, Error> {
+    let now = release.catalog().fingerprint;
+    let is_checked = latest.state.capabilities == now || release.memo.capabilities == Some(now);
+    if is_checked || release.target.options.drift == Drift::Ignore || !source.chart.reads_capabilities() {
+        return Ok(false);
+    }
+    let is_served = takeover::is_served(release, release.history.body(latest).await?)?;
+    release.memo.capabilities = is_served.then_some(now);
+    Ok(!is_served)
 }
 
 fn was_made_from(body: &Body, chart: &Chart, values: &Values) -> bool {
