@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{Case, Operator, wait_until};
-use crate::templates::{BREAKABLE, CLAIM, EXTRA, JOB, SERVER, SERVICE, SETTINGS};
+use crate::templates::{BREAKABLE, CLAIM, EXTRA, JOB, SERVER, SERVICE, SETTINGS, held_hook};
 
 /// Waits until the operator has tried a failing release once more.
 fn wait_retry(operator: &Operator) {
@@ -58,7 +58,7 @@ fn failed_render_prunes_nothing() {
 }
 
 #[test]
-fn rejected_upgrade_gives_the_servers_reason_and_stays_one_revision() {
+fn rejected_upgrade_gives_the_servers_reason_and_makes_no_revision() {
     let case = Case::new(&[SERVICE, EXTRA]);
     let operator = case.start();
     let app = case.install("web", json!({"extra": true}));
@@ -67,7 +67,7 @@ fn rejected_upgrade_gives_the_servers_reason_and_stays_one_revision() {
 
     app.wait_condition("ReleaseFailed", true, &["UpgradeError", "web-service", "between 1 and 65535"]);
     wait_retry(&operator);
-    app.wait_history(&["1 deployed", "2 failed"]);
+    app.wait_history(&["1 deployed"]);
     assert!(case.object("ConfigMap", "web-extra").exists());
 
     app.upgrade(json!({"port": 8080}));
@@ -77,10 +77,12 @@ fn rejected_upgrade_gives_the_servers_reason_and_stays_one_revision() {
 
 #[test]
 fn objects_of_a_failed_upgrade_are_pruned_when_the_spec_is_reverted() {
-    let case = Case::new(&[SERVICE, EXTRA]);
+    let check = format!("{{{{ if .Values.extra }}}}\n{}{{{{ end }}}}", held_hook("check", "post-upgrade", ""));
+    let case = Case::new(&[SERVICE, EXTRA, &check]);
     let _operator = case.start();
     let app = case.install("web", json!({}));
-    app.set(json!({"port": 70000, "extra": true}));
+    app.set(json!({"port": 8080, "extra": true}));
+    case.object("Pod", "web-check").enter_phase("Failed");
     app.wait_condition("ReleaseFailed", true, &[]);
     assert!(case.object("ConfigMap", "web-extra").exists());
 

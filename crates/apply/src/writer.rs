@@ -192,9 +192,7 @@ impl<'a> Writer<'_, 'a> {
             return Ok(Vec::new());
         }
         keys.copy(object, &live);
-        let mut yielded = yielding::yielded(wanted, &live);
-        // A key that is written once has its live value already, and has never been remarked on.
-        yielded.retain(|field| object.pointer(&field.pointer) != live.pointer(&field.pointer));
+        let yielded = yielding::yielded(wanted, &live);
         // To leave an ignored field out would remove it while it is still ours alone.
         let pointers = ignored.iter().chain(yielded.iter().map(|field| &field.pointer));
         pointers.filter(|pointer| !pointer.is_empty()).for_each(|pointer| yielding::copy_at(object, pointer, &live));

@@ -1,6 +1,6 @@
 //! Fields that an object declares, but that are rightly somebody else's once they have written them.
 
-use opwright_manifest::{Quantity, Write, items, managed};
+use opwright_manifest::{Handling, Quantity, items, managed};
 use serde_json::Value as Json;
 
 use crate::Desired;
@@ -25,8 +25,9 @@ pub(crate) fn candidates(wanted: &Desired) -> Vec<String> {
         return vec![CLAIM_SIZE.to_owned()];
     }
     if id.is("", "Secret") || id.is("", "ConfigMap") {
-        let entries = object["data"].as_object().into_iter().flatten();
-        let blank = entries.filter(|(_, value)| *value == "" && wanted.entry.write != Write::Whole);
+        // Where a rule says how the object is written, an empty key is meant: it may be how an access is withdrawn.
+        let entries = object["data"].as_object().filter(|_| wanted.handling == Handling::default());
+        let blank = entries.into_iter().flatten().filter(|(_, value)| *value == "");
         return blank.map(|(key, _)| format!("/data/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
     }
     let of_webhooks = (0..items(&object["webhooks"]).len()).map(|at| format!("/webhooks/{at}/clientConfig/caBundle"));

@@ -75,9 +75,11 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         }
         if reason != Reason::DeleteHooks {
             let verdicts = self.dry_run(latest, &mut state, &plan, &crds).await?;
-            self.refuse_for(&verdicts).await?;
+            state.failure = self.judge(&verdicts).await?;
         }
-        installer.apply(&crds).await?;
+        if state.failure.is_none() {
+            installer.apply(&crds).await?;
+        }
         state.notices.extend(crds.notices);
         let status = if state.is_install { Status::PendingInstall } else { Status::PendingUpgrade };
         let revision = self.record((state, body, plan), &now_hooks, status).await?;
@@ -196,16 +198,24 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         Ok(verdicts)
     }
 
-    async fn refuse_for(&mut self, verdicts: &Verdicts) -> Result<(), Error> {
+    /// Refuses the revision for what its dry run has found, or returns the failure with which it is to be recorded.
+    async fn judge(&mut self, verdicts: &Verdicts) -> Result<Option<String>, Error> {
         self.release.memo.refusals.note_immutable(verdicts.refused_for(Cause::Immutable).cloned().collect());
-        let Some((message, _)) = Error::summary_of(verdicts.refused.iter().map(|(id, failure)| (id, failure))) else {
-            return Ok(());
+        let Some((message, cause)) = Error::summary_of(verdicts.refused.iter().map(|(id, failure)| (id, failure)))
+        else {
+            return Ok(None);
         };
         // No record is given up for a revision that would be refused all the same.
         if verdicts.refused_for(Cause::OverQuota).count() == verdicts.refused.len() {
             self.release.make_way_for(&verdicts.refused[0].0).await?;
         }
-        Err(Error::Refused(message))
+        // Where failures are counted, so is a fault of the revision's own. What only stands in its way is waited out.
+        match cause {
+            Cause::Invalid | Cause::Denied | Cause::Missing if self.options.on_failure != OnFailure::Retry => {
+                Ok(Some(message))
+            }
+            _ => Err(Error::Refused(message)),
+        }
     }
 
     /// Without its record, only the resource's status says what the release consisted of.

@@ -51,6 +51,9 @@ impl<'a> Rollout<'_, 'a> {
     }
 
     async fn advance(&mut self, revision: &mut Revision) -> Result<(), Error> {
+        if let Some(refusal) = &revision.state.failure {
+            return Err(Error::Failed(refusal.clone()));
+        }
         if revision.state.stage == Stage::BeforeApply {
             self.hooks().replace_keys(revision).await?;
             self.run_hooks(revision).await?;

@@ -91,7 +91,7 @@ pub(crate) struct State {
     /// The Unix time at which the stage began to wait, or at which the revision failed.
     #[serde(skip_serializing_if = "is_default")]
     pub since: Option<i64>,
-    /// Why it failed for good.
+    /// Why it has failed for good. A revision that its dry run refused has this from the start, and writes nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<String>,
     #[serde(skip_serializing_if = "is_default")]

@@ -85,12 +85,13 @@ fn a_failed_test_is_remediated_too() {
 
 #[test]
 fn retry_on_failure_undoes_nothing_but_what_it_is_told_to_clean_up() {
-    let site = Site::new(&[SETTINGS, EXTRA, SERVICE]);
+    let site = Site::new(&[SETTINGS, EXTRA, SERVER]);
     let _operator = site.case.flux().start();
-    let upgrade = json!({"cleanupOnFail": true, "strategy": {"name": "RetryOnFailure", "retryInterval": "1s"}});
+    let strategy = json!({"name": "RetryOnFailure", "retryInterval": "1s"});
+    let upgrade = json!({"cleanupOnFail": true, "timeout": "1s", "strategy": strategy});
     let release = site.install("web", json!({"upgrade": upgrade, "maxHistory": 0}));
 
-    release.set(json!({"values": refused()}));
+    release.set(json!({"values": {"greeting": "bye", "extra": true, "nodeSelector": {"kubernetes.io/os": "none"}}}));
     release.wait("to have failed twice", |it| it["status"]["upgradeFailures"].as_i64() >= Some(2));
     release.set(json!({"upgrade": {"strategy": {"retryInterval": "1h"}}}));
     release.wait_condition("Reconciling", true, &["tried again"]);
