@@ -43,6 +43,19 @@ fn each_front_end_stands_on_the_engine_and_on_no_other() {
 }
 
 #[test]
+fn only_the_front_ends_for_charts_stand_on_helms_records() {
+    assert_needs_none_of("apply", &["chart", "template", "release", "engine"]);
+    for other in ["engine", "ansible", "cluster-version"] {
+        assert_needs_none_of(other, &["release"]);
+    }
+}
+
+#[test]
+fn reading_watches_needs_no_cluster() {
+    assert_needs_none_of("watches", &["cluster"]);
+}
+
+#[test]
 fn no_front_end_writes_a_status_or_a_finalizer_itself() {
     // The path of the subresource, and the key of a patch.
     const SIGNS: [&str; 2] = ["/status\"", "\"finalizers\":"];

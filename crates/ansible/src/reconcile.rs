@@ -214,7 +214,7 @@ impl Kind {
             && !error.is_not_found()
         {
             let told = format!("cannot record the resource's children: {error}");
-            if error.is_passing() { run.failure = run.failure.or(Some(told)) } else { run.notices.push(told) }
+            if error.is_transient() { run.failure = run.failure.or(Some(told)) } else { run.notices.push(told) }
         }
         self.served.count_workloads(&name, &children, &self.watch.pod_paths).await;
         let earlier = memo.last.take();

@@ -90,7 +90,7 @@ impl Session {
     /// Without the witness, the resource's deletion goes by its children.
     async fn ensure_witness(&self) -> Result<(), Error> {
         let made = self.kind.helpers(Name::from(&self.owner.id), &self.owner.uid).ensure_witness().await;
-        made.or_else(|error| if error.is_passing() && !error.is_conflict() { Err(error) } else { Ok(()) })
+        made.or_else(|error| if error.is_transient() && !error.is_conflict() { Err(error) } else { Ok(()) })
     }
 
     /// The object anew, if its owner references had to change.

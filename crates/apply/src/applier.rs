@@ -13,6 +13,7 @@ use crate::autoscalers::is_autoscaled;
 use crate::decide::{Observation, observation_of};
 use crate::drift::{Examined, Verdict, digest_of, examine};
 use crate::memo::Failed;
+use crate::summary::renewal_time;
 use crate::writer::{Refusal, Writer};
 use crate::{
     ApplyOptions, Backoff, Cause, Change, ChangeSet, Context, Desired, Drift, Entry, Error, Failure, Gate,
@@ -268,6 +269,12 @@ impl<'a> Applier<'a> {
         }
         entry.notice = entry.notice.map(|notice| self.describe(&notice));
         set.inventory[position] = entry;
+        // No other pass need follow this one before a Secret that it has written reaches its age.
+        if let Some(due) =
+            after.as_ref().filter(|_| id.is("", "Secret") && self.reader.mode == Mode::Apply).and_then(renewal_time)
+        {
+            self.again_in(Duration::from_secs((due - now()).try_into().unwrap_or(0)));
+        }
         let sides = after.filter(|_| is_diff).map(|after| Box::new((before, after)));
         Ok(Change { id: id.clone(), outcome, sides })
     }

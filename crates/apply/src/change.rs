@@ -92,7 +92,7 @@ impl Cause {
     pub fn of(error: &Error) -> Self {
         match error.cause() {
             opwright_cluster::Error::UnknownKind { .. } => Self::Missing,
-            cause if cause.is_passing() || cause.code().is_none() => Self::Transient,
+            cause if cause.is_transient() || cause.code().is_none() => Self::Transient,
             cause if cause.is_not_found() => Self::Missing,
             cause if cause.is_over_quota() => Self::OverQuota,
             cause if !cause.invalid_fields().is_empty() => Self::Invalid,

@@ -45,7 +45,7 @@ pub(crate) async fn examine(
     pointers.for_each(|pointer| copy_at(&mut object, pointer, &before));
     let resource = reader.resource_to_write(id, &object).await?;
     let mut after = match reader.client.dry_run().apply(&resource, object, ApplyOptions::new(Detail::Full)).await {
-        Err(error) if error.is_passing() => return Err(Error::of("compare", id)(error)),
+        Err(error) if error.is_transient() => return Err(Error::of("compare", id)(error)),
         applied => applied.map(|applied| applied.object).unwrap_or_default(),
     };
     [&mut before, &mut after].into_iter().for_each(drop_bookkeeping);

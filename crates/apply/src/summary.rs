@@ -110,7 +110,7 @@ impl Summary {
             scaled_by: managed::scaled_by(object).map(Into::into),
             health: health(object),
             has_changed: metadata["generation"].as_i64().is_some_and(|generation| generation > 1),
-            renew_at: renewal_time(metadata),
+            renew_at: renewal_time(object),
             is_running_job: object["kind"] == "Job"
                 && object["spec"]["suspend"] != true
                 && ended.as_ref().is_some_and(|run| !run.is_final()),
@@ -154,7 +154,9 @@ impl Summary {
     }
 }
 
-fn renewal_time(metadata: &Json) -> Option<i64> {
+/// The Unix time at which a Secret asks to be made anew.
+pub(crate) fn renewal_time(object: &Json) -> Option<i64> {
+    let metadata = &object["metadata"];
     let seconds: std::num::NonZeroU32 = metadata["annotations"][RENEW_AFTER].as_str()?.parse().ok()?;
     let created: jiff::Timestamp = text(&metadata["creationTimestamp"]).parse().ok()?;
     Some(created.as_second() + i64::from(seconds.get()))

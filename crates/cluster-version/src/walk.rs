@@ -202,7 +202,7 @@ impl Pass<'_> {
         match patch.send(&platform.host.client, &platform.component_resource, &name, &live.resource_version).await {
             Ok(written) => drop(platform.components.wrote(&written)),
             Err(error) if error.is_conflict() || error.is_not_found() => self.again_in(Duration::from_secs(1)),
-            Err(error) if error.is_passing() => return Err(Error::of("write a ClusterOperator's status")(error)),
+            Err(error) if error.is_transient() => return Err(Error::of("write a ClusterOperator's status")(error)),
             Err(error) => self.notices.push(format!("the related objects of {id} are left out: {error}")),
         }
         Ok(())

@@ -54,7 +54,7 @@ impl Error {
     }
 
     /// Whether the server or the way to it is at fault, rather than the request.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Transport(_) | Self::Unavailable(_) | Self::Refused { code: 409 | 410 | 429 | 500.., .. })
     }
 

@@ -127,7 +127,7 @@ pub async fn patiently<T, F: Future<Output = Result<T, opwright_cluster::Error>>
     let deadline = Instant::now() + PATIENCE_AT_START;
     loop {
         match step().await {
-            Err(error) if error.is_passing() && Instant::now() < deadline => {
+            Err(error) if error.is_transient() && Instant::now() < deadline => {
                 tracing::debug!(%error, "trying again");
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }

@@ -14,7 +14,6 @@ use crate::subject::Subject;
 const LONGEST_NOTICE: usize = 8000;
 /// For the spec and the manifest together. The rest of etcd's 1.5 MiB is for the metadata, and for the spec to grow.
 const MOST_BYTES: usize = 1 << 20;
-const MANIFEST_TOO_LARGE: &str = "# Too large for a status; `helm get manifest` prints it.\n";
 const OUTPUT_TOO_LARGE: &str = "the status template's output is left out: it does not fit into the resource";
 /// The conditions that tell of trouble. Each is there only while it is true.
 const WARNINGS: [&str; 3] = ["ReleaseFailed", "Irreconcilable", "Notice"];
@@ -164,10 +163,10 @@ impl Status<'_> {
         let is_refused = refusal == Some(Refusal::TooLarge);
         let Some(Published { notes, manifest }) = &self.published else {
             // The spec has grown into the room that the conditions need.
-            return (is_refused && stored.published.is_some()).then(|| json!({"manifest": MANIFEST_TOO_LARGE}));
+            return (is_refused && stored.published.is_some()).then(|| json!({"manifest": Published::TOO_LARGE}));
         };
         let fits = stored_length(&stored.spec) + stored_length(&json!(manifest).to_string()) <= MOST_BYTES;
-        let manifest = if fits && !is_refused { manifest } else { MANIFEST_TOO_LARGE };
+        let manifest = if fits && !is_refused { manifest } else { Published::TOO_LARGE };
         let is_shown = stored.published == Some(Published::fingerprint(notes, manifest));
         (!is_shown).then(|| json!({"name": self.release, "manifest": manifest}))
     }

@@ -68,7 +68,7 @@ impl<'a> Decider<'_, 'a> {
         }
         match Box::pin(self.revise_if_due(latest, values)).await {
             Err(error) if !matches!(error, Error::Waiting(_)) => {
-                let refusal = Refusal::new(self.release, attempt, &error, earlier.as_deref(), error.may_pass());
+                let refusal = Refusal::new(self.release, attempt, &error, earlier.as_deref(), error.is_retryable());
                 Err(refusal.uphold(self.release))
             }
             outcome => outcome,

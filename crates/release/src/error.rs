@@ -116,13 +116,15 @@ impl Error {
     pub(crate) fn is_final(&self) -> bool {
         match self {
             Self::Failed(_) | Self::NotOurs(_) | Self::BadObject(_) => true,
-            Self::Request(opwright_apply::Error::Object { cause, .. }) => cause.code().is_some() && !cause.is_passing(),
+            Self::Request(opwright_apply::Error::Object { cause, .. }) => {
+                cause.code().is_some() && !cause.is_transient()
+            }
             _ => false,
         }
     }
 
     /// Whether trying again can help though no input has changed.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_retryable(&self) -> bool {
         !matches!(self, Self::Render(_) | Self::BadObject(_) | Self::TooLarge { .. } | Self::NameTooLong(_))
     }
 }

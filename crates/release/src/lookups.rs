@@ -104,7 +104,7 @@ impl Lookups<'_, '_> {
             };
             match &found {
                 Ok(found) => found.iter().for_each(|object| self.findings.secrets.add_object(object)),
-                Err(error) => has_failed |= error.may_pass(),
+                Err(error) => has_failed |= error.is_retryable(),
             }
             if let Some(opwright_cluster::Error::Unavailable(api)) = found.as_ref().err().and_then(Error::cluster_cause)
             {

@@ -98,6 +98,9 @@ pub struct Published {
 }
 
 impl Published {
+    /// What stands for a manifest that does not fit.
+    pub const TOO_LARGE: &str = "# Too large for a status; `helm get manifest` prints it.\n";
+
     /// The digest by which a status is known to be current.
     pub fn fingerprint(notes: &str, manifest: &str) -> Fingerprint {
         Fingerprint::of(&(notes, manifest))
@@ -210,7 +213,7 @@ impl Body {
         notes.truncate(notes.floor_char_boundary(LONGEST_NOTES));
         let manifest = match &self.record.manifest {
             manifest if manifest.len() <= LONGEST_PUBLISHED_MANIFEST => secrets.mask_manifest(manifest),
-            _ => "# Too large for a status; `helm get manifest` prints it.\n".to_owned(),
+            _ => Published::TOO_LARGE.to_owned(),
         };
         Published { notes, manifest }
     }

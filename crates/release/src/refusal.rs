@@ -17,6 +17,8 @@ pub(crate) struct Refusals {
     immutable: Vec<ObjectId>,
     /// Those that somebody has deleted since, each with the end of its grace.
     deleted: Vec<(ObjectId, Instant)>,
+    /// The revision has not been tried since the last of those deletions.
+    is_clearer: bool,
 }
 
 /// Why no revision could be made from certain inputs.
@@ -69,25 +71,31 @@ impl Refusals {
 
     /// Whether an object that stood in the way has been deleted since the last call.
     pub async fn is_way_clearer(&mut self, objects: &mut Applier<'_>) -> Result<bool, Error> {
-        let known = self.deleted.len();
-        for id in self.immutable.clone() {
-            if objects.reader.observe(&id).await?.is_none_or(|live| live.is_deleting) {
-                self.immutable.retain(|other| *other != id);
-                self.deleted.push((id, Instant::now() + GRACE));
-            }
-        }
-        Ok(self.deleted.len() > known)
+        self.note_deletions(objects).await?;
+        Ok(std::mem::take(&mut self.is_clearer))
     }
 
     /// The missing objects that are not to be repaired for now. People delete one so that its new form can be created,
     /// and a repair would put the old form back in the way.
-    pub async fn withheld(&self, objects: &mut Applier<'_>) -> Result<Vec<ObjectId>, Error> {
-        let in_grace = self.deleted.iter().filter(|(_, until)| *until > Instant::now());
-        in_grace.clone().for_each(|(_, until)| objects.again_at(*until));
+    pub async fn withheld(&mut self, objects: &mut Applier<'_>) -> Result<Vec<ObjectId>, Error> {
+        self.note_deletions(objects).await?;
+        self.deleted.retain(|(_, until)| *until > Instant::now());
         let mut withheld = Vec::new();
-        for id in in_grace.map(|(id, _)| id).chain(&self.immutable) {
+        for (id, until) in &self.deleted {
+            objects.again_at(*until);
             withheld.extend(objects.reader.observe(id).await?.is_none().then(|| id.clone()));
         }
         Ok(withheld)
+    }
+
+    async fn note_deletions(&mut self, objects: &mut Applier<'_>) -> Result<(), Error> {
+        for id in self.immutable.clone() {
+            if objects.reader.find(&id).await?.is_none_or(|live| live.is_deleting) {
+                self.immutable.retain(|other| *other != id);
+                self.deleted.push((id, Instant::now() + GRACE));
+                self.is_clearer = true;
+            }
+        }
+        Ok(())
     }
 }

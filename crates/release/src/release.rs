@@ -80,7 +80,7 @@ impl<'a> Release<'a> {
             Ok(()) => {}
             Err(Error::Waiting(message)) => self.report.waiting = Some(message),
             Err(error) => {
-                let needs_retry = error.may_pass() && !matches!(error, Error::Failed(_) | Error::Retrying(_));
+                let needs_retry = error.is_retryable() && !matches!(error, Error::Failed(_) | Error::Retrying(_));
                 self.report.failure = Some(Failure { step: self.step, message: self.describe(&error), needs_retry });
             }
         }

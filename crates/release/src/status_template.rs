@@ -48,7 +48,7 @@ pub(crate) async fn run(
         (templates.release, Findings { secrets: values.secrets.clone(), ..Findings::default() });
     let mut lookups = Lookups { release, sight: Sight::Live, findings: &mut findings };
     let output = lookups.serve(move |asker| renderer.run_definition(asker, &template, &extra)).await;
-    let may_pass = output.as_ref().is_err_and(Error::may_pass);
+    let is_retryable = output.as_ref().is_err_and(Error::is_retryable);
     findings.secrets.forget_parts_of(&release.target.release.to_string());
     let outcome = match output {
         Ok(output) => read_fields(&output, &findings.secrets),
@@ -57,8 +57,9 @@ pub(crate) async fn run(
     };
     let outcome = outcome.map_err(|cause| release.describe(&cause));
     let lookups = findings.subscriptions.into_iter().map(|(_, watch)| watch).collect();
-    release.memo.status_run = (!may_pass).then(|| Box::new(StatusRun { inputs, lookups, outcome: outcome.clone() }));
-    if may_pass {
+    release.memo.status_run =
+        (!is_retryable).then(|| Box::new(StatusRun { inputs, lookups, outcome: outcome.clone() }));
+    if is_retryable {
         release.objects.again_in(RETRY);
     }
     outcome

@@ -137,7 +137,7 @@ impl Uninstall<'_, '_> {
         let revised = Reviser { release, source, options: &options }.revise(None, values, Reason::DeleteHooks).await;
         release.step = Step::Uninstall;
         match revised {
-            Err(error) if error.cluster_cause().is_some_and(|cause| cause.is_passing()) => Err(error),
+            Err(error) if error.cluster_cause().is_some_and(|cause| cause.is_transient()) => Err(error),
             // A spec that does not render, or a namespace that is going, must not hold the deletion up.
             revised => Ok(revised.ok()),
         }

@@ -198,7 +198,7 @@ impl Objects {
                     if !std::mem::replace(&mut is_told, true) {
                         tracing::warn!(%error, "cannot write the status of a WorkloadPolicy");
                     }
-                    let pause = if error.is_passing() { PAUSE } else { ASK_AGAIN };
+                    let pause = if error.is_transient() { PAUSE } else { ASK_AGAIN };
                     timeout(pause, self.news.0.notified()).await.ok();
                 }
             }

@@ -99,6 +99,9 @@ impl<'a> Actions<'a> {
 
     async fn carry_out(&mut self, command: Command) -> Result<(), Error> {
         let read = latest::read(&mut self.release, self.source, self.values, self.options.trusts_record).await?;
+        if command != Command::Revise && read.as_ref().is_some_and(|(_, is_in_sync)| *is_in_sync) {
+            self.release.memo.refusals = Default::default();
+        }
         let mut latest = read.map(|(latest, _)| latest);
         if let Some(latest) = &mut latest {
             Box::pin(migrate::migrate(&mut self.release, latest)).await?;
