@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_cluster::{Client, Waker};
-use opwright_manifest::{Fingerprint, Health, ObjectId};
+use opwright_manifest::{Fingerprint, Health, ObjectId, text};
 use serde_json::Value as Json;
 
 use crate::autoscalers::is_autoscaled;
@@ -16,7 +16,7 @@ use crate::memo::Failed;
 use crate::summary::renewal_time;
 use crate::writer::{Refusal, Writer};
 use crate::{
-    ApplyOptions, Backoff, Cause, Change, ChangeSet, Context, Desired, Drift, Entry, Error, Failure, Gate,
+    Adoption, ApplyOptions, Backoff, Cause, Change, ChangeSet, Context, Desired, Drift, Entry, Error, Failure, Gate,
     HealthOptions, Identity, Informers, Memo, Mode, ObjectSet, Outcome, Reader, Rerun, RunState, Settings, Summary,
     jobs, least_healthy, now,
 };
@@ -25,6 +25,9 @@ use crate::{
 const POLL: Duration = Duration::from_secs(5);
 /// How often a user's own health check is asked again, as no summary shows what it reads.
 const HEALTH_POLL: Duration = Duration::from_secs(2);
+/// The API server takes up a CRD's new schema a moment after it has stored it, and gives no sign of that. Until then
+/// it would drop the new fields of an object.
+pub const UNTIL_SCHEMA_IN_FORCE: Duration = Duration::from_secs(1);
 const LONGEST_MESSAGE: usize = 4000;
 
 /// The one path by which an owner's objects are written. It lasts for one pass, and never waits for the cluster to act.
@@ -222,6 +225,9 @@ impl<'a> Applier<'a> {
         options: &ApplyOptions,
     ) -> Result<Change, Error> {
         let (id, earlier) = (wanted.id(), set.inventory[position].clone());
+        if self.awaits_schema(id) {
+            return Ok(Change::new(id, Outcome::Deferred));
+        }
         let is_diff = self.reader.mode == Mode::Diff;
         let before = if is_diff { self.reader.read_whole(id, wanted.api_version()).await? } else { Json::Null };
         let live = self.reader.observe(id).await?;
@@ -269,6 +275,9 @@ impl<'a> Applier<'a> {
         }
         entry.notice = entry.notice.map(|notice| self.describe(&notice));
         set.inventory[position] = entry;
+        if outcome == Outcome::Configured && options.adoption == Adoption::Upgrade {
+            self.note_if_crd(wanted);
+        }
         // No other pass need follow this one before a Secret that it has written reaches its age.
         if let Some(due) =
             after.as_ref().filter(|_| id.is("", "Secret") && self.reader.mode == Mode::Apply).and_then(renewal_time)
@@ -282,6 +291,9 @@ impl<'a> Applier<'a> {
     /// Writes an object that is in no inventory, such as a hook: creates it, or updates it if `live` is given.
     pub async fn write_once(&mut self, wanted: &Desired, live: Option<&Summary>) -> Result<(), Error> {
         let (id, client) = (wanted.id(), self.reader.writer());
+        if live.is_some() {
+            self.note_if_crd(wanted);
+        }
         let (resource, detail) =
             (self.reader.resource_to_write(id, &wanted.json).await?, self.reader.detail_of_answer(id));
         let written = match live {
@@ -304,6 +316,21 @@ impl<'a> Applier<'a> {
     /// A failed request as data, with its secrets masked.
     pub fn failure(&self, error: &Error) -> Failure {
         Failure { cause: Cause::of(error), message: self.describe(error), answer: self.describe(error.cause()) }
+    }
+
+    /// For an object that is being changed.
+    fn note_if_crd(&mut self, wanted: &Desired) {
+        if wanted.id().is_crd() && self.reader.mode == Mode::Apply {
+            let group = text(&wanted.json["spec"]["group"]).to_owned();
+            self.memo.new_schemas.push((group, Instant::now() + UNTIL_SCHEMA_IN_FORCE));
+        }
+    }
+
+    /// Whether a CRD of the object's group has only just been changed. If so, a later pass is asked for.
+    fn awaits_schema(&mut self, id: &ObjectId) -> bool {
+        self.memo.new_schemas.retain(|(_, until)| *until > Instant::now());
+        let latest = self.memo.new_schemas.iter().rfind(|(group, _)| *group == id.group).map(|(_, until)| *until);
+        latest.filter(|_| self.reader.mode == Mode::Apply).inspect(|until| self.again_at(*until)).is_some()
     }
 
     /// Settles when the object is looked at next.

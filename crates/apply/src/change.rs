@@ -37,6 +37,8 @@ pub enum Outcome {
     Recreating(String),
     /// Somebody is deleting it. A later pass creates it.
     Terminating,
+    /// Its CRD has only just been changed. A later pass applies it.
+    Deferred,
     /// It is no longer wanted, and was deleted.
     Pruned,
     /// It is no longer wanted, and stays: it holds data, or is a CRD with instances.
@@ -126,6 +128,7 @@ impl ChangeSet {
         self.0.iter().rev().find_map(|Change { id, outcome, .. }| match outcome {
             Outcome::Recreating(_) => Some(format!("{id} is being deleted, to be created anew")),
             Outcome::Terminating => Some(format!("{id} is being deleted, and is created anew once it has gone")),
+            Outcome::Deferred => Some(format!("{id} waits for the new schema of its CRD")),
             _ => None,
         })
     }

@@ -1,7 +1,7 @@
 //! An owned set of objects: what to do with each, the writes that do it, the gate of deletion, and health.
 //!
 //! The caller makes the [`Desired`] objects and stores the [`ObjectSet`], before it is first applied and whenever an
-//! [`Applier`] has changed it. [`decide`] is pure, and a dry run takes the same path as a write.
+//! [`Applier`] has changed it. [`decide()`] is pure, and a dry run takes the same path as a write.
 
 #![warn(missing_docs)]
 
@@ -33,7 +33,7 @@ mod witness;
 mod writer;
 mod yielding;
 
-pub use applier::{Applier, Due, Ending};
+pub use applier::{Applier, Due, Ending, UNTIL_SCHEMA_IN_FORCE};
 pub use backoff::Backoff;
 pub use change::{Cause, Change, ChangeSet, Failure, Outcome};
 pub use decide::{Action, Context, Fold, decide};

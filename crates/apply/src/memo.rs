@@ -26,6 +26,8 @@ pub struct Memo {
     pub(crate) failed: HashMap<ObjectId, Failed>,
     pub(crate) repairs: Repairs,
     pub(crate) examined: HashMap<ObjectId, Examined>,
+    /// The group of each CRD that was changed just now, with the time at which its new schema is in force.
+    pub(crate) new_schemas: Vec<(String, Instant)>,
     /// When whatever is not watched was last looked at.
     pub(crate) last_poll: Option<Instant>,
 }

@@ -153,7 +153,9 @@ impl<'a> Reader<'a> {
     async fn cache_of(&mut self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
         let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
         let (cache, filled) = self.informers.children.of(&resource, &id.namespace, detail_for(id)).await;
-        if !self.watched.iter().any(|held| Arc::ptr_eq(held, &cache)) {
+        // A watch that was refused is slow to ask again, and the right may be granted before anything is applied.
+        let is_needed = filled.is_ok() || self.mode == Mode::Apply;
+        if is_needed && !self.watched.iter().any(|held| Arc::ptr_eq(held, &cache)) {
             self.watched.push(cache.clone());
         }
         let Err(error) = filled else { return Some(cache) };

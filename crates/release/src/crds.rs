@@ -4,7 +4,7 @@ mod upgrade;
 
 use std::time::Duration;
 
-use opwright_apply::Desired;
+use opwright_apply::{Desired, UNTIL_SCHEMA_IN_FORCE};
 use opwright_chart::{Chart, CrdFile};
 use opwright_cluster::{Catalog, Client, Detail, Discovery, Name};
 use opwright_manifest::{Access, ObjectId, Rules, crd, objects_of, text};
@@ -16,9 +16,6 @@ use crate::{CrdPolicy, Error, plan};
 
 /// How long to wait before looking again for a CRD that is not served yet.
 pub(crate) const UNTIL_SERVED: Duration = Duration::from_millis(500);
-/// The API server takes up a new schema a moment after it has stored it, and gives no sign of that. Until then it
-/// would drop the new fields of an object.
-const UNTIL_IN_FORCE: Duration = Duration::from_secs(1);
 
 /// Brings a chart's `crds/` folder into the cluster for one revision.
 pub(crate) struct CrdInstaller<'a> {
@@ -82,7 +79,7 @@ impl CrdInstaller<'_> {
             self.write(change).await?;
         }
         if plan.is_settling || crds.iter().any(|change| !change.before.is_null()) {
-            tokio::time::sleep(UNTIL_IN_FORCE).await;
+            tokio::time::sleep(UNTIL_SCHEMA_IN_FORCE).await;
         }
         if plan.unserved.is_some() {
             self.discovery.no_older_than(Duration::ZERO).await?;

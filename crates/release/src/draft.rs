@@ -115,8 +115,8 @@ impl Drafter<'_, '_> {
 pub(crate) fn numbering(history: &History, latest: Option<&Revision>, reason: Reason) -> Numbering {
     let was_removed = latest.is_some_and(|latest| latest.state.stage > Stage::Done);
     let is_first = match reason {
-        // As with `helm upgrade --install`, what follows a failed install is an upgrade.
-        Reason::Asked => latest.is_none_or(|latest| latest.status() == Status::PendingInstall),
+        // As with `helm upgrade --install`, what follows a failed install is an upgrade, if that install had begun.
+        Reason::Asked => latest.is_none_or(|it| it.status() == Status::PendingInstall || it.state.is_refused_install()),
         _ => latest.is_none_or(|latest| latest.state.is_install) && !history.was_ever_deployed(),
     };
     Numbering { number: latest.map_or(0, Revision::number).saturating_add(1), is_install: was_removed || is_first }

@@ -226,6 +226,12 @@ impl State {
         matches!(self.stage, Stage::AfterApply | Stage::Done)
     }
 
+    /// Whether it is an install that failed before its first hook or object.
+    pub fn is_refused_install(&self) -> bool {
+        let has_begun = self.stage > Stage::BeforeApply || self.hooks != HookProgress::default();
+        self.is_install && self.failure.is_some() && !has_begun
+    }
+
     pub fn note_hooks(&mut self, plan: &Plan) {
         self.events = plan.events();
         self.namespaces = plan.namespaces();

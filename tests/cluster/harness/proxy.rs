@@ -159,7 +159,7 @@ impl Proxy {
         self.requests().into_iter().filter(Request::is_write).collect()
     }
 
-    /// The objects that were created or applied.
+    /// The objects that were created or applied, apart from dry runs.
     pub fn sent(&self) -> Vec<Json> {
         self.shared.state().sent.clone()
     }
@@ -266,7 +266,8 @@ impl Shared {
         let url = format!("{}{}", self.upstream_url, head.uri);
         let body = body.collect().await?.to_bytes();
         let is_apply = head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it == "application/apply-patch+yaml");
-        if is_apply || head.method == Method::POST {
+        let is_dry_run = head.uri.query().is_some_and(|query| query.contains("dryRun="));
+        if (is_apply || head.method == Method::POST) && !is_dry_run {
             self.state().sent.extend(serde_json::from_slice::<Json>(&body).ok());
         }
         let answer = self.upstream.request(head.method, url).headers(head.headers).body(body).send().await?;
