@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use opwright_manifest::{items, objects_of};
 use serde_json::{Value as Json, json};
 
-use crate::harness::{Case, Launch, Operator, Resource, assert_mentions, text};
+use crate::harness::{Case, Launch, Operator, Resource, assert_mentions, control_plane, text};
 
 const BUILTIN: &str = "--builtin=gitlab-runner";
 const TOKEN: &str = "glrt-not-a-real-token";
@@ -242,7 +242,7 @@ fn predecessors_deployment_keeps_its_selector_and_its_finalizer_is_released() {
         },
     ]});
     case.write("old.json", &old.to_string());
-    case.kubectl(&["create", "--field-manager=manager", "--filename=old.json"]);
+    case.kubectl(&["create", "--field-manager=manager", "--validate=false", "--filename=old.json"]);
     let (deployment, account) =
         (case.object("Deployment", "ci-runner"), case.object("ServiceAccount", "gitlab-runner-app-sa"));
     let uids = (deployment.uid(), account.uid());
@@ -293,8 +293,12 @@ fn idle_and_restarted_operators_write_nothing_and_previews_agree() {
     let launch = || operator(&case).env("RELATED_IMAGE_GITLAB_RUNNER", "mirror.example.com/runner:1").ticking();
     let first = launch().start();
     let sample = include_str!("../../operators/gitlab-runner/config/samples/tuned.yaml");
-    case.write("sample.yaml", &sample.replace("  podOverrides:", "  runnerImage: runner:2\n  podOverrides:"));
-    case.kubectl(&["apply", "--filename=sample.yaml"]);
+    let sample = sample.replace("  podOverrides:", "  runnerImage: runner:2\n  podOverrides:");
+    let runners = format!("/apis/apps.gitlab.com/v1beta2/namespaces/{}/runners", case.namespace);
+    let runner = objects_of(&sample).unwrap().pop().unwrap();
+    control_plane().api().create(&format!("{runners}?dryRun=All&fieldValidation=Strict"), &runner).unwrap();
+    case.write("sample.yaml", &sample);
+    case.kubectl(&["apply", "--validate=false", "--filename=sample.yaml"]);
     add_token(&case, "token");
     let runners = [runner_in(&case, "apps.gitlab.com", "tuned"), create(&case, "plain", json!({}))];
     runners.iter().for_each(wait_running);

@@ -32,8 +32,8 @@ pub fn install(case: &Case) -> String {
     let manifests = case.opwright(&["manifests", "--namespace", &case.namespace]).success();
     // The test runs the operator itself.
     let is_needed = |object: &Json| object["kind"] != "Deployment";
-    let objects: Vec<_> = opwright_yaml::documents_to_json(&manifests).unwrap().into_iter().filter(is_needed).collect();
-    case.write("install.json", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+    let objects = opwright_yaml::documents_to_json(&manifests).unwrap().into_iter().filter(is_needed);
+    case.write("install.json", &objects.map(|object| format!("{object}\n")).collect::<String>());
     case.kubectl(&["apply", "--filename=install.json"]);
     let account = format!("namespaces/{0}/serviceaccounts/{0}-controller-manager", case.namespace);
     let request = control_plane().api().create(&format!("/api/v1/{account}/token"), &json!({"spec": {}}));

@@ -179,7 +179,9 @@ impl Case {
     /// Runs real Helm in the project folder and this namespace, and returns what it printed.
     #[track_caller]
     pub fn helm(&self, arguments: &[&str]) -> String {
-        self.run(Program::Helm, arguments)
+        // Helm validates an unpublished kind by the schemas of all kinds, which is too slow here, as for kubectl.
+        let unvalidated = matches!(arguments, ["install" | "upgrade", ..]).then_some("--disable-openapi-validation");
+        self.run(Program::Helm, &[arguments, unvalidated.as_slice()].concat())
     }
 
     #[track_caller]
@@ -187,6 +189,10 @@ impl Case {
         serde_json::from_str(&self.helm(&[arguments, &["--output", "json"]].concat())).unwrap()
     }
 
+    /// Runs kubectl in the project folder and this namespace, and returns what it printed.
+    ///
+    /// To write a `List` or a custom resource, pass `--validate=false`. Otherwise kubectl fetches the schemas of all
+    /// kinds in one document, and with every test's CRDs the shared server may take longer than kubectl waits.
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
         self.run(Program::Kubectl, arguments)

@@ -103,7 +103,7 @@ fn live(case: &Case, template: &str) -> Json {
 #[track_caller]
 fn create(case: &Case, manifest: &str) {
     case.write("by-hand.yaml", &manifest.replace("{{ .Release.Namespace }}", &case.namespace));
-    case.kubectl(&["create", "--filename=by-hand.yaml"]);
+    case.kubectl(&["create", "--validate=false", "--filename=by-hand.yaml"]);
 }
 
 /// Creates a ResourceQuota with one limit, and waits until it is in force.
