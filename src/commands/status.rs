@@ -149,7 +149,7 @@ async fn find_kind(client: &Client, catalog: &Catalog, written: &str, name: &Nam
 
 /// Empty for a user who may not list definitions.
 async fn definitions_with_short_name(client: &Client, word: &str) -> Vec<String> {
-    let resource = Arc::new(Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false));
+    let resource = Arc::new(Resource::crds());
     let query = Query { resource, namespace: String::new(), labels: String::new(), detail: Detail::Full };
     let mut names = Vec::new();
     let listed = client.list_each(&query, usize::MAX, |definition| {

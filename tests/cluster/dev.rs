@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
+use crate::harness::servers::Web;
 use crate::harness::{assert_mentions, control_plane, eventually, wait_until};
 
 const SAMPLE: &str = "config/samples/cache.yaml";
@@ -19,11 +20,13 @@ const SERVICE: &str = "helm-charts/cache/templates/service.yaml";
 struct Project {
     folder: TempDir,
     name: &'static str,
+    /// Named as the proxy in the environment. Loopback traffic must not go there.
+    proxy: Web,
 }
 
 impl Project {
     fn new(name: &'static str) -> Self {
-        let project = Self { folder: tempfile::tempdir().unwrap(), name };
+        let project = Self { folder: tempfile::tempdir().unwrap(), name, proxy: Web::start() };
         let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/cache/.");
         assert!(Command::new("cp").arg("-R").arg(example).arg(project.folder.path()).status().unwrap().success());
         fs::create_dir(project.path("tmp")).unwrap();
@@ -49,6 +52,8 @@ impl Project {
         let mut command = Command::new(env!("CARGO_BIN_EXE_opwright"));
         command.arg("dev").arg(self.folder.path()).args(["--namespace", self.name]).args(flags);
         command.env("KUBECONFIG", control_plane().kubeconfig()).env("TMPDIR", self.path("tmp"));
+        command.env("HTTPS_PROXY", &self.proxy.url).env("HTTP_PROXY", &self.proxy.url);
+        command.env_remove("NO_PROXY").env_remove("no_proxy");
         command.stdout(output.try_clone().unwrap()).stderr(output);
         Dev { process: control_plane().process_group().spawn(&mut command).unwrap(), output: self.path("output") }
     }
@@ -122,7 +127,7 @@ fn once_brings_the_example_to_ready_without_touching_the_users_cluster() {
     assert_mentions(&output, &["export KUBECONFIG=", "runs no containers", "Cache/sessions", "Pod/sessions-"]);
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/caches.dev-once.opwright.dev";
     assert_eq!(control_plane().api().find(crd).unwrap(), None);
-    assert_eq!(project.temporary_files(), 0);
+    assert_eq!((project.temporary_files(), project.proxy.count("")), (0, 0));
 }
 
 #[test]

@@ -41,6 +41,7 @@ mod metrics;
 mod missed_edits;
 mod object_rules;
 mod one_path;
+mod outages;
 mod overrides;
 mod own_status;
 mod ownership;

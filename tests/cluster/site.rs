@@ -25,7 +25,7 @@ macro_rules! for_both {
 }
 pub(crate) use for_both;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Front {
     Watch,
     HelmRelease,
@@ -53,9 +53,13 @@ impl Site {
         }
     }
 
+    pub fn chart_version(&self) -> String {
+        format!("1.{}.0", self.version.get())
+    }
+
     pub fn publish(&self, templates: &[&str]) {
         self.version.set(self.version.get() + 1);
-        let version = format!("1.{}.0", self.version.get());
+        let version = self.chart_version();
         self.case.write("chart/Chart.yaml", &format!("{{apiVersion: v2, name: app, version: {version}}}"));
         self.case.set_templates(templates);
         if let Some(web) = &self.web {

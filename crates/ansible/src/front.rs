@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use opwright_apply::OPERATOR_LABEL;
 use opwright_cluster::Caches;
-use opwright_engine::{FrontEnd, Host, RunError, ServeOptions, Served, Starting, assign, drive, operator_label};
+use opwright_engine::{
+    FrontEnd, Host, RunError, ServeOptions, Served, Starting, Workers, assign, drive, operator_label,
+};
 use opwright_watches::{AnsibleWatch, Content};
 use tokio::task::JoinSet;
 
@@ -104,7 +106,7 @@ impl Ansible {
             let verbosity = number("ANSIBLE_VERBOSITY").unwrap_or(shared.settings.verbosity).min(HIGHEST_VERBOSITY);
             let finalizers = watch.finalizer.iter().map(|finalizer| finalizer.name.clone());
             let options = ServeOptions {
-                workers,
+                workers: Workers::Total(workers),
                 finalizers: finalizers.chain([record::FINALIZER.to_owned()]).collect(),
                 cluster_operator: watch.cluster_operator.clone(),
                 ..ServeOptions::new(&host, resource, shard, inputs::Content::reader_for(&watch))

@@ -7,7 +7,7 @@ use opwright_apply::Mode;
 use opwright_cluster::{Cache, Detail, Name, Query, Resource, Waker};
 use opwright_engine::{
     Context, Event, Failure, Host, MetadataEdit, Progress, Reconcile, RunError, ServeOptions, Served, Severity, Shard,
-    StatusPatch, patiently,
+    StatusPatch, Workers, patiently,
 };
 use opwright_manifest::PodPaths;
 use serde::Deserialize;
@@ -49,7 +49,7 @@ impl Platform {
         let resource = host.resource_of_builtin(NAME, GROUP, KIND)?;
         let options =
             ServeOptions::new(&host, resource, Shard::Singleton { name: VERSION_NAME, title: NAME }, Content::of);
-        let served = Served::start(&host, ServeOptions { workers: 1, ..options }).await?;
+        let served = Served::start(&host, ServeOptions { workers: Workers::Total(1), ..options }).await?;
         let waker = served.waker(&name());
         let component_resource = host.resource_of_builtin(NAME, GROUP, OPERATOR_KIND)?;
         let components = watch_components(&host, component_resource.clone(), waker.clone()).await?;

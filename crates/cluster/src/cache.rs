@@ -16,6 +16,10 @@ pub trait Summarizer: Send + Sync + 'static {
 
     /// Called with the summary before and the one after, as far as they exist. It must not use the cache.
     fn changed(&self, name: &Name, summary: &Self::Summary);
+
+    /// Called when a list shows that the object may have another past than the one that the cache followed, as after a
+    /// restore from backup. What was concluded from its earlier versions no longer holds.
+    fn diverged(&self, _name: &Name, _summary: &Self::Summary) {}
 }
 
 /// The summaries of the objects that a query selects. Its watch ends when it is dropped.
@@ -27,7 +31,7 @@ pub struct Cache<S: Summarizer> {
 impl<S: Summarizer> Cache<S> {
     /// Starts to list and watch. Await [`Self::filled`] before the first read.
     pub fn start(client: Client, query: Query, summarizer: Arc<S>) -> Self {
-        let contents = Mutex::new(Contents { entries: BTreeMap::new(), heard: 0, list: 0 });
+        let contents = Mutex::new(Contents { entries: BTreeMap::new(), heard: 0, list: 0, has_gone_back: false });
         let store = Arc::new(Store { summarizer, contents });
         let consumer = store.clone();
         Self { store, follower: Follower::start(client, query, usize::MAX, move |update| consumer.update(update)) }
@@ -38,13 +42,17 @@ impl<S: Summarizer> Cache<S> {
         self.follower.running().await
     }
 
+    /// Waits until the cache is filled, or the server has refused to fill it.
+    pub async fn outlast_outage(&self) {
+        self.follower.outlast_outage().await;
+    }
+
     /// The latest summary that is known, which may lag behind the cluster.
     pub fn get(&self, name: &Name) -> Option<Arc<S::Summary>> {
         lock(&self.store.contents).entries.get(name).map(|entry| entry.summary.clone())
     }
 
     /// The objects of a namespace whose names start with `prefix.name`.
-    /// Starts to list and watch. Await [`Self::filled`] before the first read.
     pub fn starting_with(&self, prefix: &Name) -> Vec<Arc<S::Summary>> {
         let contents = lock(&self.store.contents);
         let matches = |name: &Name| name.namespace == prefix.namespace && name.name.starts_with(&prefix.name);
@@ -82,6 +90,8 @@ struct Contents<T> {
     heard: u64,
     /// Counts lists, so that entries which the latest one lacked can be told apart.
     list: u32,
+    /// Whether the list under way has shown an older version of an object than the cache had.
+    has_gone_back: bool,
 }
 
 struct Entry<T> {
@@ -99,12 +109,15 @@ impl<S: Summarizer> Store<S> {
             Update::Relisting => contents.list += 1,
             Update::Listed(object) => self.put(&mut contents, &object, true),
             Update::Relisted(version) => {
+                let has_gone_back = std::mem::take(&mut contents.has_gone_back) || version < contents.heard;
                 contents.heard = version;
                 let list = contents.list;
                 contents.entries.retain(|name, entry| {
                     let exists = entry.list == list && (entry.is_heard || entry.version > version);
                     if !exists {
                         self.summarizer.changed(name, &entry.summary);
+                    } else if has_gone_back {
+                        self.summarizer.diverged(name, &entry.summary);
                     }
                     exists
                 });
@@ -143,6 +156,10 @@ impl<S: Summarizer> Store<S> {
         let summary = Arc::new(self.summarizer.summarize(object));
         let before =
             contents.entries.insert(name.clone(), Entry { summary: summary.clone(), version, list, is_heard: true });
+        if let Some(before) = before.as_ref().filter(|before| listed && before.version != version) {
+            contents.has_gone_back |= version < before.version;
+            self.summarizer.diverged(&name, &summary);
+        }
         self.notify(&name, before, &summary);
     }
 

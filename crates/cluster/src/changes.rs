@@ -3,14 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use opwright_manifest::Selector;
 use serde::Deserialize;
 use serde_json::Value as Json;
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 use crate::follow::{Follower, Update};
 use crate::shared::Registry;
-use crate::{Client, Detail, Name, Query, Resource, Scope, lock};
+use crate::{Client, Detail, Discovery, Name, Query, Resource, Scope, lock};
+
+/// The pauses between a change to a CRD and each look at discovery, which follows such a change a little later.
+const DISCOVERY_LAGS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 
 /// Asks for another look at a resource.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -40,7 +46,38 @@ impl Changes {
         }
         let signal = Arc::new(Signal { changed: AtomicBool::new(false), waker, interest: Mutex::default() });
         lock(&feed.listeners.0).entry(name.clone()).or_default().push(Arc::downgrade(&signal));
-        Subscription { feed, name, signal }
+        Subscription { feed, name, signal, arrival: None }
+    }
+
+    /// Reports once that the cluster has come to serve a kind which it lacks.
+    pub async fn subscribe_to_kind(
+        &self,
+        discovery: &Arc<Discovery>,
+        api_version: &str,
+        kind: &str,
+        waker: Waker,
+    ) -> Subscription {
+        let crd_changed = Arc::new(Notify::new());
+        let notifier = crd_changed.clone();
+        let on_change = Arc::new(move || notifier.notify_one());
+        let mut subscription = self.subscribe(&Arc::new(Resource::crds()), Name::new("", ""), on_change).await;
+        let (discovery, api_version, kind) = (discovery.clone(), api_version.to_owned(), kind.to_owned());
+        let task = tokio::spawn(async move {
+            // The first look is for a CRD that came just before the subscription.
+            let mut pauses = &DISCOVERY_LAGS[..1];
+            loop {
+                for pause in pauses {
+                    tokio::time::sleep(*pause).await;
+                    if discovery.no_older_than(*pause).await.is_ok_and(|it| it.find(&api_version, &kind).is_some()) {
+                        return waker();
+                    }
+                }
+                crd_changed.notified().await;
+                pauses = &DISCOVERY_LAGS;
+            }
+        });
+        subscription.arrival = Some(task.abort_handle());
+        subscription
     }
 }
 
@@ -49,12 +86,14 @@ pub struct Subscription {
     feed: Arc<Feed>,
     name: Name,
     signal: Arc<Signal>,
+    /// For a subscription to a kind, the task that ends when the kind has come.
+    arrival: Option<AbortHandle>,
 }
 
 impl Subscription {
     /// Whether anything was reported since it was made.
     pub fn has_changed(&self) -> bool {
-        self.signal.changed.load(Ordering::Relaxed)
+        self.arrival.as_ref().map_or_else(|| self.signal.changed.load(Ordering::Relaxed), AbortHandle::is_finished)
     }
 
     /// From now on, reports only objects that match the selector, or that did when they were listed.
@@ -70,6 +109,7 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
+        self.arrival.iter().for_each(AbortHandle::abort);
         let mut listeners = lock(&self.feed.listeners.0);
         if let Some(signals) = listeners.get_mut(&self.name) {
             signals.retain(|signal| signal.as_ptr() != Arc::as_ptr(&self.signal));
@@ -110,9 +150,9 @@ impl Listeners {
     fn update(&self, update: Update) {
         let listeners = lock(&self.0);
         let (concerned, object): (Vec<_>, _) = match &update {
-            Update::Relisting | Update::Listed(_) | Update::Refused => return,
-            // Anything may have happened while the watch had lost its place.
-            Update::Relisted(_) => (listeners.values().collect(), None),
+            Update::Relisting | Update::Listed(_) => return,
+            // Anything may have happened while the watch had lost its place, or the kind may be gone.
+            Update::Relisted(_) | Update::Refused => (listeners.values().collect(), None),
             Update::Changed(object) | Update::Deleted(object) => {
                 let name = Name::of(object);
                 let scopes = [Name::new("", ""), Name::new(&name.namespace, ""), name];

@@ -1,30 +1,27 @@
 //! Requests to the API server, as JSON.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
-use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use http_body_util::BodyExt;
 use opwright_manifest::{managed::MANAGER, text};
 use serde::Deserialize;
 use serde_json::{Value as Json, json, value::RawValue};
 
-use crate::{Error, Name, Query, Resource, lock};
+use crate::connection::Transport;
+use crate::link::Link;
+use crate::{Body, Connection, Error, Name, Query, Resource, lock};
 
 /// The API server gives up on a request after a minute itself.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
-const ATTEMPTS_WHEN_THROTTLED: u32 = 5;
+/// As in client-go.
+const RETRIES_WHEN_ASKED: u32 = 10;
+const RETRIES_WHEN_THROTTLED: u32 = 4;
+/// A server that asks for a longer pause gets this one.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub(crate) const JSON: &str = "application/json";
-
-/// Which cluster to talk to. By default: `KUBECONFIG`, `~/.kube/config`, then the pod's service account.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
 
 /// Hears of each request: its method, and its status if it got an answer.
 pub type RequestObserver = Arc<dyn Fn(&str, Option<u16>) + Send + Sync>;
@@ -75,45 +72,44 @@ impl Propagation {
 
 #[derive(Clone)]
 pub struct Client {
-    inner: kube::Client,
+    pub(crate) link: Arc<Link>,
     observer: Option<RequestObserver>,
     /// Until when we may write; no limit without leader election.
     write_deadline: Arc<Mutex<Option<Instant>>>,
     pub(crate) manager: Arc<str>,
     pub(crate) is_dry_run: bool,
     impersonated: Option<Arc<str>>,
+    /// For the start of each answer, and again for its body.
+    timeout: Duration,
 }
 
 impl Client {
     pub async fn connect(connection: &Connection, observer: Option<RequestObserver>) -> Result<Self, Error> {
-        let unusable = |error: &dyn std::error::Error| Error::Config(error.to_string());
-        let options = KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
-        let named = connection.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
-        let mut config = match &connection.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|error| unusable(&error))?;
-                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?
-            }
-            // A kubeconfig that was asked for and is broken must not fall back to another cluster.
-            None if named => kube::Config::from_kubeconfig(&options).await.map_err(|error| unusable(&error))?,
-            None => kube::Config::infer().await.map_err(|error| unusable(&error))?,
-        };
-        // Hidden retries would bypass the lease check, and a quiet watch is not a dead one.
-        config.default_retry = false;
-        config.read_timeout = None;
-        let agent = header::HeaderValue::from_static(concat!("opwright/", env!("CARGO_PKG_VERSION")));
-        config.headers.push((header::USER_AGENT, agent));
-        let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self::over(inner, observer))
+        let (transport, namespace) = connection.open().await?;
+        Ok(Self::over(transport, &namespace, observer))
     }
 
-    pub(crate) fn over(inner: kube::Client, observer: Option<RequestObserver>) -> Self {
+    pub(crate) fn over(transport: Transport, namespace: &str, observer: Option<RequestObserver>) -> Self {
         let (write_deadline, is_dry_run, impersonated) = Default::default();
-        Self { inner, observer, write_deadline, manager: MANAGER.into(), is_dry_run, impersonated }
+        let link = Arc::new(Link::new(transport, namespace));
+        Self {
+            link,
+            observer,
+            write_deadline,
+            manager: MANAGER.into(),
+            is_dry_run,
+            impersonated,
+            timeout: REQUEST_TIMEOUT,
+        }
     }
 
     pub fn default_namespace(&self) -> &str {
-        self.inner.default_namespace()
+        &self.link.namespace
+    }
+
+    /// How many watches have broken, and are not yet running again.
+    pub fn broken_watches(&self) -> usize {
+        self.link.broken_watches()
     }
 
     /// A client for the same cluster whose writes do not depend on the lease.
@@ -134,6 +130,11 @@ impl Client {
     /// A client with this user's rights instead of our own.
     pub fn impersonating(&self, user: &str) -> Self {
         Self { impersonated: Some(user.into()), ..self.clone() }
+    }
+
+    /// A client that gives up sooner on a connection which may be dead.
+    pub(crate) fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
     }
 
     pub(crate) fn allow_writes_until(&self, deadline: Instant) {
@@ -256,12 +257,8 @@ impl Client {
         accept: &str,
         body: Option<(&str, &Json)>,
     ) -> Result<Bytes, Error> {
-        let exchange = async {
-            let response = self.open(method, path, accept, body).await?;
-            response.into_body().collect_bytes().await.map_err(|error| Error::transport(&error))
-        };
-        let timed_out = |_| Error::Transport(format!("no answer in {} s", REQUEST_TIMEOUT.as_secs()));
-        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(timed_out)?
+        let response = self.open(method, path, accept, body).await?;
+        self.link.within(self.timeout, read_body(response.into_body())).await
     }
 
     /// Sends a request as it is, with our credentials, and returns whatever the answer is.
@@ -269,14 +266,16 @@ impl Client {
         let method = request.method().clone();
         // An upgraded connection can run commands in a pod.
         let is_read = method == Method::GET && !request.headers().contains_key(header::UPGRADE);
-        if !is_read && lock(&self.write_deadline).is_some_and(|end| Instant::now() >= end) {
-            return Err(Error::NotLeading);
-        }
-        let response = self.inner.send(request.map(Body::from)).await;
+        let may_send = || match *lock(&self.write_deadline) {
+            Some(end) if !is_read && Instant::now() >= end => Err(Error::NotLeading),
+            _ => Ok(()),
+        };
+        may_send()?;
+        let response = self.link.within(self.timeout, self.link.transport.send(request, &may_send)).await;
         if let Some(observe) = &self.observer {
             observe(method.as_str(), response.as_ref().ok().map(|response| response.status().as_u16()));
         }
-        response.map_err(|error| Error::transport(&error))
+        response
     }
 
     /// Sends a request and returns a successful response before its body has arrived.
@@ -288,7 +287,7 @@ impl Client {
         body: Option<(&str, &Json)>,
     ) -> Result<Response<Body>, Error> {
         let bytes = body.map(|(_, json)| serde_json::to_vec(json)).transpose()?.map_or(Bytes::new(), Bytes::from);
-        let mut attempt = 1;
+        let mut retries = 0;
         loop {
             let mut request = Request::builder().method(&method).uri(path).header(header::ACCEPT, accept);
             if let Some(user) = &self.impersonated {
@@ -302,18 +301,54 @@ impl Client {
             if response.status().is_success() {
                 return Ok(response);
             }
-            let pause = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-            let answer = response.into_body().collect_bytes().await.unwrap_or_default();
-            if code != 429 || attempt == ATTEMPTS_WHEN_THROTTLED {
-                return Err(Error::from_answer(code, &answer));
-            }
-            let pause =
-                pause.map_or(Duration::from_millis(100) * attempt, |wait: u64| Duration::from_secs(wait.min(8)));
-            tokio::time::sleep(pause).await;
-            attempt += 1;
+            let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+            let answer = self.link.within(self.timeout, read_body(response.into_body())).await.unwrap_or_default();
+            retries += 1;
+            let pause = match (code, asked) {
+                (429 | 500.., Some(seconds)) if retries <= RETRIES_WHEN_ASKED => Duration::from_secs(seconds),
+                (429, None) if retries <= RETRIES_WHEN_THROTTLED => Duration::from_millis(100) * retries,
+                _ => return Err(Error::from_answer(code, &answer)),
+            };
+            tokio::time::sleep(pause.min(LONGEST_RETRY_AFTER)).await;
         }
     }
 }
 
+/// Waits for the whole of an answer's body.
+pub async fn read_body(body: Body) -> Result<Bytes, Error> {
+    Ok(body.collect().await.map_err(|error| Error::transport(&*error))?.to_bytes())
+}
+
 pub(crate) const APPLY_PATCH: &str = "application/apply-patch+yaml";
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fake::{FakeServer, Verb, name, widgets};
+
+    /// The seconds between the attempts at a write that is refused `times` times, and whether it got through.
+    async fn attempts(code: u16, retry_after: Option<u64>, times: usize) -> (Vec<u64>, bool) {
+        let server = FakeServer::default();
+        server.put("a", json!({}));
+        server.refuse(Verb::Patch, code, times);
+        retry_after.inspect(|seconds| server.ask_for_retries_after(*seconds));
+        let written = server.client().merge(&widgets().resource.path(&name("a")), &json!({}), Detail::Full).await;
+        (server.requests(Verb::Patch).windows(2).map(|pair| (pair[1] - pair[0]).as_secs()).collect(), written.is_ok())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn retry_after_is_honoured_ten_times_for_a_server_that_is_busy_or_failing() {
+        for code in [429, 500, 503, 504] {
+            assert_eq!(attempts(code, Some(20), 10).await, (vec![20; 10], true), "{code}");
+            assert_eq!(attempts(code, Some(1), 11).await, (vec![1; 10], false), "{code}");
+        }
+        assert_eq!(attempts(503, Some(u64::MAX), 1).await, (vec![60], true));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn any_other_refusal_is_final() {
+        assert_eq!(attempts(503, None, 1).await, (vec![], false));
+        assert_eq!(attempts(403, Some(1), 1).await, (vec![], false));
+    }
+}

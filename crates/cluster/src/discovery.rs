@@ -169,6 +169,14 @@ impl Discovery {
         Ok(self.catalog())
     }
 
+    /// Reads the catalog again if a watch has found its kind gone since the last read.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        match self.client.link.kind_missed_at() {
+            Some(missed_at) => self.no_older_than(missed_at.elapsed()).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Finds a version of a kind, looking again if it may have been added since the last read.
     pub async fn resolve(&self, api_version: &str, kind: &str) -> Result<Arc<Resource>, Error> {
         if let Some(resource) = self.catalog().find(api_version, kind) {

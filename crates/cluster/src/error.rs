@@ -99,9 +99,13 @@ impl Error {
     }
 
     pub(crate) fn transport(error: &dyn std::error::Error) -> Self {
-        let innermost = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Transport(innermost.to_string())
+        Self::Transport(innermost(error).to_string())
     }
+}
+
+/// The cause that says most, without the layers that it passed through.
+pub(crate) fn innermost(error: &dyn std::error::Error) -> &dyn std::error::Error {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
 }
 
 impl From<serde_json::Error> for Error {

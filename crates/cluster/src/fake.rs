@@ -3,7 +3,7 @@
 //! It serves one kind, the Widgets of the namespace `test`, and takes Events.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ use serde_json::{Value as Json, json};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
+use crate::connection::Transport;
+use crate::follow::WATCH_SECONDS;
 use crate::{Body, Client, Detail, Name, Query, Resource, lock};
 
 const NAMESPACE: &str = "test";
@@ -58,7 +60,10 @@ struct State {
     watches: Vec<mpsc::UnboundedSender<Bytes>>,
     /// What the watches have yet to be told, while they are held.
     held: Option<Vec<Json>>,
+    /// Whether watches outlast their timeout, as on a dead connection.
+    is_silent: Arc<AtomicBool>,
     refusals: VecDeque<(Verb, u16)>,
+    retry_after: Option<u64>,
     pruned_status_field: Option<&'static str>,
     requests: Vec<(Verb, Instant)>,
     events: Vec<Json>,
@@ -69,19 +74,19 @@ type Chunks = BoxStream<'static, Bytes>;
 impl FakeServer {
     /// A client whose requests come here.
     pub fn client(&self) -> Client {
-        let server = self.clone();
-        let service = tower::service_fn(move |request: Request<Body>| {
-            let server = server.clone();
-            async move {
-                let (head, body) = request.into_parts();
-                let body = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
-                let answer = lock(&server.0).answer(&head.method, &head.uri, body);
-                let (code, chunks) = answer.map_or_else(|code| (code, whole(&json!({"code": code}))), |it| (200, it));
-                let frames = chunks.map(|chunk| Ok::<_, Infallible>(Frame::data(chunk)));
-                Response::builder().status(code).body(StreamBody::new(frames))
-            }
-        });
-        Client::over(kube::Client::new(service, NAMESPACE), None)
+        Client::over(Transport::Fake(self.clone()), NAMESPACE, None)
+    }
+
+    pub(crate) fn answer(&self, request: &Request<Bytes>) -> Response<Body> {
+        let (body, mut state) = (serde_json::from_slice(request.body()).unwrap_or_default(), lock(&self.0));
+        let answer = state.answer(request.method(), request.uri(), body);
+        let (code, chunks) = answer.map_or_else(|code| (code, whole(&json!({"code": code}))), |it| (200, it));
+        let mut response = Response::builder().status(code);
+        if let Some(seconds) = state.retry_after.filter(|_| code != 200) {
+            response = response.header(http::header::RETRY_AFTER, seconds);
+        }
+        let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
+        response.body(Body::new(StreamBody::new(frames))).expect("the status code is valid")
     }
 
     /// Creates a Widget or merges `patch` into it, and returns the result.
@@ -109,6 +114,12 @@ impl FakeServer {
         lock(&self.0).held.get_or_insert_default();
     }
 
+    /// From now on, open watches hear nothing, not even that they have ended.
+    pub fn silence_watches(&self) {
+        self.hold_watches();
+        lock(&self.0).is_silent.store(true, Ordering::Relaxed);
+    }
+
     /// Tells the watches what they have missed, and lets them go on.
     pub fn release_watches(&self) {
         let mut state = lock(&self.0);
@@ -126,6 +137,21 @@ impl FakeServer {
     /// Answers the next `times` requests of this verb with the status code.
     pub fn refuse(&self, verb: Verb, code: u16, times: usize) {
         lock(&self.0).refusals.extend(std::iter::repeat_n((verb, code), times));
+    }
+
+    /// From now on, each refusal says after how many seconds to try again.
+    pub fn ask_for_retries_after(&self, seconds: u64) {
+        lock(&self.0).retry_after = Some(seconds);
+    }
+
+    /// Goes back to the state after so many changes, as a restore of etcd does. Open watches end.
+    pub fn restore(&self, version: usize) {
+        let mut state = lock(&self.0);
+        state.watches.clear();
+        state.objects.clear();
+        for event in std::mem::take(&mut state.history).into_iter().take(version) {
+            state.store(event["object"].clone());
+        }
     }
 
     /// Drops this field from each status that is written, as a CRD's schema may.
@@ -181,7 +207,15 @@ impl State {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let missed: Vec<Bytes> = self.history.iter().skip(since).map(line).collect();
         self.watches.push(sender);
-        stream::iter(missed).chain(stream::poll_fn(move |context| receiver.poll_recv(context))).boxed()
+        let (is_silent, timeout) = (self.is_silent.clone(), Duration::from_secs(WATCH_SECONDS));
+        let timed_out = async move {
+            tokio::time::sleep(timeout).await;
+            if is_silent.load(Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        let events = stream::iter(missed).chain(stream::poll_fn(move |context| receiver.poll_recv(context)));
+        events.take_until(timed_out).boxed()
     }
 
     fn patch(&mut self, name: &str, patch: &Json) -> Result<Json, u16> {

@@ -9,15 +9,25 @@ use opwright_manifest::text;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::link::BrokenWatch;
 use crate::resource::Escaped;
 use crate::{Client, Detail, Error, Resource};
 
-const WATCH_SECONDS: u64 = 480;
+/// The server ends each watch after this time. That end is the only sign of life that no proxy gives in its place.
+pub(crate) const WATCH_SECONDS: u64 = 40;
+/// A watch that says nothing for this long past its end has lost its connection.
+const GRACE: Duration = Duration::from_secs(5);
+const OPENING_TIMEOUT: Duration = Duration::from_secs(20);
+/// A server that was away for longer may have been restored from a backup.
+const LONGEST_GAP: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// Rights and kinds are seldom added, and asking for them is not free.
+const FIRST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(2);
+/// A CRD that was deleted is often about to be made again.
+const LONGEST_PAUSE_WHEN_MISSING: Duration = Duration::from_secs(3);
+/// Rights are seldom added, and asking for them is not free.
 const LONGEST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(300);
 
 /// A set of objects to list or watch.
@@ -71,6 +81,7 @@ pub(crate) fn version_of(object: &Json) -> u64 {
 /// A running watch, which ends when dropped.
 pub(crate) struct Follower {
     task: tokio::task::AbortHandle,
+    /// None during the first attempt to list, and during the first after the watch lost its place.
     standing: watch::Receiver<Option<Result<(), Error>>>,
 }
 
@@ -78,15 +89,21 @@ impl Follower {
     /// Lists at most about `most` objects first: a consumer that wants only changes needs just the list's version.
     pub fn start(client: Client, query: Query, most: usize, consume: impl FnMut(Update) + Send + 'static) -> Self {
         let (report, standing) = watch::channel(None);
-        let task = tokio::spawn(Task { client, query, most, consume, report, version: String::new() }.run());
-        Self { task: task.abort_handle(), standing }
+        let task = Task { client, query, most, consume, report, version: String::new(), was_cut: false, broken: None };
+        Self { task: tokio::spawn(task.run()).abort_handle(), standing }
     }
 
-    /// Waits for the first attempt to end, and says whether the watch is running.
+    /// Waits for a list that is under way, and says whether the watch is running.
     pub async fn running(&self) -> Result<(), Error> {
         let mut standing = self.standing.clone();
         let outcome = standing.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or_else(|| Err(Error::Transport("the watch has ended".into())))
+    }
+
+    /// Waits for as long as the server or the way to it is at fault.
+    pub async fn outlast_outage(&self) {
+        let is_over = |outcome: &Result<(), Error>| !outcome.as_ref().is_err_and(Error::is_transient);
+        self.standing.clone().wait_for(|standing| standing.as_ref().is_some_and(is_over)).await.ok();
     }
 
     pub fn is_running(&self) -> bool {
@@ -108,6 +125,9 @@ struct Task<F> {
     report: watch::Sender<Option<Result<(), Error>>>,
     /// Where to resume; empty when a list is due.
     version: String,
+    /// Whether the last watch ended before its time.
+    was_cut: bool,
+    broken: Option<BrokenWatch>,
 }
 
 impl<F: FnMut(Update) + Send> Task<F> {
@@ -115,48 +135,65 @@ impl<F: FnMut(Update) + Send> Task<F> {
         let mut pause = FIRST_PAUSE;
         loop {
             let began = Instant::now();
-            let mut longest = LONGEST_PAUSE;
-            match self.list_and_watch().await {
-                Ok(()) => {}
-                Err(Error::Refused { code: 410, .. }) => self.version.clear(),
-                Err(error) => {
-                    let was_running = matches!(*self.report.borrow(), Some(Ok(())));
-                    let refused = matches!(error.code(), Some(403..=405));
-                    tracing::debug!(kind = self.query.resource.kind, %error, "a watch broke");
-                    // The server is behind the version that we know, as after a restore from backup.
-                    if refused || error.code() == Some(504) {
-                        self.version.clear();
-                    }
-                    if refused {
-                        longest = LONGEST_PAUSE_WHEN_REFUSED;
-                        pause = pause.max(Duration::from_secs(2));
-                    }
-                    if refused || !was_running {
-                        self.report.send_replace(Some(Err(error)));
-                    }
-                    if refused && was_running {
-                        (self.consume)(Update::Refused);
-                    }
-                }
-            }
-            if began.elapsed() > Duration::from_secs(1) && longest == LONGEST_PAUSE {
+            let error = self.list_and_watch().await.err();
+            let (shortest, longest) = match error.as_ref().and_then(Error::code) {
+                Some(404) => (FIRST_PAUSE_WHEN_REFUSED, LONGEST_PAUSE_WHEN_MISSING),
+                Some(403 | 405) => (FIRST_PAUSE_WHEN_REFUSED, LONGEST_PAUSE_WHEN_REFUSED),
+                _ => (FIRST_PAUSE, LONGEST_PAUSE),
+            };
+            if began.elapsed() > Duration::from_secs(1) && shortest == FIRST_PAUSE {
                 pause = FIRST_PAUSE;
             }
+            pause = pause.clamp(shortest, longest);
+            error.into_iter().for_each(|error| self.fail(error));
             tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(longest);
+            pause *= 2;
+        }
+    }
+
+    /// After any failure the watch lists again. Were it to resume, a server that was restored from a backup in the
+    /// meantime would accept its version and then say nothing until it had caught up with it.
+    fn fail(&mut self, error: Error) {
+        self.version.clear();
+        let kind = &self.query.resource.kind;
+        let before = self.report.borrow().clone();
+        let is_refused = |error: &Error| matches!(error.code(), Some(403..=405));
+        if error.is_not_found() {
+            self.client.link.miss_kind();
+        }
+        if error.code() != Some(410) && matches!(before, Some(Ok(()))) {
+            tracing::warn!(kind, %error, "a watch broke");
+            self.broken = Some(self.client.link.count_broken_watch());
+        } else {
+            tracing::debug!(kind, %error, "a watch has to list");
+        }
+        let is_news = is_refused(&error) && !matches!(&before, Some(Err(earlier)) if is_refused(earlier));
+        let is_first_failure = matches!(before, Some(Ok(()))) && !is_refused(&error);
+        self.report.send_replace((!is_first_failure).then_some(Err(error)));
+        if is_news {
+            (self.consume)(Update::Refused);
         }
     }
 
     async fn list_and_watch(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.was_cut) && !self.version.is_empty() && !self.may_resume().await? {
+            self.version.clear();
+            self.report.send_replace(None);
+        }
         if self.version.is_empty() {
             (self.consume)(Update::Relisting);
             let consume = &mut self.consume;
             self.version = self.client.list_each(&self.query, self.most, |item| consume(Update::Listed(item))).await?;
             (self.consume)(Update::Relisted(self.version.parse().unwrap_or(0)));
         }
-        // A connection can die silently; the server's own timeout bounds how long that goes unnoticed.
-        let deadline = Duration::from_secs(WATCH_SECONDS + 15);
-        tokio::time::timeout(deadline, self.watch()).await.unwrap_or(Ok(()))
+        self.watch().await
+    }
+
+    /// Whether the server is there at once, and has not gone back in time. A list of one object shows both.
+    async fn may_resume(&mut self) -> Result<bool, Error> {
+        let query = Query { labels: String::new(), detail: Detail::Metadata, ..self.query.clone() };
+        let Ok(current) = timeout(LONGEST_GAP, self.client.list_each(&query, 1, drop)).await else { return Ok(false) };
+        Ok(current?.parse::<u64>().ok() >= self.version.parse().ok())
     }
 
     async fn watch(&mut self) -> Result<(), Error> {
@@ -166,11 +203,24 @@ impl<F: FnMut(Update) + Send> Task<F> {
             ("resourceVersion", &self.version),
             ("timeoutSeconds", &WATCH_SECONDS.to_string()),
         ]);
-        let mut body = self.client.open(Method::GET, &path, self.query.detail.accept(), None).await?.into_body();
+        let (client, accept) = (self.client.with_timeout(OPENING_TIMEOUT), self.query.detail.accept());
+        let mut body = client.open(Method::GET, &path, accept, None).await?.into_body();
+        let (end, connections) = (Instant::now() + Duration::from_secs(WATCH_SECONDS), client.link.generation());
         self.report.send_replace(Some(Ok(())));
+        if self.broken.take().is_some() {
+            tracing::info!(kind = self.query.resource.kind, "a watch is running again");
+        }
         let mut partial = Vec::new();
-        while let Some(frame) = body.frame().await {
-            let Ok(chunk) = frame.map_err(|error| Error::transport(&error))?.into_data() else { continue };
+        loop {
+            let Ok(next) = timeout_at(end.max(Instant::now()) + GRACE, body.frame()).await else {
+                client.link.abandon_connections(connections);
+                return Err(Error::Transport("the connection fell silent".into()));
+            };
+            let Some(Ok(frame)) = next else {
+                self.was_cut = next.is_some() || Instant::now() + GRACE < end;
+                return Ok(());
+            };
+            let Ok(chunk) = frame.into_data() else { continue };
             for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
                 if !piece.ends_with(b"\n") {
                     partial.extend_from_slice(piece);
@@ -182,7 +232,6 @@ impl<F: FnMut(Update) + Send> Task<F> {
                 }
             }
         }
-        Ok(())
     }
 
     fn handle(&mut self, line: &[u8]) -> Result<(), Error> {
@@ -241,7 +290,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_watch_that_ends_resumes_where_it_was_without_a_list() {
+    async fn a_watch_that_is_cut_resumes_where_it_was() {
         let server = FakeServer::default();
         server.put("a", json!({}));
         let (follower, updates) = follow(&server);
@@ -267,11 +316,43 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_silent_connection_is_replaced_soon_after_the_servers_own_timeout() {
+    async fn a_quiet_watch_is_renewed_and_asks_for_nothing_else() {
         let server = FakeServer::default();
         let _following = follow(&server);
-        sleep(600 * SECOND).await;
-        assert_eq!(pauses_in_ms(&server, Verb::Watch), [495_100]);
+        sleep(100 * SECOND).await;
+        assert_eq!(pauses_in_ms(&server, Verb::Watch), [40_100, 40_100]);
+        assert_eq!(server.requests(Verb::List).len(), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_connection_is_replaced_within_a_minute() {
+        let server = FakeServer::default();
+        let (follower, updates) = follow(&server);
+        follower.running().await.unwrap();
+        server.silence_watches();
+        server.put("a", json!({}));
+        sleep(46 * SECOND).await;
+        assert_eq!(updates()[2..], ["relisting", "listed a", "relisted at 1"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_that_has_gone_back_in_time_is_listed_again() {
+        let server = FakeServer::default();
+        ["a", "b"].into_iter().for_each(|name| drop(server.put(name, json!({}))));
+        let (follower, updates) = follow(&server);
+        follower.running().await.unwrap();
+        server.restore(1);
+        sleep(SECOND).await;
+        assert_eq!(updates()[4..], ["relisting", "listed a", "relisted at 1"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_kind_that_is_missing_is_followed_within_seconds_of_its_return() {
+        let server = FakeServer::default();
+        server.refuse(Verb::List, 404, 4);
+        let _following = follow(&server);
+        sleep(20 * SECOND).await;
+        assert_eq!(pauses_in_ms(&server, Verb::List), [2000, 3000, 3000, 3000]);
     }
 
     #[tokio::test(start_paused = true)]
@@ -296,15 +377,20 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_outage_leaves_what_was_told_in_force() {
+    async fn a_watch_counts_as_broken_during_an_outage_and_lists_after_it() {
         let server = FakeServer::default();
-        let (follower, updates) = follow(&server);
+        let client = server.client();
+        let follower = Follower::start(client.clone(), widgets(), usize::MAX, drop);
         follower.running().await.unwrap();
-        server.refuse(Verb::Watch, 503, 100);
+        server.refuse(Verb::List, 503, 6);
         server.end_watches(None);
-        sleep(60 * SECOND).await;
+        sleep(SECOND).await;
+        assert_eq!(follower.running().await.unwrap_err().code(), Some(503));
+        assert_eq!(client.broken_watches(), 1);
+
+        follower.outlast_outage().await;
         assert!(follower.is_running());
-        assert_eq!(updates(), ["relisting", "relisted at 0"]);
+        assert_eq!((client.broken_watches(), server.requests(Verb::List).len()), (0, 8));
     }
 
     #[tokio::test(start_paused = true)]

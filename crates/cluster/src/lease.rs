@@ -45,7 +45,8 @@ impl Lease {
         let resource = Resource::built_in("coordination.k8s.io/v1", "Lease", true);
         Self {
             fenced: client.clone(),
-            client: client.unfenced(),
+            // A renewal on a dead connection leaves time for another on a new one.
+            client: client.unfenced().with_timeout(settings.renew_deadline / 2),
             resource,
             settings,
             identity,

@@ -5,23 +5,25 @@ mod cache;
 mod changes;
 mod client;
 mod client_side;
+mod connection;
 mod discovery;
 mod error;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;
 mod follow;
 mod lease;
+mod link;
 mod resource;
 mod shared;
 
 pub use apply::{Applied, ApplyOptions};
 pub use cache::{Cache, Summarizer};
 pub use changes::{Changes, Subscription, Waker};
-pub use client::{Client, Connection, Detail, Propagation, RequestObserver};
+pub use client::{Client, Detail, Propagation, RequestObserver, read_body};
+pub use connection::{Body, Connection};
 pub use discovery::{Catalog, Discovery, ServerVersion};
 pub use error::Error;
 pub use follow::Query;
-pub use kube::client::Body;
 pub use lease::{Lease, LeaseSettings};
 pub use resource::{Name, Resource};
 pub use shared::{Caches, Scope, lock};

@@ -37,6 +37,11 @@ impl Resource {
         }
     }
 
+    /// The kind CustomResourceDefinition.
+    pub fn crds() -> Self {
+        Self::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
+    }
+
     /// The identity of one of its objects.
     pub fn id(&self, name: &Name) -> ObjectId {
         let Name { namespace, name } = name.clone();

@@ -20,7 +20,7 @@ pub enum Scope {
 
 pub(crate) struct Registry<T> {
     scope: Scope,
-    /// By group, kind and namespace.
+    /// By API version, kind and namespace.
     watches: Mutex<HashMap<(String, String, String), Weak<T>>>,
 }
 
@@ -32,7 +32,7 @@ impl<T> Registry<T> {
     /// The watch that covers `namespace`; `start` is told which namespace a new one should cover.
     pub fn share(&self, resource: &Resource, namespace: &str, start: impl FnOnce(String) -> T) -> Arc<T> {
         let namespace = if resource.namespaced && self.scope == Scope::Namespace { namespace } else { "" };
-        let key = (resource.group.clone(), resource.kind.clone(), namespace.to_owned());
+        let key = (resource.api_version(), resource.kind.clone(), namespace.to_owned());
         let mut watches = lock(&self.watches);
         if let Some(running) = watches.get(&key).and_then(Weak::upgrade) {
             return running;

@@ -20,7 +20,9 @@ mod status;
 pub mod values_from;
 
 pub use conditions::{Condition, Conditions};
-pub use driver::{Content, Context, Failure, MetadataEdit, Progress, Reconcile, ServeOptions, Served, Subject, drive};
+pub use driver::{
+    Content, Context, Failure, MetadataEdit, Progress, Reconcile, ServeOptions, Served, Subject, Workers, drive,
+};
 pub use events::{Event, Severity};
 pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};

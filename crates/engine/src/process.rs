@@ -82,6 +82,12 @@ impl Process {
         let counter = metrics.clone();
         let observer = Arc::new(move |method: &str, code| counter.request(method, code));
         let client = Client::connect(&settings.connection, Some(observer)).await?;
+        let watcher = client.clone();
+        metrics.add_page(Box::new(move |page| {
+            page.push_str("# HELP opwright_broken_watches Watches that have broken and are not running again.\n");
+            page.push_str("# TYPE opwright_broken_watches gauge\n");
+            page.push_str(&format!("opwright_broken_watches {}\n", watcher.broken_watches()));
+        }));
         serve(&settings.servers, metrics.clone(), Arc::new(client.unfenced())).await?;
         let given = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
         let namespace = given.unwrap_or_else(|| client.default_namespace().to_owned());

@@ -1,4 +1,5 @@
 //! Which resources are due a pass. A name waits in it at most once, and is never worked on twice at a time.
+//! Namespaces take turns, so that a crowded one keeps no other waiting.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,7 +21,7 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    ready: VecDeque<(Name, Instant)>,
+    ready: Turns,
     /// Names in `ready`, and those to be put there once their running pass ends.
     due: HashSet<Name>,
     running: HashSet<Name>,
@@ -58,13 +59,14 @@ impl Queue {
         }
         state.due.insert(name.clone());
         if !state.running.contains(name) {
-            state.ready.push_back((name.clone(), Instant::now()));
+            state.ready.push(name.clone());
         }
-        self.metrics.queued(state.ready.len());
+        self.metrics.queued(state.ready.len);
     }
 
-    /// Waits for a name that is due, and marks it as running. Nothing is lost if the wait is cancelled.
-    pub(crate) async fn take(&self) -> (Name, Running) {
+    /// Waits for a name that is due in a namespace that is admitted, and marks it as running. Nothing is lost if the
+    /// wait is cancelled.
+    pub(crate) async fn take(&self, admits: impl Fn(&str) -> bool) -> (Name, Running) {
         loop {
             let next_timer = {
                 let mut state = lock(&self.state);
@@ -72,11 +74,11 @@ impl Queue {
                     state.clear_timer(&name);
                     self.add_to(&mut state, &name);
                 }
-                if let Some((name, since)) = state.ready.pop_front() {
+                if let Some((name, since)) = state.ready.pop(&admits) {
                     state.due.remove(&name);
                     state.clear_timer(&name);
                     state.running.insert(name.clone());
-                    return (name, self.metrics.started(since.elapsed(), state.ready.len()));
+                    return (name, self.metrics.started(since.elapsed(), state.ready.len));
                 }
                 state.timers.first().map(|(at, _)| *at)
             };
@@ -92,12 +94,45 @@ impl Queue {
         let mut state = lock(&self.state);
         state.running.remove(&name);
         if state.due.contains(&name) {
-            state.ready.push_back((name, Instant::now()));
+            state.ready.push(name);
         } else if let Some(at) = again.map(Instant::from_std) {
             state.timer_of.insert(name.clone(), at);
             state.timers.insert((at, name));
         }
         self.changed.notify_one();
+    }
+}
+
+/// A line of names for each namespace, with the time at which each was added.
+#[derive(Default)]
+struct Turns {
+    lines: HashMap<String, VecDeque<(Name, Instant)>>,
+    /// The namespaces that have a line, the next first.
+    order: VecDeque<String>,
+    len: usize,
+}
+
+impl Turns {
+    fn push(&mut self, name: Name) {
+        let line = self.lines.entry(name.namespace.clone()).or_default();
+        if line.is_empty() {
+            self.order.push_back(name.namespace.clone());
+        }
+        line.push_back((name, Instant::now()));
+        self.len += 1;
+    }
+
+    fn pop(&mut self, admits: impl Fn(&str) -> bool) -> Option<(Name, Instant)> {
+        let namespace = self.order.remove(self.order.iter().position(|namespace| admits(namespace))?)?;
+        let line = self.lines.get_mut(&namespace)?;
+        let next = line.pop_front();
+        self.len -= 1;
+        if line.is_empty() {
+            self.lines.remove(&namespace);
+        } else {
+            self.order.push_back(namespace);
+        }
+        next
     }
 }
 
@@ -117,7 +152,16 @@ mod tests {
     use crate::Metrics;
 
     fn next(queue: &Queue) -> Option<String> {
-        queue.take().now_or_never().map(|(name, _)| name.name)
+        queue.take(|_| true).now_or_never().map(|(name, _)| name.name)
+    }
+
+    #[tokio::test]
+    async fn namespaces_take_turns() {
+        let queue = Queue::new(Metrics::new().controller("A", 1));
+        for name in ["a1", "a2", "a3", "b1", "c1", "c2"] {
+            queue.add(&Name::new(&name[..1], name));
+        }
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| next(&queue))), ["a1", "b1", "c1", "a2", "c2", "a3"]);
     }
 
     #[tokio::test]

@@ -43,10 +43,6 @@ pub(crate) fn is_unanswerable(denied: &[String], api: &str, may_rely_on_it: bool
     denied.iter().any(|question| is_its_kind(question) || (may_rely_on_it && question == api))
 }
 
-pub(crate) fn crd_resource() -> Resource {
-    Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
-}
-
 /// The catalog, as fresh as the chart needs it. Only a render is worth a read amid a burst of changes.
 pub(crate) async fn current_catalog(
     release: &mut Release<'_>,
@@ -66,7 +62,7 @@ pub(crate) async fn current_catalog(
             *lock(&changed_at) = Some(Instant::now());
             wakers.wake_all();
         });
-        let subscription = informers.changes.subscribe(&Arc::new(crd_resource()), Name::new("", ""), on_change).await;
+        let subscription = informers.changes.subscribe(&Arc::new(Resource::crds()), Name::new("", ""), on_change).await;
         // A CRD may have come since the program started.
         informers.discovery.no_older_than(SETTLING).await.ok();
         subscription

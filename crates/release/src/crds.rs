@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use opwright_apply::{Desired, UNTIL_SCHEMA_IN_FORCE};
 use opwright_chart::{Chart, CrdFile};
-use opwright_cluster::{Catalog, Client, Detail, Discovery, Name};
+use opwright_cluster::{Catalog, Client, Detail, Discovery, Name, Resource};
 use opwright_manifest::{Access, ObjectId, Rules, crd, objects_of, text};
 use serde_json::{Value as Json, json};
 
 use self::upgrade::Decision;
-use crate::capabilities::crd_resource;
 use crate::{CrdPolicy, Error, plan};
 
 /// How long to wait before looking again for a CRD that is not served yet.
@@ -112,7 +111,7 @@ impl CrdInstaller<'_> {
         if is_served && self.policy == CrdPolicy::Create {
             return Ok(());
         }
-        let live = match self.client.get(&crd_resource(), &(&id).into(), Detail::Full).await {
+        let live = match self.client.get(&Resource::crds(), &(&id).into(), Detail::Full).await {
             Err(error) if error.is_forbidden() && self.policy != CrdPolicy::CreateReplace => None,
             result => result.map_err(Error::of("read", &id))?,
         };
@@ -125,7 +124,7 @@ impl CrdInstaller<'_> {
                 upgrade::mark(&mut wanted, self.chart);
             }
             plan.await_versions(&id, &wanted, &catalog);
-            return match self.client.dry_run().create(&crd_resource(), &wanted, Detail::Metadata).await {
+            return match self.client.dry_run().create(&Resource::crds(), &wanted, Detail::Metadata).await {
                 Err(error) if error.is_conflict() => Ok(()),
                 Err(error) => Err(Error::of("create", &id)(error)),
                 Ok(_) => {
@@ -151,7 +150,7 @@ impl CrdInstaller<'_> {
     }
 
     async fn plan_update(&self, id: ObjectId, before: Json, next: &Json, plan: &mut CrdPlan) -> Result<(), Error> {
-        let after = self.client.dry_run().patch(&crd_resource().path(&(&id).into()), &patch_to(next)).await;
+        let after = self.client.dry_run().patch(&Resource::crds().path(&(&id).into()), &patch_to(next)).await;
         let after = after.map_err(Error::of("upgrade", &id))?;
         plan.await_versions(&id, &after, &self.discovery.catalog());
         if patch_to(&after) != patch_to(&before) {
@@ -187,7 +186,7 @@ impl CrdInstaller<'_> {
 
     async fn write(&self, CrdChange { id, before, after }: &CrdChange) -> Result<(), Error> {
         if !before.is_null() {
-            let patched = self.client.patch(&crd_resource().path(&id.into()), &patch_to(after)).await;
+            let patched = self.client.patch(&Resource::crds().path(&id.into()), &patch_to(after)).await;
             return patched.map(drop).map_err(Error::of("upgrade", id));
         }
         let resource = self.discovery.resolve(text(&after["apiVersion"]), &id.kind).await;

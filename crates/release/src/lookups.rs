@@ -1,12 +1,15 @@
 //! Answers a template's lookups from the cluster, and watches them from then on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::time::Duration;
 
 use opwright_apply::{OWNER_LABEL, RECORD_LABEL};
 use opwright_cluster::{Detail, Name, Query, Subscription};
 use opwright_manifest::{Access, ObjectId, Secrets, Wanted, list_of};
 use serde_json::Value as Json;
 use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::{Instant, timeout};
 
 use crate::{Error, Release};
 
@@ -15,6 +18,8 @@ const MOST_LISTED: usize = 10_000;
 
 /// Two at a time, so that a runaway template stalls nothing else while its budget lasts, and memory stays bounded.
 static RENDERS: Semaphore = Semaphore::const_new(2);
+/// A render that has waited this long for its lookups lets others take its turn while it waits for more.
+const LONGEST_WAIT_IN_TURN: Duration = Duration::from_millis(250);
 
 /// What lookups find.
 #[derive(Clone, Copy)]
@@ -92,15 +97,24 @@ impl Lookups<'_, '_> {
         work: impl FnOnce(&mut Asker) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (ask, mut questions) = mpsc::channel(1);
-        let _turn = RENDERS.acquire().await;
+        let (mut turn, mut patience) = (RENDERS.acquire().await, LONGEST_WAIT_IN_TURN);
         let mut asker = Asker { questions: ask, answers: BTreeMap::new() };
         let rendering = tokio::task::spawn_blocking(move || work(&mut asker));
         let (mut has_failed, mut unavailable) = (false, None);
         while let Some(Question { api_version, id, is_lookup, answer }) = questions.recv().await {
-            let found = match self.sight {
-                _ if !is_lookup => self.read_rendered(&id, &api_version).await,
-                Sight::Nothing => Ok(None),
-                _ => self.fetch(&api_version, id).await,
+            let found = {
+                let (mut finding, asked) = (pin!(self.find(&api_version, id, is_lookup)), Instant::now());
+                let found = match timeout(patience, finding.as_mut()).await {
+                    Ok(found) => found,
+                    Err(_) => {
+                        drop(turn);
+                        let found = finding.await;
+                        turn = RENDERS.acquire().await;
+                        found
+                    }
+                };
+                patience = patience.saturating_sub(asked.elapsed());
+                found
             };
             match &found {
                 Ok(found) => found.iter().for_each(|object| self.findings.secrets.add_object(object)),
@@ -121,6 +135,14 @@ impl Lookups<'_, '_> {
         }
     }
 
+    async fn find(&mut self, api_version: &str, id: ObjectId, is_lookup: bool) -> Result<Option<Json>, Error> {
+        match self.sight {
+            _ if !is_lookup => self.read_rendered(&id, api_version).await,
+            Sight::Nothing => Ok(None),
+            _ => self.fetch(api_version, id).await,
+        }
+    }
+
     async fn read_rendered(&mut self, id: &ObjectId, api_version: &str) -> Result<Option<Json>, Error> {
         if !self.release.target.rules.reaches(id, &self.release.target.release.namespace, Access::Write) {
             return Ok(None);
@@ -133,7 +155,14 @@ impl Lookups<'_, '_> {
         let resource = match informers.discovery.resolve(api_version, &id.kind).await {
             Ok(resource) => resource,
             // Helm finds nothing in an API that the cluster lacks, and charts probe for optional ones so.
-            Err(opwright_cluster::Error::UnknownKind { .. }) => return Ok(None),
+            Err(opwright_cluster::Error::UnknownKind { .. }) => {
+                if let Sight::Live = sight {
+                    let (discovery, waker) = (&informers.discovery, self.release.waker.clone());
+                    let arrival = informers.changes.subscribe_to_kind(discovery, api_version, &id.kind, waker).await;
+                    findings.subscriptions.push((id, arrival));
+                }
+                return Ok(None);
+            }
             Err(error) => return Err(error.into()),
         };
         if !resource.namespaced {

@@ -9,6 +9,7 @@ use crate::credentials::Keys;
 
 pub const SYSTEM_KUBECONFIG: &str = "system.kubeconfig";
 pub const AUDIT_LOG: &str = "audit.log";
+pub const ETCD_DATA: &str = "etcd-data";
 /// etcd wants a port even in the name of a socket file. A file keeps other users of the machine out.
 pub const ETCD_SOCKET: &str = "etcd:2379";
 
@@ -46,7 +47,7 @@ pub fn files(keys: &Keys, folder: &Path) -> Vec<(&'static str, String)> {
 
 pub fn etcd() -> Vec<String> {
     flags(&[
-        "--data-dir=etcd-data",
+        &format!("--data-dir={ETCD_DATA}"),
         &format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
         &format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
         "--listen-peer-urls=unix://etcd:2380",

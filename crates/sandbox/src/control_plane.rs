@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
 
-use crate::components::{self, AUDIT_LOG, ETCD_SOCKET, SYSTEM_KUBECONFIG};
+use crate::components::{self, AUDIT_LOG, ETCD_DATA, ETCD_SOCKET, SYSTEM_KUBECONFIG};
 use crate::credentials::{self, Keys};
 use crate::error::{Error, tail};
 use crate::simulator::{self, Simulator};
@@ -69,6 +69,8 @@ pub struct ControlPlane {
     // Fields drop in order: the simulator is told to stop before its server goes away.
     _simulator: Option<Simulator>,
     processes: Processes,
+    port: u16,
+    options: Options,
     api: Api,
     url: String,
     ca_pem: String,
@@ -116,24 +118,32 @@ impl ControlPlane {
         kubeconfig_of(SYSTEM_KUBECONFIG, SYSTEM_USER)?;
         let token = keys.token(ADMIN_USER);
         let api = Api::new(&url, &keys.ca, &token)?;
-        let exists = |path: &str| api.get(path).is_ok();
 
-        processes.spawn(Program::Etcd, &components::etcd())?;
-        processes.wait_until(Program::Etcd, || folder.join(ETCD_SOCKET).exists())?;
-        processes.spawn(Program::ApiServer, &components::api_server(port, options))?;
-        processes.wait_until(Program::ApiServer, || api.is_ready() && exists("/api/v1/namespaces/default"))?;
+        processes.start(port, options, &api)?;
+        let node = || Simulator::start(&api.with_token(&keys.token(SYSTEM_USER)), &options.node_taints);
+        Ok(Self {
+            _simulator: options.simulated_node.then(node).transpose()?,
+            processes,
+            port,
+            options: options.clone(),
+            api,
+            url,
+            ca_pem: keys.ca,
+            token,
+            kubeconfig,
+            operator_kubeconfig,
+        })
+    }
 
-        let mut simulator = None;
-        if options.simulated_node {
-            processes.spawn(Program::Scheduler, &components::scheduler())?;
-            simulator = Some(Simulator::start(&api.with_token(&keys.token(SYSTEM_USER)), &options.node_taints)?);
-        }
-        if let Some(args) = components::controller_manager(options.controllers) {
-            processes.spawn(Program::ControllerManager, &args)?;
-            let account = "/api/v1/namespaces/default/serviceaccounts/default";
-            processes.wait_until(Program::ControllerManager, || exists(account))?;
-        }
-        Ok(Self { _simulator: simulator, processes, api, url, ca_pem: keys.ca, token, kubeconfig, operator_kubeconfig })
+    /// Kills the control plane's programs, calls `meanwhile` with etcd's data folder, and starts them again.
+    ///
+    /// The address stays. The closed connections keep the kernel from giving its port away for a minute.
+    pub fn restart(&self, meanwhile: impl FnOnce(&Path)) -> Result<(), Error> {
+        self.processes.stop();
+        let folder = self.processes.group.folder();
+        fs::remove_file(folder.join(ETCD_SOCKET)).map_err(Error::io("remove etcd's socket"))?;
+        meanwhile(&folder.join(ETCD_DATA));
+        self.processes.start(self.port, &self.options, &self.api)
     }
 
     /// The administrator's kubeconfig.
@@ -196,6 +206,28 @@ struct Processes {
 }
 
 impl Processes {
+    fn start(&self, port: u16, options: &Options, api: &Api) -> Result<(), Error> {
+        let exists = |path: &str| api.get(path).is_ok();
+        self.spawn(Program::Etcd, &components::etcd())?;
+        self.wait_until(Program::Etcd, || self.group.folder().join(ETCD_SOCKET).exists())?;
+        self.spawn(Program::ApiServer, &components::api_server(port, options))?;
+        self.wait_until(Program::ApiServer, || api.is_ready() && exists("/api/v1/namespaces/default"))?;
+        if options.simulated_node {
+            self.spawn(Program::Scheduler, &components::scheduler())?;
+        }
+        let Some(args) = components::controller_manager(options.controllers) else { return Ok(()) };
+        self.spawn(Program::ControllerManager, &args)?;
+        self.wait_until(Program::ControllerManager, || exists("/api/v1/namespaces/default/serviceaccounts/default"))
+    }
+
+    /// The group would kill them too, but only their parent can reap them.
+    fn stop(&self) {
+        for (_, mut child) in self.children.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+
     fn spawn(&self, program: Program, args: &[String]) -> Result<(), Error> {
         let (out, err) = File::create(self.log_path(program))
             .and_then(|log| Ok((log.try_clone()?, log)))
@@ -242,11 +274,7 @@ impl Processes {
 
 impl Drop for Processes {
     fn drop(&mut self) {
-        // The group would kill them too, but only their parent can reap them.
-        for (_, child) in self.children.get_mut().unwrap_or_else(PoisonError::into_inner).iter_mut().rev() {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.stop();
     }
 }
 

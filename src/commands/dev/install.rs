@@ -78,7 +78,7 @@ impl Installer<'_> {
 
     /// Returns once the API server serves them.
     pub async fn install_crds(&mut self, crds: &[Document]) -> Result<()> {
-        let resource = Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false);
+        let resource = Resource::crds();
         let mut schema_changed = false;
         for crd in crds {
             let before = self.client.get(&resource, &Name::new("", crd.name()), Detail::Metadata).await?;

@@ -45,7 +45,7 @@ impl Preflight<'_> {
 
     /// A sample is applied again from its file, so a CRD that only samples use may change in any way.
     async fn check_crd(&self, crd: &Document) -> Result<()> {
-        let crds = Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false);
+        let crds = Resource::crds();
         let Some(live) = self.client.get(&crds, &Name::new("", crd.name()), Detail::Full).await? else { return Ok(()) };
         let changes = opwright_check::crd_changes(&live, crd);
         if changes.is_empty() {

@@ -13,7 +13,7 @@ mod resource;
 pub mod servers;
 
 use std::cell::Cell;
-use std::sync::{Once, OnceLock};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -38,11 +38,13 @@ enum Cluster {
     Common,
     Policy,
     Outage,
+    Restarting,
 }
-const CLUSTERS: usize = 3;
+const CLUSTERS: usize = 4;
 
 thread_local! {
     static CLUSTER: Cell<Cluster> = const { Cell::new(Cluster::Common) };
+    static LONGEST_WAIT: Cell<Duration> = const { Cell::new(PATIENCE) };
 }
 
 pub fn control_plane() -> &'static ControlPlane {
@@ -72,6 +74,19 @@ pub fn use_outage_cluster() {
     CLUSTER.set(Cluster::Outage);
 }
 
+/// Moves the calling test to a control plane that it has to itself while it holds the guard, and may restart.
+pub fn use_restarting_cluster() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    CLUSTER.set(Cluster::Restarting);
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Lets the calling test's waits outlast the 45 s after which a silent watch is given up. Its operator needs a period
+/// that is longer still.
+pub fn be_very_patient() {
+    LONGEST_WAIT.set(3 * PATIENCE);
+}
+
 /// Asks until the answer is `Ok`. An `Err` describes what was seen instead, and the last one is shown on failure.
 #[track_caller]
 pub fn eventually<T>(expected: &str, mut ask: impl FnMut() -> Result<T, String>) -> T {
@@ -79,7 +94,9 @@ pub fn eventually<T>(expected: &str, mut ask: impl FnMut() -> Result<T, String>)
     loop {
         match ask() {
             Ok(answer) => return answer,
-            Err(seen) if start.elapsed() > PATIENCE => panic!("gave up waiting for {expected}; last seen: {seen}"),
+            Err(seen) if start.elapsed() > LONGEST_WAIT.get() => {
+                panic!("gave up waiting for {expected}; last seen: {seen}")
+            }
             Err(_) => thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(25), Duration::from_millis(250))),
         }
     }

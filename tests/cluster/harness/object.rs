@@ -30,6 +30,7 @@ const BUILT_IN_KINDS: &[(&str, &str, &str, bool)] = &[
     ("Service", "v1", "services", true),
     ("ServiceAccount", "v1", "serviceaccounts", true),
     ("StatefulSet", "apps/v1", "statefulsets", true),
+    ("ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", false),
     ("WorkloadPolicy", "opwright.dev/v1alpha1", "workloadpolicies", false),
 ];
 
@@ -59,7 +60,7 @@ impl Object {
         Self::new(api_version, kind, plural, namespaced.then_some(namespace), name)
     }
 
-    fn path(&self) -> String {
+    pub fn path(&self) -> String {
         format!("{}/{}", self.collection, self.name)
     }
 

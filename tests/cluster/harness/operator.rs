@@ -26,15 +26,16 @@ pub(super) static CLIENT: LazyLock<Client> =
 pub struct Launch<'a> {
     case: &'a Case,
     command: Command,
-    token: String,
-    direct: bool,
+    user: Json,
+    /// The way to the API server, if it is not through the proxy.
+    server: Option<String>,
 }
 
 impl<'a> Launch<'a> {
     pub(super) fn new(case: &'a Case) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_opwright"));
         command.arg("run").current_dir(case.folder()).env_clear();
-        Self { case, command, token: control_plane().token().into(), direct: false }
+        Self { case, command, user: json!({"token": control_plane().token()}), server: None }
     }
 
     pub fn args(mut self, arguments: &[&str]) -> Self {
@@ -53,14 +54,24 @@ impl<'a> Launch<'a> {
     }
 
     /// Runs as the owner of this token instead of the administrator.
-    pub fn token(mut self, token: &str) -> Self {
-        self.token = token.into();
+    pub fn token(self, token: &str) -> Self {
+        self.user(json!({"token": token}))
+    }
+
+    /// Replaces the user in the kubeconfig.
+    pub fn user(mut self, user: Json) -> Self {
+        self.user = user;
         self
     }
 
     /// Talks TLS to the API server itself instead of going through the proxy.
-    pub fn direct(mut self) -> Self {
-        self.direct = true;
+    pub fn direct(self) -> Self {
+        self.through(control_plane().url())
+    }
+
+    /// Talks TLS to an address that leads to the API server.
+    pub fn through(mut self, url: &str) -> Self {
+        self.server = Some(url.into());
         self
     }
 
@@ -85,9 +96,9 @@ impl<'a> Launch<'a> {
 
     pub fn spawn(mut self) -> Operator {
         let proxy = Proxy::start();
-        let cluster = if self.direct {
+        let cluster = if let Some(server) = &self.server {
             let authority = self.case.write("ca.pem", control_plane().ca_pem());
-            json!({"server": control_plane().url(), "certificate-authority": authority})
+            json!({"server": server, "certificate-authority": authority})
         } else {
             json!({"server": proxy.url()})
         };
@@ -95,7 +106,7 @@ impl<'a> Launch<'a> {
         let settings = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "test", "user": {"token": self.token}}],
+            "users": [{"name": "test", "user": self.user}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": self.case.namespace}}],
         });
         fs::write(&kubeconfig, settings.to_string()).unwrap();
@@ -107,7 +118,7 @@ impl<'a> Launch<'a> {
             .stdout(log.as_file().try_clone().unwrap())
             .stderr(log.as_file().try_clone().unwrap());
         let process = control_plane().process_group().spawn(&mut self.command).unwrap();
-        Operator { process, proxy, log, _kubeconfig: kubeconfig }
+        Operator { process, proxy, log, kubeconfig }
     }
 }
 
@@ -116,7 +127,7 @@ pub struct Operator {
     process: Child,
     pub proxy: Proxy,
     log: NamedTempFile,
-    _kubeconfig: NamedTempFile,
+    pub kubeconfig: NamedTempFile,
 }
 
 impl Operator {
@@ -211,6 +222,10 @@ impl Operator {
     pub fn assert_never_wrote(&self) {
         self.wait_passes(5);
         assert_eq!(self.proxy.writes(), []);
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_some()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -36,6 +36,8 @@ pub enum Fault {
     CutAfter,
     /// The server never gets it, and the operator is given this status code.
     Refuse(u16),
+    /// As `Refuse`, and the operator is asked to try again after a second.
+    Defer(u16),
     /// The server carries it out, but the operator is given this status code.
     Misreport(u16),
     /// It goes through, just after every open watch was told that it is too old.
@@ -87,6 +89,11 @@ struct State {
     /// How many writes of a status go through before one is held.
     status_writes_until_hold: Option<usize>,
     watch_delay: Duration,
+    is_silent: watch::Sender<bool>,
+    /// A watch would end if its sender were dropped.
+    silenced: Vec<watch::Sender<bool>>,
+    /// Part of a path, and the status code for the requests that have it. Without a code they get no answer.
+    blocked: Option<(String, Option<u16>)>,
 }
 
 impl State {
@@ -112,7 +119,6 @@ struct Shared {
     upstream_url: &'static str,
     state: Mutex<State>,
     expiry: watch::Sender<()>,
-    is_silent: watch::Sender<bool>,
     is_holding: watch::Sender<bool>,
 }
 
@@ -134,7 +140,6 @@ impl Proxy {
             upstream_url: control_plane().url(),
             state: Mutex::default(),
             expiry: watch::Sender::new(()),
-            is_silent: watch::Sender::new(false),
             is_holding: watch::Sender::new(false),
         });
         let (stop, stopped) = oneshot::channel();
@@ -168,12 +173,18 @@ impl Proxy {
     pub fn plan(&self, fault: Fault, skip: usize) {
         let mut state = self.shared.state();
         state.planned = Some((fault, skip));
-        state.struck = false;
+        state.struck &= state.cut_off;
     }
 
     /// Withdraws the planned fault, and tells whether it is too late for that.
     pub fn cancel_plan(&self) -> bool {
         self.shared.state().planned.take().is_none()
+    }
+
+    /// Whether a cut has been carried out.
+    pub fn is_cut_off(&self) -> bool {
+        let state = self.shared.state();
+        state.cut_off && state.struck
     }
 
     pub fn has_struck(&self) -> bool {
@@ -197,7 +208,26 @@ impl Proxy {
 
     /// From now on, watches stay open and deliver nothing.
     pub fn silence_watches(&self) {
-        self.shared.is_silent.send_replace(true);
+        self.shared.state().is_silent.send_replace(true);
+    }
+
+    /// From now on, requests with `part` in their path are given this status code or, without one, never an answer.
+    pub fn block(&self, part: &str, code: Option<u16>) {
+        self.shared.state().blocked = Some((part.into(), code));
+    }
+
+    /// The watches that are open stay so, and deliver nothing. New ones work.
+    pub fn silence_open_watches(&self) {
+        let before = std::mem::replace(&mut self.shared.state().is_silent, watch::Sender::new(false));
+        before.send_replace(true);
+        self.shared.state().silenced.push(before);
+    }
+
+    /// Ends the delay, the silence and the block.
+    pub fn heal(&self) {
+        let mut state = self.shared.state();
+        (state.watch_delay, state.blocked) = (Duration::ZERO, None);
+        state.is_silent.send_replace(false);
     }
 
     pub fn expire_watches(&self) {
@@ -230,20 +260,27 @@ impl Shared {
             self.is_holding.send_replace(true);
             self.is_holding.subscribe().wait_for(|is_holding| !is_holding).await?;
         }
-        let (index, fault) = {
+        let (index, fault, blocked) = {
             let mut state = self.state();
             if state.cut_off {
                 return Err("cut off".into());
             }
             let fault = if record.is_write() { state.due_fault() } else { None };
+            let blocked = state.blocked.clone().filter(|(part, _)| record.path.contains(part));
             state.requests.push(record);
-            (state.requests.len() - 1, fault)
+            (state.requests.len() - 1, fault, blocked)
+        };
+        let fault = match blocked {
+            Some((_, None)) => std::future::pending().await,
+            Some((_, Some(code))) => fault.or(Some(Fault::Refuse(code))),
+            None => fault,
         };
         let Some(fault) = fault else { return self.forward(request, index).await };
         let answer = match fault {
             Fault::CutBefore => Err("cut off".into()),
             Fault::CutAfter => self.forward(request, index).await.and(Err("cut off".into())),
             Fault::Refuse(code) => request.collect().await.map(|_| refusal(code)).map_err(Failure::from),
+            Fault::Defer(code) => request.collect().await.map(|_| deferral(code)).map_err(Failure::from),
             Fault::Misreport(code) => self.forward(request, index).await.map(|_| refusal(code)),
             Fault::ExpireWatches => {
                 self.expiry.send_replace(());
@@ -259,7 +296,7 @@ impl Shared {
         request: http::Request<Incoming>,
         index: usize,
     ) -> Result<Response<Body>, Failure> {
-        let expiry = self.expiry.subscribe();
+        let (expiry, is_silent) = (self.expiry.subscribe(), self.state().is_silent.subscribe());
         let (mut head, body) = request.into_parts();
         head.headers.remove(header::HOST);
         head.headers.remove(header::ACCEPT_ENCODING);
@@ -283,7 +320,7 @@ impl Shared {
         }
         let streams = is_watch && answer.status().is_success();
         Ok(response.body(if streams {
-            events(self.delayed(answer), expiry, self.is_silent.subscribe())
+            events(self.delayed(answer), expiry, is_silent)
         } else {
             whole(answer.bytes().await?)
         })?)
@@ -327,12 +364,12 @@ fn events(chunks: Chunks, expiry: watch::Receiver<()>, is_silent: watch::Receive
                     return Some((Ok(Frame::data(event.into())), None));
                 }
                 chunk = chunks.recv() => {
+                    is_silent.wait_for(|is_silent| !is_silent).await.ok()?;
                     let (due, chunk) = chunk?;
                     tokio::time::sleep_until(due).await;
                     pending.extend_from_slice(&chunk);
                 }
             }
-            is_silent.wait_for(|is_silent| !is_silent).await.ok()?;
             if let Some(end) = pending.iter().rposition(|&byte| byte == b'\n') {
                 let rest = pending.split_off(end + 1);
                 return Some((Ok(Frame::data(pending.into())), Some((chunks, expiry, is_silent, rest))));
@@ -349,6 +386,12 @@ fn whole(bytes: Bytes) -> Body {
 fn refusal(code: u16) -> Response<Body> {
     let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
     response.body(whole(status(code).to_string().into())).unwrap()
+}
+
+fn deferral(code: u16) -> Response<Body> {
+    let mut response = refusal(code);
+    response.headers_mut().insert(header::RETRY_AFTER, 1.into());
+    response
 }
 
 fn status(code: u16) -> Json {

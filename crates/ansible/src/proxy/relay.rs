@@ -9,7 +9,7 @@ use http::{Method, Request, StatusCode};
 use http_body_util::Either;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use opwright_cluster::{Body, Error, Resource};
+use opwright_cluster::{Body, Error, Resource, read_body};
 use opwright_manifest::items;
 use serde_json::Value as Json;
 
@@ -105,7 +105,7 @@ pub async fn learn(
     usage: Usage,
 ) -> Result<Response, Error> {
     let (head, body) = response.into_parts();
-    let body = body.collect_bytes().await.map_err(|error| Error::Transport(error.to_string()))?;
+    let body = read_body(body).await?;
     let mut response = Response::from_parts(head, Either::Left(body.clone().into()));
     let object: Json = serde_json::from_slice(&body).unwrap_or_default();
     if resource.kind == "Secret" {

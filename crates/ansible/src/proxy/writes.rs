@@ -5,7 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::{Method, Request, StatusCode};
-use opwright_cluster::{Detail, Error, Name, Resource};
+use http_body_util::{BodyExt, Full};
+use opwright_cluster::{Body, Detail, Error, Name, Resource, read_body};
 use opwright_manifest::{ObjectId, PatchType, is_built_in, text};
 use serde_json::Value as Json;
 
@@ -176,7 +177,7 @@ impl Write<'_> {
             return self.send(request).await;
         }
         let (head, body) = self.session.client().relay(request).await?.into_parts();
-        let body = body.collect_bytes().await.map_err(|error| Error::Transport(error.to_string()))?;
+        let body = read_body(body).await?;
         let created: Json = serde_json::from_slice(&body).unwrap_or_default();
         if created["kind"] == *self.resource.kind {
             let mut marked = created.clone();
@@ -186,7 +187,8 @@ impl Write<'_> {
             let marked = self.session.client().merge(&path, &patch, Detail::Full).await?;
             self.session.saw(self.resource, &marked, Usage::Written).await;
         }
-        learn(self.session, self.resource, http::Response::from_parts(head, body.into()), Usage::Unused).await
+        let body = Body::new(Full::new(body).map_err(Into::into));
+        learn(self.session, self.resource, http::Response::from_parts(head, body), Usage::Unused).await
     }
 
     /// A write that cannot be shaped must not get around an override or a policy.

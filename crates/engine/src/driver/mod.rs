@@ -8,6 +8,7 @@ mod served;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -25,6 +26,8 @@ use self::context::State;
 pub use self::metadata::MetadataEdit;
 pub use self::served::{ServeOptions, Served};
 pub use self::subject::{Content, Subject};
+use self::workers::Roster;
+pub use self::workers::Workers;
 use crate::Backoff;
 
 const RETRY_AFTER_PANIC: Duration = Duration::from_secs(30);
@@ -117,7 +120,9 @@ impl<R: Reconcile> Driver<R> {
         let Served { host, queue, workers, .. } = &*self.served;
         let mut resting: HashMap<Name, Box<Tracked<R::Memo>>> = HashMap::new();
         let mut passes = JoinSet::<(Name, Box<Tracked<R::Memo>>, Outcome)>::new();
+        let mut roster = Roster::new(*workers);
         loop {
+            let vacancy = roster.vacancy();
             tokio::select! {
                 biased;
                 () = host.stop.asked() => break,
@@ -125,9 +130,14 @@ impl<R: Reconcile> Driver<R> {
                     if tracked.uid.is_some() {
                         resting.insert(name.clone(), tracked);
                     }
+                    roster.finish(&name);
                     queue.done(name, outcome.requeue_at);
                 }
-                (name, running) = queue.take(), if passes.len() < *workers => {
+                (name, running) = async {
+                    vacancy.await;
+                    queue.take(|namespace| roster.admits(namespace)).await
+                } => {
+                    roster.start(&name);
                     let (driver, mut tracked) = (self.clone(), resting.remove(&name).unwrap_or_default());
                     passes.spawn(async move {
                         let outcome = driver.guarded_pass(&name, &mut tracked).await;
@@ -157,6 +167,15 @@ impl<R: Reconcile> Driver<R> {
 
     async fn pass(&self, name: &Name, tracked: &mut Tracked<R::Memo>) -> Outcome {
         let served = &self.served;
+        tokio::select! {
+            biased;
+            () = served.outlast_outage(name) => {}
+            () = served.host.stop.asked() => return Outcome::default(),
+        }
+        if served.take_divergence(name) {
+            // As after a restart, the pass learns all that it needs from the cluster.
+            *tracked = Tracked { uid: tracked.uid.take(), ..Tracked::default() };
+        }
         let subject = served.subject(name).filter(|subject| !subject.is_deleting || served.has_finalizer(subject));
         if subject.as_ref().is_none_or(|subject| tracked.uid.as_ref().is_some_and(|uid| *uid != subject.uid)) {
             self.forget(name, std::mem::take(tracked).memo).await;
@@ -183,6 +202,9 @@ impl<R: Reconcile> Driver<R> {
     }
 
     async fn reconcile(&self, context: &mut Context<R::Content>, memo: &mut R::Memo) -> Result<(), Failure> {
+        // In a version that is no longer served, every object would look absent.
+        let caught_up = self.served.host.discovery.catch_up().await;
+        caught_up.map_err(|error| Failure::Error(format!("cannot learn which kinds the cluster serves: {error}")))?;
         if !context.subject.is_deleting {
             return self.reconciler.apply(context, memo).await.map(drop);
         }

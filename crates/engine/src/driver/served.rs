@@ -1,13 +1,14 @@
 //! The resources of one served kind: their watch, their cache and their queue.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
-use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource, Summarizer, Waker};
+use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource, Summarizer, Waker, lock};
 use opwright_manifest::{ObjectId, PodPaths};
 use opwright_watches::ClusterOperator;
 use serde_json::Value as Json;
 
-use super::{Content, Subject};
+use super::{Content, Subject, Workers};
 use crate::annotations::CLUSTER_OPERATOR;
 use crate::queue::Queue;
 use crate::{Event, Host, RunError, Shard, patiently};
@@ -21,8 +22,7 @@ pub struct ServeOptions<C> {
     pub shard: Shard,
     /// Reduces a resource to what the front end needs of it.
     pub read: fn(&Json) -> C,
-    /// Passes at a time.
-    pub workers: usize,
+    pub workers: Workers,
     /// Each finalizer that is for us to remove.
     pub finalizers: Vec<String>,
     /// The resources count in this one, besides that of the process.
@@ -32,7 +32,8 @@ pub struct ServeOptions<C> {
 impl<C> ServeOptions<C> {
     /// With the process's number of workers, and no finalizer.
     pub fn new(host: &Host, resource: Arc<Resource>, shard: Shard, read: fn(&Json) -> C) -> Self {
-        Self { resource, shard, read, workers: host.serving.workers, finalizers: Vec::new(), cluster_operator: None }
+        let workers = Workers::Busy(host.serving.workers);
+        Self { resource, shard, read, workers, finalizers: Vec::new(), cluster_operator: None }
     }
 }
 
@@ -41,7 +42,7 @@ pub struct Served<C: Content> {
     pub host: Arc<Host>,
     pub resource: Arc<Resource>,
     pub(super) queue: Arc<Queue>,
-    pub(super) workers: usize,
+    pub(super) workers: Workers,
     pub(super) finalizers: Vec<String>,
     pub(super) shard: Shard,
     cluster_operator: Option<ClusterOperator>,
@@ -49,12 +50,15 @@ pub struct Served<C: Content> {
     title: Arc<str>,
     /// By namespace; one with none where all are watched.
     caches: Vec<(String, Cache<Subjects<C>>)>,
+    subjects: Arc<Subjects<C>>,
 }
 
 struct Subjects<C> {
     shard: Shard,
     read: fn(&Json) -> C,
     queue: Arc<Queue>,
+    /// Those whose memo is not to be trusted at their next pass.
+    diverged: Mutex<HashSet<Name>>,
 }
 
 impl<C: Content> Summarizer for Subjects<C> {
@@ -70,14 +74,22 @@ impl<C: Content> Summarizer for Subjects<C> {
             self.queue.add(name);
         }
     }
+
+    fn diverged(&self, name: &Name, subject: &Self::Summary) {
+        if subject.is_some() {
+            lock(&self.diverged).insert(name.clone());
+            self.queue.add(name);
+        }
+    }
 }
 
 impl<C: Content> Served<C> {
     /// Returns once every resource is known and queued. [`super::drive`] starts the passes.
     pub async fn start(host: &Arc<Host>, options: ServeOptions<C>) -> Result<Arc<Self>, RunError> {
         let ServeOptions { resource, shard, read, workers, finalizers, cluster_operator } = options;
-        let queue = Queue::new(host.metrics.controller(&resource.kind, workers));
-        let subjects = Arc::new(Subjects { shard: shard.clone(), read, queue: queue.clone() });
+        let queue = Queue::new(host.metrics.controller(&resource.kind, workers.count()));
+        let subjects =
+            Arc::new(Subjects { shard: shard.clone(), read, queue: queue.clone(), diverged: Mutex::default() });
         let namespaces = if resource.namespaced { &host.serving.namespaces[..] } else { &[] };
         let watch = |namespace: &String| {
             let (resource, labels) = (resource.clone(), shard.label_filter());
@@ -93,7 +105,18 @@ impl<C: Content> Served<C> {
             filled.map_err(|cause| RunError::Watch { kind: resource.kind.clone(), cause })?;
         }
         let host = host.clone();
-        Ok(Arc::new(Self { host, resource, queue, workers, finalizers, shard, cluster_operator, title, caches }))
+        Ok(Arc::new(Self {
+            host,
+            resource,
+            queue,
+            workers,
+            finalizers,
+            shard,
+            cluster_operator,
+            title,
+            caches,
+            subjects,
+        }))
     }
 
     fn cache(&self, namespace: &str) -> Option<&Cache<Subjects<C>>> {
@@ -103,6 +126,18 @@ impl<C: Content> Served<C> {
     /// The latest version that is known; none if the resource is gone or not ours.
     pub fn subject(&self, name: &Name) -> Option<Arc<Subject<C>>> {
         Option::clone(&*self.cache(&name.namespace)?.get(name)?)
+    }
+
+    /// Waits while the resource's watch is broken. What was known before may since have been edited, or undone.
+    pub(super) async fn outlast_outage(&self, name: &Name) {
+        if let Some(cache) = self.cache(&name.namespace) {
+            cache.outlast_outage().await;
+        }
+    }
+
+    /// Says once that the resource may have been restored from a backup.
+    pub(super) fn take_divergence(&self, name: &Name) -> bool {
+        lock(&self.subjects.diverged).remove(name)
     }
 
     /// Those of one namespace, in the order of their names.

@@ -110,7 +110,8 @@ impl Objects {
             Access::Absent => None,
             Access::Unread(cause) => Some(cause),
             Access::Followed(cache) => {
-                let error = cache.filled().await.err()?;
+                // During an outage, the policies as last seen stay in force.
+                let error = cache.filled().await.err().filter(|error| !error.is_transient())?;
                 // A watch that held no policy has nothing to tell of when it ends.
                 self.news.0.notify_one();
                 (!error.is_not_found()).then(|| error.to_string())
@@ -215,7 +216,7 @@ impl Objects {
         } else {
             tracing::info!("WorkloadPolicy objects are not enforced: the cluster lacks the CRD {CRD_NAME}");
         }
-        let crds = Arc::new(Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false));
+        let crds = Arc::new(Resource::crds());
         let signal = self.crd_changed.clone();
         let waker = Arc::new(move || signal.notify_one());
         let subscription = self.informers.changes.subscribe(&crds, Name::new("", CRD_NAME), waker).await;
@@ -230,9 +231,15 @@ impl Objects {
         }
     }
 
-    /// Takes the cache in, if it can be trusted.
+    /// Takes the cache in once it can be trusted. An outage is waited out, because it says nothing of the policies.
     async fn catch_up(&self, cache: &Cache<News>) -> Result<(), Error> {
-        cache.filled().await.map(|()| self.take_in(cache))
+        loop {
+            cache.outlast_outage().await;
+            match cache.filled().await {
+                Err(error) if error.is_transient() => sleep(PAUSE).await,
+                filled => return filled.map(|()| self.take_in(cache)),
+            }
+        }
     }
 
     /// Of a policy that was edited into a broken one, the last sound version stays in force.

@@ -17,7 +17,7 @@ impl Schema {
         if is_built_in(&resource.group) {
             return Ok(Self::default());
         }
-        let schema = match client.get(&crds(), &crd_name(resource), Detail::Full).await {
+        let schema = match client.get(&Resource::crds(), &crd_name(resource), Detail::Full).await {
             Ok(crd) => Ok(crd.map(|crd| Self::in_crd(&crd, &resource.version)).unwrap_or_default()),
             Err(error) if error.is_forbidden() => Self::published(client, resource).await,
             Err(error) => Err(error),
@@ -59,16 +59,13 @@ impl FollowedSchema {
             return Ok(current.schema.clone());
         }
         let waker = host.informers.wakers.waker_of_all();
-        let subscription = host.informers.changes.subscribe(&Arc::new(crds()), crd_name(resource), waker).await;
+        let subscription =
+            host.informers.changes.subscribe(&Arc::new(Resource::crds()), crd_name(resource), waker).await;
         let at = Instant::now();
         let schema = Arc::new(Schema::read(&host.client, resource).await?);
         *reading = Some(Reading { schema: schema.clone(), at, subscription });
         Ok(schema)
     }
-}
-
-fn crds() -> Resource {
-    Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
 }
 
 fn crd_name(resource: &Resource) -> Name {

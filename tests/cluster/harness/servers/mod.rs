@@ -1,9 +1,10 @@
-//! Where sources come from: real Git, Helm, sshd and a real registry, all on loopback.
+//! Servers on loopback: real Git, Helm, sshd and a real registry for sources, and tunnels to the API server.
 
 mod git;
 mod helm;
 mod registry;
 mod sshd;
+mod tunnel;
 mod web;
 
 use std::process::Command;
@@ -11,6 +12,7 @@ use std::process::Command;
 pub use git::GitRepository;
 pub use registry::CHART_LAYER;
 pub use sshd::Sshd;
+pub use tunnel::{Greeting, Tunnel};
 pub use web::{Answer, Web};
 
 /// Expects success, and returns what the command printed.
