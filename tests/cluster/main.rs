@@ -53,6 +53,7 @@ mod rights;
 mod runner;
 mod safety;
 mod scope;
+mod search;
 mod settling;
 mod shipping;
 mod startup_guards;

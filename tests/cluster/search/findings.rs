@@ -1,0 +1,1 @@
+//! Shrunk histories in which the search found a fault.
