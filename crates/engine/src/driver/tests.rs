@@ -96,6 +96,10 @@ impl Rig {
     }
 
     async fn start_on(server: FakeServer) -> Self {
+        Self::start_with(server, Workers::Busy(2)).await
+    }
+
+    async fn start_with(server: FakeServer, workers: Workers) -> Self {
         let (ask, stop) = Stop::channel();
         let process =
             Process { client: server.client(), metrics: Arc::default(), namespace: "test".into(), stop, lease: None };
@@ -111,7 +115,8 @@ impl Rig {
         let read = |object: &Json| Widget { spec: object["spec"].clone(), status: object["status"].clone() };
         let options =
             ServeOptions::new(&host, widgets().resource, Shard::Labelled("!elsewhere".parse().unwrap()), read);
-        let served = Served::start(&host, ServeOptions { finalizers: vec![OURS.into()], ..options }).await.unwrap();
+        let options = ServeOptions { finalizers: vec![OURS.into()], workers, ..options };
+        let served = Served::start(&host, options).await.unwrap();
         let (script, mut controllers) = (Script::default(), JoinSet::new());
         drive(served.clone(), script.clone(), &mut controllers);
         Self { server, script, served, controllers, stop: ask, began: Instant::now() }
@@ -215,7 +220,7 @@ async fn the_earliest_time_asked_for_wins_and_each_pass_replaces_the_timer() {
 
 #[tokio::test(start_paused = true)]
 async fn no_more_passes_run_than_there_are_workers_and_a_stop_waits_for_them() {
-    let rig = Rig::start().await;
+    let rig = Rig::start_with(FakeServer::default(), Workers::Total(2)).await;
     for name in ["a", "b", "c", "d", "e"] {
         rig.server.put(name, json!({"spec": {"seconds": 10, "size": 1}}));
     }
@@ -224,6 +229,44 @@ async fn no_more_passes_run_than_there_are_workers_and_a_stop_waits_for_them() {
     rig.stop.send_replace(true);
     rig.controllers.join_all().await;
     assert_eq!(["d", "e"].map(|name| rig.server.get(name).unwrap()["status"]["size"].take()), [json!(1), Json::Null]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pass_that_waits_gives_up_its_worker_until_its_namespace_has_its_share_of_them() {
+    let rig = Rig::start().await;
+    for index in 0..40 {
+        rig.server.put(&format!("w{index}"), json!({"spec": {"seconds": 60}}));
+    }
+    sleep(59 * SECOND).await;
+    assert_eq!(rig.passes()[..6], [0, 0, 0, 0, 1, 1]);
+    assert_eq!(rig.passes().len(), 34);
+    sleep(5 * SECOND).await;
+    assert_eq!(rig.passes().len(), 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_pass_starts_while_the_watch_is_broken() {
+    let rig = Rig::start().await;
+    rig.edit(json!({"periods": [5], "size": 1})).await;
+    rig.server.refuse(Verb::List, 503, 7);
+    rig.server.end_watches(None);
+    sleep(10 * SECOND).await;
+    assert_eq!(rig.passes(), [0]);
+    rig.edit(json!({"periods": null, "size": 2})).await;
+    sleep(30 * SECOND).await;
+    assert_eq!(rig.at("/status/size"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_restore_a_pass_starts_without_its_memo() {
+    let rig = Rig::start().await;
+    for size in 1..4 {
+        rig.edit(json!({"size": size})).await;
+    }
+    rig.server.restore(1);
+    sleep(SECOND).await;
+    assert_eq!(Vec::from_iter(rig.notes().passes.iter().map(|(_, memo)| *memo)), [0, 1, 2, 0]);
+    assert_eq!(rig.at("/status/size"), 1);
 }
 
 #[tokio::test(start_paused = true)]
