@@ -97,7 +97,12 @@ impl Status<'_> {
         }
         let is_judged = |kind: &&str| self.judged.iter().any(|condition| condition.kind == *kind);
         WARNINGS.into_iter().chain(["Paused"]).filter(|kind| !is_judged(kind)).for_each(|kind| conditions.remove(kind));
+        let is_applied = conditions.get("Deployed").is_some_and(|deployed| deployed.observed_generation == observed);
         for mut condition in self.judged.iter().cloned() {
+            // A paused pass does not try the spec, and so cannot see that it still fails.
+            if condition.kind == "Ready" && condition.status == "True" && self.is_paused && !is_applied {
+                condition = Condition::new("Ready", false, "Paused", "the spec was not applied before the pause", None);
+            }
             condition.observed_generation = if condition.kind == "Ready" { observed } else { self.generation };
             conditions.set(condition);
         }

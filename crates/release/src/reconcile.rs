@@ -111,9 +111,11 @@ impl<'a> Reconciler<'a> {
             Box::pin(migrate::migrate(release, latest)).await?;
         }
         if release.target.options.is_paused {
-            let Some(Revision { state, .. }) = latest else { return Ok(()) };
-            let is_applied = state.is_applied();
-            return Ok(release.objects.note_ends(&mut state.objects.inventory, is_applied).await?);
+            let Some(revision) = latest else { return Ok(()) };
+            let is_applied = revision.state.is_applied();
+            release.objects.note_ends(&mut revision.state.objects.inventory, is_applied).await?;
+            let unfinished = || format!("revision {} stays unfinished during the pause", revision.number());
+            return if revision.state.stage == Stage::Done { Ok(()) } else { Err(Error::Waiting(unfinished())) };
         }
         let decision = match values {
             Ok(values) => Decider { release, source: self.source, options }.decide(latest.as_mut(), values).await,
