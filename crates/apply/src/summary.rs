@@ -135,7 +135,8 @@ impl Summary {
         self.owner.is_some()
     }
 
-    pub(crate) fn is_labelled_for(&self, owner: &Owner) -> bool {
+    /// Whether it has our label for this owner.
+    pub fn is_labelled_for(&self, owner: &Owner) -> bool {
         self.owner.as_deref() == Some(&owner.uid)
     }
 

@@ -81,6 +81,14 @@ impl Front for ResourceFront<'_> {
         self.subject.conditions.get("Deployed").is_some_and(|deployed| deployed.status == "True")
     }
 
+    fn is_spec_deployed(&self) -> bool {
+        let (subject, conditions) = (self.subject, &self.subject.conditions);
+        let deployed = conditions.get("Deployed").and_then(|deployed| deployed.observed_generation);
+        // A resource that was restored from a backup counts its generations from 1 again.
+        let is_current = deployed.is_none_or(|it| it >= subject.generation && Some(it) == subject.observed_generation);
+        is_current && conditions.get("ReleaseFailed").is_none()
+    }
+
     fn published_manifest(&self) -> BoxFuture<'_, Result<String, Error>> {
         Box::pin(async move {
             let resource =

@@ -4,13 +4,16 @@
 //! What lasts is that a dependent has lost its owner reference. The release's record is such a dependent; where it must
 //! not be one, an empty Secret, the witness, stands in for it.
 
-use opwright_apply::{CascadeSecret, OPERATOR_LABEL, Owner, RECORD_LABEL, Summary, WITNESS};
+use std::sync::Arc;
+
+use opwright_apply::{CascadeSecret, Entry, OPERATOR_LABEL, Owner, RECORD_LABEL, Summary, WITNESS, holds_data};
 use opwright_cluster::{Detail, Propagation};
+use opwright_manifest::ObjectId;
 use serde_json::json;
 
-use crate::revision::Revision;
+use crate::revision::{Revision, Stored};
 use crate::state::State;
-use crate::{Error, Release, Target};
+use crate::{Error, Release, Target, search};
 
 impl State {
     /// Whether the record has an owner reference. In a foreground deletion it would go before its hooks have run.
@@ -40,6 +43,9 @@ pub(crate) async fn keep_witness(release: &mut Release<'_>, state: &State) -> Re
     if is_there {
         return Ok(());
     }
+    if !state.is_install || !release.history.records.is_empty() {
+        release.history.check_owner_stays().await?;
+    }
     let mut reference = owner.reference();
     reference["blockOwnerDeletion"] = false.into();
     // With these labels the watch of records shows it.
@@ -61,21 +67,64 @@ pub(crate) async fn delete_witness(release: &Release<'_>) -> Result<(), Error> {
     Ok(witness_of(release).remove(Propagation::Background).await?)
 }
 
-/// For a resource that is being deleted.
-pub(crate) async fn is_orphaned(release: &Release<'_>, latest: Option<&Revision>) -> Result<bool, Error> {
-    let (releases, owner) = (release.releases, &release.target.owner);
-    let latest = latest.filter(|it| it.stored.owner.as_deref() == Some(&owner.uid) && it.stored.state.is_some());
-    if release.target.options.cascade == Propagation::Orphan
-        || latest.is_some_and(|latest| latest.state.orphaned_by.as_ref() == Some(&owner.uid))
+/// For a resource that is being deleted. Where nothing shows how, it counts as orphaning, which loses nothing.
+pub(crate) async fn is_orphaned(release: &mut Release<'_>, latest: Option<&Revision>) -> Result<bool, Error> {
+    let Target { owner, options, .. } = release.target;
+    let is_own = |stored: &Stored| stored.owner.as_deref() == Some(&owner.uid);
+    let own = latest.filter(|latest| is_own(&latest.stored) && latest.stored.state.is_some());
+    if options.cascade == Propagation::Orphan || own.is_some_and(|it| it.state.orphaned_by.as_ref() == Some(&owner.uid))
     {
         return Ok(true);
     }
-    let dependent = match latest.filter(|latest| latest.state.is_record_referenced(owner)) {
-        Some(latest) => release.history.name_of(latest.number()),
-        None => witness_of(release).name(),
-    };
-    let found = releases.informers.client.get(&releases.secrets, &dependent, Detail::Metadata).await?;
-    Ok(found.is_some_and(|secret| !Summary::of(&secret).refers_to(owner)))
+    let mut dependents = vec![witness_of(release).name()];
+    if let Some(own) = own.filter(|own| own.state.is_record_referenced(owner)) {
+        dependents = vec![release.history.name_of(own.number())];
+        // The latest may have been made after the collector's work, before the deletion was heard of.
+        let earlier = release.history.records.iter().rfind(|stored| stored.number < own.number() && is_own(stored));
+        let is_referenced = |stored: &&Arc<Stored>| match release.history.open(stored) {
+            Ok(Some(earlier)) => earlier.state.is_record_referenced(owner),
+            opened => opened.is_ok(),
+        };
+        dependents.extend(earlier.filter(is_referenced).map(|earlier| release.history.name_of(earlier.number)));
+    }
+    let mut is_any_referenced = false;
+    for name in dependents {
+        match release.releases.informers.client.get(&release.releases.secrets, &name, Detail::Metadata).await? {
+            Some(secret) if !Summary::of(&secret).refers_to(owner) => return Ok(true),
+            found => is_any_referenced |= found.is_some(),
+        }
+    }
+    Ok(match latest {
+        _ if is_any_referenced || options.cascade == Propagation::Foreground => false,
+        // A resource that was restored from a backup has had no dependent until it has taken up its release.
+        Some(latest) => latest.stored.owner.is_some() && !is_own(&latest.stored),
+        None => owner.is_referenced && do_children_look_orphaned(release).await?,
+    })
+}
+
+/// With the record lost, the children that had an owner reference tell the same, if there were any.
+async fn do_children_look_orphaned(release: &mut Release<'_>) -> Result<bool, Error> {
+    let owner = &release.target.owner;
+    // Which Secrets and StatefulSets hold data, and so had no reference, was lost with the record.
+    let had_reference =
+        |id: &ObjectId| owner.can_own(id) && !holds_data(id) && !id.is("", "Secret") && !id.is("apps", "StatefulSet");
+    let (children, mut is_any_referenced) = (search::by_label(release).await?, false);
+    for Entry { id, .. } in &children {
+        let Some(live) = release.objects.reader.read(id).await?.filter(|live| !live.is_kept) else { continue };
+        if live.refers_to(owner) {
+            is_any_referenced = true;
+        } else if had_reference(id) && live.is_labelled_for(owner) {
+            return Ok(true);
+        }
+    }
+    // If there were such children and all have gone, a foreground deletion has taken them.
+    let catalog = release.catalog();
+    let was_collected = release.front.announced_kinds().into_iter().any(|(group, kind)| {
+        let is_namespaced = catalog.preferred(&group, &kind).is_some_and(|resource| resource.namespaced);
+        let namespace = if is_namespaced { release.target.release.namespace.clone() } else { String::new() };
+        had_reference(&ObjectId { group, kind, namespace, name: String::new() })
+    });
+    Ok(!children.is_empty() && !is_any_referenced && !was_collected)
 }
 
 /// Leaves the objects and records as they are, for a later resource of the same name to take up.

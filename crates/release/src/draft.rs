@@ -22,7 +22,7 @@ pub(crate) struct Draft {
     pub state: State,
     pub body: Body,
     pub crds: Vec<CrdFile>,
-    /// The release was installed, but its records are gone.
+    /// The release was installed, but its records are gone, or the latest of them.
     pub is_recovery: bool,
 }
 
@@ -54,7 +54,9 @@ impl Drafter<'_, '_> {
         let mut record = Record::unsaved(&target.release, numbering.number, rendered);
         record.info.insert("notes".into(), notes.into());
         record.config = Some(values.map.clone());
-        let is_recovery = latest.is_none() && !numbering.is_install;
+        let is_outdated =
+            |it: &&mut Revision| it.stored.state.is_none() && self.templates.release.history.lacks_deployed();
+        let is_recovery = latest.as_ref().is_none_or(is_outdated) && !numbering.is_install;
         let mut body = Body { record, private: render.private };
         if let Some(earlier) = latest.and_then(|latest| latest.body.as_ref()) {
             retained_keys::carry_over(self.templates.release, earlier, &mut body, state.is_automatic)?;

@@ -18,7 +18,8 @@ pub(crate) struct Equivalence<'r, 'a>(pub Templates<'r, 'a>);
 impl Equivalence<'_, '_> {
     /// Whether Helm's revision is what we would make, random values aside. If so, it is counted as our render.
     pub async fn matches(&mut self, latest: &mut Revision, values: &Values) -> Result<bool, Error> {
-        if latest.is_restored {
+        // To finish an old revision again would repeat its hooks, and undo what the lost ones did.
+        if latest.is_restored || self.0.release.history.lacks_deployed() {
             return Ok(false);
         }
         let (numbering, basis) = (latest.numbering(), self.0.basis_of(latest, values).await?);

@@ -37,6 +37,11 @@ pub trait Front: Send + Sync {
         false
     }
 
+    /// Whether the owner's status says that its present spec was deployed, hooks and all.
+    fn is_spec_deployed(&self) -> bool {
+        false
+    }
+
     /// The manifest in the owner's status.
     fn published_manifest(&self) -> BoxFuture<'_, Result<String, Error>> {
         Box::pin(ready(Ok(String::new())))

@@ -92,6 +92,12 @@ impl<'a> History<'a> {
         self.records.iter().any(|stored| stored.was_deployed())
     }
 
+    /// Whether the records end too early: we have superseded a revision, and the one that did so is gone.
+    pub fn lacks_deployed(&self) -> bool {
+        let last_served = self.records.iter().rfind(|it| it.was_deployed() || it.status == Status::Uninstalled);
+        last_served.is_some_and(|stored| stored.status == Status::Superseded && stored.owner.is_some())
+    }
+
     pub fn name_of(&self, number: impl std::fmt::Display) -> Name {
         Name::new(&self.target.storage_namespace, &format!("sh.helm.release.v1.{}.v{number}", self.target.release.name))
     }
@@ -132,7 +138,11 @@ impl<'a> History<'a> {
         state: &State,
         data: Json,
     ) -> Result<Arc<Stored>, Error> {
-        let id = self.id_of(number);
+        let (id, owner) = (self.id_of(number), &self.target.owner);
+        let has_earlier = self.records.iter().any(|stored| stored.owner.as_deref() == Some(&owner.uid));
+        if state.is_record_referenced(owner) && !state.is_install && (!has_earlier || self.target.max_history == 1) {
+            self.check_owner_stays().await?;
+        }
         let mut secret = json!({"type": "helm.sh/release.v1", "metadata": self.metadata(number, status, Some(state))});
         secret["data"] = data;
         secret["metadata"]["namespace"] = id.namespace.as_str().into();
@@ -178,8 +188,8 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    /// A record that has lost its owner reference gets it back only if that is not the work of a deletion.
-    async fn check_owner_stays(&self) -> Result<(), Error> {
+    /// Comes before an owner reference that would hide an orphaning deletion, of which the watch has yet to tell.
+    pub async fn check_owner_stays(&self) -> Result<(), Error> {
         let (informers, owner) = (&self.releases.informers, &self.target.owner);
         let resource = informers.discovery.resolve(&owner.api_version, &owner.id.kind).await?;
         let live = informers.client.get(&resource, &Name::from(&owner.id), Detail::Metadata).await?;

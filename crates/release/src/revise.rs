@@ -222,7 +222,7 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
     async fn spare_what_has_run(&mut self, state: &mut State, plan: &Plan, published: &Published) -> Result<(), Error> {
         let release = &mut *self.release;
         let shown = release.front.published_manifest().await?;
-        if shown == published.manifest {
+        if shown == published.manifest && release.front.is_spec_deployed() {
             state.events.retain(|event| !event.ends_with("-upgrade"));
         }
         let shown = Plan::leniently(&shown, "", &release.target.release, 0, &release.catalog());

@@ -1,15 +1,18 @@
 //! Deleting a resource takes what was asked for, and no more.
 
+use std::time::Duration;
+
 use serde_json::{Value as Json, json};
 
 use super::{Front, NAMESPACE, Site, as_hook, for_both};
-use crate::harness::{Case, Object};
+use crate::harness::{Case, Object, wait_until};
 use crate::templates::{CLAIM, PASSWORD, SETTINGS, held_hook, instant_hook};
 
 for_both!(
     what_hooks_made_outlasts_the_uninstall,
     an_orphaning_deletion_leaves_everything,
     an_orphaning_deletion_is_honoured_although_the_operator_was_down,
+    an_orphaning_deletion_is_honoured_although_it_is_heard_of_late,
     a_foreground_deletion_waits_for_the_pre_delete_hook,
     what_was_handed_to_another_release_stays,
 );
@@ -87,8 +90,7 @@ fn an_orphaning_deletion_is_honoured_although_the_operator_was_down(front: Front
         let operator = site.start();
         let app = site.install(json!({}));
         drop(operator);
-        delete(&site, "orphan");
-        app.wait("to be left by the collector", |app| !app["metadata"]["finalizers"].to_string().contains("orphan"));
+        delete_unseen(&site, "orphan");
 
         let _operator = site.start();
 
@@ -99,6 +101,60 @@ fn an_orphaning_deletion_is_honoured_although_the_operator_was_down(front: Front
     }
 }
 
+/// Returns once the resource no longer shows how it was deleted.
+fn delete_unseen(site: &Site, cascade: &str) {
+    delete(site, cascade);
+    let finalizers = || site.resource().get().unwrap_or_default()["metadata"]["finalizers"].to_string();
+    wait_until("the collector to leave the resource", || !finalizers().contains(cascade));
+}
+
+#[test]
+fn without_the_record_the_children_show_how_the_resource_was_deleted() {
+    let site = Site::new(Front::Watch, &[]);
+    for (templates, cascade, stays) in [
+        ([SETTINGS, CLAIM], "background", false),
+        ([SETTINGS, CLAIM], "foreground", false),
+        ([CLAIM, PASSWORD], "orphan", true),
+        ([SETTINGS, CLAIM], "orphan", true),
+    ] {
+        site.publish(&templates);
+        let operator = site.start();
+        let app = site.install(json!({}));
+        drop(operator);
+        site.lose_records();
+        delete_unseen(&site, cascade);
+
+        let _operator = site.start();
+
+        app.wait_gone();
+        if stays { assert_stay(&site.case, &children(&site)[..1]) } else { children(&site)[0].wait_gone() }
+    }
+}
+
+fn an_orphaning_deletion_is_honoured_although_it_is_heard_of_late(front: Front) {
+    let site = Site::new(front, &[SETTINGS, CLAIM]);
+    // The collector takes a while to learn of a new kind, and must be quick below.
+    site.create(json!({}));
+    delete_unseen(&site, "orphan");
+    let operator = site.start();
+    for is_record_lost in [false, true] {
+        operator.proxy.heal();
+        let app = site.install(json!({}));
+
+        // The operator acts on the first of these before it hears of the deletion.
+        operator.proxy.delay_watches(Duration::from_secs(3));
+        if is_record_lost {
+            site.lose_records()
+        } else {
+            app.set(site.spec(json!({"greeting": "last words"})))
+        }
+        delete_unseen(&site, "orphan");
+
+        app.wait_gone();
+        assert_stay(&site.case, &children(&site)[..1]);
+    }
+}
+
 fn a_foreground_deletion_waits_for_the_pre_delete_hook(front: Front) {
     let site = Site::new(front, &[SETTINGS, CLAIM, &held_hook("backup", "pre-delete", "")]);
     let operator = site.start();
@@ -106,8 +162,7 @@ fn a_foreground_deletion_waits_for_the_pre_delete_hook(front: Front) {
     let backup = site.case.object("Pod", "web-backup");
     drop(operator);
 
-    delete(&site, "foreground");
-    app.wait("to be left by the collector", |app| !app["metadata"]["finalizers"].to_string().contains("foreground"));
+    delete_unseen(&site, "foreground");
     let _operator = site.start();
 
     backup.enter_phase("Running");

@@ -11,13 +11,35 @@ use crate::templates::{CLAIM, KEPT_PASSWORD, PASSWORD, SETTINGS, instant_hook};
 
 const KEY: &str = "the-authoritys-private-key";
 
-for_both!(a_record_holds_only_what_the_chart_printed, a_release_restored_into_another_namespace_manages_the_copies);
+for_both!(
+    the_loss_of_the_latest_record_repeats_no_hook_and_undoes_no_rotation,
+    a_record_holds_only_what_the_chart_printed,
+    a_release_restored_into_another_namespace_manages_the_copies
+);
 
 /// The record's second key, which holds what Helm's does not.
 fn private_part(record: &Object) -> String {
     let (packed, mut plain) = (BASE64_STANDARD.decode(record.secret("opwright")).unwrap(), String::new());
     flate2::read::GzDecoder::new(&packed[..]).read_to_string(&mut plain).unwrap();
     plain
+}
+
+fn the_loss_of_the_latest_record_repeats_no_hook_and_undoes_no_rotation(front: Front) {
+    let site = Site::new(front, &[SETTINGS, PASSWORD, &instant_hook("wipe", "pre-install", "")]);
+    let operator = site.start();
+    let app = site.install(json!({}));
+    let (hook, secret) = (site.case.object("ConfigMap", "web-wipe"), site.case.object("Secret", "web-password"));
+    app.annotate("opwright.dev/rotate", "once");
+    site.wait_deployed(2);
+    app.wait_history(&["1 superseded", "2 deployed"]);
+    let before = (hook.uid(), secret.secret("password"));
+    drop(operator);
+
+    app.record(2).delete();
+    let _operator = site.start();
+
+    site.wait_deployed(2);
+    assert_eq!((hook.uid(), secret.secret("password")), before);
 }
 
 fn reading_a_certificate(front: Front) -> Site {
