@@ -245,7 +245,8 @@ impl Drop for Operator {
         self.process.wait().ok();
         if thread::panicking() {
             show_last("the operator's log", self.log().lines().map(String::from).collect());
-            show_last("its requests", self.proxy.requests().iter().map(Request::to_string).collect());
+            let requests = self.proxy.requests();
+            show_last("its requests", requests.iter().filter(|it| !it.is_lease()).map(Request::to_string).collect());
         }
     }
 }

@@ -86,11 +86,17 @@ pub enum Step {
     Switch(Part),
     Mistype(Mistake),
     Correct,
+    /// Corrects this mistake just before the operator's report of it reaches the server, while watches are late.
+    CorrectInMidPass(Mistake),
     Pause,
     Resume,
     EditLookedUp,
     EditChild,
     DeleteChild,
+    /// Takes our labels off the objects with data, as a `kubectl replace` does.
+    StripMarks,
+    /// Deletes a Secret and edits the spec in the same breath.
+    DeletePassword(Part),
     Rotate,
     PruneData,
     /// Deletes the resource and, once it is gone, makes it again.
@@ -171,7 +177,7 @@ fn part(random: &mut Rng) -> Part {
 fn by_people(random: &mut Rng, parts: &[Part]) -> Step {
     use Mistake::*;
     use Step::*;
-    match random.u8(..20) {
+    match random.u8(..23) {
         0..3 => Edit,
         3..7 => Switch(pick(random, parts)),
         7..11 => {
@@ -185,6 +191,9 @@ fn by_people(random: &mut Rng, parts: &[Part]) -> Step {
         16 => Delete(pick(random, &[Cascade::Background, Cascade::Foreground, Cascade::Orphan])),
         17 => BackUpAndRestore,
         18 => Ship(pick(random, parts)),
+        19 => StripMarks,
+        20 => DeletePassword(pick(random, &[Part::DrawnPassword, Part::LookedUpPassword])),
+        21 => CorrectInMidPass(pick(random, &[Render, Invalid])),
         _ => Ship(part(random)),
     }
 }

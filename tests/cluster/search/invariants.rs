@@ -150,7 +150,7 @@ impl World {
             && is_deployed
             && has_last_chart
             && self.greeting() == self.intent.greeting()
-            && copy == looked_up
+            && (copy == looked_up || (looked_up.is_none() && self.trail.may_have_strays()))
         {
             return Ok(());
         }
@@ -200,7 +200,8 @@ impl World {
             let is_kept = |(kind, _): &Id, object: &Json| {
                 object["labels"]["role"] == "data" || (*kind == "CustomResourceDefinition" && world.table().is_some())
             };
-            settled.retain(|id, object| fresh.contains_key(id) || !is_kept(id, object));
+            settled
+                .retain(|id, object| fresh.contains_key(id) || !(is_kept(id, object) || world.trail.may_have_strays()));
             let differs = |id: &&Id| settled.get(id) != fresh.get(id);
             let first = settled.keys().chain(fresh.keys()).find(differs);
             first

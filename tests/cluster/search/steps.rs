@@ -12,6 +12,7 @@ use crate::site::Front;
 
 /// What a backup holds besides the resource. Volumes stay where they are.
 const BACKED_UP: [&str; 4] = ["Secret", "ConfigMap", "Service", "Deployment"];
+const WATCH_DELAY: Duration = Duration::from_millis(700);
 
 impl World {
     pub fn take(&mut self, step: Step) {
@@ -24,12 +25,15 @@ impl World {
             Step::Switch(part) => self.change_intent(|intent| toggle(&mut intent.unused, part)),
             Step::Mistype(mistake) => self.mistype(mistake),
             Step::Correct => self.change_intent(|intent| intent.mistake = None),
+            Step::CorrectInMidPass(mistake) => self.correct_in_mid_pass(mistake),
             Step::Pause => self.change_intent(|intent| intent.is_paused = true),
             Step::Resume => self.change_intent(|intent| intent.is_paused = false),
             Step::EditLookedUp => self.edit_looked_up(),
             Step::EditChild => self
                 .meddle(|path| control_plane().api().merge_patch(path, &json!({"data": {"greeting": "by hand"}})).ok()),
             Step::DeleteChild => self.meddle(|path| control_plane().api().delete(path).ok()),
+            Step::StripMarks => self.strip_marks(),
+            Step::DeletePassword(part) => self.delete_password(part),
             Step::Rotate => self.rotate(),
             Step::PruneData => self.prune_data(),
             Step::Delete(cascade) => self.delete_and_create(cascade),
@@ -39,7 +43,7 @@ impl World {
             Step::Kill => self.restart_operator(),
             Step::ChangeLeader => self.change_leader(),
             Step::Spoil(fault, skip) => proxy.plan(fault, skip),
-            Step::DelayWatches => proxy.delay_watches(Duration::from_millis(700)),
+            Step::DelayWatches => proxy.delay_watches(WATCH_DELAY),
             Step::SilenceWatches => proxy.silence_watches(),
             Step::DropApi(path, code) => proxy.block(path, Some(code)),
             Step::Heal => proxy.heal(),
@@ -64,6 +68,7 @@ impl World {
         self.wait_for_lull(|request| request.is_write(), false);
         self.wait_for("settling: the last spec to be ready", Self::is_as_intended);
         self.intent.has_meddled = false;
+        self.trail.mend();
         self.use_definition();
     }
 
@@ -80,16 +85,59 @@ impl World {
         }
     }
 
+    fn correct_in_mid_pass(&mut self, mistake: Mistake) {
+        self.settle();
+        self.intent.mistake = Some(mistake);
+        let mistyped = self.resource_as_intended();
+        (self.intent.mistake, self.intent.edits) = (None, self.intent.edits + 1);
+        let (resource, corrected) = (self.resource(), self.resource_as_intended());
+        self.operator().proxy.delay_watches(WATCH_DELAY);
+        self.operator().proxy.hold_status_write(0, || resource.patch(mistyped), || resource.patch(corrected));
+        self.settle();
+    }
+
     fn edit_looked_up(&mut self) {
         let outside = self.case().object("ConfigMap", "outside");
         let data = json!({"data": {"text": format!("{}+", text(&outside.at("/data/text")))}});
         outside.patch(data.clone());
         self.neighbour.object("ConfigMap", "outside").patch(data);
+        // As with Flux, a HelmRelease renders again only when its inputs change.
+        if self.front() == Front::HelmRelease {
+            self.change_intent(|intent| intent.edits += 1);
+        }
     }
 
     fn meddle(&mut self, change: impl FnOnce(&str) -> Option<Json>) {
         self.intent.has_meddled = true;
         change(&self.case().object("ConfigMap", "web-settings").path());
+    }
+
+    fn strip_marks(&mut self) {
+        self.settle();
+        let parts = [Part::Claim, Part::DrawnPassword, Part::LookedUpPassword];
+        for part in parts.into_iter().filter(|&part| self.is_rendered(part)) {
+            let kind = if part == Part::Claim { "PersistentVolumeClaim" } else { "Secret" };
+            let labels = json!({"opwright.dev/owner": null, "opwright.dev/operator": null});
+            self.case().object(kind, &part.name()).patch(json!({"metadata": {"labels": labels}}));
+        }
+        // Until the repair, a deletion cannot find these by their labels.
+        self.trail.has_new_owner = true;
+    }
+
+    fn delete_password(&mut self, part: Part) {
+        if !self.is_rendered(part) {
+            return;
+        }
+        self.settle();
+        let secret = self.case().object("Secret", &part.name());
+        let before = secret.at("/data");
+        self.ledger.release(move |_, name| name == part.name());
+        secret.delete();
+        self.change_intent(|intent| intent.edits += 1);
+        self.settle();
+        self.wait_for("settling: the Secret to be made again", |_| secret.get().map(drop).ok_or("none".into()));
+        self.ledger.resume();
+        assert!(secret.at("/data") == before, "password: {} has come back with another", secret.name);
     }
 
     fn rotate(&mut self) {
@@ -139,10 +187,12 @@ impl World {
         self.wait_for("settling: the resource to go", |_| {
             resource.get().map_or(Ok(()), |it| Err(it["status"].to_string()))
         });
-        if cascade != Cascade::Orphan {
+        if cascade != Cascade::Orphan && self.trail.is_whole() {
             self.wait_for("settling: the children to go", Self::has_no_children);
-            self.wait_for("settling: the children to go", Self::has_nothing_dying);
+        } else {
+            self.trail.has_new_owner = true;
         }
+        self.wait_for("settling: the children to go", Self::has_nothing_dying);
         self.ledger.resume();
         (self.intent.mistake, self.intent.is_paused) = (None, false);
         self.create_in(self.case());
@@ -175,6 +225,7 @@ impl World {
             object.create(copy);
         }
         self.ledger.accept_new_uids_of_secrets();
+        self.trail.has_new_owner = true;
         self.start_operator();
     }
 
@@ -217,7 +268,8 @@ impl World {
         assert_eq!(self.operator.as_mut().unwrap().wait_exit(), Some(0), "the leader ends cleanly");
     }
 
-    fn lose_records(&self, most: usize) {
+    fn lose_records(&mut self, most: usize) {
+        self.trail.has_lost_records = true;
         let mut records = self.case().list("Secret", "owner=helm");
         records.sort_by_key(|record| text(&record["metadata"]["labels"]["version"]).parse::<u32>().unwrap());
         for record in records.iter().rev().take(most) {

@@ -21,6 +21,7 @@ pub struct World {
     pub is_ticking: bool,
     pub parts: Vec<Part>,
     pub intent: Intent,
+    pub trail: Trail,
     pub ledger: Ledger,
     pub operator: Option<Operator>,
 }
@@ -34,6 +35,31 @@ pub struct Intent {
     pub is_paused: bool,
     /// Whether a child may have been changed by hand since the release last settled.
     pub has_meddled: bool,
+}
+
+/// What ties the children to the resource: its UID on them, and their names in the records.
+#[derive(Default)]
+pub struct Trail {
+    /// Since the release last settled.
+    pub has_new_owner: bool,
+    pub has_lost_records: bool,
+    had_neither: bool,
+}
+
+impl Trail {
+    /// With both ties cut, a child that the chart has dropped can no longer be found.
+    pub fn may_have_strays(&self) -> bool {
+        self.had_neither || (self.has_new_owner && self.has_lost_records)
+    }
+
+    /// If not, a deletion may leave everything in place.
+    pub fn is_whole(&self) -> bool {
+        !(self.had_neither || self.has_new_owner || self.has_lost_records)
+    }
+
+    pub fn mend(&mut self) {
+        *self = Self { had_neither: self.may_have_strays(), ..Self::default() };
+    }
 }
 
 impl Intent {
@@ -53,6 +79,7 @@ impl World {
             is_ticking: history.is_ticking,
             parts: history.parts.clone(),
             intent: Intent::default(),
+            trail: Trail::default(),
             operator: None,
         };
         world.publish();
@@ -87,7 +114,7 @@ impl World {
     }
 
     /// A merge patch, which also makes a new resource.
-    fn resource_as_intended(&self) -> Json {
+    pub fn resource_as_intended(&self) -> Json {
         let Intent { unused, mistake, is_paused, .. } = &self.intent;
         let mut spec = self.site.spec(json!({
             "greeting": self.intent.greeting(),
