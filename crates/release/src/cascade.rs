@@ -43,8 +43,10 @@ pub(crate) async fn keep_witness(release: &mut Release<'_>, state: &State) -> Re
     if is_there {
         return Ok(());
     }
-    if !state.is_install || !release.history.records.is_empty() {
-        release.history.check_owner_stays().await?;
+    // One that is made after the deletion would say that it was not an orphaning one.
+    let is_first = state.is_install && release.history.records.is_empty();
+    if !is_first && !release.history.is_owner_staying().await? {
+        return Ok(());
     }
     let mut reference = owner.reference();
     reference["blockOwnerDeletion"] = false.into();

@@ -189,14 +189,20 @@ impl<'a> History<'a> {
     }
 
     /// Comes before an owner reference that would hide an orphaning deletion, of which the watch has yet to tell.
-    pub async fn check_owner_stays(&self) -> Result<(), Error> {
+    async fn check_owner_stays(&self) -> Result<(), Error> {
+        if self.is_owner_staying().await? {
+            Ok(())
+        } else {
+            Err(Error::Waiting("the resource is being deleted".into()))
+        }
+    }
+
+    /// Asks the API server.
+    pub async fn is_owner_staying(&self) -> Result<bool, Error> {
         let (informers, owner) = (&self.releases.informers, &self.target.owner);
         let resource = informers.discovery.resolve(&owner.api_version, &owner.id.kind).await?;
         let live = informers.client.get(&resource, &Name::from(&owner.id), Detail::Metadata).await?;
-        match live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) {
-            Some(_) => Ok(()),
-            None => Err(Error::Waiting("the resource is being deleted".into())),
-        }
+        Ok(live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null()))
     }
 
     fn metadata(&self, number: u32, status: Status, state: Option<&State>) -> Json {

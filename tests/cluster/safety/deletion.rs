@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 
 use super::{Front, NAMESPACE, Site, as_hook, for_both};
-use crate::harness::{Case, Object, wait_until};
+use crate::harness::{Case, Object, text, wait_until};
 use crate::templates::{CLAIM, PASSWORD, SETTINGS, held_hook, instant_hook};
 
 for_both!(
@@ -206,6 +206,28 @@ fn a_pre_delete_hook_runs_although_the_record_is_lost() {
     backup.patch_subresource("status", json!({"status": {"phase": "Succeeded"}}));
     app.wait_gone();
     children(&site).iter().for_each(Object::wait_gone);
+}
+
+#[test]
+fn a_pre_delete_hook_runs_although_the_record_is_lost_and_the_witness_is_collected() {
+    let site = Site::new(Front::Watch, &[SETTINGS, CLAIM, &instant_hook("backup", "pre-delete", "")]);
+    let operator = site.start();
+    let app = site.install(json!({}));
+    // This dependent keeps the deletion in the foreground.
+    let reference = json!({
+        "apiVersion": app.at("/apiVersion"), "kind": "App", "name": "web", "uid": app.uid(), "blockOwnerDeletion": true,
+    });
+    let metadata = json!({"ownerReferences": [reference], "finalizers": ["example.com/hold"]});
+    site.case.object("ConfigMap", "slow").create(json!({"metadata": metadata}));
+    drop(operator);
+    site.lose_records();
+    delete(&site, "foreground");
+    site.case.object("Secret", &format!("opwright.witness.{}", text(&reference["uid"]))).wait_gone();
+
+    let _operator = site.start();
+
+    children(&site)[0].wait_gone();
+    assert!(site.case.object("ConfigMap", "web-backup").exists());
 }
 
 #[test]
