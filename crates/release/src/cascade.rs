@@ -69,14 +69,14 @@ pub(crate) async fn delete_witness(release: &Release<'_>) -> Result<(), Error> {
     Ok(witness_of(release).remove(Propagation::Background).await?)
 }
 
-/// For a resource that is being deleted. Where nothing shows how, it counts as orphaning, which loses nothing.
-pub(crate) async fn is_orphaned(release: &mut Release<'_>, latest: Option<&Revision>) -> Result<bool, Error> {
+/// For a resource that is being deleted. None if nothing shows how.
+pub(crate) async fn is_orphaned(release: &mut Release<'_>, latest: Option<&Revision>) -> Result<Option<bool>, Error> {
     let Target { owner, options, .. } = release.target;
     let is_own = |stored: &Stored| stored.owner.as_deref() == Some(&owner.uid);
     let own = latest.filter(|latest| is_own(&latest.stored) && latest.stored.state.is_some());
     if options.cascade == Propagation::Orphan || own.is_some_and(|it| it.state.orphaned_by.as_ref() == Some(&owner.uid))
     {
-        return Ok(true);
+        return Ok(Some(true));
     }
     let mut dependents = vec![witness_of(release).name()];
     if let Some(own) = own.filter(|own| own.state.is_record_referenced(owner)) {
@@ -92,41 +92,42 @@ pub(crate) async fn is_orphaned(release: &mut Release<'_>, latest: Option<&Revis
     let mut is_any_referenced = false;
     for name in dependents {
         match release.releases.informers.client.get(&release.releases.secrets, &name, Detail::Metadata).await? {
-            Some(secret) if !Summary::of(&secret).refers_to(owner) => return Ok(true),
+            Some(secret) if !Summary::of(&secret).refers_to(owner) => return Ok(Some(true)),
             found => is_any_referenced |= found.is_some(),
         }
     }
     Ok(match latest {
-        _ if is_any_referenced || options.cascade == Propagation::Foreground => false,
+        _ if is_any_referenced || options.cascade == Propagation::Foreground => Some(false),
         // A resource that was restored from a backup has had no dependent until it has taken up its release.
-        Some(latest) => latest.stored.owner.is_some() && !is_own(&latest.stored),
-        None => owner.is_referenced && do_children_look_orphaned(release).await?,
+        Some(latest) => Some(latest.stored.owner.is_some() && !is_own(&latest.stored)),
+        None if owner.is_referenced => do_children_look_orphaned(release).await?,
+        None => Some(false),
     })
 }
 
 /// With the record lost, the children that had an owner reference tell the same, if there were any.
-async fn do_children_look_orphaned(release: &mut Release<'_>) -> Result<bool, Error> {
+async fn do_children_look_orphaned(release: &mut Release<'_>) -> Result<Option<bool>, Error> {
     let owner = &release.target.owner;
-    // Which Secrets and StatefulSets hold data, and so had no reference, was lost with the record.
-    let had_reference =
-        |id: &ObjectId| owner.can_own(id) && !holds_data(id) && !id.is("", "Secret") && !id.is("apps", "StatefulSet");
+    // Which Secrets hold data, and so had no reference, was lost with the record.
+    let had_reference = |id: &ObjectId| owner.can_own(id) && !holds_data(id) && !id.is("", "Secret");
     let (children, mut is_any_referenced) = (search::by_label(release).await?, false);
     for Entry { id, .. } in &children {
         let Some(live) = release.objects.reader.read(id).await?.filter(|live| !live.is_kept) else { continue };
         if live.refers_to(owner) {
             is_any_referenced = true;
-        } else if had_reference(id) && live.is_labelled_for(owner) {
-            return Ok(true);
+        } else if had_reference(id) && !live.deletes_claims && live.is_labelled_for(owner) {
+            return Ok(Some(true));
         }
     }
-    // If there were such children and all have gone, a foreground deletion has taken them.
+    // If there were such children and all have gone, a foreground deletion has taken them. A StatefulSet may have
+    // been one that holds data.
     let catalog = release.catalog();
     let was_collected = release.front.announced_kinds().into_iter().any(|(group, kind)| {
         let is_namespaced = catalog.preferred(&group, &kind).is_some_and(|resource| resource.namespaced);
         let namespace = if is_namespaced { release.target.release.namespace.clone() } else { String::new() };
-        had_reference(&ObjectId { group, kind, namespace, name: String::new() })
+        kind != "StatefulSet" && had_reference(&ObjectId { group, kind, namespace, name: String::new() })
     });
-    Ok(!children.is_empty() && !is_any_referenced && !was_collected)
+    Ok((children.is_empty() || is_any_referenced || was_collected).then_some(false))
 }
 
 /// Leaves the objects and records as they are, for a later resource of the same name to take up.

@@ -58,9 +58,13 @@ impl Uninstall<'_, '_> {
             }
             latest => latest?,
         };
-        if is_deletion && cascade::is_orphaned(release, latest.as_ref()).await? {
-            release.report.changes.push(Change::Orphaned);
-            return cascade::orphan(release, latest).await;
+        match if is_deletion { cascade::is_orphaned(release, latest.as_ref()).await? } else { Some(false) } {
+            Some(true) => {
+                release.report.changes.push(Change::Orphaned);
+                return cascade::orphan(release, latest).await;
+            }
+            Some(false) => {}
+            None => self.data = Data::Keep,
         }
         // A restored status may name the release that the resource was copied from.
         let (owner, recorded) = (&release.target.owner, latest.as_ref().and_then(|it| it.stored.owner.as_deref()));
