@@ -65,7 +65,7 @@ fn our_crd_is_upgraded_before_the_objects_that_need_it() {
     let _operator = start_and_deploy(&case, 2);
 
     assert_eq!(case.resource("Thing", "thing").at("/spec"), json!({"a": "one", "b": "two"}));
-    assert_eq!(case.resource("App", "web").condition("Notice"), Json::Null);
+    case.resource("App", "web").wait_cleared("Notice");
 }
 
 #[test]
