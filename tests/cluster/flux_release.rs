@@ -4,6 +4,7 @@ mod drift;
 mod failures;
 mod inputs;
 mod masking;
+mod offline;
 mod takeover;
 mod unread_policies;
 

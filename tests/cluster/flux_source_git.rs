@@ -261,7 +261,7 @@ fn chart_follows_its_version_or_every_commit_and_gains_its_dependencies() {
 }
 
 #[test]
-fn restart_brings_back_the_same_artifacts_and_writes_nothing() {
+fn restart_without_storage_brings_back_the_same_artifacts_and_writes_nothing() {
     let (case, web) = (Case::new(&[]), Web::start());
     let repo = web.git("repo");
     repo.commit(&[("app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")]);
@@ -293,6 +293,7 @@ fn restart_brings_back_the_same_artifacts_and_writes_nothing() {
     assert!(before.iter().all(Option::is_some));
     drop(operator);
 
+    std::fs::remove_dir_all(case.folder().join("storage")).unwrap();
     let operator = case.flux().start();
     wait_until("the artifacts to be back", || contents(&operator) == before);
     operator.wait_passes(25);

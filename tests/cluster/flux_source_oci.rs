@@ -1,10 +1,10 @@
 //! OCIRepository, and charts in a registry, against a real one.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::harness::Case;
 use crate::harness::servers::{Answer, CHART_LAYER, Web, archive};
+use crate::harness::{Case, Resource, wait_until};
 
 const KIND: &str = "OCIRepository";
 const FILES: &str = "application/vnd.cncf.flux.content.v1.tar+gzip";
@@ -118,7 +118,7 @@ fn token_is_fetched_with_the_login_and_stays_from_the_store_of_blobs() {
 #[test]
 fn wrong_digest_or_bad_archive_gives_its_reason_and_the_last_artifact_stays() {
     let (case, web) = (Case::new(&[]), Web::start());
-    let good = web.push("app", "latest", &[(FILES, &archive(&[("good", b"")]))]);
+    web.push("app", "latest", &[(FILES, &archive(&[("good", b"")]))]);
     let operator = case.flux().start();
     let source = case.source(KIND, "app", json!({"url": web.registry() + "/app"}));
     source.wait_ready();
@@ -145,6 +145,68 @@ fn wrong_digest_or_bad_archive_gives_its_reason_and_the_last_artifact_stays() {
     web.meddle(|asked| asked.path.contains("/blobs/").then(|| Answer::of(200, archive(&[("forged", b"")]))));
     fails(&["wrong digest"]);
     web.meddle(|asked| asked.path.contains("/manifests/").then(|| Answer::of(200, "{}")));
-    source.set(json!({"ref": {"digest": good}}));
+    source.set(json!({"ref": {"digest": opwright_source::digest_of(b"other")}}));
     fails(&["OCIArtifactPullFailed", "wrong digest"]);
+}
+
+#[test]
+fn polls_pull_no_manifest_and_ask_nothing_for_what_is_pinned() {
+    let (case, polled, pinned) = (Case::new(&[]), Web::start(), Web::start());
+    let [_, digest] = [&polled, &pinned].map(|web| web.push_chart("app", "1.0.0", &[]));
+    let often = |mut spec: Json| {
+        spec["interval"] = "100ms".into();
+        spec
+    };
+    let of = |web: &Web, reference| often(json!({"url": web.registry() + "/app", "ref": reference}));
+    let chart = |name: &str, web: &Web, version: &str| {
+        case.source("HelmRepository", name, json!({"url": web.registry(), "type": "oci"}));
+        let origin = json!({"kind": "HelmRepository", "name": name});
+        case.source("HelmChart", name, often(json!({"sourceRef": origin, "chart": "app", "version": version})))
+    };
+    let sources = [
+        case.source(KIND, "tag", of(&polled, json!({"tag": "1.0.0"}))),
+        case.source(KIND, "range", of(&polled, json!({"semver": "1.x"}))),
+        case.source(KIND, "digest", of(&pinned, json!({"digest": digest}))),
+        chart("range", &polled, "1.x"),
+        chart("exact", &pinned, "1.0.0"),
+    ];
+    let operator = case.flux().start();
+    sources.iter().for_each(Resource::wait_ready);
+    let spent = || [polled.count_of("GET", "/manifests/"), polled.count("/blobs/"), pinned.count("/")];
+    let before = spent();
+    assert_eq!(before[0], 2, "the two OCIRepositories share one pull");
+    sources.iter().for_each(Resource::reconcile);
+    drop(operator);
+    let _operator = case.flux().start();
+    sources.iter().for_each(Resource::reconcile);
+    assert_eq!(spent(), before);
+
+    let pushed_again = polled.push_chart("app", "1.0.0", &[("values.yaml", "new: true")]);
+    sources[0].wait_revision(&format!("1.0.0@{pushed_again}"));
+    polled.meddle(|asked| (asked.method == "HEAD").then(|| Answer::of(405, "")));
+    let next = polled.push_chart("app", "1.1.0", &[]);
+    sources[1].wait_revision(&format!("1.1.0@{next}"));
+    sources[3].wait_revision("1.1.0");
+}
+
+#[test]
+fn a_server_that_asks_for_a_pause_gets_it_unless_a_person_asks() {
+    let (case, busy, calm) = (Case::new(&[]), Web::start(), Web::start());
+    busy.meddle(|asked| (asked.path != "/v2/").then(|| Answer::of(429, "").with("retry-after", "3600")));
+    calm.meddle(|_| Some(Answer::of(429, "")));
+    let _operator = case.flux().start();
+    let urls =
+        [(KIND, busy.registry() + "/app"), ("HelmRepository", busy.url.clone()), ("GitRepository", busy.url.clone())];
+    let sources = urls.map(|(kind, url)| case.source(kind, "app", json!({"url": url, "interval": "100ms"})));
+    for source in &sources {
+        source.wait_condition("Ready", false, &["429"]);
+    }
+    assert_eq!(busy.count_of("GET", "/manifests/"), 0);
+    let asked = busy.count("/");
+
+    case.source("HelmRepository", "clock", json!({"url": calm.url, "interval": "100ms"}));
+    wait_until("ten intervals to pass", || calm.count("/") >= 10);
+    assert_eq!(busy.count("/"), asked);
+    sources[1].reconcile();
+    assert_eq!(busy.count("/"), asked + 1);
 }

@@ -1,11 +1,14 @@
 use std::fmt::Display;
 use std::io;
+use std::time::Duration;
 
 /// The message holds no credential.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub fault: Fault,
+    /// How long the server asks to be left alone.
+    pub retry_after: Option<Duration>,
     message: String,
 }
 
@@ -24,7 +27,7 @@ pub enum Fault {
 
 impl Fault {
     pub fn because(self, message: impl Display) -> Error {
-        Error { fault: self, message: message.to_string() }
+        Error { fault: self, retry_after: None, message: message.to_string() }
     }
 }
 
@@ -32,7 +35,12 @@ impl Error {
     /// Says first what was being done, or to what.
     #[must_use]
     pub fn about(self, subject: impl Display) -> Self {
-        self.fault.because(format_args!("{subject}: {self}"))
+        Self { message: format!("{subject}: {self}"), ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn with_retry_after(self, retry_after: Option<Duration>) -> Self {
+        Self { retry_after, ..self }
     }
 
     /// The innermost cause alone: the outer ones quote URLs, which may hold a signature.

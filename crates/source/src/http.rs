@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Identity, Method, StatusCode, Url};
 
@@ -15,6 +15,8 @@ use crate::limits::{Limited, too_large};
 use crate::{Access, Error, Fault, Login, digest_of};
 
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// Docker Hub counts pulls over this long. A longer `Retry-After` is more likely a mistake than a request.
+const LONGEST_PAUSE: Duration = Duration::from_secs(6 * 3600);
 const MOST_REDIRECTS: usize = 10;
 /// Each has a thread, and a copy of the system's roots.
 const MOST_CLIENTS: usize = 8;
@@ -136,8 +138,21 @@ pub(crate) fn fault_of(status: StatusCode) -> Fault {
 pub(crate) fn accepted(answer: Response) -> Result<Response, Error> {
     match answer.status() {
         status if status.is_success() => Ok(answer),
-        status => Err(fault_of(status).because(format_args!("the server answered {status}"))),
+        status => {
+            let error = fault_of(status).because(format_args!("the server answered {status}"));
+            Err(error.with_retry_after(retry_after(answer.headers())))
+        }
     }
+}
+
+/// The header gives either seconds or a date.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || {
+        let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        Duration::try_from(date.duration_since(jiff::Timestamp::now())).ok()
+    };
+    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_PAUSE))
 }
 
 pub(crate) fn body(answer: Response, what: &'static str, limit: u64) -> Result<Limited<Response>, Error> {
@@ -186,6 +201,14 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pause_is_given_in_seconds_or_as_a_date_and_is_bounded() {
+        let pause = |text| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, HeaderValue::from_static(text))]));
+        assert_eq!(pause("120"), Some(Duration::from_secs(120)));
+        assert_eq!([pause("18446744073709551615"), pause("Tue, 31 Dec 2999 23:59:59 GMT")], [Some(LONGEST_PAUSE); 2]);
+        assert_eq!([pause("Sun, 06 Nov 1994 08:49:37 GMT"), pause("-1"), pause("soon")], [None; 3]);
+    }
 
     #[test]
     fn another_host_port_or_a_lesser_scheme_is_another_server() {

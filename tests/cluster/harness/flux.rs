@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::path::PathBuf;
 use std::sync::Once;
 
 use serde_json::{Value as Json, json};
@@ -75,9 +76,14 @@ impl Case {
         self.object("Secret", name).create(json!({"stringData": texts}))
     }
 
+    /// Where the operator keeps the contents of artifacts.
+    pub fn artifact_folder(&self) -> PathBuf {
+        self.folder().join("storage/opwright-artifacts/files")
+    }
+
     /// How many files the operator holds.
     pub fn stored_files(&self) -> usize {
-        std::fs::read_dir(self.folder().join("storage/opwright-artifacts")).unwrap().count()
+        std::fs::read_dir(self.artifact_folder()).unwrap().count()
     }
 }
 

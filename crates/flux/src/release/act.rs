@@ -21,6 +21,16 @@ const HANDLED_FORCE: &str = "lastHandledForceAt";
 const HANDLED_RESET: &str = "lastHandledResetAt";
 const MOST_NAMED: usize = 10;
 
+/// Says that the chart is only an outline, from which no revision can be made.
+pub(super) struct Missing {
+    /// How the pass ends if the chart is needed.
+    pub halt: Halt,
+    /// What the status says otherwise.
+    pub notice: String,
+    /// Whether it is needed even for a release that is in sync with the outline.
+    pub is_needed: bool,
+}
+
 impl Controller {
     pub(super) async fn act(
         &self,
@@ -28,6 +38,7 @@ impl Controller {
         memo: &mut Memo,
         chart: Arc<Chart>,
         values: &Values,
+        missing: Option<Missing>,
     ) -> Result<Option<Instant>, Halt> {
         let (name, subject, spec) = (visit.name, visit.subject, visit.spec.clone());
         let options = options::of_actions(&spec, &visit.ledger.status, subject.generation).map_err(Halt::invalid)?;
@@ -52,6 +63,19 @@ impl Controller {
 
         let before = look(visit, &mut actions, &target).await?;
         let mut step = decide(&before, &visit.ledger);
+        let mut notice = None;
+        if let Some(missing) = missing {
+            // An uninstall waits too, as no install could follow it.
+            if missing.is_needed || matches!(step, Next::Uninstall | Next::Run(Command::Revise)) {
+                if before.is_some_and(|before| before.phase == Phase::Deployed) {
+                    let report = actions.run(Command::Proceed).await;
+                    note_drift(&mut visit.ledger, &target, &report, true);
+                    visit.context.requeue_at(report.again);
+                }
+                return Err(missing.halt);
+            }
+            notice = Some(missing.notice);
+        }
         // Retries of what fails at once must not spin.
         let failures = visit.ledger.count(Count::All).max(0).try_into().unwrap_or(u32::MAX);
         if step == Next::Run(Command::Revise)
@@ -100,7 +124,7 @@ impl Controller {
             is_forced.then(|| visit.ledger.status.set(HANDLED_FORCE, subject.requested_at()));
         }
 
-        report.notices.extend(spec.notices());
+        report.notices.extend(spec.notices().chain(notice));
         let was_deployed = !is_revised && before.as_ref().is_some_and(|before| before.phase == Phase::Deployed);
         note_drift(&mut visit.ledger, &target, &report, was_deployed);
         self.kind.count_workloads(name, &report.objects, &PodPaths::default()).await;

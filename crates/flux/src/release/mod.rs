@@ -13,6 +13,7 @@ mod post_render;
 mod removal;
 mod selection;
 mod spec;
+mod without_chart;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -64,6 +65,8 @@ struct Memo {
     release: opwright_release::Memo,
     references: Followed,
     source: Option<Following>,
+    /// Since when the source has been waited for, with no word of how it stands.
+    pending_since: Option<Instant>,
     /// Holding it keeps it compiled, for every release that uses it.
     chart: Option<Arc<Chart>>,
     helm_chart: Fingerprint,
@@ -208,12 +211,9 @@ impl Controller {
 
         let artifact = match self.sources.state(&source) {
             SourceState::Ready(artifact) => artifact,
-            SourceState::Pending => return Err(Halt::Pending),
-            SourceState::Absent => return Err(Halt::Wait("SourceNotReady", format!("{source} does not exist"))),
-            SourceState::NotReady { message, .. } => {
-                return Err(Halt::Wait("SourceNotReady", format!("{source} is not ready: {message}")));
-            }
+            state => return self.serve_without_chart(visit, memo, &source, state).await,
         };
+        memo.pending_since = None;
         let access = self.sources.check_access(&source, &name.namespace).await;
         access.map_err(|cause| Halt::Fail("AccessDenied", cause))?;
         let values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
@@ -231,7 +231,7 @@ impl Controller {
             memo.release.forget_refusal();
             memo.retry = None;
         }
-        Box::pin(self.act(visit, memo, chart, &values)).await
+        Box::pin(self.act(visit, memo, chart, &values, None)).await
     }
 
     /// Later ones win: referenced files, the spec's values, referenced single values.

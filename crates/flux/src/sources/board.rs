@@ -20,7 +20,10 @@ pub enum SourceState {
     NotReady {
         reason: &'static str,
         message: String,
+        /// Its spec has had an artifact, which a restart has lost and which cannot be fetched for now.
+        is_lost: bool,
     },
+    /// Also while fetches fail, if the artifact is of the present spec.
     Ready(Arc<Artifact>),
 }
 

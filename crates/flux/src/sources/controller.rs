@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opwright_cluster::Name;
+use opwright_cluster::{Name, lock};
 use opwright_engine::{Backoff, Failure as PassFailure, Progress, Reconcile, drive};
 use opwright_manifest::Fingerprint;
 use tokio::runtime::Handle;
@@ -38,7 +38,9 @@ pub(super) struct Memo {
     due: Option<Instant>,
     /// The last good result, and its generation.
     fetched: Option<(Fetched, i64)>,
+    /// Those of the last good fetch, and those of the one that made the artifact. Other sources may share them.
     steps: Vec<Arc<Step>>,
+    artifact_steps: Vec<Arc<Step>>,
     failure: Option<Failure>,
     /// After fetches that failed in a row.
     backoff: Option<Backoff>,
@@ -53,10 +55,15 @@ impl<S: Spec> Reconcile for Controller<S> {
     async fn apply(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, PassFailure> {
         let (source, subject) = (&SourceRef { kind: S::KIND, name: context.name.clone() }, &*context.subject.clone());
         let (spec, report) = (subject.spec::<S>(), Report { sources: &self.sources, source, subject });
+        if let Some(restored) = lock(&self.sources.restored).remove(source).filter(|it| it.uid == subject.uid) {
+            memo.fetched = Some((restored.fetched, restored.generation));
+        }
         let unwritten = |error| PassFailure::Error(format!("cannot write to the source's object: {error}"));
         if spec.as_ref().is_ok_and(|spec| spec.is_static() && spec.common().check().is_ok()) {
             *memo = Memo::default();
-            let state = SourceState::NotReady { reason: "Static", message: "it only holds settings".into() };
+            self.sources.storage.remove_record(source);
+            let message = "it only holds settings".into();
+            let state = SourceState::NotReady { reason: "Static", message, is_lost: false };
             context.requeue_at(self.sources.board.post(source, subject, state, None));
             context.remove_finalizers().await.map_err(unwritten)?;
             return report.nothing(context).await.map(|()| Progress::Done).map_err(unwritten);
@@ -90,19 +97,17 @@ impl<S: Spec> Reconcile for Controller<S> {
 
         let fetched = memo.fetched.as_ref().map(|(fetched, _)| fetched);
         let artifact = fetched.map(|fetched| fetched.artifact.clone());
-        let state = match (&memo.failure, artifact.clone()) {
-            (Some(failure), _) => SourceState::NotReady { reason: failure.reason, message: failure.message.clone() },
-            (None, Some(artifact)) => SourceState::Ready(artifact),
-            (None, None) => SourceState::NotReady { reason: "Suspended", message: "it is suspended".into() },
-        };
-        context.requeue_at(self.sources.board.post(source, subject, state, artifact));
+        context.requeue_at(self.sources.board.post(source, subject, memo.state(subject), artifact));
         context.requeue_at(memo.due);
         report.outcome(context, fetched, memo.failure.as_ref()).await.map_err(unwritten)?;
         if memo.failure.is_some() { Err(PassFailure::Persistent) } else { Ok(Progress::Done) }
     }
 
     async fn forget(&self, name: &Name, _: Memo) {
-        self.sources.board.withdraw(&SourceRef { kind: S::KIND, name: name.clone() });
+        let source = SourceRef { kind: S::KIND, name: name.clone() };
+        lock(&self.sources.restored).remove(&source);
+        self.sources.storage.remove_record(&source);
+        self.sources.board.withdraw(&source);
     }
 }
 
@@ -131,7 +136,7 @@ impl<S: Spec> Controller<S> {
         report: &Report<'_>,
         memo: &mut Memo,
     ) -> Result<Fetched, Failure> {
-        let (generation, pinned) = (report.subject.generation, memo.lost_revision.clone());
+        let generation = report.subject.generation;
         let current = memo.fetched.as_ref().filter(|(_, made_for)| *made_for == generation);
         let work = Work {
             sources: self.sources.clone(),
@@ -139,10 +144,12 @@ impl<S: Spec> Controller<S> {
             namespace: report.source.name.namespace.clone(),
             current: current.map(|(fetched, _)| fetched.clone()),
             used: Default::default(),
-            pinned: pinned.clone(),
+            pinned: memo.lost_revision.clone(),
             generation,
         };
-        let mut running = pin!(tokio::task::spawn_blocking(move || (spec.fetch(&work), work.used.take())));
+        let (source, subject) = (report.source.clone(), context.subject.clone());
+        let fetch = move || (fetch_and_record(&spec, &work, &source, &subject), work.used.take());
+        let mut running = pin!(tokio::task::spawn_blocking(fetch));
         let ended = match tokio::time::timeout(SLOW, &mut running).await {
             Ok(ended) => ended,
             Err(_) => {
@@ -153,14 +160,29 @@ impl<S: Spec> Controller<S> {
         };
         let (outcome, steps) = ended.map_err(|_| Failure::new(FETCH_FAILED, "Failed", "the fetch ended in a panic"))?;
         let fetched = outcome?;
-        if let Some(lost) = pinned.filter(|lost| *lost != fetched.artifact.revision) {
-            let message =
-                format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");
-            return Err(Failure::new(FETCH_FAILED, "Suspended", message).stalling());
+        if memo
+            .fetched
+            .as_ref()
+            .is_none_or(|(last, made_for)| last.artifact != fetched.artifact || *made_for != generation)
+        {
+            memo.artifact_steps.clone_from(&steps);
         }
         memo.steps = steps;
         Ok(fetched)
     }
+}
+
+/// The record comes before any dependent hears of the artifact.
+fn fetch_and_record(spec: &impl Spec, work: &Work, source: &SourceRef, subject: &Subject) -> Result<Fetched, Failure> {
+    let fetched = spec.fetch(work)?;
+    if let Some(lost) = work.pinned.as_ref().filter(|lost| **lost != fetched.artifact.revision) {
+        let message = format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");
+        return Err(Failure::new(FETCH_FAILED, "Suspended", message).stalling());
+    }
+    if work.current.as_ref() != Some(&fetched) {
+        work.sources.record(source, subject, &fetched)?;
+    }
+    Ok(fetched)
 }
 
 /// A suspended source is fetched only to bring back the artifact that a restart has lost.
@@ -183,5 +205,24 @@ impl Memo {
         if self.failure.as_ref().is_some_and(|failure| !failure.stalls) {
             self.due = self.due.into_iter().chain(self.backoff.map(|backoff| backoff.due)).min();
         }
+        if let Some(pause) = self.failure.as_ref().and_then(|failure| failure.retry_after) {
+            self.due = self.due.max(Some(Instant::now() + pause));
+        }
+    }
+
+    /// As in Flux, dependents carry on with an artifact of the present spec, unless the source is stalled.
+    fn state(&self, subject: &Subject) -> SourceState {
+        let may_pass = self.failure.as_ref().is_none_or(|failure| !failure.stalls);
+        // Suspending is an edit too, but it asks for no other artifact.
+        let is_present = |generation: i64| generation == subject.generation || (subject.is_suspended && generation > 0);
+        if let Some((fetched, _)) = self.fetched.as_ref().filter(|(_, made_for)| may_pass && is_present(*made_for)) {
+            return SourceState::Ready(fetched.artifact.clone());
+        }
+        let (reason, message) = match &self.failure {
+            Some(failure) => (failure.reason, failure.message.clone()),
+            None => ("Suspended", "it is suspended".into()),
+        };
+        let was_fetched = subject.status().get("observedGeneration").as_i64().is_some_and(is_present);
+        SourceState::NotReady { reason, message, is_lost: may_pass && self.fetched.is_none() && was_fetched }
     }
 }

@@ -11,8 +11,10 @@ use serde_json::{Value as Json, json};
 
 use super::credentials::access_for;
 use super::spec::{Common, Failure, Fetched, INCLUDE_UNAVAILABLE, Named, Spec};
-use super::work::Work;
+use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
+
+const INCLUDED: &str = "includedArtifacts";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -103,26 +105,32 @@ impl Spec for GitRepository {
         let commit = repository.resolve(&selector).map_err(&failed)?;
 
         let digests: Vec<_> = included.iter().map(|artifact| &artifact.digest).collect();
-        let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, digests);
-        let blob = work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
-            let tree = repository
-                .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
-                .map_err(&failed)?;
-            let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
-            work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
-        })?;
+        let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, &digests);
+        let origin = digest_of_inputs((&commit.id, &digests));
+        let blob = match work.stored(&origin) {
+            Some(stored) => stored.artifact.blob.clone(),
+            None => work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
+                let tree = repository
+                    .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
+                    .map_err(&failed)?;
+                let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
+                work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
+            })?,
+        };
 
+        let before = work.current.as_ref().map_or(&Json::Null, |current| current.observed(INCLUDED));
+        let described = inputs.iter().zip(&included).enumerate();
         let described =
-            inputs.iter().zip(&included).map(|(input, artifact)| work.sources.describe(input, artifact, &Json::Null));
+            described.map(|(index, (input, artifact))| work.sources.describe(input, artifact, &before[index]));
         let unless_empty = |list: Json| if list == json!([]) { Json::Null } else { list };
         let observed = vec![
             ("observedIgnore", json!(self.ignore)),
             ("observedRecurseSubmodules", json!(self.recurse_submodules.then_some(true))),
             ("observedSparseCheckout", unless_empty(json!(self.sparse_checkout))),
             ("observedInclude", unless_empty(json!(self.include))),
-            ("includedArtifacts", unless_empty(described.collect())),
+            (INCLUDED, unless_empty(described.collect())),
         ];
-        Ok(Fetched::new(Artifact::new(commit.revision(), &format!("{}.tar.gz", commit.id), blob), observed))
+        Ok(Fetched::new(Artifact::new(commit.revision(), &format!("{}.tar.gz", commit.id), blob), origin, observed))
     }
 }
 

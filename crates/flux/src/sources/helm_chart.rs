@@ -6,7 +6,7 @@ use std::sync::Arc;
 use opwright_chart::Files;
 use opwright_chart::limits::MAX_FILE_BYTES;
 use opwright_cluster::Name;
-use opwright_source::helm::{Package, Supplier, with_metadata};
+use opwright_source::helm::{Offer, Package, Repository, Supplier, with_metadata};
 use opwright_source::{Error, Fault, Tree, clean_path};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 use super::helm_repository::HelmRepository;
 use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec};
 use super::storage::Blob;
-use super::work::Work;
+use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 
 const SOURCE_REVISION: &str = "observedSourceArtifactRevision";
@@ -82,8 +82,7 @@ impl Spec for HelmChart {
         }
         let repository: HelmRepository = subject.spec().map_err(Failure::invalid)?;
         let index = (!repository.is_static()).then(artifact).transpose()?;
-        let built = self.pull(&repository, index.as_deref(), work)?;
-        Ok(built.fetched(index.as_ref().map(|index| index.revision.as_str())))
+        self.find_and_pull(&repository.open(work)?, (&subject.uid, subject.generation), index.as_deref(), work)
     }
 }
 
@@ -92,22 +91,39 @@ impl HelmChart {
         [&self.values_file].into_iter().filter(|file| !file.is_empty()).chain(&self.values_files).collect()
     }
 
-    fn pull(&self, described: &HelmRepository, index: Option<&Artifact>, work: &Work) -> Result<Built, Failure> {
-        let (repository, storage) = (described.open(work)?, &work.sources.storage);
-        let not_pulled = |error: Error| match error.fault {
-            Fault::Reference => bad_reference(error),
-            _ => Failure::of_fetch("ChartPullError")(error),
-        };
+    /// `edition` changes with the HelmRepository's spec. As in Flux, a version that is stored is not asked for again.
+    fn find_and_pull(
+        &self,
+        repository: &Repository,
+        edition: (&str, i64),
+        index: Option<&Artifact>,
+        work: &Work,
+    ) -> Result<Fetched, Failure> {
         let range = work.pinned.as_ref().filter(|_| self.values_files().is_empty()).unwrap_or(&self.version);
-        let offer = match index {
-            Some(index) => work.once(("offer", repository.digest(), &index.digest, &self.chart, range), || {
-                repository.find_in_index(&index.blob.open()?, &self.chart, range)
-            }),
-            None => repository.find_in_registry(&self.chart, range),
+        let Some(index) = index else {
+            let tag = repository.choose_tag(&self.chart, range).map_err(not_pulled)?;
+            let origin = digest_of_inputs((edition, &tag));
+            if let Some(stored) = work.stored(&origin) {
+                return Ok(stored);
+            }
+            let offer = repository.find_in_registry(&self.chart, &tag).map_err(not_pulled)?;
+            return Ok(self.pull(repository, &offer, work)?.fetched(origin, None));
         };
+        let offer = work.once(("offer", repository.digest(), &index.digest, &self.chart, range), || {
+            repository.find_in_index(&index.blob.open()?, &self.chart, range)
+        });
         let offer = offer.map_err(not_pulled)?;
-        let pulled = work.once(("chart", repository.digest(), &offer), || {
-            let archive = repository.download(&offer)?;
+        let origin = digest_of_inputs((edition, &offer.version, offer.digest()));
+        match work.stored(&origin) {
+            Some(stored) => Ok(stored.observing(SOURCE_REVISION, json!(index.revision))),
+            None => Ok(self.pull(repository, &offer, work)?.fetched(origin, Some(&index.revision))),
+        }
+    }
+
+    fn pull(&self, repository: &Repository, offer: &Offer, work: &Work) -> Result<Built, Failure> {
+        let storage = &work.sources.storage;
+        let pulled = work.once(("chart", repository.digest(), offer), || {
+            let archive = repository.download(offer)?;
             let Package { name, version, .. } = Package::unpack(&self.chart, &archive)?;
             let blob = storage.keep(|out| Ok(out.write_all(&archive)?))?;
             Ok(Built { name, version, blob, is_packaged: false, values_files: Vec::new() })
@@ -152,12 +168,9 @@ impl HelmChart {
             version = with_metadata(&version, &metadata.join("."));
         }
         // A commit that leaves the version alone leaves the chart alone.
-        if let Some(mut current) = work.current.clone().filter(|current| {
-            current.artifact.revision == version && current.observed.contains(&("observedChartName", json!(name)))
-        }) {
-            current.observed.retain(|(field, _)| *field != SOURCE_REVISION);
-            current.observed.push((SOURCE_REVISION, json!(commit.revision)));
-            return Ok(current);
+        let origin = digest_of_inputs((&name, &version));
+        if let Some(stored) = work.stored(&origin) {
+            return Ok(stored.observing(SOURCE_REVISION, json!(commit.revision)));
         }
 
         // Dependencies are fetched with the credentials of the namespace.
@@ -166,10 +179,10 @@ impl HelmChart {
         let built = work.once(("package", &commit.digest, &self.chart, &version, values, namespace), || {
             let (tree, mut package) = open()?;
             let completed = package.complete(&mut Dependencies { tree, work });
-            completed.map_err(|error| Failure::new(BUILD_FAILED, "DependencyBuildError", error))?;
+            completed.map_err(|error| Failure::of(BUILD_FAILED, "DependencyBuildError", error))?;
             store(package, &version, &self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?, work)
         })?;
-        Ok(built.fetched(Some(&commit.revision)))
+        Ok(built.fetched(origin, Some(&commit.revision)))
     }
 
     fn read_values(&self, read: impl Fn(&str) -> Result<Option<Vec<u8>>, Error>) -> Result<Files, Failure> {
@@ -199,6 +212,13 @@ fn store(mut package: Package, version: &str, values: &Files, work: &Work) -> Re
     Ok(Built { name: package.name, version: package.version, blob, is_packaged: true, values_files })
 }
 
+fn not_pulled(error: Error) -> Failure {
+    match error.fault {
+        Fault::Reference => bad_reference(error),
+        _ => Failure::of_fetch("ChartPullError")(error),
+    }
+}
+
 fn bad_reference(error: Error) -> Failure {
     Failure::new(FETCH_FAILED, "InvalidChartReference", error).stalling()
 }
@@ -212,7 +232,7 @@ fn not_packaged(error: Error) -> Failure {
 }
 
 impl Built {
-    fn fetched(self, source_revision: Option<&str>) -> Fetched {
+    fn fetched(self, origin: String, source_revision: Option<&str>) -> Fetched {
         let Self { name, version, blob, is_packaged, values_files } = self;
         let (reason, verb) =
             if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
@@ -226,7 +246,9 @@ impl Built {
             (SOURCE_REVISION, json!(source_revision)),
         ];
         let file_name = format!("{name}-{version}.tgz");
-        Fetched { reason, message, ..Fetched::new(Artifact::new(version, &file_name, blob), observed) }
+        let mut fetched = Fetched::new(Artifact::new(version, &file_name, blob), origin, observed);
+        (fetched.details.reason, fetched.details.message) = (reason.to_owned(), message);
+        fetched
     }
 }
 

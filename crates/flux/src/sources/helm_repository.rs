@@ -40,7 +40,10 @@ impl Spec for HelmRepository {
             .map_err(Failure::of_fetch("IndexationFailed"))?;
         let file_name = format!("index-{}.yaml", index.digest.trim_start_matches("sha256:"));
         let message = format!("stored artifact: revision '{}'", index.digest);
-        Ok(Fetched { message, ..Fetched::new(Artifact::new(index.digest.clone(), &file_name, index), Vec::new()) })
+        let origin = index.digest.clone();
+        let mut fetched = Fetched::new(Artifact::new(index.digest.clone(), &file_name, index), origin, Vec::new());
+        fetched.details.message = message;
+        Ok(fetched)
     }
 }
 

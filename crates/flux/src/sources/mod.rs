@@ -9,16 +9,18 @@ mod git_repository;
 mod helm_chart;
 mod helm_repository;
 mod oci_repository;
+mod records;
 mod report;
 mod server;
 mod spec;
 mod storage;
 mod work;
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use opwright_cluster::{Name, Waker};
+use opwright_cluster::{Name, Waker, lock};
 use opwright_engine::{Host, RunError};
 use opwright_source::limits::HelmLimits;
 use tokio::task::JoinSet;
@@ -29,6 +31,7 @@ use board::Board;
 pub use board::{Following, SourceState};
 use charts::Charts;
 use controller::control;
+use records::Restored;
 pub use storage::Artifact;
 use storage::Storage;
 use work::Steps;
@@ -78,6 +81,7 @@ pub struct Sources {
     board: Arc<Board>,
     charts: Charts,
     storage: Storage,
+    restored: Mutex<HashMap<SourceRef, Restored>>,
     steps: Steps,
     /// Of the artifact server, as others reach it.
     base_url: String,
@@ -99,11 +103,15 @@ impl Sources {
             kinds,
             charts: Charts::default(),
             storage: Storage::open(settings.storage_path.as_deref()).map_err(RunError::FrontEnd)?,
+            restored: Mutex::default(),
             steps: Steps::default(),
             base_url: server::start(board.clone(), settings).await?,
             helm_limits: settings.helm_limits,
             board,
         });
+        let restoring = sources.clone();
+        let restored = tokio::task::spawn_blocking(move || restoring.restore()).await;
+        *lock(&sources.restored) = restored.map_err(|error| RunError::FrontEnd(error.to_string()))?;
         control::<git_repository::GitRepository>(&sources, controllers);
         control::<helm_repository::HelmRepository>(&sources, controllers);
         control::<oci_repository::OciRepository>(&sources, controllers);

@@ -2,7 +2,7 @@
 
 use opwright_source::limits::MAX_DOWNLOAD_BYTES;
 use opwright_source::oci::{Reference, Session};
-use opwright_source::{Access, Fault, Tree};
+use opwright_source::{Access, Error, Fault, Tree};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -55,27 +55,58 @@ impl Spec for OciRepository {
     }
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
-        let (not_pulled, bad_layer) =
-            (Failure::of_fetch("OCIArtifactPullFailed"), Failure::of_fetch("OCIArtifactLayerOperationFailed"));
-        let place = Reference::of_url(&self.url).map_err(&not_pulled)?;
+        let place = Reference::of_url(&self.url).map_err(not_pulled)?;
         if place.pinned().is_some() {
             return Err(not_pulled(Fault::Address.because("a tag or digest belongs in spec.ref, not in the URL")));
         }
         let access = self.access(work, &place.registry)?;
-        let mut session = Session::open(&place, &access, "pull").map_err(&not_pulled)?;
-        let Selection { digest, semver, semver_filter, tag } = &self.r#ref;
-        let version = match &work.pinned {
-            Some(revision) => revision.rsplit('@').next().unwrap_or_default().to_owned(),
-            None if !digest.is_empty() => digest.clone(),
-            None if !semver.is_empty() => session.highest_tag(semver, semver_filter).map_err(&not_pulled)?,
-            None if !tag.is_empty() => tag.replace('+', "_"),
-            None => "latest".to_owned(),
-        };
-        let manifest = session.manifest(&version).map_err(&not_pulled)?;
-        let selector = self.layer_selector.clone().unwrap_or_default();
-        let layer = manifest.layer(&selector.media_type).map_err(&bad_layer)?;
+        // A digest cannot come to mean anything else.
+        if let Some(stored) = work.stored(&self.r#ref.digest) {
+            return Ok(stored);
+        }
+        let mut session = Session::open(&place, &access, "pull").map_err(not_pulled)?;
+        let revision = work.pinned.clone().map_or_else(|| self.resolve(&mut session), Ok).map_err(not_pulled)?;
+        work.stored(&revision).map_or_else(|| self.pull(revision, &mut session, &access, work), Ok)
+    }
+}
 
-        let storage = &work.sources.storage;
+fn not_pulled(error: Error) -> Failure {
+    Failure::of_fetch("OCIArtifactPullFailed")(error)
+}
+
+fn bad_layer(error: Error) -> Failure {
+    Failure::of_fetch("OCIArtifactLayerOperationFailed")(error)
+}
+
+impl OciRepository {
+    /// The revision that the spec selects.
+    fn resolve(&self, session: &mut Session) -> Result<String, Error> {
+        let Selection { digest, semver, semver_filter, tag } = &self.r#ref;
+        if !digest.is_empty() {
+            return Ok(digest.clone());
+        }
+        let tag = match (semver.as_str(), tag.as_str()) {
+            ("", "") => "latest".to_owned(),
+            ("", tag) => tag.replace('+', "_"),
+            (range, _) => session.highest_tag(range, semver_filter)?,
+        };
+        Ok(format!("{tag}@{}", session.resolve(&tag)?))
+    }
+
+    fn pull(&self, revision: String, session: &mut Session, access: &Access, work: &Work) -> Result<Fetched, Failure> {
+        let digest = revision.rsplit('@').next().unwrap_or_default();
+        if !digest.starts_with("sha256:") {
+            return Err(not_pulled(Fault::Reference.because(format_args!("{digest:?} is not a SHA-256 digest"))));
+        }
+        let (selector, storage) = (self.layer_selector.clone().unwrap_or_default(), &work.sources.storage);
+        let (layer, metadata) =
+            work.once(("manifest", &self.url, access.digest(), digest, &selector.media_type), || {
+                let manifest = session.manifest(digest).map_err(not_pulled)?;
+                let (mut metadata, mut room) = (manifest.annotations(), MOST_METADATA_BYTES);
+                metadata
+                    .retain(|key, value| room.checked_sub(key.len() + value.len()).map(|left| room = left).is_some());
+                Ok((manifest.layer(&selector.media_type).map_err(bad_layer)?, metadata))
+            })?;
         let blob =
             work.once(("layer", &self.url, access.digest(), &layer.digest, &selector.operation, &self.ignore), || {
                 let copy = storage.keep(|out| session.copy_layer(&layer, MAX_DOWNLOAD_BYTES, out))?;
@@ -87,21 +118,14 @@ impl Spec for OciRepository {
                 storage.keep(|out| tree.pack(out))
             });
 
-        let revision = match &work.pinned {
-            Some(revision) => revision.clone(),
-            None if version == manifest.digest => version,
-            None => format!("{version}@{}", manifest.digest),
-        };
-        let artifact = Artifact::new(revision, &format!("{}.tar.gz", manifest.digest), blob.map_err(bad_layer)?);
+        let artifact = Artifact::new(revision.clone(), &format!("{digest}.tar.gz"), blob.map_err(bad_layer)?);
         let observed =
             vec![("observedIgnore", json!(self.ignore)), ("observedLayerSelector", json!(self.layer_selector))];
-        let (mut metadata, mut room) = (manifest.annotations(), MOST_METADATA_BYTES);
-        metadata.retain(|key, value| room.checked_sub(key.len() + value.len()).map(|left| room = left).is_some());
-        Ok(Fetched { metadata, ..Fetched::new(artifact, observed) })
+        let mut fetched = Fetched::new(artifact, revision, observed);
+        fetched.details.metadata = metadata;
+        Ok(fetched)
     }
-}
 
-impl OciRepository {
     fn access(&self, work: &Work, registry: &str) -> Result<Access, Failure> {
         let mut access = access_for(self.common.timeout()?);
         access.plain_http = self.insecure;

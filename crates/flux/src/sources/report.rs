@@ -5,7 +5,7 @@ use opwright_engine::{Event, Severity};
 use serde_json::{Value as Json, json};
 
 use super::server::{alias_of, folder_of};
-use super::spec::{BUILD_FAILED, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, STORAGE_FAILED};
+use super::spec::{BUILD_FAILED, Details, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, STORAGE_FAILED};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 use crate::status::{READY, RECONCILING, STALLED, Status};
 use crate::subject::{Context, Subject};
@@ -80,8 +80,9 @@ impl Report<'_> {
             (None, _) if self.subject.is_suspended && before.holds(READY) => {}
             (None, Some(fetched)) => {
                 PASSING.into_iter().for_each(|kind| status.conditions.remove(kind));
-                status.mark(READY, true, fetched.reason, &fetched.message);
-                status.mark(IN_STORAGE, true, fetched.reason, &fetched.message);
+                let Details { reason, message, .. } = &fetched.details;
+                status.mark(READY, true, reason, message);
+                status.mark(IN_STORAGE, true, reason, message);
                 status.set("observedGeneration", self.subject.generation);
             }
             (None, None) => {}
@@ -100,13 +101,13 @@ impl Report<'_> {
             return status.conditions.remove(IN_STORAGE);
         };
         let mut artifact = self.sources.describe(self.source, &fetched.artifact, status.get("artifact"));
-        if !fetched.metadata.is_empty() {
-            artifact["metadata"] = json!(fetched.metadata);
+        if !fetched.details.metadata.is_empty() {
+            artifact["metadata"] = json!(fetched.details.metadata);
         }
         status.set("artifact", artifact);
         let alias = alias_of(self.source.kind);
         status.set("url", alias.map(|alias| format!("{}/{}/{alias}", self.sources.base_url, folder_of(self.source))));
-        for (field, value) in &fetched.observed {
+        for (field, value) in &fetched.details.observed {
             let mut value = value.clone();
             keep_times(&mut value, status.get(field));
             status.set(field, value);
@@ -128,7 +129,7 @@ impl Report<'_> {
 }
 
 fn show_failure(failure: &Failure, status: &mut Status) {
-    let Failure { condition, reason, message, stalls } = failure;
+    let Failure { condition, reason, message, stalls, .. } = failure;
     let kept = [*condition, if *stalls { STALLED } else { RECONCILING }];
     PASSING.into_iter().filter(|kind| !kept.contains(kind)).for_each(|kind| status.conditions.remove(kind));
     status.mark(READY, false, reason, message);

@@ -87,20 +87,42 @@ pub(super) struct Named {
     pub name: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Fetched {
     pub artifact: Arc<Artifact>,
-    pub reason: &'static str,
+    pub details: Details,
+}
+
+/// Part of a stored format.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(super) struct Details {
+    /// The digest of what the artifact was made from, beyond the spec. It holds no credential.
+    pub origin: String,
+    pub reason: String,
     pub message: String,
     pub metadata: BTreeMap<String, String>,
     /// Fields of the status; null removes one.
-    pub observed: Vec<(&'static str, Json)>,
+    pub observed: Vec<(String, Json)>,
 }
 
 impl Fetched {
-    pub fn new(artifact: Arc<Artifact>, observed: Vec<(&'static str, Json)>) -> Self {
+    pub fn new(artifact: Arc<Artifact>, origin: String, observed: Vec<(&str, Json)>) -> Self {
         let message = format!("stored artifact for revision '{}'", artifact.revision);
-        Self { artifact, reason: "Succeeded", message, metadata: BTreeMap::new(), observed }
+        let observed = observed.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
+        let details = Details { origin, reason: "Succeeded".into(), message, metadata: BTreeMap::new(), observed };
+        Self { artifact, details }
+    }
+
+    pub fn observed(&self, field: &str) -> &Json {
+        self.details.observed.iter().find(|(known, _)| known == field).map_or(&Json::Null, |(_, value)| value)
+    }
+
+    /// Changes a field that it has.
+    pub fn observing(mut self, field: &str, value: Json) -> Self {
+        if let Some((_, known)) = self.details.observed.iter_mut().find(|(known, _)| known == field) {
+            *known = value;
+        }
+        self
     }
 }
 
@@ -111,11 +133,17 @@ pub(super) struct Failure {
     pub message: String,
     /// Whether trying again is no use until something changes.
     pub stalls: bool,
+    /// How long the server asks to be left alone.
+    pub retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub fn new(condition: &'static str, reason: &'static str, message: impl Display) -> Self {
-        Self { condition, reason, message: message.to_string(), stalls: false }
+        Self { condition, reason, message: message.to_string(), stalls: false, retry_after: None }
+    }
+
+    pub fn of(condition: &'static str, reason: &'static str, error: Error) -> Self {
+        Self { retry_after: error.retry_after, ..Self::new(condition, reason, error) }
     }
 
     pub fn stalling(self) -> Self {
@@ -134,8 +162,8 @@ impl Failure {
     pub fn of_fetch(reason: &'static str) -> impl Fn(Error) -> Self {
         move |error| match error.fault {
             Fault::Address => Self::new(FETCH_FAILED, "URLInvalid", error).stalling(),
-            Fault::Login => Self::new(FETCH_FAILED, "AuthenticationFailed", error),
-            _ => Self::new(FETCH_FAILED, reason, error),
+            Fault::Login => Self::of(FETCH_FAILED, "AuthenticationFailed", error),
+            _ => Self::of(FETCH_FAILED, reason, error),
         }
     }
 

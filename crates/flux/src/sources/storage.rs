@@ -1,17 +1,22 @@
-//! Artifacts on disk. Equal contents share a file, which goes when the last artifact that has it does.
+//! Artifacts on disk. Equal contents share a file, which stays while an artifact has it or a record names it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use opwright_cluster::lock;
-use opwright_source::{Digesting, Error};
-use tempfile::{NamedTempFile, TempDir, TempPath};
+use opwright_source::{Digesting, Error, digest_of};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::SourceRef;
 
 /// Below the storage path, which may hold other things too.
 const FOLDER: &str = "opwright-artifacts";
+/// Below that: contents by their digest, and a record for each source.
+const FILES: &str = "files";
+const RECORDS: &str = "sources";
 
 #[derive(Debug)]
 pub struct Artifact {
@@ -42,37 +47,89 @@ impl PartialEq for Artifact {
 pub(super) struct Blob {
     pub digest: String,
     pub size: u64,
-    file: TempPath,
+    files: Arc<Files>,
 }
 
 impl Blob {
-    pub fn path(&self) -> &Path {
-        &self.file
+    pub fn path(&self) -> PathBuf {
+        self.files.path_of(&self.digest)
     }
 
     pub fn open(&self) -> io::Result<File> {
-        File::open(&self.file)
+        File::open(self.path())
     }
 }
 
+impl Drop for Blob {
+    fn drop(&mut self) {
+        self.files.remove_if_unused(&self.digest);
+    }
+}
+
+#[derive(Debug)]
+struct Files {
+    folder: PathBuf,
+    users: Mutex<Users>,
+}
+
+#[derive(Debug, Default)]
+struct Users {
+    blobs: HashMap<String, Weak<Blob>>,
+    /// The digest that each record names. These files outlast the process.
+    records: HashMap<SourceRef, String>,
+}
+
+impl Files {
+    fn path_of(&self, digest: &str) -> PathBuf {
+        self.folder.join(file_name_of(digest))
+    }
+
+    fn remove_if_unused(&self, digest: &str) {
+        let mut users = lock(&self.users);
+        if users.blobs.get(digest).is_some_and(|blob| blob.strong_count() > 0) {
+            return;
+        }
+        users.blobs.remove(digest);
+        if !users.records.values().any(|recorded| recorded == digest) {
+            fs::remove_file(self.path_of(digest)).ok();
+        }
+    }
+
+    /// The blob with this digest. If there is none, `place` must leave its file at the path, and return its size.
+    fn share(self: &Arc<Self>, digest: &str, place: impl FnOnce(&Path) -> io::Result<u64>) -> io::Result<Arc<Blob>> {
+        let mut users = lock(&self.users);
+        if let Some(same) = users.blobs.get(digest).and_then(Weak::upgrade) {
+            return Ok(same);
+        }
+        let size = place(&self.path_of(digest))?;
+        let blob = Arc::new(Blob { digest: digest.to_owned(), size, files: self.clone() });
+        users.blobs.insert(digest.to_owned(), Arc::downgrade(&blob));
+        Ok(blob)
+    }
+}
+
+fn file_name_of(digest: &str) -> String {
+    digest.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
+}
+
 pub(super) struct Storage {
+    /// Also for temporary files.
     pub folder: PathBuf,
-    blobs: Mutex<HashMap<String, Weak<Blob>>>,
+    files: Arc<Files>,
     _temporary: Option<TempDir>,
 }
 
 impl Storage {
-    /// Starts out empty.
     pub fn open(path: Option<&Path>) -> Result<Self, String> {
         let place = path.map_or_else(std::env::temp_dir, Path::to_owned);
         let open = || {
             let temporary = path.is_none().then(|| TempDir::with_prefix(FOLDER)).transpose()?;
             let folder = temporary.as_ref().map_or_else(|| place.join(FOLDER), |folder| folder.path().to_owned());
-            if temporary.is_none() && folder.exists() {
-                fs::remove_dir_all(&folder)?;
-            }
-            fs::create_dir_all(&folder)?;
-            Ok(Self { folder, blobs: Mutex::default(), _temporary: temporary })
+            [FILES, RECORDS].iter().try_for_each(|part| fs::create_dir_all(folder.join(part)))?;
+            // The folders may be there already, on a volume that cannot be written to.
+            tempfile::tempfile_in(&folder)?;
+            let files = Arc::new(Files { folder: folder.join(FILES), users: Mutex::default() });
+            Ok(Self { folder, files, _temporary: temporary })
         };
         open().map_err(|error: io::Error| {
             format!("cannot keep artifacts in {}: {error}; set --storage-path", place.display())
@@ -85,14 +142,61 @@ impl Storage {
             .map_err(|error| Error::from(error).about("cannot store the artifact"))?;
         let mut out = Digesting::new(BufWriter::new(file.as_file()));
         fill(&mut out)?;
-        let (digest, size) = (out.finish()?, file.as_file().metadata()?.len());
-        let mut blobs = lock(&self.blobs);
-        if let Some(same) = blobs.get(&digest).and_then(Weak::upgrade) {
-            return Ok(same);
-        }
-        let blob = Arc::new(Blob { digest: digest.clone(), size, file: file.into_temp_path() });
-        blobs.retain(|_, blob| blob.strong_count() > 0);
-        blobs.insert(digest, Arc::downgrade(&blob));
+        let digest = out.finish()?;
+        Ok(self.files.share(&digest, |path| Ok(file.persist(path)?.metadata()?.len()))?)
+    }
+
+    fn path_of_record(&self, source: &SourceRef) -> PathBuf {
+        self.folder.join(RECORDS).join(file_name_of(&digest_of(source.to_string().as_bytes())) + ".json")
+    }
+
+    /// Replaces a source's record, which names `blob`. Both are on the disk when this returns.
+    pub fn write_record(&self, source: &SourceRef, record: &[u8], blob: &Blob) -> io::Result<()> {
+        blob.open()?.sync_all()?;
+        let mut file = NamedTempFile::new_in(&self.folder)?;
+        file.write_all(record)?;
+        file.as_file().sync_all()?;
+        file.persist(self.path_of_record(source))?;
+        let replaced = lock(&self.files.users).records.insert(source.clone(), blob.digest.clone());
+        replaced.inspect(|digest| self.files.remove_if_unused(digest));
+        Ok(())
+    }
+
+    pub fn remove_record(&self, source: &SourceRef) {
+        let Some(digest) = lock(&self.files.users).records.remove(source) else { return };
+        fs::remove_file(self.path_of_record(source)).ok();
+        self.files.remove_if_unused(&digest);
+    }
+
+    /// The records that an earlier process left.
+    pub fn read_records(&self) -> impl Iterator<Item = Vec<u8>> {
+        paths_in(&self.folder.join(RECORDS)).into_iter().filter_map(|path| fs::read(path).ok())
+    }
+
+    /// Takes up the file that a source's record names, if it still has that digest.
+    pub fn reopen(&self, source: &SourceRef, digest: &str) -> io::Result<Arc<Blob>> {
+        let blob = self.files.share(digest, |path| {
+            let mut read = Digesting::new(io::sink());
+            let size = io::copy(&mut File::open(path)?, &mut read)?;
+            if read.finish()? == digest { Ok(size) } else { Err(io::Error::other("its file has another digest")) }
+        })?;
+        lock(&self.files.users).records.insert(source.clone(), digest.to_owned());
         Ok(blob)
     }
+
+    /// Removes whatever was not [reopened](Self::reopen). No fetch may have begun.
+    pub fn remove_leftovers(&self) {
+        let users = lock(&self.files.users);
+        let folders = [self.folder.clone(), self.folder.join(FILES), self.folder.join(RECORDS)];
+        let used =
+            users.records.iter().flat_map(|(source, digest)| [self.path_of_record(source), self.files.path_of(digest)]);
+        let used: HashSet<_> = used.chain(folders.clone()).collect();
+        for path in folders.iter().flat_map(|folder| paths_in(folder)).filter(|path| !used.contains(path)) {
+            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
+        }
+    }
+}
+
+fn paths_in(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }

@@ -33,7 +33,16 @@ pub(super) struct Work {
     pub used: RefCell<Vec<Arc<Step>>>,
 }
 
+pub(super) fn digest_of_inputs(inputs: impl Serialize) -> String {
+    digest_of(json!(inputs).to_string().as_bytes())
+}
+
 impl Work {
+    /// The last result for this generation, if it has this origin. Unlike a step, it outlasts a restart.
+    pub fn stored(&self, origin: &str) -> Option<Fetched> {
+        self.current.clone().filter(|current| current.details.origin == origin)
+    }
+
     /// Makes something, unless any source has made it from the same inputs.
     ///
     /// Inputs include the credentials, so that nobody gets from here what a server would have refused them.
@@ -42,7 +51,7 @@ impl Work {
         inputs: impl Serialize,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let key = digest_of(json!(inputs).to_string().as_bytes());
+        let key = digest_of_inputs(inputs);
         let mut steps = lock(&self.sources.steps.0);
         let step = steps.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let step = Arc::default();

@@ -42,6 +42,16 @@ enum Place {
     Registry(Layer),
 }
 
+impl Offer {
+    /// Of the archive, if one is promised.
+    pub fn digest(&self) -> Option<&str> {
+        match &self.place {
+            Place::Web { digest, .. } => digest.as_deref(),
+            Place::Registry(layer) => Some(&layer.digest),
+        }
+    }
+}
+
 impl Repository {
     pub fn new(url: &str, access: &Access, limits: HelmLimits) -> Result<Self, Error> {
         Ok(Self {
@@ -84,18 +94,16 @@ impl Repository {
         Ok(Offer { chart: chart.to_owned(), version, place })
     }
 
-    pub fn find_in_registry(&self, chart: &str, range: &str) -> Result<Offer, Error> {
-        let mut session = self.session(&below(&self.http.home, chart))?;
-        let tag =
-            if is_whole(range) || is_digest(range) { range.to_owned() } else { session.highest_tag(range, "")? };
-        let manifest = match session.manifest(&tag) {
-            // The tag may differ from the version by a `v`, or by metadata.
-            Err(error) if error.fault == Fault::Transfer && is_whole(range) => {
-                let tag = session.highest_tag(range, "").map_err(|_| error)?;
-                session.manifest(&tag)?
-            }
-            outcome => outcome?,
-        };
+    /// The tag or digest in a registry that `range` selects. A single version needs no request.
+    pub fn choose_tag(&self, chart: &str, range: &str) -> Result<String, Error> {
+        if is_whole(range) || is_digest(range) {
+            return Ok(range.to_owned());
+        }
+        self.session(&below(&self.http.home, chart))?.highest_tag(range, "")
+    }
+
+    pub fn find_in_registry(&self, chart: &str, tag: &str) -> Result<Offer, Error> {
+        let manifest = self.session(&below(&self.http.home, chart))?.manifest(tag)?;
         let place = Place::Registry(chart_layer(&manifest)?);
         Ok(Offer { chart: chart.to_owned(), version: tag.replace('_', "+"), place })
     }
@@ -146,7 +154,7 @@ impl Repository {
     /// All steps in one. `scratch` is a folder for temporary files.
     pub fn pull(&self, chart: &str, range: &str, scratch: &Path) -> Result<Vec<u8>, Error> {
         if self.is_registry() {
-            return self.download(&self.find_in_registry(chart, range)?);
+            return self.download(&self.find_in_registry(chart, &self.choose_tag(chart, range)?)?);
         }
         let index = tempfile::tempfile_in(scratch)?;
         self.copy_index(&index)?;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use opwright_manifest::{items, text};
+use reqwest::StatusCode;
 use reqwest::header::LINK;
 
 use super::Session;
 use super::session::{json_of, parse_json};
 use crate::digest::{is_digest, verify};
-use crate::http::body;
+use crate::http::{body, retry_after};
 use crate::limits::{MAX_RECORD_BYTES, too_large};
 use crate::versions::Range;
 use crate::{Digesting, Error, Fault, Json, digest_of};
@@ -59,9 +60,22 @@ impl Layer {
     }
 }
 
+fn manifest_path(version: &str) -> Result<String, Error> {
+    let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+    let is_tag = version.starts_with(is_word) && version.chars().all(|letter| is_word(letter) || ".-".contains(letter));
+    if !is_tag && !is_digest(version) {
+        return Err(Fault::Reference.because("neither a tag nor a SHA-256 digest"));
+    }
+    Ok(format!("manifests/{version}"))
+}
+
 impl Session {
     fn name(&self) -> String {
         format!("oci://{}/{}", self.place.registry, self.place.repository)
+    }
+
+    fn name_of(&self, version: &str) -> String {
+        format!("{}{}{version}", self.name(), if version.contains(':') { '@' } else { ':' })
     }
 
     /// By a tag or a digest. Of an index, that of its first entry, under the index's digest.
@@ -73,20 +87,30 @@ impl Session {
             }
             Ok(manifest)
         };
-        let mark = if version.contains(':') { '@' } else { ':' };
-        read().map_err(|error: Error| error.about(format_args!("{}{mark}{version}", self.name())))
+        read().map_err(|error: Error| error.about(self.name_of(version)))
+    }
+
+    /// The digest of a tag's manifest. It asks with HEAD, which registries do not count as a pull.
+    pub fn resolve(&mut self, tag: &str) -> Result<String, Error> {
+        let mut ask = || {
+            let answer = self.head(&self.url(&manifest_path(tag)?)?)?;
+            let named = answer.headers().get("docker-content-digest").and_then(|digest| digest.to_str().ok());
+            if let Some(digest) = named.filter(|digest| answer.status().is_success() && is_digest(digest)) {
+                return Ok(digest.to_owned());
+            }
+            if answer.status() == StatusCode::TOO_MANY_REQUESTS || retry_after(answer.headers()).is_some() {
+                self.accepted(answer)?;
+            }
+            // Not every registry answers HEAD, and only the answer to GET says why a tag is refused.
+            Ok(self.verified_manifest(tag)?.digest)
+        };
+        ask().map_err(|error: Error| error.about(self.name_of(tag)))
     }
 
     fn verified_manifest(&mut self, version: &str) -> Result<Manifest, Error> {
-        let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-        let is_tag =
-            version.starts_with(is_word) && version.chars().all(|letter| is_word(letter) || ".-".contains(letter));
-        if !is_tag && !is_digest(version) {
-            return Err(Fault::Reference.because("neither a tag nor a SHA-256 digest"));
-        }
-        let bytes = self.download(&format!("manifests/{version}"), MAX_RECORD_BYTES)?;
+        let bytes = self.download(&manifest_path(version)?, MAX_RECORD_BYTES)?;
         let digest = digest_of(&bytes);
-        if !is_tag {
+        if is_digest(version) {
             verify(&digest, version)?;
         }
         Ok(Manifest { digest, content: parse_json(&bytes)? })

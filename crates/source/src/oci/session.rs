@@ -11,7 +11,7 @@ use reqwest::{Method, StatusCode, Url};
 
 use super::reference::DOCKER_HUB;
 use super::{Reference, credentials};
-use crate::http::{Http, body, fault_of, is_loopback};
+use crate::http::{Http, body, fault_of, is_loopback, retry_after};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::{Access, Error, Fault, Json, Login};
 
@@ -59,6 +59,10 @@ impl Session {
     pub(super) fn get(&mut self, url: &Url) -> Result<Response, Error> {
         let answer = self.send(Method::GET, url, |request| request.header(ACCEPT, MANIFEST_TYPES))?;
         self.accepted(answer)
+    }
+
+    pub(super) fn head(&mut self, url: &Url) -> Result<Response, Error> {
+        self.send(Method::HEAD, url, |request| request.header(ACCEPT, MANIFEST_TYPES))
     }
 
     /// What is at `path`, unverified.
@@ -135,11 +139,12 @@ impl Session {
         if status.is_success() {
             return Ok(answer);
         }
+        let pause = retry_after(answer.headers());
         let body = json_of(answer).unwrap_or_default();
         let said: String =
             items(&body["errors"]).iter().map(|error| format!(": {}", text(&error["message"]))).collect();
         let said = self.given.quote(&self.http.access.quote(&said));
-        Err(fault_of(status).because(format_args!("the registry answered {status}{said}")))
+        Err(fault_of(status).because(format_args!("the registry answered {status}{said}")).with_retry_after(pause))
     }
 }
 

@@ -32,8 +32,10 @@ static ADDRESS: LazyLock<String> = LazyLock::new(|| {
 
 pub(super) fn answer(asked: &Asked) -> Answer {
     let answer = CLIENT.get(format!("http://{}{}", *ADDRESS, asked.path)).send().unwrap();
-    let media_type = answer.headers().get("content-type").map_or("", |value| value.to_str().unwrap()).to_owned();
-    Answer::of(answer.status().as_u16(), answer.bytes().unwrap()).with("content-type", &media_type)
+    let kept = ["content-type", "docker-content-digest"].map(|name| (name, answer.headers().get(name).cloned()));
+    let answer = Answer::of(answer.status().as_u16(), answer.bytes().unwrap());
+    let kept = kept.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    kept.fold(answer, |answer, (name, value)| answer.with(name, value.to_str().unwrap()))
 }
 
 impl Web {

@@ -148,6 +148,12 @@ impl Web {
         self.state.lock().unwrap().requests.iter().filter(|asked| asked.path.contains(part)).count()
     }
 
+    /// The same, of one method.
+    pub fn count_of(&self, method: &str, part: &str) -> usize {
+        let requests = &self.state.lock().unwrap().requests;
+        requests.iter().filter(|asked| asked.method == method && asked.path.contains(part)).count()
+    }
+
     pub fn saw_a_login(&self) -> bool {
         self.state.lock().unwrap().requests.iter().any(|asked| asked.headers.contains_key("authorization"))
     }
@@ -184,7 +190,8 @@ fn converse(stream: impl Read + Write, state: &Mutex<State>, folder: &Path) -> i
     let headers: String = answer.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let length = answer.body.len() + usize::from(answer.hangs);
     let head = format!("HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n", answer.status);
-    stream.get_mut().write_all(&[head.as_bytes(), &answer.body].concat())?;
+    let body = if asked.method == "HEAD" { &[][..] } else { &answer.body };
+    stream.get_mut().write_all(&[head.as_bytes(), body].concat())?;
     stream.get_mut().flush()?;
     io::copy(&mut stream, &mut io::sink()).map(drop)
 }
