@@ -84,6 +84,22 @@ fn archive_is_shaped_by_ignore_rules_includes_and_sparse_checkout() {
 }
 
 #[test]
+fn sparse_checkout_of_a_missing_folder_fails_and_the_last_artifact_stays() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    repo.commit(&[("apps/a", ""), ("base/b", ""), ("other/c", "")]);
+    let operator = case.flux().start();
+    let source = case.source(KIND, "repo", json!({"url": repo.url, "sparseCheckout": ["./apps/", "base"]}));
+    source.wait_ready();
+
+    repo.run(&["mv", "base", "basement"]);
+    repo.commit(&[]);
+    source.reconcile();
+    source.wait_condition("FetchFailed", true, &["GitOperationFailed", "sparseCheckout", "no file in \"base\""]);
+    assert_eq!(operator.paths_in(&source), ["apps/a", "base/b"]);
+}
+
+#[test]
 fn login_goes_to_its_own_server_and_not_to_a_redirect_or_a_submodule_elsewhere() {
     let (case, home, elsewhere) = (Case::new(&[]), Web::start(), Web::start());
     let (repo, near, far) = (home.git("repo"), home.git("near"), elsewhere.git("far"));

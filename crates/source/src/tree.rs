@@ -139,9 +139,14 @@ impl Tree {
         Ok(files)
     }
 
-    /// Drops what lies in none of these folders.
+    /// Drops what lies in none of these folders. Each must hold a file, as whoever prunes by the result would take a
+    /// misspelt folder for an empty one.
     pub fn keep_only(&mut self, folders: &[String]) -> Result<(), Error> {
         let folders = folders.iter().map(|folder| inside(folder)).collect::<Result<Vec<_>, _>>()?;
+        let is_empty = |folder: &&String| self.files.keys().all(|path| within(folder, path).is_none());
+        if let Some(folder) = folders.iter().find(is_empty) {
+            return Err(Fault::Reference.because(format_args!("there is no file in {folder:?}")));
+        }
         self.files.retain(|path, _| folders.iter().any(|folder| within(folder, path).is_some()));
         Ok(())
     }

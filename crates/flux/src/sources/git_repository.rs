@@ -110,9 +110,13 @@ impl Spec for GitRepository {
         let blob = match work.stored(&origin) {
             Some(stored) => stored.artifact.blob.clone(),
             None => work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
-                let tree = repository
+                let mut tree = repository
                     .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
                     .map_err(&failed)?;
+                if !self.sparse_checkout.is_empty() {
+                    tree.keep_only(&self.sparse_checkout)
+                        .map_err(|error| failed(error.about("spec.sparseCheckout")))?;
+                }
                 let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
                 work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
             })?,
@@ -148,9 +152,6 @@ impl GitRepository {
     }
 
     fn shape(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
-        if !self.sparse_checkout.is_empty() {
-            tree.keep_only(&self.sparse_checkout)?;
-        }
         for (Include { repository, from_path, to_path }, artifact) in self.include.iter().zip(included) {
             let other = Tree::unpack(artifact.blob.open()?, &work.sources.storage.folder)?;
             let grafted = tree.graft(&other, from_path, if to_path.is_empty() { &repository.name } else { to_path });
