@@ -277,6 +277,50 @@ fn chart_follows_its_version_or_every_commit_and_gains_its_dependencies() {
 }
 
 #[test]
+fn chart_follows_the_links_that_stay_inside_its_source_and_names_the_others() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    repo.commit(&[
+        ("charts/app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n"),
+        ("charts/app/templates/own.yaml", "own"),
+        ("common/one.yaml", "one"),
+        ("common/more/two.yaml", "two"),
+        ("common/site.yaml", "site: 1\n"),
+    ]);
+    for (link, target) in [
+        ("charts/app/templates/one.yaml", "../../../common/one.yaml"),
+        ("charts/app/templates/more", "../../../shared/more"),
+        ("charts/app/circle", "."),
+        ("charts/app/dangling", "none"),
+        ("charts/app/outside", "/etc/hostname"),
+        ("shared", "common"),
+        ("current", "charts/app"),
+    ] {
+        symlink(target, repo.folder.join(link)).unwrap();
+        repo.run(&["add", link]);
+    }
+    repo.commit(&[]);
+    let operator = case.flux().start();
+    let source = case.source(KIND, "repo", json!({"url": repo.url}));
+    source.wait_condition("Ready", true, &["without the symbolic links charts/app/circle,", "and 2 more"]);
+    assert_eq!(operator.paths_in(&source).len(), 5, "Flux's other controllers get what Flux would give them");
+    drop(operator);
+
+    // The links must come back with the stored artifact.
+    web.meddle(|_| Some(Answer::of(503, "")));
+    let operator = case.flux().start();
+    let chart = chart_from_git(&case, "app", json!({"chart": "current", "valuesFiles": ["shared/site.yaml"]}));
+    chart.wait_condition("Ready", true, &["broken links charts/app/circle, charts/app/dangling, charts/app/outside"]);
+    let mut files = operator.files_of(&chart);
+    files.remove("app/Chart.yaml");
+    let expected = json!({
+        "app/templates/own.yaml": "own", "app/templates/one.yaml": "one", "app/templates/more/two.yaml": "two",
+        "app/values.yaml": "site: 1\n",
+    });
+    assert_eq!(json!(files), expected);
+}
+
+#[test]
 fn restart_without_storage_brings_back_the_same_artifacts_and_writes_nothing() {
     let (case, web) = (Case::new(&[]), Web::start());
     let repo = web.git("repo");

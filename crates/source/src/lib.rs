@@ -10,6 +10,7 @@ pub mod helm;
 mod http;
 mod ignore;
 pub mod limits;
+mod links;
 pub mod oci;
 mod scratch;
 mod tree;
@@ -19,6 +20,7 @@ pub use access::{Access, Login, SshKey};
 pub use digest::{Digesting, digest_of};
 pub use error::{Error, Fault};
 pub use http::parse_url;
+pub use links::Links;
 pub use reqwest::Url;
 pub use tree::{Tree, clean_path};
 

@@ -124,7 +124,7 @@ impl<S: Spec> Controller<S> {
         let subject = subject.as_ref().map(|subject| (&subject.uid, subject.generation, subject.is_deleting));
         Some(Fingerprint::of(&(
             subject,
-            artifact.as_ref().map(|artifact| (&artifact.revision, &artifact.digest)),
+            artifact.as_ref().map(|artifact| (&artifact.revision, &artifact.digest, &artifact.links)),
             trouble,
         )))
     }

@@ -104,11 +104,11 @@ impl Spec for GitRepository {
         let mut repository = Repository::new(&self.url, &access).map_err(&failed)?;
         let commit = repository.resolve(&selector).map_err(&failed)?;
 
-        let digests: Vec<_> = included.iter().map(|artifact| &artifact.digest).collect();
+        let digests: Vec<_> = included.iter().map(|artifact| (&artifact.digest, &artifact.links)).collect();
         let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, &digests);
         let origin = digest_of_inputs((&commit.id, &digests));
-        let blob = match work.stored(&origin) {
-            Some(stored) => stored.artifact.blob.clone(),
+        let packed = match work.stored(&origin) {
+            Some(stored) => (stored.artifact.blob.clone(), stored.artifact.links.clone()),
             None => work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
                 let mut tree = repository
                     .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
@@ -118,7 +118,7 @@ impl Spec for GitRepository {
                         .map_err(|error| failed(error.about("spec.sparseCheckout")))?;
                 }
                 let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
-                work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
+                work.sources.storage.keep_tree(tree).map_err(Failure::of_archiving)
             })?,
         };
 
@@ -134,7 +134,8 @@ impl Spec for GitRepository {
             ("observedInclude", unless_empty(json!(self.include))),
             (INCLUDED, unless_empty(described.collect())),
         ];
-        Ok(Fetched::new(Artifact::new(commit.revision(), &format!("{}.tar.gz", commit.id), blob), origin, observed))
+        let artifact = Artifact::with_links(commit.revision(), &format!("{}.tar.gz", commit.id), packed);
+        Ok(Fetched::new(artifact, origin, observed))
     }
 }
 
@@ -153,7 +154,7 @@ impl GitRepository {
 
     fn shape(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
         for (Include { repository, from_path, to_path }, artifact) in self.include.iter().zip(included) {
-            let other = Tree::unpack(artifact.blob.open()?, &work.sources.storage.folder)?;
+            let other = artifact.unpack(&work.sources.storage.folder)?;
             let grafted = tree.graft(&other, from_path, if to_path.is_empty() { &repository.name } else { to_path });
             grafted.map_err(|error| error.about(format_args!("cannot include {}", repository.name)))?;
         }

@@ -1,6 +1,7 @@
 //! HelmChart: a chart from a Helm repository, or one packaged from a commit.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use opwright_chart::Files;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::helm_repository::HelmRepository;
-use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec};
+use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec, naming_links};
 use super::storage::Blob;
 use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
@@ -49,6 +50,7 @@ struct Built {
     blob: Arc<Blob>,
     is_packaged: bool,
     values_files: Vec<String>,
+    broken_links: BTreeSet<String>,
 }
 
 impl Spec for HelmChart {
@@ -126,7 +128,14 @@ impl HelmChart {
             let archive = repository.download(offer)?;
             let Package { name, version, .. } = Package::unpack(&self.chart, &archive)?;
             let blob = storage.keep(|out| Ok(out.write_all(&archive)?))?;
-            Ok(Built { name, version, blob, is_packaged: false, values_files: Vec::new() })
+            Ok(Built {
+                name,
+                version,
+                blob,
+                is_packaged: false,
+                values_files: Vec::new(),
+                broken_links: BTreeSet::new(),
+            })
         });
         let pulled = pulled.map_err(not_pulled)?;
         if self.values_files().is_empty() {
@@ -146,10 +155,10 @@ impl HelmChart {
     }
 
     fn package_commit(&self, commit: &Artifact, work: &Work) -> Result<Fetched, Failure> {
-        let tree = LazyCell::new(|| Tree::unpack(commit.blob.open()?, &work.sources.storage.folder));
-        let open = || {
+        let tree = LazyCell::new(|| commit.unpack(&work.sources.storage.folder));
+        let open = |broken_links: &mut BTreeSet<String>| {
             let tree = (*tree).as_ref().map_err(|error| not_packaged(error.clone()))?;
-            let package = tree.chart(&self.chart).and_then(|files| Package::new(&self.chart, files));
+            let package = tree.chart(&self.chart, broken_links).and_then(|files| Package::new(&self.chart, files));
             Ok((
                 tree,
                 package.map_err(|error| {
@@ -157,8 +166,10 @@ impl HelmChart {
                 })?,
             ))
         };
-        let (name, mut version, is_whole) = work.once(("description", &commit.digest, &self.chart), || {
-            open().map(|(_, package)| (package.name.clone(), package.version.clone(), package.is_whole()))
+        let content = (&commit.digest, &commit.links);
+        let (name, mut version, is_whole) = work.once(("description", content, &self.chart), || {
+            open(&mut BTreeSet::new())
+                .map(|(_, package)| (package.name.clone(), package.version.clone(), package.is_whole()))
         })?;
         let short_id = commit.revision.rsplit(':').next().and_then(|id| id.get(..12)).map(str::to_owned);
         let generation = (!self.values_files().is_empty()).then(|| work.generation.to_string());
@@ -176,11 +187,13 @@ impl HelmChart {
         // Dependencies are fetched with the credentials of the namespace.
         let (values, namespace) =
             ((self.values_files(), self.ignore_missing_values_files), (!is_whole).then_some(&work.namespace));
-        let built = work.once(("package", &commit.digest, &self.chart, &version, values, namespace), || {
-            let (tree, mut package) = open()?;
-            let completed = package.complete(&mut Dependencies { tree, work });
+        let built = work.once(("package", content, &self.chart, &version, values, namespace), || {
+            let mut broken_links = BTreeSet::new();
+            let (tree, mut package) = open(&mut broken_links)?;
+            let completed = package.complete(&mut Dependencies { tree, work, broken_links: &mut broken_links });
             completed.map_err(|error| Failure::of(BUILD_FAILED, "DependencyBuildError", error))?;
-            store(package, &version, &self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?, work)
+            let values = self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?;
+            store(package, &version, &values, work).map(|built| Built { broken_links, ..built })
         })?;
         Ok(built.fetched(origin, Some(&commit.revision)))
     }
@@ -209,7 +222,14 @@ fn store(mut package: Package, version: &str, values: &Files, work: &Work) -> Re
     }
     let blob = work.sources.storage.keep(|out| package.pack(out)).map_err(not_packaged)?;
     let values_files = values.iter().map(|(path, _)| path.clone()).collect();
-    Ok(Built { name: package.name, version: package.version, blob, is_packaged: true, values_files })
+    Ok(Built {
+        name: package.name,
+        version: package.version,
+        blob,
+        is_packaged: true,
+        values_files,
+        broken_links: BTreeSet::new(),
+    })
 }
 
 fn not_pulled(error: Error) -> Failure {
@@ -233,13 +253,14 @@ fn not_packaged(error: Error) -> Failure {
 
 impl Built {
     fn fetched(self, origin: String, source_revision: Option<&str>) -> Fetched {
-        let Self { name, version, blob, is_packaged, values_files } = self;
+        let Self { name, version, blob, is_packaged, values_files, broken_links } = self;
         let (reason, verb) =
             if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
         let mut message = format!("{verb} '{name}' chart with version '{version}'");
         if !values_files.is_empty() {
             message += &format!(" and merged values files [{}]", values_files.join(" "));
         }
+        message += &naming_links("broken links", broken_links.iter().map(String::as_str));
         let observed = vec![
             ("observedChartName", json!(name)),
             ("observedValuesFiles", if values_files.is_empty() { Json::Null } else { json!(values_files) }),
@@ -255,11 +276,12 @@ impl Built {
 struct Dependencies<'a> {
     tree: &'a Tree,
     work: &'a Work,
+    broken_links: &'a mut BTreeSet<String>,
 }
 
 impl Supplier for Dependencies<'_> {
     fn local(&mut self, path: &str) -> Result<Files, Error> {
-        self.tree.chart(path)
+        self.tree.chart(path, self.broken_links)
     }
 
     /// As in Flux, a HelmRepository of the namespace with the same URL lends its settings.

@@ -107,18 +107,18 @@ impl OciRepository {
                     .retain(|key, value| room.checked_sub(key.len() + value.len()).map(|left| room = left).is_some());
                 Ok((manifest.layer(&selector.media_type).map_err(bad_layer)?, metadata))
             })?;
-        let blob =
+        let packed =
             work.once(("layer", &self.url, access.digest(), &layer.digest, &selector.operation, &self.ignore), || {
                 let copy = storage.keep(|out| session.copy_layer(&layer, MAX_DOWNLOAD_BYTES, out))?;
                 if selector.operation == "copy" {
-                    return Ok(copy);
+                    return Ok((copy, Default::default()));
                 }
                 let mut tree = Tree::unpack(copy.open()?, &storage.folder)?;
                 tree.ignore(self.ignore.as_deref().unwrap_or_default())?;
-                storage.keep(|out| tree.pack(out))
+                storage.keep_tree(tree)
             });
 
-        let artifact = Artifact::new(revision.clone(), &format!("{digest}.tar.gz"), blob.map_err(bad_layer)?);
+        let artifact = Artifact::with_links(revision.clone(), &format!("{digest}.tar.gz"), packed.map_err(bad_layer)?);
         let observed =
             vec![("observedIgnore", json!(self.ignore)), ("observedLayerSelector", json!(self.layer_selector))];
         let mut fetched = Fetched::new(artifact, revision, observed);

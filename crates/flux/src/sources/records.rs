@@ -1,8 +1,10 @@
 //! What is written down of each source's artifact, so that a restart needs no server.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use opwright_cluster::Name;
+use opwright_source::Links;
 use serde::{Deserialize, Serialize};
 
 use super::spec::{Details, Failure, Fetched};
@@ -25,6 +27,7 @@ struct Record {
     revision: String,
     digest: String,
     file_name: String,
+    links: Arc<Links>,
     #[serde(flatten)]
     details: Details,
 }
@@ -43,6 +46,7 @@ impl Sources {
             revision: artifact.revision.clone(),
             digest: artifact.digest.clone(),
             file_name: artifact.file_name.clone(),
+            links: artifact.links.clone(),
             details: fetched.details.clone(),
         };
         let written = serde_json::to_vec(&record).map_err(std::io::Error::from);
@@ -62,7 +66,7 @@ impl Sources {
     }
 
     fn take_up(&self, record: Record) -> Option<(SourceRef, Restored)> {
-        let Record { kind, namespace, name, uid, generation, revision, digest, file_name, details, .. } = record;
+        let Record { kind, namespace, name, uid, generation, revision, digest, file_name, links, details, .. } = record;
         let source = SourceRef { kind: SourceKind::named(&kind)?, name: Name::new(&namespace, &name) };
         let subject = self.kind(source.kind).subject(&source.name).filter(|it| it.uid == uid && !it.is_deleting)?;
         let status = subject.status();
@@ -72,7 +76,7 @@ impl Sources {
         }
         let reopened = self.storage.reopen(&source, &digest);
         let blob = reopened.inspect_err(|error| tracing::warn!("the stored artifact of {source} is dropped: {error}"));
-        let artifact = Artifact::new(revision, &file_name, blob.ok()?);
+        let artifact = Artifact::with_links(revision, &file_name, (blob.ok()?, links));
         let is_usable = (generation == subject.generation || subject.is_suspended) && !status.holds(STALLED);
         let state = if is_usable { SourceState::Ready(artifact.clone()) } else { SourceState::Pending };
         self.board.post(&source, &subject, state, Some(artifact.clone()));

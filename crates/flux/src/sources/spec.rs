@@ -20,6 +20,7 @@ pub(super) const BUILD_FAILED: &str = "BuildFailed";
 pub(super) const INCLUDE_UNAVAILABLE: &str = "IncludeUnavailable";
 pub(super) const STORAGE_FAILED: &str = "StorageOperationFailed";
 
+const MOST_NAMED: usize = 5;
 const MINUTE: Duration = Duration::from_secs(60);
 /// `suspend` is read with the metadata, and `accessFrom` for each user. The last has no effect in Flux either.
 const PASSED_OVER: [&str; 3] = ["suspend", "accessFrom", "gitImplementation"];
@@ -107,7 +108,8 @@ pub(super) struct Details {
 
 impl Fetched {
     pub fn new(artifact: Arc<Artifact>, origin: String, observed: Vec<(&str, Json)>) -> Self {
-        let message = format!("stored artifact for revision '{}'", artifact.revision);
+        let links = naming_links("symbolic links", artifact.links.paths());
+        let message = format!("stored artifact for revision '{}'{links}", artifact.revision);
         let observed = observed.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
         let details = Details { origin, reason: "Succeeded".into(), message, metadata: BTreeMap::new(), observed };
         Self { artifact, details }
@@ -123,6 +125,16 @@ impl Fetched {
             *known = value;
         }
         self
+    }
+}
+
+/// The end of a message that says which links are left out. It is empty if there are none.
+pub(super) fn naming_links<'a>(what: &str, mut paths: impl Iterator<Item = &'a str>) -> String {
+    let named = Vec::from_iter(paths.by_ref().take(MOST_NAMED)).join(", ");
+    match paths.count() {
+        _ if named.is_empty() => named,
+        0 => format!(", without the {what} {named}"),
+        more => format!(", without the {what} {named} and {more} more"),
     }
 }
 

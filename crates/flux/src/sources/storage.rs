@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use opwright_cluster::lock;
-use opwright_source::{Digesting, Error, digest_of};
+use opwright_source::{Digesting, Error, Links, Tree, digest_of};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::SourceRef;
@@ -27,19 +27,32 @@ pub struct Artifact {
     /// The last part of its URL.
     pub(super) file_name: String,
     pub(super) blob: Arc<Blob>,
+    /// Those that the file leaves out.
+    pub(super) links: Arc<Links>,
 }
 
 impl Artifact {
     pub(super) fn new(revision: String, file_name: &str, blob: Arc<Blob>) -> Arc<Self> {
+        Self::with_links(revision, file_name, (blob, Arc::default()))
+    }
+
+    pub(super) fn with_links(revision: String, file_name: &str, (blob, links): (Arc<Blob>, Arc<Links>)) -> Arc<Self> {
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || ".-_+:".contains(letter);
         let file_name = file_name.replace(|letter| !is_plain(letter), "-");
-        Arc::new(Self { revision, digest: blob.digest.clone(), file_name, blob })
+        Arc::new(Self { revision, digest: blob.digest.clone(), file_name, blob, links })
+    }
+
+    /// Blocks.
+    pub(super) fn unpack(&self, scratch: &Path) -> Result<Tree, Error> {
+        let mut tree = Tree::unpack(self.blob.open()?, scratch)?;
+        tree.links = Links::clone(&self.links);
+        Ok(tree)
     }
 }
 
 impl PartialEq for Artifact {
     fn eq(&self, other: &Self) -> bool {
-        (&self.revision, &self.digest) == (&other.revision, &other.digest)
+        (&self.revision, &self.digest, &self.links) == (&other.revision, &other.digest, &other.links)
     }
 }
 
@@ -144,6 +157,11 @@ impl Storage {
         fill(&mut out)?;
         let digest = out.finish()?;
         Ok(self.files.share(&digest, |path| Ok(file.persist(path)?.metadata()?.len()))?)
+    }
+
+    /// Keeps a tree's archive, and returns it with the links that it leaves out.
+    pub fn keep_tree(&self, tree: Tree) -> Result<(Arc<Blob>, Arc<Links>), Error> {
+        Ok((self.keep(|out| tree.pack(out))?, Arc::new(tree.links)))
     }
 
     fn path_of_record(&self, source: &SourceRef) -> PathBuf {

@@ -1,8 +1,11 @@
 //! From a commit's objects to its files.
 
+use opwright_chart::limits::MAX_PATH_BYTES;
+
 use super::damaged;
 use super::pack::{Id, Objects, parse_id};
 use crate::digest::hex;
+use crate::limits::Limited;
 use crate::{Error, Fault, Tree};
 
 /// Where a submodule belongs, and its commit.
@@ -36,6 +39,10 @@ pub(super) fn add_commit(objects: &Objects, id: &str, root: &str, tree: &mut Tre
             match (file, mode >> 12) {
                 (Some(content), _) => tree.insert(path, content.clone(), mode & 0o100 != 0),
                 (None, 0o04) => folders.push((path + "/", id)),
+                (None, 0o12) => {
+                    let target = Limited::new(object(&id, "blob")?.clone(), "a link", MAX_PATH_BYTES as u64).whole()?;
+                    tree.links.add(path, &String::from_utf8_lossy(&target))?;
+                }
                 (None, 0o16) => links.push(Link { path, commit: hex(&id) }),
                 _ => {}
             }

@@ -1,25 +1,28 @@
-//! Regular files by path, on their way from a source to an archive. Links are left out.
+//! Regular files by path, on their way from a source to an archive. Links are kept beside them.
+
+mod chart;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
+use std::ops::Bound;
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use opwright_chart::limits::{MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_PATH_BYTES};
-use opwright_chart::{Files, HelmIgnore};
+use opwright_chart::limits::MAX_PATH_BYTES;
 
 use crate::ignore::Rules;
 use crate::limits::{Limited, MAX_FILES, MAX_RECORD_BYTES, MAX_UNPACKED_BYTES, too_large};
 use crate::scratch::{Piece, Scratch};
-use crate::{Error, Fault};
+use crate::{Error, Fault, Links};
 
 const IGNORE_FILE: &str = ".sourceignore";
 
 #[derive(Default)]
 pub struct Tree {
     files: BTreeMap<String, Entry>,
+    pub links: Links,
     /// Entries of any kind that were met, and their bytes. One stored content can stand at any number of paths.
     count: usize,
     bytes: u64,
@@ -49,9 +52,19 @@ fn inside(path: &str) -> Result<String, Error> {
 }
 
 /// What is left of `path` below `folder`; nothing, for `folder` itself.
-fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+pub(crate) fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(folder)?;
     if folder.is_empty() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// What a map has at `folder` or below it: each path, what is left of it there, and its value.
+pub(crate) fn below<'a, T>(
+    map: &'a BTreeMap<String, T>,
+    folder: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a str, &'a T)> {
+    let alike = map.range::<str, _>((Bound::Included(folder), Bound::Unbounded));
+    let alike = alike.take_while(move |(path, _)| path.starts_with(folder));
+    alike.filter_map(move |(path, value)| Some((path.as_str(), within(folder, path)?, value)))
 }
 
 impl Tree {
@@ -86,6 +99,9 @@ impl Tree {
                     return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
                 }
                 tree.insert(path, content, is_executable);
+            } else if kind.is_symlink() || kind.is_hard_link() {
+                // Nothing follows an archive's links, so their targets are not read.
+                tree.links.add(path, "/")?;
             }
         }
         Ok(tree)
@@ -109,46 +125,31 @@ impl Tree {
         self.files.insert(path, Entry { content, is_executable });
     }
 
+    fn entry(&self, path: &str) -> Result<Option<&Entry>, Error> {
+        Ok(self.links.resolve(&inside(path)?).and_then(|path| self.files.get(&path)))
+    }
+
     /// A file's content, if it is there and no larger than `limit`.
     pub fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Error> {
         let read = |entry: &Entry| Limited::new(entry.content.clone(), "the file", limit).whole();
-        self.files.get(&inside(path)?).map(read).transpose().map_err(|error| error.about(path))
-    }
-
-    /// The files of a chart's folder that its `.helmignore` leaves, or those of a chart's archive.
-    pub fn chart(&self, path: &str) -> Result<Files, Error> {
-        let folder = inside(path)?;
-        if let Some(archive) = self.files.get(&folder) {
-            return Ok(opwright_chart::read_archive(path, archive.content.clone())?);
-        }
-        if !self.files.contains_key(&inside(&format!("{folder}/Chart.yaml"))?) {
-            return Err(Fault::Reference.because(format_args!("the source has no chart at {path:?}")));
-        }
-        let rules_path = format!("{folder}/.helmignore");
-        let rules = self.read(&rules_path, MAX_RECORD_BYTES)?.unwrap_or_default();
-        let rules = HelmIgnore::parse(&rules_path, &String::from_utf8_lossy(&rules))?;
-        let (mut files, mut bytes) = (Files::new(), 0);
-        for (path, entry) in &self.files {
-            let Some(relative) = within(&folder, path).filter(|relative| rules.leaves(relative)) else { continue };
-            bytes += entry.content.length;
-            if bytes > MAX_CHART_BYTES as u64 {
-                return Err(too_large("a chart", MAX_CHART_BYTES as u64));
-            }
-            files.extend(self.read(path, MAX_FILE_BYTES as u64)?.map(|content| (relative.to_owned(), content)));
-        }
-        Ok(files)
+        self.entry(path)?.map(read).transpose().map_err(|error| error.about(path))
     }
 
     /// Drops what lies in none of these folders. Each must hold a file, as whoever prunes by the result would take a
     /// misspelt folder for an empty one.
     pub fn keep_only(&mut self, folders: &[String]) -> Result<(), Error> {
         let folders = folders.iter().map(|folder| inside(folder)).collect::<Result<Vec<_>, _>>()?;
-        let is_empty = |folder: &&String| self.files.keys().all(|path| within(folder, path).is_none());
+        let is_empty = |folder: &&String| below(&self.files, folder).next().is_none();
         if let Some(folder) = folders.iter().find(is_empty) {
             return Err(Fault::Reference.because(format_args!("there is no file in {folder:?}")));
         }
-        self.files.retain(|path, _| folders.iter().any(|folder| within(folder, path).is_some()));
+        self.retain(|path| folders.iter().any(|folder| within(folder, path).is_some()));
         Ok(())
+    }
+
+    fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.files.retain(|path, _| keep(path));
+        self.links.retain(keep);
     }
 
     /// Puts the file or folder `from` of another tree at `to`.
@@ -162,6 +163,7 @@ impl Tree {
                 self.files.insert(path, entry.clone());
             }
         }
+        self.links.graft(&other.links, &folder, &to)?;
         match self.count == count && !folder.is_empty() {
             true => Err(Fault::Reference.because(format_args!("there is nothing at {from:?}"))),
             false => Ok(()),
@@ -180,7 +182,7 @@ impl Tree {
         }
         rules.add("", last_word)?;
         let rules = rules.with_defaults()?;
-        self.files.retain(|path, _| !rules.ignores(path));
+        self.retain(|path| !rules.ignores(path));
         Ok(())
     }
 
@@ -227,7 +229,7 @@ pub(crate) fn pack(
 mod tests {
     use super::*;
 
-    fn tree_of(files: &[(&str, &str)]) -> Tree {
+    pub(super) fn tree_of(files: &[(&str, &str)]) -> Tree {
         let mut archive = Vec::new();
         let entries = files.iter().map(|(path, text)| (path.to_string(), false, text.len() as u64, text.as_bytes()));
         pack(entries, &mut archive).unwrap();
