@@ -210,3 +210,19 @@ fn a_server_that_asks_for_a_pause_gets_it_unless_a_person_asks() {
     sources[1].reconcile();
     assert_eq!(busy.count("/"), asked + 1);
 }
+
+#[test]
+fn insecure_takes_any_certificate_unless_an_authority_is_named() {
+    let (case, web, other) = (Case::new(&[]), Web::start_with_tls(false), Web::start_secure());
+    web.push("app", "latest", &[(FILES, &archive(&[("file", b"")]))]);
+    case.secret("right", json!({"ca.crt": web.tls_secret["ca.crt"]}));
+    case.secret("wrong", json!({"ca.crt": other.tls_secret["ca.crt"]}));
+    let _operator = case.flux().start();
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "insecure": true}));
+    source.wait_ready();
+    source.set(json!({"certSecretRef": {"name": "wrong"}}));
+    source.wait_condition("Ready", false, &["certificate"]);
+    source.upgrade(json!({"certSecretRef": {"name": "right"}}));
+    source.set(json!({"certSecretRef": null, "insecure": false}));
+    source.wait_condition("Ready", false, &["certificate"]);
+}

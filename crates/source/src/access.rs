@@ -23,6 +23,10 @@ pub struct Access {
     pub ssh: Option<SshKey>,
     /// Whether a registry is spoken to without TLS.
     pub plain_http: bool,
+    /// Whether a registry that does not answer with TLS is spoken to without.
+    pub may_fall_back: bool,
+    /// Whether any server's certificate is accepted.
+    pub skips_verification: bool,
     /// For all that is done with it. Without one, only silence is limited.
     #[serde(skip)]
     pub deadline: Option<Instant>,
@@ -71,7 +75,8 @@ impl Access {
 
     /// For a host that the credentials are not meant for.
     pub(crate) fn anonymous(&self) -> Self {
-        Self { authorities: self.authorities.clone(), deadline: self.deadline, ..Self::default() }
+        let Self { skips_verification, deadline, .. } = *self;
+        Self { authorities: self.authorities.clone(), skips_verification, deadline, ..Self::default() }
     }
 
     pub(crate) fn time_left(&self) -> Result<Option<Duration>, Error> {

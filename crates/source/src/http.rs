@@ -165,7 +165,8 @@ pub(crate) fn body(answer: Response, what: &'static str, limit: u64) -> Result<L
 /// One for each set of TLS settings, so that connections are used again.
 fn client(access: &Access, is_direct: bool) -> Result<Client, Error> {
     static CLIENTS: Mutex<VecDeque<(String, Client)>> = Mutex::new(VecDeque::new());
-    let key = digest_of(format!("{is_direct}\0{}\0{}", access.authorities, access.identity).as_bytes());
+    let settings = (is_direct, &access.authorities, &access.identity, access.skips_verification);
+    let key = digest_of(&serde_json::to_vec(&settings).unwrap_or_default());
     let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
     let known = clients.iter().position(|(known, _)| *known == key).and_then(|position| clients.remove(position));
     let client = known.map_or_else(|| new_client(access, is_direct), |(_, client)| Ok(client))?;
@@ -188,6 +189,7 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
             .redirect(Policy::none())
             .timeout(LONGEST_SILENCE)
             .pool_idle_timeout(Duration::from_secs(4))
+            .tls_danger_accept_invalid_certs(access.skips_verification)
             .tls_certs_merge(roots);
         let builder = identity.iter().cloned().fold(builder, |builder, identity| builder.identity(identity));
         if is_direct { builder.no_proxy() } else { builder }.build()

@@ -128,15 +128,16 @@ impl OciRepository {
 
     fn access(&self, work: &Work, registry: &str) -> Result<Access, Failure> {
         let mut access = access_for(self.common.timeout()?);
-        access.plain_http = self.insecure;
+        access.may_fall_back = self.insecure;
         if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
             access.login = secret.registry_login(registry)?;
         }
         if access.login.is_none() && !self.service_account_name.is_empty() {
             access.login = work.login_of_account(&self.service_account_name, registry)?;
         }
-        if let Some(secret) = work.secret(self.cert_secret_ref.as_ref())? {
-            secret.add_tls_to(&mut access)?;
+        match work.secret(self.cert_secret_ref.as_ref())? {
+            Some(secret) => secret.add_tls_to(&mut access)?,
+            None => access.skips_verification = self.insecure,
         }
         Ok(access)
     }

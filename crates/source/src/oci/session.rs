@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use opwright_manifest::{items, text};
 use regex::Regex;
@@ -17,6 +18,9 @@ use crate::{Access, Error, Fault, Json, Login};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
+
+/// A server without TLS may take our greeting for the start of a request, and wait for the rest.
+const LONGEST_PROBE: Duration = Duration::from_secs(5);
 
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(\w+)="([^"]*)""#).expect("the pattern is valid"));
 
@@ -36,9 +40,13 @@ impl Session {
             let home = Url::parse(&format!("{scheme}://{host}/v2/")).map_err(|error| Fault::Address.because(error))?;
             Ok::<_, Error>(Http { home, access: Access { login: None, ..access.clone() } })
         };
-        let probe = |http: &Http| http.send_once(Method::GET, &http.home, |request| request);
+        let probe = |http: &Http| {
+            let mut http = http.clone();
+            http.access.deadline = access.deadline.into_iter().chain([Instant::now() + LONGEST_PROBE]).min();
+            http.send_once(Method::GET, &http.home, |request| request)
+        };
         let mut http = by(if access.plain_http { "http" } else { "https" })?;
-        if !access.plain_http && is_loopback(&http.home) && probe(&http).is_err() {
+        if !access.plain_http && (access.may_fall_back || is_loopback(&http.home)) && probe(&http).is_err() {
             let plain = by("http")?;
             // A server with TLS answers 400 here, and then the trouble with its certificate is what to report.
             if probe(&plain).is_ok_and(|answer| answer.status() != StatusCode::BAD_REQUEST) {

@@ -75,12 +75,17 @@ impl Web {
 
     /// With TLS, and it wants a certificate from the client too.
     pub fn start_secure() -> Self {
+        Self::start_with_tls(true)
+    }
+
+    pub fn start_with_tls(wants_certificate: bool) -> Self {
         let [server, client] =
             ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap());
         let mut trusted = RootCertStore::empty();
         trusted.add(client.cert.der().clone()).unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = WebPkiClientVerifier::builder_with_provider(trusted.into(), provider.clone()).build().unwrap();
+        let verifier = WebPkiClientVerifier::builder_with_provider(trusted.into(), provider.clone());
+        let verifier = if wants_certificate { verifier } else { verifier.allow_unauthenticated() }.build().unwrap();
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
