@@ -30,6 +30,7 @@ mod flux_release;
 mod flux_source_access;
 mod flux_source_git;
 mod flux_source_helm;
+mod flux_source_logins;
 mod flux_source_oci;
 mod helm;
 mod hooks;

@@ -41,6 +41,8 @@ pub enum Login {
     Bearer(String),
     /// Exchanged for a token by OAuth 2.
     RefreshToken(String),
+    /// Shown to a registry itself, and not to its token service.
+    RegistryToken(String),
 }
 
 #[derive(Clone, Serialize)]
@@ -57,13 +59,19 @@ impl Login {
             Self::Password { user, password } => {
                 format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
             }
-            Self::Bearer(token) | Self::RefreshToken(token) => format!("Bearer {}", token.trim()),
+            Self::Bearer(token) | Self::RefreshToken(token) | Self::RegistryToken(token) => {
+                format!("Bearer {}", token.trim())
+            }
         }
     }
 
     pub(crate) fn secret(&self) -> &str {
-        let (Self::Password { password: secret, .. } | Self::Bearer(secret) | Self::RefreshToken(secret)) = self;
-        secret
+        match self {
+            // Git hosts take a token in the place of the user.
+            Self::Password { user, password } if password.is_empty() => user,
+            Self::Password { password, .. } => password,
+            Self::Bearer(token) | Self::RefreshToken(token) | Self::RegistryToken(token) => token,
+        }
     }
 }
 

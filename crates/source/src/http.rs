@@ -42,6 +42,12 @@ pub(crate) fn decoded(part: &str) -> String {
     percent_decode_str(part).decode_utf8_lossy().into_owned()
 }
 
+/// The user and the password that a URL holds.
+pub fn login_of_url(url: &str) -> (Option<String>, Option<String>) {
+    let Ok(url) = Url::parse(url.trim()) else { return (None, None) };
+    (Some(decoded(url.username())).filter(|user| !user.is_empty()), url.password().map(decoded))
+}
+
 /// `url` with more at the end of its path.
 pub(crate) fn below(url: &Url, path: &str) -> Url {
     let mut below = url.clone();

@@ -19,7 +19,7 @@ mod versions;
 pub use access::{Access, Login, SshKey};
 pub use digest::{Digesting, digest_of};
 pub use error::{Error, Fault};
-pub use http::parse_url;
+pub use http::{login_of_url, parse_url};
 pub use links::Links;
 pub use reqwest::Url;
 pub use tree::{Tree, clean_path};

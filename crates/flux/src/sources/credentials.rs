@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_manifest::{items, text};
-use opwright_source::oci::login_in;
-use opwright_source::{Access, Login, SshKey};
+use opwright_source::oci::{Reference, login_at_host, login_in};
+use opwright_source::{Access, Login, SshKey, login_of_url};
 use serde_json::Value as Json;
 
 use super::spec::{FETCH_FAILED, Failure, Named};
@@ -39,15 +39,22 @@ impl Work {
         }))
     }
 
-    /// The first login for a registry among a ServiceAccount's pull secrets.
-    pub fn login_of_account(&self, account: &str, registry: &str) -> Result<Option<Login>, Failure> {
-        for listed in items(&self.existing("ServiceAccount", account)?["imagePullSecrets"]) {
-            let secret = self.secret(Some(&Named { name: text(&listed["name"]).to_owned() }))?;
-            if let Some(login) = secret.map(|secret| secret.registry_login(registry)).transpose()?.flatten() {
-                return Ok(Some(login));
+    /// The login for a repository, from a source's Secret and the pull secrets of its ServiceAccount, if it names one.
+    pub fn pull_login(&self, own: Option<&Named>, account: &str, place: &Reference) -> Result<Option<Login>, Failure> {
+        let mut auths = Vec::new();
+        if let Some(secret) = self.secret(own)? {
+            match (secret.docker_auths()?, secret.login()) {
+                (Some(found), _) => auths.push(found),
+                (None, Ok(None)) => {}
+                (None, login) => return login,
             }
         }
-        Ok(None)
+        let account = if account.is_empty() { Json::Null } else { self.existing("ServiceAccount", account)? };
+        for listed in items(&account["imagePullSecrets"]) {
+            let secret = self.secret(Some(&Named { name: text(&listed["name"]).to_owned() }))?;
+            auths.extend(secret.map(|secret| secret.docker_auths()).transpose()?.flatten());
+        }
+        Ok(login_in(&auths, place))
     }
 }
 
@@ -61,11 +68,26 @@ impl Secret {
         unusable(format_args!("the Secret '{}' lacks {what}", self.name))
     }
 
+    /// `echo` and editors leave a line break, which no server expects.
+    fn line(&self, key: &str) -> Option<String> {
+        self.get(key).map(|value| value.trim_end_matches(['\r', '\n']).to_owned())
+    }
+
+    /// As in Flux, a token comes first, the URL's login fills in what the Secret lacks, and a user needs no password.
+    pub fn git_login(&self, url: &str) -> Result<Option<Login>, Failure> {
+        if let Some(token) = self.line("bearerToken") {
+            return Ok(Some(Login::Bearer(token)));
+        }
+        let (url_user, url_password) = login_of_url(url);
+        match (self.line("username").or(url_user), self.line("password").or(url_password)) {
+            (Some(user), password) => Ok(Some(Login::Password { user, password: password.unwrap_or_default() })),
+            (None, Some(_)) => Err(self.lacks("the key username")),
+            (None, None) => Ok(None),
+        }
+    }
+
     pub fn login(&self) -> Result<Option<Login>, Failure> {
-        // `echo` and editors leave a line break, which no server expects.
-        let [user, password, token] = ["username", "password", "bearerToken"]
-            .map(|key| self.get(key).map(|value| value.trim_end_matches(['\r', '\n']).to_owned()));
-        match (user, password, token) {
+        match (self.line("username"), self.line("password"), self.line("bearerToken")) {
             (Some(user), Some(password), _) => Ok(Some(Login::Password { user, password })),
             (_, _, Some(token)) => Ok(Some(Login::Bearer(token))),
             (Some(_), None, None) => Err(self.lacks("the key password")),
@@ -74,13 +96,16 @@ impl Secret {
         }
     }
 
-    pub fn registry_login(&self, registry: &str) -> Result<Option<Login>, Failure> {
-        let Some(config) = self.get(".dockerconfigjson").or_else(|| self.get(".dockercfg")) else {
-            return self.login();
-        };
+    fn docker_auths(&self) -> Result<Option<Json>, Failure> {
+        let Some(config) = self.get(".dockerconfigjson").or_else(|| self.get(".dockercfg")) else { return Ok(None) };
         let config: Json =
             serde_json::from_str(&config).map_err(|_| self.lacks("valid JSON in its Docker configuration"))?;
-        Ok(login_in(config.get("auths").unwrap_or(&config), registry))
+        Ok(Some(config.get("auths").unwrap_or(&config).clone()))
+    }
+
+    /// For a chart in a registry, as Helm finds it.
+    pub fn chart_login(&self, place: &Reference) -> Result<Option<Login>, Failure> {
+        self.docker_auths()?.map_or_else(|| self.login(), |auths| Ok(login_at_host(&[auths], place)))
     }
 
     pub fn ssh_key(&self) -> Result<SshKey, Failure> {

@@ -145,7 +145,7 @@ impl GitRepository {
         if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
             match self.url.starts_with("ssh:") {
                 true => access.ssh = Some(secret.ssh_key()?),
-                false => access.login = secret.login()?,
+                false => access.login = secret.git_login(&self.url)?,
             }
             secret.add_tls_to(&mut access)?;
         }

@@ -84,7 +84,12 @@ impl Spec for HelmChart {
         }
         let repository: HelmRepository = subject.spec().map_err(Failure::invalid)?;
         let index = (!repository.is_static()).then(artifact).transpose()?;
-        self.find_and_pull(&repository.open(work)?, (&subject.uid, subject.generation), index.as_deref(), work)
+        self.find_and_pull(
+            &repository.open(&self.chart, work)?,
+            (&subject.uid, subject.generation),
+            index.as_deref(),
+            work,
+        )
     }
 }
 
@@ -292,7 +297,7 @@ impl Supplier for Dependencies<'_> {
         let subjects = self.work.sources.kind(SourceKind::HelmRepository).subjects_in(&self.work.namespace);
         let mut described = subjects.iter().filter_map(|subject| subject.spec::<HelmRepository>().ok());
         let described = described.find(|known| known.url.trim_end_matches('/') == url.trim_end_matches('/'));
-        let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(self.work);
+        let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(chart, self.work);
         repository.map_err(|failure| Fault::Login.because(failure.message))?.pull(
             chart,
             range,

@@ -34,7 +34,7 @@ impl Spec for HelmRepository {
     }
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
-        let repository = self.open(work)?;
+        let repository = self.open("", work)?;
         let index = work.sources.storage.keep(|out| repository.copy_index(out)).map_err(Failure::of_fetch("Failed"))?;
         work.once(("index", &index.digest), || check_index(&index.open()?))
             .map_err(Failure::of_fetch("IndexationFailed"))?;
@@ -54,7 +54,8 @@ impl HelmRepository {
         Self { url: url.to_owned(), r#type: r#type.to_owned(), ..Self::default() }
     }
 
-    pub fn open(&self, work: &Work) -> Result<Repository, Failure> {
+    /// In a registry, the login may depend on the chart.
+    pub fn open(&self, chart: &str, work: &Work) -> Result<Repository, Failure> {
         self.common.check()?;
         if self.is_static() != self.url.starts_with("oci:") {
             let message = "a HelmRepository has an oci:// URL if, and only if, its type is oci";
@@ -65,9 +66,10 @@ impl HelmRepository {
         access.plain_http = self.insecure;
         if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
             access.login = match self.is_static() {
-                true => secret.registry_login(
-                    &Reference::of_url(&format!("{}/chart", self.url.trim_end_matches('/'))).map_err(&failed)?.registry,
-                )?,
+                true => {
+                    let place = Reference::of_url(&format!("{}/{chart}", self.url.trim_end_matches('/')));
+                    secret.chart_login(&place.map_err(&failed)?)?
+                }
                 false => secret.login()?,
             };
             secret.add_tls_to(&mut access)?;

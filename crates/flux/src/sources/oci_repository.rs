@@ -59,7 +59,7 @@ impl Spec for OciRepository {
         if place.pinned().is_some() {
             return Err(not_pulled(Fault::Address.because("a tag or digest belongs in spec.ref, not in the URL")));
         }
-        let access = self.access(work, &place.registry)?;
+        let access = self.access(work, &place)?;
         // A digest cannot come to mean anything else.
         if let Some(stored) = work.stored(&self.r#ref.digest) {
             return Ok(stored);
@@ -126,15 +126,10 @@ impl OciRepository {
         Ok(fetched)
     }
 
-    fn access(&self, work: &Work, registry: &str) -> Result<Access, Failure> {
+    fn access(&self, work: &Work, place: &Reference) -> Result<Access, Failure> {
         let mut access = access_for(self.common.timeout()?);
         access.may_fall_back = self.insecure;
-        if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
-            access.login = secret.registry_login(registry)?;
-        }
-        if access.login.is_none() && !self.service_account_name.is_empty() {
-            access.login = work.login_of_account(&self.service_account_name, registry)?;
-        }
+        access.login = work.pull_login(self.secret_ref.as_ref(), &self.service_account_name, place)?;
         match work.secret(self.cert_secret_ref.as_ref())? {
             Some(secret) => secret.add_tls_to(&mut access)?,
             None => access.skips_verification = self.insecure,

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use reqwest::Url;
 use russh::client::{self, Handle, Msg};
-use russh::keys::{Algorithm, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate, decode_secret_key};
-use russh::{Channel, ChannelMsg};
+use russh::keys::{Algorithm, PrivateKeyWithHashAlg, PublicKeyOrCertificate, decode_secret_key};
+use russh::{Channel, ChannelMsg, Preferred, kex, mac};
 use tokio::runtime::Runtime;
 
-use super::known_hosts::keys_for;
+use super::known_hosts::Trusted;
 use super::packets::FLUSH;
 use super::protocol::Transport;
 use crate::access::timed_out;
@@ -29,14 +29,11 @@ pub(super) struct Ssh {
     runtime: Runtime,
 }
 
-struct Trusted(Vec<PublicKey>);
-
 impl client::Handler for Trusted {
     type Error = russh::Error;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
-        let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
-        Ok(self.0.iter().any(|known| known.key_data() == key.key_data()))
+        Ok(self.accepts(shown))
     }
 }
 
@@ -67,15 +64,9 @@ async fn start(url: &Url, access: &Access) -> Result<(Handle<Trusted>, Channel<M
     let key = decode_secret_key(ours.private_key.trim(), ours.passphrase.as_deref())
         .map_err(|_| Fault::Login.because("the identity is not a private key, or its password is wrong or missing"))?;
     let (host, port) = (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.port().unwrap_or(22));
-    let known = keys_for(&ours.known_hosts, host, port)?;
-
-    // A server has keys of several kinds, and must show one of a kind that we know.
-    let is_known = |kind: &Algorithm| {
-        known.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
-    };
-    let mut config = client::Config { nodelay: true, ..Default::default() };
-    config.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
-    let mut session = client::connect(Arc::new(config), (host, port), Trusted(known)).await?;
+    let trusted = Trusted::read(&ours.known_hosts, host, port)?;
+    let config = client::Config { nodelay: true, preferred: algorithms(&trusted), ..Default::default() };
+    let mut session = client::connect(Arc::new(config), (host, port), trusted).await?;
 
     let hash = if key.algorithm().is_rsa() { session.best_supported_rsa_hash().await?.flatten() } else { None };
     let user = if url.username().is_empty() { "git".to_owned() } else { decoded(url.username()) };
@@ -86,6 +77,23 @@ async fn start(url: &Url, access: &Access) -> Result<(Handle<Trusted>, Channel<M
     channel.set_env(false, "GIT_PROTOCOL", "version=2").await?;
     channel.exec(true, command(url)).await?;
     Ok((session, channel))
+}
+
+/// The library's own, and after them the others that Flux accepts.
+fn algorithms(trusted: &Trusted) -> Preferred {
+    let mut preferred = Preferred::default();
+    let exchanges = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521, kex::DH_G14_SHA1];
+    preferred.kex.to_mut().extend(exchanges);
+    preferred.mac.to_mut().push(mac::HMAC_SHA1);
+    // A server has keys of several kinds, and must show one of a kind that we know.
+    let is_known = |kind: &Algorithm| {
+        trusted.keys.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
+    };
+    preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
+    if !trusted.authorities.is_empty() {
+        preferred.host_key_certificates = preferred.key.clone();
+    }
+    preferred
 }
 
 /// The server hands it to a shell.

@@ -5,11 +5,12 @@
 //! would bring its own rules for all three, and we need only a handful of the protocol's requests.
 
 mod artifact;
+mod challenge;
 mod credentials;
 mod reference;
 mod session;
 
 pub use artifact::{Layer, Manifest};
-pub use credentials::{config_file, login_in};
+pub use credentials::{config_file, login_at_host, login_in};
 pub use reference::{BadReference, Reference};
 pub use session::Session;

@@ -1,15 +1,13 @@
 //! Requests about one repository of a registry, logged in as it demands.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use opwright_manifest::{items, text};
-use regex::Regex;
 use reqwest::blocking::{RequestBuilder, Response};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, StatusCode, Url};
 
+use super::challenge::{Challenge, challenges};
 use super::reference::DOCKER_HUB;
 use super::{Reference, credentials};
 use crate::http::{Http, body, fault_of, is_loopback, retry_after};
@@ -21,8 +19,6 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, applicati
 
 /// A server without TLS may take our greeting for the start of a request, and wait for the rest.
 const LONGEST_PROBE: Duration = Duration::from_secs(5);
-
-static PARAMETER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(\w+)="([^"]*)""#).expect("the pattern is valid"));
 
 pub struct Session {
     pub(super) place: Reference,
@@ -87,25 +83,28 @@ impl Session {
     ) -> Result<Response, Error> {
         let answer = self.http.send(method.clone(), url, &fill)?;
         let is_ours = answer.status() == StatusCode::UNAUTHORIZED && answer.url().origin() == self.http.home.origin();
-        match answer.headers().get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok()) {
-            Some(challenge) if is_ours => self.http.access.login = Some(self.log_in(challenge)?),
-            _ => return Ok(answer),
+        let challenges = if is_ours { challenges(answer.headers()) } else { Vec::new() };
+        if challenges.is_empty() {
+            return Ok(answer);
         }
+        self.http.access.login = Some(self.log_in(&challenges)?);
         self.http.send(method, url, fill)
     }
 
-    fn log_in(&mut self, challenge: &str) -> Result<Login, Error> {
+    fn log_in(&mut self, challenges: &[Challenge]) -> Result<Login, Error> {
         for file in &self.given.docker_configs {
             if self.given.login.is_none() {
-                self.given.login =
-                    credentials::find(file, &self.place.registry).map_err(|cause| Fault::Login.because(cause))?;
+                self.given.login = credentials::find(file, &self.place).map_err(|cause| Fault::Login.because(cause))?;
             }
         }
-        if !challenge.to_ascii_lowercase().starts_with("bearer") {
-            return self.given.login.clone().ok_or_else(|| Fault::Login.because("the registry wants a login"));
-        }
-        let parameters: HashMap<_, _> =
-            PARAMETER.captures_iter(challenge).map(|found| found.extract().1.into()).collect();
+        let can_answer = |challenge: &&Challenge| **challenge != Challenge::Basic || self.given.login.is_some();
+        let parameters = match (challenges.iter().find(can_answer), &self.given.login) {
+            (Some(Challenge::Basic), Some(login)) | (_, Some(login @ Login::RegistryToken(_))) => {
+                return Ok(login.clone());
+            }
+            (Some(Challenge::Bearer(parameters)), _) => parameters,
+            _ => return Err(Fault::Login.because("the registry wants a login")),
+        };
         let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
         // The login may go to another host only where TLS vouches for both the registry's word and that host.
         let home = &self.http.home;
@@ -117,14 +116,21 @@ impl Session {
         let realm =
             realm.ok_or_else(|| Fault::Login.because("the registry names no secure place to get a token from"))?;
         let mut asking = realm.clone();
-        asking
-            .query_pairs_mut()
-            .append_pair("scope", &format!("repository:{}:{}", self.place.repository, self.actions));
+        // A mirror may know the repository by another name, and some services read only the first scope.
+        let ours = format!("repository:{}:{}", self.place.repository, self.actions);
+        let theirs = parameters.get("scope").into_iter().flat_map(|scopes| scopes.split_whitespace());
+        let scopes = Vec::from_iter(theirs.filter(|scope| *scope != ours).chain([ours.as_str()]));
         asking.query_pairs_mut().extend_pairs(parameters.get("service").map(|service| ("service", service)));
         let mut service = Http { home: realm.clone(), access: self.given.clone() };
         let answer = match &self.given.login {
             Some(Login::RefreshToken(token)) => {
-                let grant = [("grant_type", "refresh_token"), ("client_id", "opwright"), ("refresh_token", token)];
+                let scope = scopes.join(" ");
+                let grant = [
+                    ("scope", &*scope),
+                    ("grant_type", "refresh_token"),
+                    ("client_id", "opwright"),
+                    ("refresh_token", token),
+                ];
                 let form = asking.query_pairs_mut().extend_pairs(grant).finish().query().unwrap_or_default().to_owned();
                 service.access.login = None;
                 // The token is in the body, which a redirect would take along.
@@ -132,7 +138,10 @@ impl Session {
                     request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.clone())
                 })
             }
-            _ => service.send(Method::GET, &asking, |request| request),
+            _ => {
+                asking.query_pairs_mut().extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
+                service.send(Method::GET, &asking, |request| request)
+            }
         };
         let answer = json_of(self.accepted(answer?)?).unwrap_or_default();
         let token = answer["token"].as_str().or(answer["access_token"].as_str());

@@ -72,6 +72,19 @@ impl Sshd {
         fs::read_to_string(self.folder.join("known")).unwrap()
     }
 
+    /// From now on it shows a certificate, made with these arguments of `ssh-keygen` by a new authority. Returns that
+    /// authority's line for `known_hosts`.
+    pub fn certify(&self, arguments: &[&str]) -> String {
+        fs::remove_file(self.folder.join("authority")).ok();
+        self.keygen(&["-q", "-t", "ecdsa", "-N", "", "-f", "authority"]);
+        self.keygen(&[&["-q", "-s", "authority", "-h", "-I", "test"], arguments, &["ed25519.pub"]].concat());
+        let (config, line) =
+            (self.folder.join("config"), format!("HostCertificate {}/ed25519-cert.pub\n", self.folder.display()));
+        fs::write(&config, fs::read_to_string(&config).unwrap().replace(&line, "") + &line).unwrap();
+        let key = fs::read_to_string(self.folder.join("authority.pub")).unwrap();
+        format!("@cert-authority [127.0.0.*]:{} {key}", self.port)
+    }
+
     /// A new private key, made with these arguments of `ssh-keygen`. From now on it is the only one that is let in.
     pub fn admit(&self, arguments: &[&str]) -> String {
         fs::remove_file(self.folder.join("user")).ok();
