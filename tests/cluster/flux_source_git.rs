@@ -48,6 +48,26 @@ fn every_kind_of_reference_finds_its_commit_in_both_protocols() {
 }
 
 #[test]
+fn of_tags_with_equal_versions_the_latest_commit_wins_and_polls_download_nothing() {
+    let (case, modern, old) = (Case::new(&[]), Web::start(), Web::start());
+    old.meddle(|asked| asked.headers.remove("git-protocol").and(None));
+    let _operator = case.flux().start();
+    for (name, web) in [("v2", &modern), ("v0", &old)] {
+        let repo = web.git("repo");
+        let [nine, ten, other, lower] = [3, 5, 4, 6].map(|month| repo.commit_in(month));
+        repo.run(&["tag", "--annotate", "--message=note", "1.0.0+build.10", &ten]);
+        for (tag, commit) in [("1.0.0+build.9", nine), ("v1.0.0", other), ("0.9.0", lower)] {
+            repo.run(&["tag", tag, &commit]);
+        }
+        let source = case.source(KIND, name, json!({"url": repo.url, "ref": {"semver": "*"}}));
+        source.wait_revision(&format!("1.0.0+build.10@sha1:{ten}"));
+    }
+    let downloads = old.count_of("POST", "/");
+    case.flux_object("v1", KIND, "v0").reconcile();
+    assert_eq!(old.count_of("POST", "/"), downloads);
+}
+
+#[test]
 fn archive_is_shaped_by_ignore_rules_includes_and_sparse_checkout() {
     let (case, web) = (Case::new(&[]), Web::start());
     let (repo, other) = (web.git("repo"), web.git("other"));

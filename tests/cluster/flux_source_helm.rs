@@ -20,7 +20,8 @@ fn chart(case: &Case, name: &str, version: &str) -> Resource {
     )
 }
 
-fn list(web: &Web, entry: Json) {
+fn list(web: &Web, mut entry: Json) {
+    entry["name"] = "app".into();
     web.write("index.yaml", opwright_yaml::from_json(&json!({"apiVersion": "v1", "entries": {"app": [entry]}})));
 }
 

@@ -16,13 +16,14 @@ fn reference_and_layer_selector_choose_what_is_stored() {
     let push = |tag: &str| {
         web.push("app", tag, &[(FILES, &archive(&[("./tag", tag.as_bytes()), ("a.png", b"")])), ("other", &second)])
     };
-    let [latest, one, built, candidate] = ["latest", "1.0.0", "1.2.0_b7", "2.0.0-rc.1"].map(push);
+    let [latest, one, _, built, candidate] = ["latest", "1.0.0", "v1.0.0", "1.2.0_b7", "2.0.0-rc.1"].map(push);
     let operator = case.flux().start();
     let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "insecure": true}));
     for (reference, revision, tag) in [
         (json!({}), format!("latest@{latest}"), "latest"),
-        (json!({"tag": "1.0.0"}), format!("1.0.0@{one}"), "1.0.0"),
-        (json!({"semver": "*"}), format!("1.2.0_b7@{built}"), "1.2.0_b7"),
+        (json!({"tag": "1.2.0_b7"}), format!("1.2.0_b7@{built}"), "1.2.0_b7"),
+        // Only among charts does `_` stand for `+`.
+        (json!({"semver": "*"}), format!("1.0.0@{one}"), "1.0.0"),
         (json!({"semver": ">=1.0.0-0", "semverFilter": "-rc"}), format!("2.0.0-rc.1@{candidate}"), "2.0.0-rc.1"),
         (json!({"digest": one}), one.clone(), "1.0.0"),
     ] {
@@ -45,6 +46,8 @@ fn reference_and_layer_selector_choose_what_is_stored() {
 fn chart_that_helm_pushed_is_pulled_once_with_any_kind_of_login() {
     let (case, web) = (Case::new(&[]), Web::start());
     web.push_chart("app", "1.0.0", &[]);
+    // Helm's client lists no tag with a `v`.
+    web.push_chart("app", "v2.0.0", &[]);
     let digest = web.push_chart("app", "1.1.0+build", &[]);
     web.require_login("me", "correct-horse");
     let config = json!({"auths": {web.address.to_string(): {"auth": BASE64_STANDARD.encode("me:correct-horse")}}});
@@ -225,4 +228,30 @@ fn insecure_takes_any_certificate_unless_an_authority_is_named() {
     source.upgrade(json!({"certSecretRef": {"name": "right"}}));
     source.set(json!({"certSecretRef": null, "insecure": false}));
     source.wait_condition("Ready", false, &["certificate"]);
+}
+
+#[test]
+fn of_an_index_the_entry_for_amd64_or_for_no_platform_is_taken() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let entry = |architecture: &str| {
+        let digest = web.push("app", architecture, &[(FILES, &archive(&[(architecture, b"")]))]);
+        let platform = (architecture != "none").then(|| json!({"os": "linux", "architecture": architecture}));
+        json!({"mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": digest, "size": 1, "platform": platform})
+    };
+    let push_index = |entries: Vec<Json>| {
+        let index =
+            json!({"schemaVersion": 2, "mediaType": "application/vnd.oci.image.index.v1+json", "manifests": entries});
+        web.push_manifest("app", "latest", &index)
+    };
+    let operator = case.flux().start();
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app"}));
+    for chosen in ["amd64", "none"] {
+        let digest = push_index(vec![entry("arm64"), entry(chosen)]);
+        source.reconcile();
+        source.wait_revision(&format!("latest@{digest}"));
+        assert_eq!(operator.paths_in(&source), [chosen]);
+    }
+    push_index(vec![entry("arm64")]);
+    source.reconcile();
+    source.wait_condition("Ready", false, &["OCIArtifactPullFailed", "no entry for linux/amd64"]);
 }

@@ -23,5 +23,6 @@ pub use http::{login_of_url, parse_url};
 pub use links::Links;
 pub use reqwest::Url;
 pub use tree::{Tree, clean_path};
+pub use versions::TagSyntax;
 
 type Json = serde_json::Value;

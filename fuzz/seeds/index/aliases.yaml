@@ -1,6 +1,6 @@
 apiVersion: v1
 entries:
   other:
-  - &entry {version: 1.2, urls: [a.tgz]}
+  - &entry {name: app, version: 1.2.0, urls: [a.tgz]}
   app:
   - *entry

@@ -32,7 +32,9 @@ impl Archive {
         let told = |error: opwright_source::Error| error.to_string();
         let mut session = Session::open(image, &access, "pull").map_err(told)?;
         let mut files = Files::default();
-        for layer in session.manifest(image.version()).and_then(|manifest| manifest.layers()).map_err(told)? {
+        for layer in
+            session.manifest_of_any_platform(image.version()).and_then(|manifest| manifest.layers()).map_err(told)?
+        {
             let (reader, writer) = io::pipe().map_err(|error| error.to_string())?;
             let (copied, unpacked) = thread::scope(|scope| {
                 let unpacking = scope.spawn(|| {

@@ -102,7 +102,9 @@ impl Spec for GitRepository {
         };
         let access = self.access(work)?;
         let mut repository = Repository::new(&self.url, &access).map_err(&failed)?;
-        let commit = repository.resolve(&selector).map_err(&failed)?;
+        let candidates = repository.resolve(&selector).map_err(&failed)?;
+        let newest = || repository.newest(&candidates, &work.sources.storage.folder);
+        let commit = work.once(("newest", &self.url, access.digest(), &candidates), newest).map_err(&failed)?;
 
         let digests: Vec<_> = included.iter().map(|artifact| (&artifact.digest, &artifact.links)).collect();
         let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, &digests);

@@ -1,8 +1,9 @@
 //! OCIRepository: one layer of an artifact in a registry.
 
+use opwright_source::helm::CHART_LAYER;
 use opwright_source::limits::MAX_DOWNLOAD_BYTES;
 use opwright_source::oci::{Reference, Session};
-use opwright_source::{Access, Error, Fault, Tree};
+use opwright_source::{Access, Error, Fault, TagSyntax, Tree};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -88,7 +89,10 @@ impl OciRepository {
         let tag = match (semver.as_str(), tag.as_str()) {
             ("", "") => "latest".to_owned(),
             ("", tag) => tag.replace('+', "_"),
-            (range, _) => session.highest_tag(range, semver_filter)?,
+            (range, _) => {
+                let is_chart = self.layer_selector.as_ref().is_some_and(|selector| selector.media_type == CHART_LAYER);
+                session.highest_tag(range, semver_filter, if is_chart { TagSyntax::Chart } else { TagSyntax::Plain })?
+            }
         };
         Ok(format!("{tag}@{}", session.resolve(&tag)?))
     }

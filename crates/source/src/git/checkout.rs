@@ -51,6 +51,14 @@ pub(super) fn add_commit(objects: &Objects, id: &str, root: &str, tree: &mut Tre
     Ok(links)
 }
 
+/// When a commit was made, in seconds since 1970; none if it does not say.
+pub(super) fn commit_time(objects: &Objects, id: &str) -> Result<Option<i64>, Error> {
+    let commit = objects.commit(id)?.record("a commit")?;
+    let commit = String::from_utf8_lossy(&commit);
+    let committer = commit.lines().take_while(|line| !line.is_empty()).find(|line| line.starts_with("committer "));
+    Ok(committer.and_then(|line| line.rsplit(' ').nth(1)?.parse().ok()))
+}
+
 /// An octal mode, a space, a name, a zero byte and an object's name.
 fn next_entry(rest: &mut &[u8]) -> Option<(u32, String, Id)> {
     let (head, tail) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);

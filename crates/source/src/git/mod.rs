@@ -13,6 +13,7 @@ mod smart_http;
 mod ssh;
 mod submodules;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use reqwest::Url;
@@ -43,6 +44,7 @@ pub enum Selector {
     },
 }
 
+#[derive(Clone, serde::Serialize)]
 pub struct Commit {
     pub id: String,
     /// The branch, tag or full name that led to it, if any did.
@@ -78,35 +80,57 @@ impl Repository {
         Ok(self.connection.insert(connection))
     }
 
-    /// Asks the server, unless the selector is a commit.
-    pub fn resolve(&mut self, selector: &Selector) -> Result<Commit, Error> {
+    /// Asks the server, unless the selector is a commit. A range gives several if their versions are equal, and then
+    /// the [newest](Self::newest) is meant.
+    pub fn resolve(&mut self, selector: &Selector) -> Result<Vec<Commit>, Error> {
         let resolved = match selector {
             Selector::Branch(branch) => self.named(&format!("refs/heads/{branch}"), branch),
             Selector::Tag(tag) => self.named(&format!("{TAGS}{tag}"), tag),
             Selector::Name(name) => self.named(name, name),
             Selector::Range(range) => self.highest(range),
             Selector::Commit { id, branch } => match id.to_ascii_lowercase() {
-                id if is_hex(&id, 40) => Ok(Commit::pinned(&id, branch)),
+                id if is_hex(&id, 40) => Ok(vec![Commit::pinned(&id, branch)]),
                 _ => Err(Fault::Reference.because("a commit must be given with all 40 digits")),
             },
         };
         resolved.map_err(|error| error.about(shown(&self.url)))
     }
 
-    fn named(&mut self, name: &str, label: &str) -> Result<Commit, Error> {
+    fn named(&mut self, name: &str, label: &str) -> Result<Vec<Commit>, Error> {
         // Flux takes Git's spelling for the commit behind a tag as well.
         let name = name.trim_end_matches("^{}");
         let found = self.connection()?.refs(name)?.into_iter().find(|found| found.name == name);
         let found = found.ok_or_else(|| Fault::Reference.because(format_args!("there is no {name}")))?;
-        Ok(commit_at(&found, label))
+        Ok(vec![commit_at(&found, label)])
     }
 
-    fn highest(&mut self, text: &str) -> Result<Commit, Error> {
+    fn highest(&mut self, text: &str) -> Result<Vec<Commit>, Error> {
         let (range, tags) = (Range::parse(text)?, self.connection()?.refs(TAGS)?);
-        let versions = tags.iter().filter_map(|tag| Some((range.admit_tag(tag.name.strip_prefix(TAGS)?)?, tag)));
-        let best = versions.max_by(|left, right| (&left.0, &left.1.name).cmp(&(&right.0, &right.1.name)));
-        let (_, tag) = best.ok_or_else(|| Fault::Reference.because(format_args!("no tag is in the range {text:?}")))?;
-        Ok(commit_at(tag, &tag.name[TAGS.len()..]))
+        let named = tags.iter().filter_map(|tag| Some((tag.name.strip_prefix(TAGS)?, tag)));
+        let versions =
+            Vec::from_iter(named.filter_map(|(name, tag)| Some((range.admit_tag(name)?, commit_at(tag, name)))));
+        let best = versions.iter().map(|(version, _)| version).max().cloned();
+        let best = best.ok_or_else(|| Fault::Reference.because(format_args!("no tag is in the range {text:?}")))?;
+        Ok(versions.into_iter().filter(|(version, _)| *version == best).map(|(_, commit)| commit).collect())
+    }
+
+    /// The one that was committed last, and of equals the last by name. Where they differ, they are downloaded.
+    pub fn newest(&mut self, commits: &[Commit], scratch: &Path) -> Result<Commit, Error> {
+        let mut newest = || {
+            let mut objects = None;
+            if commits.iter().any(|commit| commit.id != commits[0].id) {
+                let wanted = BTreeSet::from_iter(commits.iter().map(|commit| commit.wanted.clone()));
+                objects = Some(self.connection()?.fetch(&Vec::from_iter(wanted), true, scratch)?);
+                // A server answers one fetch.
+                self.connection = None;
+            }
+            let time_of =
+                |commit: &Commit| objects.as_ref().map(|it| checkout::commit_time(it, &commit.id)).transpose();
+            let times = commits.iter().map(time_of).collect::<Result<Vec<_>, _>>()?;
+            let newest = times.into_iter().zip(commits).max_by_key(|(time, commit)| (*time, &commit.label));
+            newest.map(|(_, commit)| commit.clone()).ok_or_else(|| Fault::Reference.because("there is no commit"))
+        };
+        newest().map_err(|error: Error| error.about(shown(&self.url)))
     }
 
     /// `scratch` is a folder for temporary files.

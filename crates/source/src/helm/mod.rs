@@ -9,5 +9,5 @@ mod user;
 
 pub use index::check_index;
 pub use package::{Package, Supplier, with_metadata};
-pub use repository::{Offer, Repository};
+pub use repository::{CHART_LAYER, Offer, Repository};
 pub use user::UserRepositories;

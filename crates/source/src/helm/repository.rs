@@ -8,15 +8,15 @@ use opwright_manifest::text;
 use reqwest::Url;
 use serde::Serialize;
 
-use super::index;
+use super::index::{self, Dialect};
 use crate::digest::{is_digest, verify};
 use crate::http::{Http, below, body, shown};
 use crate::limits::HelmLimits;
 use crate::oci::{Layer, Reference, Session};
 use crate::versions::is_whole;
-use crate::{Access, Error, Fault, digest_of, parse_url};
+use crate::{Access, Error, Fault, TagSyntax, digest_of, parse_url};
 
-const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 /// From before Helm 3.7.
 const OLD_CHART_LAYER: &str = "application/tar+gzip";
 
@@ -26,6 +26,7 @@ pub struct Repository {
     limits: HelmLimits,
     /// Whether the login also goes to other hosts that the index names.
     pub passes_credentials: bool,
+    pub(super) dialect: Dialect,
 }
 
 /// One version of a chart, and where it is.
@@ -58,6 +59,7 @@ impl Repository {
             http: Http::new(&parse_url(url, &["https", "http", "oci"])?, access),
             limits,
             passes_credentials: false,
+            dialect: Dialect::Flux,
         })
     }
 
@@ -80,7 +82,7 @@ impl Repository {
     /// `range` is a version or a range of them.
     pub fn find_in_index(&self, index: &File, chart: &str, range: &str) -> Result<Offer, Error> {
         let home = &self.http.home;
-        let entry = index::choose(index, chart, range).map_err(|error| error.about(shown(home)))?;
+        let entry = index::choose(index, chart, range, self.dialect).map_err(|error| error.about(shown(home)))?;
         let version = self.http.access.quote(text(&entry["version"]));
         let url = entry["urls"][0].as_str().and_then(|url| below(home, "").join(url).ok());
         let mut url =
@@ -99,7 +101,7 @@ impl Repository {
         if is_whole(range) || is_digest(range) {
             return Ok(range.to_owned());
         }
-        self.session(&below(&self.http.home, chart))?.highest_tag(range, "")
+        self.session(&below(&self.http.home, chart))?.highest_tag(range, "", TagSyntax::StrictChart)
     }
 
     pub fn find_in_registry(&self, chart: &str, tag: &str) -> Result<Offer, Error> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use opwright_chart::Files;
 use opwright_manifest::{items, text};
 
+use super::index::Dialect;
 use super::{Repository, Supplier};
 use crate::limits::HelmLimits;
 use crate::oci::{self, Reference};
@@ -66,6 +67,7 @@ impl UserRepositories {
             access.identity = read_pem(&entry["certFile"])? + &read_pem(&entry["keyFile"])?;
         }
         let mut opened = Repository::new(entry["url"].as_str().unwrap_or(repository), &access, LIMITS)?;
+        opened.dialect = Dialect::Helm;
         opened.passes_credentials =
             (self.passes_credentials && given.login.is_some()) || entry["pass_credentials_all"] == true;
         Ok(opened)

@@ -13,9 +13,10 @@ use crate::digest::{is_digest, verify};
 use crate::http::{body, retry_after};
 use crate::limits::{MAX_RECORD_BYTES, too_large};
 use crate::versions::Range;
-use crate::{Digesting, Error, Fault, Json, digest_of};
+use crate::{Digesting, Error, Fault, Json, TagSyntax, digest_of};
 
 const MOST_PAGES_OF_TAGS: usize = 1_000;
+const MOST_NESTED_INDEXES: usize = 4;
 
 pub struct Manifest {
     pub digest: String,
@@ -78,14 +79,29 @@ impl Session {
         format!("{}{}{version}", self.name(), if version.contains(':') { '@' } else { ':' })
     }
 
-    /// By a tag or a digest. Of an index, that of its first entry, under the index's digest.
+    /// By a tag or a digest. Of an index it is, under the index's digest, that of the first entry for linux/amd64 or for
+    /// no platform. That is Flux's choice on every machine.
     pub fn manifest(&mut self, version: &str) -> Result<Manifest, Error> {
+        self.manifest_where(version, |platform| {
+            platform.is_null() || (platform["os"] == "linux" && platform["architecture"] == "amd64")
+        })
+    }
+
+    /// For an image whose files of interest are the same on every platform.
+    pub fn manifest_of_any_platform(&mut self, version: &str) -> Result<Manifest, Error> {
+        self.manifest_where(version, |_| true)
+    }
+
+    fn manifest_where(&mut self, version: &str, suits: fn(&Json) -> bool) -> Result<Manifest, Error> {
         let mut read = || {
             let mut manifest = self.verified_manifest(&version.replace('+', "_"))?;
-            if let Some(first) = manifest.content["manifests"][0]["digest"].as_str() {
-                manifest.content = self.verified_manifest(first)?.content;
+            for _ in 0..=MOST_NESTED_INDEXES {
+                let Some(entries) = manifest.content["manifests"].as_array() else { return Ok(manifest) };
+                let entry = entries.iter().find(|entry| suits(&entry["platform"]));
+                let entry = entry.ok_or_else(|| Fault::Content.because("the index has no entry for linux/amd64"))?;
+                manifest.content = self.verified_manifest(&Layer::of(entry)?.digest)?.content;
             }
-            Ok(manifest)
+            Err(Fault::Content.because("the indexes nest too deeply"))
         };
         read().map_err(|error: Error| error.about(self.name_of(version)))
     }
@@ -116,12 +132,12 @@ impl Session {
         Ok(Manifest { digest, content: parse_json(&bytes)? })
     }
 
-    /// The highest tag in a range of versions, among those that a regular expression finds.
-    pub fn highest_tag(&mut self, range: &str, filter: &str) -> Result<String, Error> {
-        self.search_tags(range, filter).map_err(|error| error.about(self.name()))
+    /// The highest tag in a range of versions, among those that a regular expression finds. Of equals, the first listed.
+    pub fn highest_tag(&mut self, range: &str, filter: &str, syntax: TagSyntax) -> Result<String, Error> {
+        self.search_tags(range, filter, syntax).map_err(|error| error.about(self.name()))
     }
 
-    fn search_tags(&mut self, range_text: &str, filter: &str) -> Result<String, Error> {
+    fn search_tags(&mut self, range_text: &str, filter: &str, syntax: TagSyntax) -> Result<String, Error> {
         let range = Range::parse(range_text)?;
         let filter = regex::Regex::new(filter)
             .map_err(|_| Fault::Reference.because("the filter is not a regular expression"))?;
@@ -132,8 +148,10 @@ impl Session {
                 answer.headers().get(LINK).and_then(|link| link.to_str().ok()).filter(|link| link.contains("next"));
             let next = link.and_then(|link| page.join(link.split_once('<')?.1.split_once('>')?.0).ok());
             for tag in items(&json_of(answer)?["tags"]).iter().map(text).filter(|tag| filter.is_match(tag)) {
-                // A tag cannot hold the `+` of a version.
-                best = best.max(range.admit_tag(&tag.replace('_', "+")).map(|version| (version, tag.to_owned())));
+                let version = syntax.admit(&range, tag);
+                if version.as_ref() > best.as_ref().map(|(best, _)| best) {
+                    best = version.map(|version| (version, tag.to_owned()));
+                }
             }
             match (next, &best) {
                 (Some(next), _) => page = next,

@@ -35,6 +35,15 @@ impl GitRepository {
         run(git().current_dir(&self.folder).args(arguments))
     }
 
+    /// Makes an empty commit at a time of the year 2020, and returns it.
+    #[track_caller]
+    pub fn commit_in(&self, month: u8) -> String {
+        let mut command = git();
+        command.current_dir(&self.folder).env("GIT_COMMITTER_DATE", format!("2020-{month:02}-01T00:00:00Z"));
+        run(command.args(["commit", "--quiet", "--allow-empty", "--message=change"]));
+        self.run(&["rev-parse", "HEAD"])
+    }
+
     /// Writes and commits files, and returns the commit.
     #[track_caller]
     pub fn commit(&self, files: &[(&str, &str)]) -> String {

@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 
 use opwright_sandbox::{Program, locate};
 use opwright_source::digest_of;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::web::Asked;
 use super::{Answer, Web};
 use crate::harness::operator::CLIENT;
-use crate::harness::{control_plane, eventually};
+use crate::harness::{control_plane, eventually, text};
 
 pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -69,7 +69,14 @@ impl Web {
             "schemaVersion": 2, "mediaType": MANIFEST, "annotations": {"example.com/tag": tag},
             "config": config, "layers": layers,
         });
-        let request = CLIENT.put(format!("{root}/manifests/{tag}")).header("content-type", MANIFEST);
+        self.push_manifest(name, tag, &manifest)
+    }
+
+    /// Returns its digest.
+    #[track_caller]
+    pub fn push_manifest(&self, name: &str, tag: &str, manifest: &Json) -> String {
+        let url = format!("http://{}/v2/{}/{name}/manifests/{tag}", *ADDRESS, self.address.port());
+        let request = CLIENT.put(url).header("content-type", text(&manifest["mediaType"]));
         request.body(manifest.to_string()).send().unwrap().error_for_status().unwrap();
         digest_of(manifest.to_string().as_bytes())
     }
