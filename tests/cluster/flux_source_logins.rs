@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::harness::Case;
-use crate::harness::servers::{Answer, Sshd, Web};
+use crate::harness::servers::{Answer, ForwardProxy, Sshd, Web};
 
 fn basic(login: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(login))
@@ -129,4 +129,47 @@ fn ssh_trusts_a_certificate_only_from_a_known_authority_for_this_host_and_time()
     assert!(!is_trusted(format!("{last}@revoked {}", sshd.known_host("ed25519"))));
     assert!(is_trusted(last));
     source.wait_ready();
+}
+
+#[test]
+fn a_source_goes_through_its_own_proxy_and_never_around_it() {
+    let (case, plain, secure, sshd) = (Case::new(&[]), Web::start(), Web::start_secure(), Sshd::start(""));
+    let repo = plain.git("repo");
+    repo.commit(&[("file", "")]);
+    secure.push_chart("app", "0.0.0", &[]);
+    case.secret("tls", secure.tls_secret.clone());
+    case.secret("ssh", json!({"identity": sshd.admit(&["-t", "ed25519"]), "known_hosts": sshd.known_host("ed25519")}));
+    let operator = case.flux().args(&["--log-level=trace"]).start();
+    let git = json!({"url": repo.url});
+    let oci = json!({"url": secure.registry() + "/app", "ref": {"tag": "0.0.0"}, "certSecretRef": {"name": "tls"}});
+    let ssh = json!({"url": sshd.url(&repo), "secretRef": {"name": "ssh"}});
+    for (name, scheme, kind, mut spec, port) in [
+        ("http-git", "http", "GitRepository", git.clone(), plain.address.port()),
+        ("http-oci", "http", "OCIRepository", oci.clone(), secure.address.port()),
+        ("socks-git", "socks5", "GitRepository", git, plain.address.port()),
+        ("socks-oci", "socks5", "OCIRepository", oci, secure.address.port()),
+        ("socks-ssh", "socks5", "GitRepository", ssh, sshd.port),
+    ] {
+        let proxy = ForwardProxy::start(port, "me:%41/correct-horse");
+        let address = format!("{scheme}://{}", proxy.address);
+        let secret = case.secret(name, json!({"address": address, "username": "me", "password": "wrong-horse"}));
+        spec["proxySecretRef"] = json!({"name": name});
+        let source = case.source(kind, name, spec);
+        source.wait_condition("FetchFailed", true, &[]);
+        secret.patch(json!({"stringData": {"password": "%41/correct-horse"}}));
+        source.reconcile();
+        source.wait_ready();
+        assert!(proxy.connections() > 0, "{name}");
+    }
+
+    let (source, secret) = (case.flux_object("v1", "GitRepository", "socks-ssh"), case.object("Secret", "socks-ssh"));
+    for (address, cause) in
+        [("http://127.0.0.1:1", "only go through a socks5://"), ("ftp://me:a-horse@127.0.0.1", "must start with")]
+    {
+        secret.patch(json!({"stringData": {"address": address}}));
+        source.reconcile();
+        source.wait_condition("Ready", false, &["AuthenticationFailed", cause]);
+    }
+    let told = json!([operator.log(), source.at("/status"), case.list("Event", "")]).to_string();
+    assert!(!told.contains("-horse"), "{told}");
 }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_manifest::MASK;
 use serde::Serialize;
 
-use crate::{Error, Fault, digest_of};
+use crate::{Error, Fault, Proxy, digest_of};
 
 const LONGEST_QUOTE: usize = 300;
 
@@ -21,6 +21,7 @@ pub struct Access {
     /// A client's certificate and key in PEM.
     pub identity: String,
     pub ssh: Option<SshKey>,
+    pub proxy: Option<Proxy>,
     /// Whether a registry is spoken to without TLS.
     pub plain_http: bool,
     /// Whether a registry that does not answer with TLS is spoken to without.
@@ -84,7 +85,8 @@ impl Access {
     /// For a host that the credentials are not meant for.
     pub(crate) fn anonymous(&self) -> Self {
         let Self { skips_verification, deadline, .. } = *self;
-        Self { authorities: self.authorities.clone(), skips_verification, deadline, ..Self::default() }
+        let (authorities, proxy) = (self.authorities.clone(), self.proxy.clone());
+        Self { authorities, proxy, skips_verification, deadline, ..Self::default() }
     }
 
     pub(crate) fn time_left(&self) -> Result<Option<Duration>, Error> {
@@ -95,7 +97,7 @@ impl Access {
     /// A server's own words, made fit for a message. It may have repeated what it was sent.
     pub(crate) fn quote(&self, said: &str) -> String {
         let mut said = said.to_owned();
-        if let Some(login) = &self.login {
+        for login in self.login.iter().chain(&self.proxy.as_ref().and_then(Proxy::login)) {
             let header = login.header();
             let secrets = [header.split_once(' ').unwrap_or_default().1, login.secret().trim()];
             said = secrets

@@ -12,7 +12,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Identity, Method, StatusCode, Url};
 
 use crate::limits::{Limited, too_large};
-use crate::{Access, Error, Fault, Login, digest_of};
+use crate::{Access, Error, Fault, Login, Proxy, digest_of};
 
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// Docker Hub counts pulls over this long. A longer `Retry-After` is more likely a mistake than a request.
@@ -168,10 +168,10 @@ pub(crate) fn body(answer: Response, what: &'static str, limit: u64) -> Result<L
     }
 }
 
-/// One for each set of TLS settings, so that connections are used again.
+/// One for each set of TLS and proxy settings, so that connections are used again.
 fn client(access: &Access, is_direct: bool) -> Result<Client, Error> {
     static CLIENTS: Mutex<VecDeque<(String, Client)>> = Mutex::new(VecDeque::new());
-    let settings = (is_direct, &access.authorities, &access.identity, access.skips_verification);
+    let settings = (is_direct, &access.authorities, &access.identity, access.skips_verification, &access.proxy);
     let key = digest_of(&serde_json::to_vec(&settings).unwrap_or_default());
     let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
     let known = clients.iter().position(|(known, _)| *known == key).and_then(|position| clients.remove(position));
@@ -189,6 +189,7 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
     let identity = Some(access.identity.as_bytes()).filter(|pem| !pem.is_empty()).map(Identity::from_pem).transpose();
     let identity =
         identity.map_err(|_| Fault::Login.because("the client's certificate and key are not both in PEM"))?;
+    let proxy = access.proxy.as_ref().map(Proxy::for_http).transpose()?;
     let build = |roots: Vec<Certificate>| {
         let builder = Client::builder()
             .user_agent(concat!("opwright/", env!("CARGO_PKG_VERSION")))
@@ -198,7 +199,12 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
             .tls_danger_accept_invalid_certs(access.skips_verification)
             .tls_certs_merge(roots);
         let builder = identity.iter().cloned().fold(builder, |builder, identity| builder.identity(identity));
-        if is_direct { builder.no_proxy() } else { builder }.build()
+        match proxy.clone() {
+            Some(proxy) => builder.proxy(proxy),
+            None if is_direct => builder.no_proxy(),
+            None => builder,
+        }
+        .build()
     };
     // A system with no roots of its own gets Mozilla's.
     let built_in = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_manifest::{items, text};
 use opwright_source::oci::{Reference, login_at_host, login_in};
-use opwright_source::{Access, Login, SshKey, login_of_url};
+use opwright_source::{Access, Login, Proxy, SshKey, login_of_url};
 use serde_json::Value as Json;
 
 use super::spec::{FETCH_FAILED, Failure, Named};
@@ -37,6 +37,13 @@ impl Work {
             name: format!("{}/{name}", self.namespace),
             data: self.existing("Secret", name)?["data"].take(),
         }))
+    }
+
+    pub fn proxy(&self, reference: Option<&Named>) -> Result<Option<Proxy>, Failure> {
+        let Some(secret) = self.secret(reference)? else { return Ok(None) };
+        let address = secret.line("address").ok_or_else(|| secret.lacks("the key address"))?;
+        let proxy = Proxy::new(&address, secret.line("username"), secret.line("password"));
+        proxy.map(Some).map_err(|error| unusable(format_args!("the address in the Secret '{}': {error}", secret.name)))
     }
 
     /// The login for a repository, from a source's Secret and the pull secrets of its ServiceAccount, if it names one.

@@ -22,6 +22,7 @@ pub(super) struct GitRepository {
     url: String,
     r#ref: Reference,
     secret_ref: Option<Named>,
+    proxy_secret_ref: Option<Named>,
     ignore: Option<String>,
     recurse_submodules: bool,
     include: Vec<Include>,
@@ -144,6 +145,7 @@ impl Spec for GitRepository {
 impl GitRepository {
     fn access(&self, work: &Work) -> Result<Access, Failure> {
         let mut access = access_for(self.common.timeout()?);
+        access.proxy = work.proxy(self.proxy_secret_ref.as_ref())?;
         if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
             match self.url.starts_with("ssh:") {
                 true => access.ssh = Some(secret.ssh_key()?),

@@ -22,6 +22,7 @@ pub(super) struct OciRepository {
     r#ref: Selection,
     layer_selector: Option<LayerSelector>,
     secret_ref: Option<Named>,
+    proxy_secret_ref: Option<Named>,
     cert_secret_ref: Option<Named>,
     service_account_name: String,
     insecure: bool,
@@ -132,6 +133,7 @@ impl OciRepository {
 
     fn access(&self, work: &Work, place: &Reference) -> Result<Access, Failure> {
         let mut access = access_for(self.common.timeout()?);
+        access.proxy = work.proxy(self.proxy_secret_ref.as_ref())?;
         access.may_fall_back = self.insecure;
         access.login = work.pull_login(self.secret_ref.as_ref(), &self.service_account_name, place)?;
         match work.secret(self.cert_secret_ref.as_ref())? {

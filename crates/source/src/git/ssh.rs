@@ -66,7 +66,10 @@ async fn start(url: &Url, access: &Access) -> Result<(Handle<Trusted>, Channel<M
     let (host, port) = (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.port().unwrap_or(22));
     let trusted = Trusted::read(&ours.known_hosts, host, port)?;
     let config = client::Config { nodelay: true, preferred: algorithms(&trusted), ..Default::default() };
-    let mut session = client::connect(Arc::new(config), (host, port), trusted).await?;
+    let mut session = match &access.proxy {
+        Some(proxy) => client::connect_stream(Arc::new(config), proxy.connect((host, port)).await?, trusted).await?,
+        None => client::connect(Arc::new(config), (host, port), trusted).await?,
+    };
 
     let hash = if key.algorithm().is_rsa() { session.best_supported_rsa_hash().await?.flatten() } else { None };
     let user = if url.username().is_empty() { "git".to_owned() } else { decoded(url.username()) };

@@ -2,6 +2,7 @@
 
 mod git;
 mod helm;
+mod proxy;
 mod registry;
 mod sshd;
 mod web;
@@ -9,6 +10,7 @@ mod web;
 use std::process::Command;
 
 pub use git::GitRepository;
+pub use proxy::ForwardProxy;
 pub use registry::CHART_LAYER;
 pub use sshd::Sshd;
 pub use web::{Answer, Web};

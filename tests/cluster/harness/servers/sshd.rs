@@ -18,7 +18,7 @@ const AS_ROOT: &str = r#"mount --bind passwd /etc/passwd &&
     { [ -d /var/empty ] || { mount -t tmpfs none /var && mkdir /var/empty; }; } && exec "$@""#;
 
 pub struct Sshd {
-    port: u16,
+    pub port: u16,
     folder: PathBuf,
 }
 

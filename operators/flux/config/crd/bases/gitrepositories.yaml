@@ -75,7 +75,7 @@ spec:
                       toPath: {description: By default its name., type: string}
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, github]}
                 serviceAccountName: {description: Not supported., type: string}
-                proxySecretRef: {description: Not supported., <<: *named}
+                proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
                   description: Not supported. An object that has it is stalled.
                   type: object

@@ -70,7 +70,7 @@ spec:
                 insecure: {description: Talks to the registry without TLS., type: boolean}
                 ignore: {description: "Files to leave out, written as in .gitignore.", type: string}
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, gcp]}
-                proxySecretRef: {description: Not supported., <<: *named}
+                proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
                   description: Not supported. An object that has it is stalled.
                   type: object
