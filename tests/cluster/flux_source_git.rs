@@ -393,6 +393,7 @@ fn field_that_is_not_implemented_stalls_by_name_in_any_version() {
     let cases = [
         ("v1beta1", KIND, json!({"url": web.url, "verify": {"mode": "head", "secretRef": secret}}), "spec.verify"),
         ("v1", KIND, json!({"url": web.url, "provider": "azure", "serviceAccountName": "x"}), "serviceAccountName"),
+        ("v1", KIND, json!({"url": web.url, "provider": "aws"}), "spec.provider: aws"),
         ("v1beta2", "OCIRepository", json!({"url": oci, "verify": {"provider": "cosign"}}), "spec.verify"),
         ("v1beta2", "HelmRepository", json!({"url": oci, "type": "oci", "provider": "aws"}), "spec.provider: aws"),
         ("v1", "HelmChart", json!({"chart": "x", "sourceRef": {"kind": "Bucket", "name": "x"}}), "Bucket"),

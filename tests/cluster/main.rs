@@ -29,6 +29,7 @@ mod fetching;
 mod flux_release;
 mod flux_source_access;
 mod flux_source_git;
+mod flux_source_github;
 mod flux_source_helm;
 mod flux_source_logins;
 mod flux_source_oci;

@@ -83,7 +83,7 @@ impl<S: Spec> Reconcile for Controller<S> {
             let interval = spec.as_ref().ok().and_then(|spec| spec.common().interval().ok()).unwrap_or_default();
             let checked = spec.map_err(Failure::invalid).and_then(|spec| {
                 spec.common().check()?;
-                spec.check_inputs(&self.sources, &source.name).map(|()| spec)
+                spec.check(&self.sources, &source.name).map(|()| spec)
             });
             let outcome = match checked {
                 // The input will wake us.

@@ -71,12 +71,12 @@ impl Secret {
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn lacks(&self, what: &str) -> Failure {
+    pub fn lacks(&self, what: &str) -> Failure {
         unusable(format_args!("the Secret '{}' lacks {what}", self.name))
     }
 
     /// `echo` and editors leave a line break, which no server expects.
-    fn line(&self, key: &str) -> Option<String> {
+    pub fn line(&self, key: &str) -> Option<String> {
         self.get(key).map(|value| value.trim_end_matches(['\r', '\n']).to_owned())
     }
 

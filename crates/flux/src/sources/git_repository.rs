@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::credentials::access_for;
+use super::github::{APP_ID, AppLogin, misconfigured};
 use super::spec::{Common, Failure, Fetched, INCLUDE_UNAVAILABLE, Named, Spec};
 use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
@@ -20,6 +21,7 @@ const INCLUDED: &str = "includedArtifacts";
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct GitRepository {
     url: String,
+    provider: String,
     r#ref: Reference,
     secret_ref: Option<Named>,
     proxy_secret_ref: Option<Named>,
@@ -74,7 +76,16 @@ impl Spec for GitRepository {
         names.map(|name| SourceRef { kind: Self::KIND, name }).collect()
     }
 
-    fn check_inputs(&self, sources: &Sources, name: &Name) -> Result<(), Failure> {
+    fn check(&self, sources: &Sources, name: &Name) -> Result<(), Failure> {
+        match self.provider.as_str() {
+            "github" if self.secret_ref.is_none() => {
+                return Err(
+                    misconfigured("spec.provider: github needs a secretRef with a GitHub App's keys").stalling()
+                );
+            }
+            "" | "generic" | "github" => {}
+            other => return Err(Failure::unsupported(&format!("spec.provider: {other}"))),
+        }
         let (mut paths, mut seen) = (vec![vec![name.name.clone()]], HashSet::new());
         while let Some(path) = paths.pop() {
             let subject =
@@ -93,6 +104,21 @@ impl Spec for GitRepository {
     }
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
+        let (mut access, app) = self.access(work)?;
+        // A commit that is stored needs no token.
+        let is_stored = !self.r#ref.commit.is_empty() && self.include.is_empty() && work.current.is_some();
+        let Some(app) = app.filter(|_| !is_stored) else { return self.fetch_with(&access, work) };
+        access.login = Some(app.login(&access)?);
+        let fetched = self.fetch_with(&access, work);
+        if fetched.as_ref().is_err_and(|failure| failure.reason == "AuthenticationFailed") {
+            app.forget();
+        }
+        fetched
+    }
+}
+
+impl GitRepository {
+    fn fetch_with(&self, access: &Access, work: &Work) -> Result<Fetched, Failure> {
         let failed = Failure::of_fetch("GitOperationFailed");
         let inputs = self.inputs(&work.namespace);
         let included = inputs.iter().map(|input| work.artifact_of(input)).collect::<Result<Vec<_>, _>>();
@@ -101,8 +127,7 @@ impl Spec for GitRepository {
             Some((label, id)) => Selector::Commit { id: id.into(), branch: label.trim_end_matches('@').into() },
             None => self.r#ref.selector(),
         };
-        let access = self.access(work)?;
-        let mut repository = Repository::new(&self.url, &access).map_err(&failed)?;
+        let mut repository = Repository::new(&self.url, access).map_err(&failed)?;
         let candidates = repository.resolve(&selector).map_err(&failed)?;
         let newest = || repository.newest(&candidates, &work.sources.storage.folder);
         let commit = work.once(("newest", &self.url, access.digest(), &candidates), newest).map_err(&failed)?;
@@ -140,20 +165,22 @@ impl Spec for GitRepository {
         let artifact = Artifact::with_links(commit.revision(), &format!("{}.tar.gz", commit.id), packed);
         Ok(Fetched::new(artifact, origin, observed))
     }
-}
 
-impl GitRepository {
-    fn access(&self, work: &Work) -> Result<Access, Failure> {
+    fn access(&self, work: &Work) -> Result<(Access, Option<AppLogin>), Failure> {
         let mut access = access_for(self.common.timeout()?);
         access.proxy = work.proxy(self.proxy_secret_ref.as_ref())?;
-        if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
-            match self.url.starts_with("ssh:") {
-                true => access.ssh = Some(secret.ssh_key()?),
-                false => access.login = secret.git_login(&self.url)?,
-            }
-            secret.add_tls_to(&mut access)?;
+        let Some(secret) = work.secret(self.secret_ref.as_ref())? else { return Ok((access, None)) };
+        secret.add_tls_to(&mut access)?;
+        if self.url.starts_with("ssh:") {
+            access.ssh = Some(secret.ssh_key()?);
+        } else if self.provider == "github" {
+            return AppLogin::new(&secret, &access, work).map(|app| (access, Some(app)));
+        } else if secret.line(APP_ID).is_some() {
+            return Err(misconfigured("the Secret has a GitHub App's keys, but spec.provider is not github"));
+        } else {
+            access.login = secret.git_login(&self.url)?;
         }
-        Ok(access)
+        Ok((access, None))
     }
 
     fn shape(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {

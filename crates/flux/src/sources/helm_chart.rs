@@ -65,7 +65,7 @@ impl Spec for HelmChart {
         SourceKind::named(&self.source_ref.kind).map(|kind| SourceRef { kind, name }).into_iter().collect()
     }
 
-    fn check_inputs(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
+    fn check(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
         match self.source_ref.kind.as_str() {
             "HelmRepository" | "GitRepository" => Ok(()),
             other => Err(Failure::unsupported(&format!("spec.sourceRef.kind: {other}"))),

@@ -6,6 +6,7 @@ mod charts;
 mod controller;
 mod credentials;
 mod git_repository;
+mod github;
 mod helm_chart;
 mod helm_repository;
 mod oci_repository;

@@ -40,8 +40,8 @@ pub(super) trait Spec: DeserializeOwned + Send + Sync + 'static {
         Vec::new()
     }
 
-    /// Why there is no use in waiting for the inputs.
-    fn check_inputs(&self, _sources: &Sources, _name: &Name) -> Result<(), Failure> {
+    /// Why there is no use in fetching, or in waiting for the inputs.
+    fn check(&self, _sources: &Sources, _name: &Name) -> Result<(), Failure> {
         Ok(())
     }
 

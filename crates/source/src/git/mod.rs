@@ -5,6 +5,7 @@
 //! into a repository on disk instead. The image has no `git` to run, and gix's pack reader alone would add 28 crates.
 
 mod checkout;
+mod github_app;
 mod known_hosts;
 mod pack;
 mod packets;
@@ -22,6 +23,7 @@ use crate::digest::is_hex;
 use crate::http::shown;
 use crate::versions::Range;
 use crate::{Access, Error, Fault, Tree, parse_url};
+pub use github_app::{AppToken, GitHubApp, Installation};
 use pack::Objects;
 use packets::Packets;
 use protocol::{Connection, Ref};

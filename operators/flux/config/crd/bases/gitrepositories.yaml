@@ -73,7 +73,7 @@ spec:
                       repository: *named
                       fromPath: {description: By default its root., type: string}
                       toPath: {description: By default its name., type: string}
-                provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, github]}
+                provider: {description: "With github, secretRef holds a GitHub App. aws and azure are not supported.", type: string, enum: [generic, aws, azure, github]}
                 serviceAccountName: {description: Not supported., type: string}
                 proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
