@@ -8,6 +8,7 @@ mod offline;
 mod takeover;
 mod unread_policies;
 
+use opwright_manifest::items;
 use serde_json::{Value as Json, json};
 
 use crate::harness::servers::Web;
@@ -102,6 +103,25 @@ fn a_release_is_installed_follows_its_chart_settles_and_is_uninstalled() {
     release.uninstall();
     assert!(release.history().is_empty() && !case.object("ClusterRole", namespace).exists());
     case.flux_object("v1", "HelmChart", &format!("{namespace}-web")).wait_gone();
+}
+
+#[test]
+fn conditions_are_in_fluxs_order() {
+    let site = Site::new(&[SETTINGS]);
+    let _operator = site.case.flux().start();
+    let kinds = |of: &Resource| {
+        Vec::from_iter(items(&of.at("/status/conditions")).iter().map(|it| text(&it["type"]).to_owned()))
+    };
+    let release = site.install("web", json!({"driftDetection": {"mode": "warn"}}));
+    assert_eq!(kinds(&release), ["Ready", "Drifted", "Released"]);
+    release.set(json!({"kubeConfig": {"secretRef": {"name": "remote"}}}));
+    release.wait_condition("Stalled", true, &[]);
+    assert_eq!(kinds(&release), ["Stalled", "Ready", "Drifted", "Released"]);
+
+    let repo = site.case.flux_object("v1", "HelmRepository", "repo");
+    repo.set(json!({"url": format!("{}/none", site.web.url)}));
+    repo.wait_condition("FetchFailed", true, &[]);
+    assert_eq!(kinds(&repo), ["Reconciling", "Ready", "FetchFailed", "ArtifactInStorage"]);
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! A Flux object's status, while a pass edits it.
 
+use std::cmp::Reverse;
+
 use opwright_cluster::Error;
 use opwright_engine::{Condition, Conditions, Refusal, StatusPatch};
-use opwright_manifest::difference;
+use opwright_manifest::{difference, text};
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
@@ -73,7 +75,10 @@ impl Status {
 
     /// Has the driver write what differs from the stored status.
     pub async fn write(&self, context: &mut Context) -> Result<(), Error> {
-        let wanted = self.to_json();
+        let mut wanted = self.to_json();
+        if let Some(conditions) = wanted.get_mut("conditions").and_then(Json::as_array_mut) {
+            conditions.sort_by_cached_key(rank);
+        }
         let edit = |stored: &Subject, refusal| {
             let stored = stored.status();
             let mut patch = difference(&stored.to_json(), &wanted);
@@ -93,4 +98,11 @@ impl Status {
         }
         fields.into()
     }
+}
+
+/// Flux's order, on which programs rely that read only the first condition.
+fn rank(condition: &Json) -> impl Ord + use<> {
+    let kind = text(&condition["type"]);
+    let leading = [STALLED, RECONCILING, READY].iter().position(|leading| *leading == kind);
+    (leading.unwrap_or(usize::MAX), Reverse(condition["observedGeneration"].as_i64()), kind.to_owned())
 }
