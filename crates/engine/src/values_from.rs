@@ -74,10 +74,22 @@ impl Reference {
 /// What a resource's references hold.
 #[derive(Default)]
 pub struct Referenced {
-    pub files: Map<String, Json>,
-    /// Each path with its text, and whether that is typed.
-    single_values: Vec<(String, String, bool)>,
+    /// In the order of the references.
+    pub parts: Vec<Part>,
     pub secrets: Secrets,
+}
+
+/// What one reference holds.
+pub enum Part {
+    File(Map<String, Json>),
+    Single(SingleValue),
+}
+
+/// The text of a reference that has a target path.
+pub struct SingleValue {
+    path: String,
+    text: String,
+    is_typed: bool,
 }
 
 /// Names the object whose values could not be used.
@@ -92,7 +104,18 @@ pub enum ReferenceError {
 impl Referenced {
     /// Whether they hold no value.
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.single_values.is_empty()
+        self.parts.iter().all(|part| matches!(part, Part::File(values) if values.is_empty()))
+    }
+
+    /// The values files, merged from first to last.
+    pub fn files(&self) -> Map<String, Json> {
+        let mut merged = Map::new();
+        for part in &self.parts {
+            if let Part::File(values) = part {
+                overlay(&mut merged, values.clone());
+            }
+        }
+        merged
     }
 
     /// Reads each referenced object once.
@@ -128,14 +151,15 @@ impl Referenced {
         let values = match &reference.target_path {
             Some(path) => {
                 let value = String::from_utf8(bytes).map_err(|_| format!("its key {key} is not UTF-8 text"))?;
-                self.single_values.push((path.clone(), value.clone(), reference.is_typed));
+                let single = SingleValue { path: path.clone(), text: value.clone(), is_typed: reference.is_typed };
+                self.parts.push(Part::Single(single));
                 Json::from(value)
             }
             None => {
                 let file = opwright_yaml::decode(&bytes).and_then(|text| opwright_yaml::to_json(&text));
                 let file = file.map_err(|error| format!("its key {key}, {error}"))?;
                 match &file {
-                    Json::Object(values) => overlay(&mut self.files, values.clone()),
+                    Json::Object(values) => self.parts.push(Part::File(values.clone())),
                     Json::Null => {}
                     _ => return Err(format!("its key {key} is not a map of values; for one value, give a targetPath")),
                 }
@@ -150,20 +174,26 @@ impl Referenced {
 
     /// Sets the values that have a target path.
     pub fn set_single_values(&self, values: &mut Map<String, Json>) -> Result<(), String> {
-        for (path, value, is_typed) in &self.single_values {
-            let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
-            let (text, kind) = match (is_typed, unquoted) {
-                (true, Some(unquoted)) => (unquoted.to_owned(), SetKind::String),
-                (true, None) => (value.clone(), SetKind::Typed),
-                // Escaped, so that commas and braces in a password stay text.
-                (false, _) => (value.chars().flat_map(|character| ['\\', character]).collect(), SetKind::String),
-            };
-            if path.is_empty()
-                || path.contains(['=', ','])
-                || opwright_chart::set(values, &format!("{path}={text}"), kind).is_err()
-            {
-                return Err(format!("cannot set a referenced value at the targetPath {path:?}"));
-            }
+        self.parts.iter().try_for_each(|part| if let Part::Single(single) = part { single.set(values) } else { Ok(()) })
+    }
+}
+
+impl SingleValue {
+    /// Puts it at its path.
+    pub fn set(&self, values: &mut Map<String, Json>) -> Result<(), String> {
+        let Self { path, text: value, is_typed } = self;
+        let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+        let (text, kind) = match (is_typed, unquoted) {
+            (true, Some(unquoted)) => (unquoted.to_owned(), SetKind::String),
+            (true, None) => (value.clone(), SetKind::Typed),
+            // Escaped, so that commas and braces in a password stay text.
+            (false, _) => (value.chars().flat_map(|character| ['\\', character]).collect(), SetKind::String),
+        };
+        if path.is_empty()
+            || path.contains(['=', ','])
+            || opwright_chart::set(values, &format!("{path}={text}"), kind).is_err()
+        {
+            return Err(format!("cannot set a referenced value at the targetPath {path:?}"));
         }
         Ok(())
     }

@@ -81,7 +81,7 @@ impl Spec {
         schema: &Schema,
         watch: &Watch,
     ) -> Result<Map<String, Json>, String> {
-        let mut merged = referenced.files.clone();
+        let mut merged = referenced.files();
         overlay(&mut merged, spec.clone());
         let without_texts = merged.clone();
         referenced.set_single_values(&mut merged)?;

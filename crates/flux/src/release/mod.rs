@@ -13,6 +13,7 @@ mod post_render;
 mod removal;
 mod selection;
 mod spec;
+mod values;
 mod without_chart;
 
 use std::sync::Arc;
@@ -22,9 +23,8 @@ use opwright_chart::Chart;
 use opwright_cluster::Name;
 use opwright_engine::values_from::Followed;
 use opwright_engine::{Backoff, Event, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
-use opwright_manifest::{Fingerprint, overlay, text};
+use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Releases, Values};
-use serde_json::{Map, Value as Json};
 use tokio::task::JoinSet;
 
 use self::dependencies::Dependents;
@@ -234,27 +234,13 @@ impl Controller {
         Box::pin(self.act(visit, memo, chart, &values, None)).await
     }
 
-    /// Later ones win: referenced files, the spec's values, referenced single values.
     async fn values(&self, visit: &Visit<'_>, memo: &mut Memo) -> Result<Values, String> {
         let references = visit.spec.values_from.iter().map(spec::ValuesReference::reference).collect();
         let (host, waker) = (&self.kind.host, self.kind.waker(visit.name));
         let referenced = memo.references.follow(host, &visit.name.namespace, references, POLL, &waker).await?;
-        let mut map: Map<String, Json> = referenced.files.clone();
-        overlay(&mut map, visit.spec.values.clone().unwrap_or_default());
-        map.values_mut().for_each(with_floats);
-        referenced.set_single_values(&mut map)?;
+        let map = values::merge(&referenced.parts, visit.spec.values.as_ref())?;
         let mut secrets = referenced.secrets.clone();
         map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
         Ok(Values { map: Arc::new(map), secrets })
-    }
-}
-
-/// Flux hands every number of YAML or JSON to the chart as a `float64`.
-fn with_floats(value: &mut Json) {
-    match value {
-        Json::Number(number) => *value = number.as_f64().into(),
-        Json::Array(members) => members.iter_mut().for_each(with_floats),
-        Json::Object(fields) => fields.values_mut().for_each(with_floats),
-        _ => {}
     }
 }
