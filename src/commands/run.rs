@@ -198,6 +198,9 @@ fn operate(mut args: Args) -> anyhow::Result<()> {
     for builtin in args.builtins.chosen() {
         warnings.extend(builtin.add_watches(&mut watches)?);
     }
+    for gate in args.flux.feature_gates.iter().filter_map(|gate| gate.without_effect()) {
+        tracing::warn!("the feature gate {gate} has no effect in Opwright");
+    }
     for flag in &args.flux.without_effect.0 {
         tracing::warn!("--{flag} has no effect in Opwright");
     }
@@ -381,7 +384,7 @@ mod tests {
             (":9440", flux::LEASE)
         );
         assert_eq!((serving.namespaces, serving.workers), (vec!["own".to_owned()], 7));
-        assert_eq!(args.flux.without_effect.0, ["events-addr", "feature-gates", "insecure-kubeconfig-exec"]);
+        assert_eq!(args.flux.without_effect.0, ["events-addr", "insecure-kubeconfig-exec"]);
         assert!(args.flux.settings().no_cross_namespace_refs);
     }
 

@@ -2,6 +2,7 @@
 
 mod drift;
 mod failures;
+mod feature_gates;
 mod inputs;
 mod masking;
 mod offline;

@@ -1,5 +1,6 @@
 //! Stands in for Flux's source-controller and helm-controller, from the same objects.
 
+mod feature_gates;
 mod interval;
 mod release;
 mod settings;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use opwright_engine::{FrontEnd, Host, Starting};
 use tokio::task::JoinSet;
 
+pub use feature_gates::{FeatureGate, FeatureGates};
 pub use settings::Settings;
 use sources::Sources;
 

@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use opwright_source::limits::HelmLimits;
 
+use crate::FeatureGates;
+
 /// What the flags of Flux's controllers say, beyond [`opwright_engine::Serving`].
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -12,6 +14,7 @@ pub struct Settings {
     /// The host in the URLs of artifacts; by default, that of `storage_address`.
     pub advertised_address: Option<String>,
     pub helm_limits: HelmLimits,
+    pub feature_gates: FeatureGates,
     pub no_cross_namespace_refs: bool,
     /// Impersonated by a release that names none.
     pub default_service_account: Option<String>,

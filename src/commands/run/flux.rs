@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
+use opwright_flux::{FeatureGate, FeatureGates};
 use opwright_source::limits::HelmLimits;
 
 use super::GoSwitch;
@@ -15,13 +16,12 @@ pub const PROBE_PORT: u16 = 9440;
 pub const LEASE: &str = "helm-controller-leader-election";
 
 /// They tune what we do another way, or ask for what we lack.
-const WITHOUT_EFFECT: [&str; 32] = [
+const WITHOUT_EFFECT: [&str; 31] = [
     "artifact-digest-algo",
     "artifact-retention-records",
     "artifact-retention-ttl",
     "default-kubeconfig-service-account",
     "events-addr",
-    "feature-gates",
     "helm-cache-max-size",
     "helm-cache-purge-interval",
     "helm-cache-ttl",
@@ -74,6 +74,9 @@ pub struct FluxArgs {
     /// The account for a HelmRelease that names none
     #[arg(long, value_name = "NAME")]
     default_service_account: Option<String>,
+    /// Flux's feature gates. One that cannot be honoured is refused
+    #[arg(long, value_name = "NAME=BOOL,…", value_delimiter = ',')]
+    pub feature_gates: Vec<FeatureGate>,
     /// With false, serve only the namespace in the variable RUNTIME_NAMESPACE
     #[arg(long, go_switch())]
     watch_all_namespaces: Option<bool>,
@@ -89,6 +92,7 @@ impl FluxArgs {
             storage_address: self.storage_addr.clone(),
             advertised_address: given(&self.storage_adv_addr),
             helm_limits: HelmLimits { index_bytes: self.helm_index_max_size, chart_bytes: self.helm_chart_max_size },
+            feature_gates: FeatureGates::of(&self.feature_gates),
             no_cross_namespace_refs: self.no_cross_namespace_refs == Some(true),
             default_service_account: given(&self.default_service_account),
         }

@@ -53,7 +53,10 @@ impl Controller {
             None if expression.is_empty() => Content::of(&self.read(name).await?).is_ready(),
             _ => {
                 let (dependency, dependent) = (self.read(name).await?, self.read(own).await?);
-                let is_current = dependency["status"]["observedGeneration"] == dependency["metadata"]["generation"];
+                let is_current = match self.settings.feature_gates.additive_cel_dependency_check {
+                    true => Content::of(&dependency).is_ready(),
+                    false => dependency["status"]["observedGeneration"] == dependency["metadata"]["generation"],
+                };
                 let variables = Map::from_iter([("dep".to_owned(), dependency), ("self".to_owned(), dependent)]);
                 let source = expression.to_owned();
                 let holds = tokio::task::spawn_blocking(move || Expression::parse(&source)?.holds(&variables)).await;

@@ -138,7 +138,7 @@ impl Controller {
         let (name, subject) = (&context.name.clone(), &*context.subject.clone());
         let (spec, fault) =
             subject.spec::<Spec>().map_or_else(|fault| (Spec::default(), Some(fault)), |spec| (spec, None));
-        let (spec, ledger) = (Arc::new(spec), Ledger::new(subject.status()));
+        let (spec, ledger) = (Arc::new(spec.with_defaults(self.settings.feature_gates)), Ledger::new(subject.status()));
         let mut visit = Visit { context, name, subject, spec, ledger, needs_retry: false };
         let outcome = match fault {
             // Without the spec, nobody knows whose rights an uninstall would have.

@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::digest;
 use super::selection::Selection;
+use crate::FeatureGates;
 
 const LONGEST_NAME: usize = 53;
 
@@ -223,6 +224,19 @@ pub fn namespace_or<'a>(namespace: &'a str, own: &'a Name) -> &'a str {
 }
 
 impl Spec {
+    /// Fills in what feature gates change the default of.
+    pub fn with_defaults(mut self, gates: FeatureGates) -> Self {
+        for strategy in [&mut self.install.strategy, &mut self.upgrade.strategy] {
+            if gates.default_to_retry_on_failure && strategy.name.is_empty() {
+                strategy.name = "RetryOnFailure".into();
+            }
+        }
+        if gates.use_helm3_defaults && self.post_render_strategy.is_empty() {
+            self.post_render_strategy = "nohooks".into();
+        }
+        self
+    }
+
     pub fn place(&self, own: &Name) -> Place {
         let mut name = match (self.release_name.as_str(), self.target_namespace.as_str()) {
             ("", "") => own.name.clone(),

@@ -38,8 +38,8 @@ impl Sources {
         if let Some(chart) = charts.get(&key).and_then(Weak::upgrade) {
             return Ok(chart);
         }
-        let artifact = artifact.clone();
-        let compiled = tokio::task::spawn_blocking(move || compile(&artifact, skips_schemas)).await;
+        let (artifact, tracks_digests) = (artifact.clone(), self.tracks_digests);
+        let compiled = tokio::task::spawn_blocking(move || compile(&artifact, skips_schemas, tracks_digests)).await;
         let chart = Arc::new(compiled.map_err(|error| error.to_string())??);
         charts.retain(|_, chart| chart.strong_count() > 0);
         charts.insert(key, Arc::downgrade(&chart));
@@ -58,14 +58,17 @@ fn version_in_registry(version: &str, revision: &str, digest: &str) -> Result<St
     Ok(with_metadata(version, &digest["sha256:".len()..][..12]))
 }
 
-fn compile(artifact: &Artifact, skips_schemas: bool) -> Result<Chart, String> {
+fn compile(artifact: &Artifact, skips_schemas: bool, tracks_digests: bool) -> Result<Chart, String> {
     if artifact.blob.size > MAX_CHART_BYTES as u64 {
         return Err(format!("over the chart size limit: a chart may be {} MiB", MAX_CHART_BYTES >> 20));
     }
     let archive = std::fs::read(artifact.blob.path()).map_err(|error| format!("cannot read the artifact: {error}"))?;
     let mut chart = Chart::from_archive("chart", &archive).map_err(|error| error.to_string())?;
     if let Some(digest) = artifact.oci_digest() {
-        chart.set_version(version_in_registry(chart.version(), &artifact.revision, digest)?);
+        let version = version_in_registry(chart.version(), &artifact.revision, digest)?;
+        if tracks_digests {
+            chart.set_version(version);
+        }
     }
     if skips_schemas {
         chart.drop_schemas();

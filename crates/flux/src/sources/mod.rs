@@ -87,6 +87,8 @@ pub struct Sources {
     /// Of the artifact server, as others reach it.
     base_url: String,
     helm_limits: HelmLimits,
+    /// Whether the digest of an OCIRepository's manifest joins its chart's version.
+    tracks_digests: bool,
 }
 
 impl Sources {
@@ -108,6 +110,7 @@ impl Sources {
             steps: Steps::default(),
             base_url: server::start(board.clone(), settings).await?,
             helm_limits: settings.helm_limits,
+            tracks_digests: !settings.feature_gates.disable_chart_digest_tracking,
             board,
         });
         let restoring = sources.clone();
