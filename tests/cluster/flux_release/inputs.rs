@@ -40,6 +40,39 @@ fn values_merge_in_fluxs_order_are_watched_and_stay_secret() {
 }
 
 #[test]
+fn preserved_values_are_those_that_helm_would_reuse() {
+    let site = Site::new(&[SETTINGS]);
+    let case = &site.case;
+    let template = ALL_VALUES.replace("name: values", "name: {{ .Release.Name }}");
+    let publish = |version: &str, defaults: &str| {
+        site.web.publish("app", version, &[("templates/all.yaml", &template), ("values.yaml", defaults)]);
+        site.web.folder().join(format!("app-{version}.tgz")).to_str().unwrap().to_owned()
+    };
+    let all = |name| case.object("ConfigMap", name).at("/data/all");
+    let first = publish("2.0.0", "tag: old");
+    for name in ["web", "twin"] {
+        case.helm(&["install", name, &first, "--set=db.host=by-hand,db.port=1"]);
+    }
+    let operator = case.flux().start();
+    let spec = json!({"interval": "100ms", "upgrade": {"preserveValues": true}, "values": {"db": {"port": 1}}});
+    let release = site.install("web", spec);
+    assert_eq!(release.history(), ["1 deployed"]);
+
+    release.upgrade(json!({"values": {"db": {"port": 2}, "extra": true}}));
+    release.upgrade(json!({"values": {"extra": null}}));
+    let second = publish("3.0.0", "{tag: new, added: true}");
+    site.refresh();
+    release.wait_condition("Ready", true, &["app@3.0.0"]);
+    case.helm(&["upgrade", "twin", &second, "--reuse-values", "--set=db.port=2,extra=true"]);
+    assert_eq!(all("web"), all("twin"));
+    operator.assert_idle();
+    assert_eq!(release.history().len(), 3);
+
+    release.upgrade(json!({"upgrade": null}));
+    assert_eq!(all("web"), json!({"added": true, "db": {"port": 2}, "tag": "new"}).to_string());
+}
+
+#[test]
 fn post_renderers_change_what_is_stored_and_a_bad_one_changes_nothing() {
     let site = Site::new(&[SETTINGS, SERVER, SERVICE, &instant_hook("before", "pre-install", "")]);
     let (case, _operator) = (&site.case, site.case.flux().start());

@@ -10,6 +10,7 @@ mod ledger;
 mod next;
 mod options;
 mod post_render;
+mod preserve;
 mod removal;
 mod selection;
 mod spec;
@@ -29,6 +30,7 @@ use tokio::task::JoinSet;
 
 use self::dependencies::Dependents;
 use self::ledger::Ledger;
+use self::preserve::Preserved;
 use self::spec::Spec;
 use crate::Settings;
 use crate::sources::{Following, SourceState, Sources};
@@ -69,6 +71,9 @@ struct Memo {
     pending_since: Option<Instant>,
     /// Holding it keeps it compiled, for every release that uses it.
     chart: Option<Arc<Chart>>,
+    preserved: Option<Arc<Preserved>>,
+    /// The chart with the preserved defaults, held for the same reason.
+    preserving_chart: Option<Arc<Chart>>,
     helm_chart: Fingerprint,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
@@ -216,12 +221,14 @@ impl Controller {
         memo.pending_since = None;
         let access = self.sources.check_access(&source, &name.namespace).await;
         access.map_err(|cause| Halt::Fail("AccessDenied", cause))?;
-        let values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
+        let mut values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
         let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
         let action = if is_installed { &spec.upgrade } else { &spec.install };
-        let chart = self.sources.chart(&artifact, action.disable_schema_validation).await;
-        let chart = chart
-            .map_err(|cause| Halt::Fail("ArtifactFailed", format!("cannot load the chart of {source}: {cause}")))?;
+        let load = async |defaults| {
+            let chart = self.sources.chart(&artifact, action.disable_schema_validation, defaults).await;
+            chart.map_err(|cause| Halt::Fail("ArtifactFailed", format!("cannot load the chart of {source}: {cause}")))
+        };
+        let mut chart = load(None).await?;
         memo.chart = Some(chart.clone());
 
         if let Some(old) = self.outdated_place(visit, &chart) {
@@ -231,6 +238,11 @@ impl Controller {
             memo.release.forget_refusal();
             memo.retry = None;
         }
+        let preserved = Box::pin(self.preserved(visit, memo, (&chart, &values))).await?;
+        if let Some(preserved) = &preserved {
+            (chart, values) = (load(Some(preserved.defaults.clone())).await?, preserved.under(values));
+        }
+        memo.preserving_chart = preserved.map(|_| chart.clone());
         Box::pin(self.act(visit, memo, chart, &values, None)).await
     }
 

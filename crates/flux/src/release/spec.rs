@@ -267,7 +267,6 @@ impl Spec {
                 "spec.chartRef.kind ExternalArtifact",
                 self.chart_ref.as_ref().is_some_and(|it| it.kind == "ExternalArtifact"),
             ),
-            ("spec.upgrade.preserveValues", self.upgrade.preserve_values),
         ];
         fields.into_iter().find(|(_, is_set)| *is_set).map(|(field, _)| field)
     }

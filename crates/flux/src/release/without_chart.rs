@@ -56,6 +56,10 @@ impl Controller {
         let has_same_values = *visit.ledger.status.get("lastAttemptedConfigDigest") == digest::of_values(&values.map);
         let notice = format!("{source} has no artifact, so the release is kept as its record says");
         let missing = Missing { halt, notice, is_needed: !(is_unchanged && has_same_values) };
+        let values = match Box::pin(self.preserved(visit, memo, (&outline, &values))).await? {
+            Some(preserved) => preserved.under(values),
+            None => values,
+        };
         Box::pin(self.act(visit, memo, outline, &values, Some(missing))).await
     }
 }

@@ -71,6 +71,8 @@ pub struct Snapshot {
     pub app_version: String,
     /// Without the chart's defaults.
     pub values: Arc<Map<String, Json>>,
+    /// The chart's own, without those of its subcharts.
+    pub defaults: Map<String, Json>,
     /// When the release's first revision was made, in RFC 3339.
     pub first_deployed: String,
     /// When this one was.
@@ -183,7 +185,8 @@ impl Snapshot {
         let crds = chart.parts().into_iter().filter(|part| part.path.starts_with("crds/"));
         let crds = crds.flat_map(|part| objects_of(&part.text()).unwrap_or_default());
         objects.extend(crds.map(|crd| (ObjectId::of(&crd), version(&crd))).filter(|(id, _)| id.is_crd()));
-        let metadata = body.chart()["metadata"].take();
+        let mut stored = body.chart();
+        let metadata = stored["metadata"].take();
         let info = |key: &str| body.record.info.get(key).map_or("", text).to_owned();
         Self {
             chart_name: text(&metadata["name"]).to_owned(),
@@ -194,6 +197,7 @@ impl Snapshot {
             objects,
             tests: plan.hooks_of("test").iter().map(|hook| hook.object.id().name.clone()).collect(),
             values: body.record.config.unwrap_or_default(),
+            defaults: stored["values"].as_object_mut().map(std::mem::take).unwrap_or_default(),
             manifest: body.record.manifest,
         }
     }

@@ -148,7 +148,7 @@ spec:
                     <<: *releasing
                     cleanupOnFail: &cleanup {type: boolean, description: A failure deletes what the revision added.}
                     force: &force {type: boolean, description: Has no effect under server-side apply.}
-                    preserveValues: {type: boolean, description: Not supported; a release that sets it is Stalled.}
+                    preserveValues: {type: boolean, description: Keeps the values and the chart's defaults of the revision before.}
                     chartNameChangeStrategy: {type: string, enum: [InPlaceUpdate, Reinstall]}
                     serverSideApply: &method
                       description: Has no effect; objects are always applied server-side.
