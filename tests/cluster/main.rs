@@ -33,6 +33,7 @@ mod flux_source_github;
 mod flux_source_helm;
 mod flux_source_logins;
 mod flux_source_oci;
+mod flux_source_verify;
 mod helm;
 mod hooks;
 mod large_resources;

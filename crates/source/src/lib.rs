@@ -3,6 +3,7 @@
 //! Everything here blocks. What is large goes through files, so memory does not grow with a source's size.
 
 mod access;
+pub mod cosign;
 mod digest;
 mod error;
 pub mod git;
@@ -18,7 +19,7 @@ mod tree;
 mod versions;
 
 pub use access::{Access, Login, SshKey};
-pub use digest::{Digesting, digest_of};
+pub use digest::{Digesting, digest_of, is_digest};
 pub use error::{Error, Fault};
 pub use http::{login_of_url, parse_url};
 pub use links::Links;

@@ -259,9 +259,11 @@ impl Spec {
     /// A field that is set and that we do not implement.
     pub fn unsupported(&self) -> Option<&'static str> {
         let template = |field| self.chart.as_ref().and_then(|chart| chart.spec.get(field)).unwrap_or(&Json::Null);
+        let verify = template("verify");
         let fields = [
             ("spec.kubeConfig", self.kube_config.is_some()),
-            ("spec.chart.spec.verify", !template("verify").is_null()),
+            ("spec.chart.spec.verify without a secretRef", verify.is_object() && verify["secretRef"].is_null()),
+            ("spec.chart.spec.verify.provider notation", verify["provider"] == "notation"),
             ("spec.chart.spec.sourceRef.kind Bucket", template("sourceRef")["kind"] == "Bucket"),
             (
                 "spec.chartRef.kind ExternalArtifact",

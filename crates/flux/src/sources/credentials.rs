@@ -71,6 +71,11 @@ impl Secret {
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    pub fn all_ending_in(&self, suffix: &str) -> Vec<String> {
+        let keys = self.data.as_object().into_iter().flat_map(|data| data.keys());
+        keys.filter(|key| key.ends_with(suffix)).filter_map(|key| self.get(key)).collect()
+    }
+
     pub fn lacks(&self, what: &str) -> Failure {
         unusable(format_args!("the Secret '{}' lacks {what}", self.name))
     }

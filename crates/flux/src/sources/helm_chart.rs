@@ -15,6 +15,7 @@ use serde_json::{Value as Json, json};
 use super::helm_repository::HelmRepository;
 use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec, naming_links};
 use super::storage::Blob;
+use super::verify::{Verify, not_verified};
 use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 
@@ -31,6 +32,7 @@ pub(super) struct HelmChart {
     /// From the beta versions. It comes before the others.
     values_file: String,
     ignore_missing_values_files: bool,
+    verify: Option<Verify>,
     #[serde(flatten)]
     common: Common,
 }
@@ -67,7 +69,9 @@ impl Spec for HelmChart {
 
     fn check(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
         match self.source_ref.kind.as_str() {
-            "HelmRepository" | "GitRepository" => Ok(()),
+            "HelmRepository" => self.verify.as_ref().map_or(Ok(()), Verify::check),
+            "GitRepository" if self.verify.is_some() => Err(not_in_registry()),
+            "GitRepository" => Ok(()),
             other => Err(Failure::unsupported(&format!("spec.sourceRef.kind: {other}"))),
         }
     }
@@ -83,6 +87,9 @@ impl Spec for HelmChart {
             return self.package_commit(&*artifact()?, work);
         }
         let repository: HelmRepository = subject.spec().map_err(Failure::invalid)?;
+        if self.verify.is_some() && !repository.is_static() {
+            return Err(not_in_registry());
+        }
         let index = (!repository.is_static()).then(artifact).transpose()?;
         self.find_and_pull(
             &repository.open(&self.chart, work)?,
@@ -109,12 +116,16 @@ impl HelmChart {
         let range = work.pinned.as_ref().filter(|_| self.values_files().is_empty()).unwrap_or(&self.version);
         let Some(index) = index else {
             let tag = repository.choose_tag(&self.chart, range).map_err(not_pulled)?;
-            let origin = digest_of_inputs((edition, &tag));
+            let trust = self.verify.as_ref().map(|verify| verify.trust(work)).transpose()?;
+            let origin = digest_of_inputs((edition, &tag, &trust));
             if let Some(stored) = work.stored(&origin) {
                 return Ok(stored);
             }
             let offer = repository.find_in_registry(&self.chart, &tag).map_err(not_pulled)?;
-            return Ok(self.pull(repository, &offer, work)?.fetched(origin, None));
+            trust.iter().try_for_each(|trust| repository.verify(&offer, trust)).map_err(not_verified)?;
+            let mut fetched = self.pull(repository, &offer, work)?.fetched(origin, None);
+            fetched.details.is_verified = trust.is_some();
+            return Ok(fetched);
         };
         let offer = work.once(("offer", repository.digest(), &index.digest, &self.chart, range), || {
             repository.find_in_index(&index.blob.open()?, &self.chart, range)
@@ -235,6 +246,10 @@ fn store(mut package: Package, version: &str, values: &Files, work: &Work) -> Re
         values_files,
         broken_links: BTreeSet::new(),
     })
+}
+
+fn not_in_registry() -> Failure {
+    Failure::invalid("spec.verify needs a HelmRepository of the type oci")
 }
 
 fn not_pulled(error: Error) -> Failure {

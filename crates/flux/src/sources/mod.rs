@@ -15,6 +15,7 @@ mod report;
 mod server;
 mod spec;
 mod storage;
+mod verify;
 mod work;
 
 use std::collections::HashMap;

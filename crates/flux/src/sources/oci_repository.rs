@@ -1,16 +1,18 @@
 //! OCIRepository: one layer of an artifact in a registry.
 
+use opwright_cluster::Name;
 use opwright_source::helm::CHART_LAYER;
 use opwright_source::limits::MAX_DOWNLOAD_BYTES;
 use opwright_source::oci::{Reference, Session};
-use opwright_source::{Access, Error, Fault, TagSyntax, Tree};
+use opwright_source::{Access, Error, Fault, TagSyntax, Tree, is_digest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::credentials::access_for;
 use super::spec::{Common, Failure, Fetched, Named, Spec};
-use super::work::Work;
-use super::{Artifact, SourceKind};
+use super::verify::{Verify, not_verified};
+use super::work::{Work, digest_of_inputs};
+use super::{Artifact, SourceKind, Sources};
 
 /// Of a manifest's annotations, which go into the status.
 const MOST_METADATA_BYTES: usize = 32 << 10;
@@ -27,6 +29,7 @@ pub(super) struct OciRepository {
     service_account_name: String,
     insecure: bool,
     ignore: Option<String>,
+    verify: Option<Verify>,
     #[serde(flatten)]
     common: Common,
 }
@@ -56,20 +59,37 @@ impl Spec for OciRepository {
         &self.common
     }
 
+    fn check(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
+        self.verify.as_ref().map_or(Ok(()), Verify::check)
+    }
+
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
         let place = Reference::of_url(&self.url).map_err(not_pulled)?;
         if place.pinned().is_some() {
             return Err(not_pulled(Fault::Address.because("a tag or digest belongs in spec.ref, not in the URL")));
         }
         let access = self.access(work, &place)?;
+        let trust = self.verify.as_ref().map(|verify| verify.trust(work)).transpose()?;
+        let origin_of = |revision: &str| digest_of_inputs((revision, &trust));
         // A digest cannot come to mean anything else.
-        if let Some(stored) = work.stored(&self.r#ref.digest) {
+        if let Some(stored) = work.stored(&origin_of(&self.r#ref.digest)) {
             return Ok(stored);
         }
         let mut session = Session::open(&place, &access, "pull").map_err(not_pulled)?;
         let revision = work.pinned.clone().map_or_else(|| self.resolve(&mut session), Ok).map_err(not_pulled)?;
-        work.stored(&revision).map_or_else(|| self.pull(revision, &mut session, &access, work), Ok)
+        let origin = origin_of(&revision);
+        if let Some(stored) = work.stored(&origin) {
+            return Ok(stored);
+        }
+        let digest = manifest_digest(&revision)?;
+        trust.iter().try_for_each(|trust| trust.verify(&mut session, digest)).map_err(not_verified)?;
+        self.pull(&revision, origin, &mut session, &access, work)
     }
+}
+
+fn manifest_digest(revision: &str) -> Result<&str, Failure> {
+    let digest = revision.rsplit('@').next().filter(|digest| is_digest(digest));
+    digest.ok_or_else(|| not_pulled(Fault::Reference.because(format_args!("{revision:?} is not a SHA-256 digest"))))
 }
 
 fn not_pulled(error: Error) -> Failure {
@@ -98,11 +118,15 @@ impl OciRepository {
         Ok(format!("{tag}@{}", session.resolve(&tag)?))
     }
 
-    fn pull(&self, revision: String, session: &mut Session, access: &Access, work: &Work) -> Result<Fetched, Failure> {
-        let digest = revision.rsplit('@').next().unwrap_or_default();
-        if !digest.starts_with("sha256:") {
-            return Err(not_pulled(Fault::Reference.because(format_args!("{digest:?} is not a SHA-256 digest"))));
-        }
+    fn pull(
+        &self,
+        revision: &str,
+        origin: String,
+        session: &mut Session,
+        access: &Access,
+        work: &Work,
+    ) -> Result<Fetched, Failure> {
+        let digest = manifest_digest(revision)?;
         let (selector, storage) = (self.layer_selector.clone().unwrap_or_default(), &work.sources.storage);
         let (layer, metadata) =
             work.once(("manifest", &self.url, access.digest(), digest, &selector.media_type), || {
@@ -123,11 +147,12 @@ impl OciRepository {
                 storage.keep_tree(tree)
             });
 
-        let artifact = Artifact::with_links(revision.clone(), &format!("{digest}.tar.gz"), packed.map_err(bad_layer)?);
+        let artifact =
+            Artifact::with_links(revision.to_owned(), &format!("{digest}.tar.gz"), packed.map_err(bad_layer)?);
         let observed =
             vec![("observedIgnore", json!(self.ignore)), ("observedLayerSelector", json!(self.layer_selector))];
-        let mut fetched = Fetched::new(artifact, revision, observed);
-        fetched.details.metadata = metadata;
+        let mut fetched = Fetched::new(artifact, origin, observed);
+        (fetched.details.metadata, fetched.details.is_verified) = (metadata, self.verify.is_some());
         Ok(fetched)
     }
 

@@ -5,23 +5,17 @@ use opwright_engine::{Event, Severity};
 use serde_json::{Value as Json, json};
 
 use super::server::{alias_of, folder_of};
-use super::spec::{BUILD_FAILED, Details, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, STORAGE_FAILED};
+use super::spec::{
+    BUILD_FAILED, Details, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, SOURCE_VERIFIED, STORAGE_FAILED,
+};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 use crate::status::{READY, RECONCILING, STALLED, Status};
 use crate::subject::{Context, Subject};
 
 const IN_STORAGE: &str = "ArtifactInStorage";
-/// Present only while true. The last two are Flux's alone, and would be stale once we have taken over.
-const PASSING: [&str; 8] = [
-    FETCH_FAILED,
-    BUILD_FAILED,
-    INCLUDE_UNAVAILABLE,
-    STORAGE_FAILED,
-    STALLED,
-    RECONCILING,
-    "ArtifactOutdated",
-    "SourceVerified",
-];
+/// Present only while true. The last is Flux's alone, and would be stale once we have taken over.
+const PASSING: [&str; 7] =
+    [FETCH_FAILED, BUILD_FAILED, INCLUDE_UNAVAILABLE, STORAGE_FAILED, STALLED, RECONCILING, "ArtifactOutdated"];
 
 pub(super) struct Report<'a> {
     pub sources: &'a Sources,
@@ -74,6 +68,11 @@ impl Report<'_> {
         let before = self.subject.status();
         let mut status = before.clone();
         self.show_artifact(fetched, &mut status);
+        // While it is true, it describes the artifact that is stored.
+        if !status.holds(SOURCE_VERIFIED) || fetched.is_none_or(|fetched| !fetched.details.is_verified) {
+            let is_refused = failure.is_some_and(|failure| failure.condition == SOURCE_VERIFIED);
+            status.conditions.retain(|condition| condition.kind != SOURCE_VERIFIED || is_refused);
+        }
         match (failure, fetched) {
             (Some(failure), _) => show_failure(failure, &mut status),
             // Its conditions go on describing the generation that was last worked on.
@@ -83,6 +82,11 @@ impl Report<'_> {
                 let Details { reason, message, .. } = &fetched.details;
                 status.mark(READY, true, reason, message);
                 status.mark(IN_STORAGE, true, reason, message);
+                if fetched.details.is_verified {
+                    let noun = if self.source.kind == SourceKind::HelmChart { "version" } else { "revision" };
+                    let message = format!("verified signature of {noun} {}", fetched.artifact.revision);
+                    status.mark(SOURCE_VERIFIED, true, "Succeeded", &message);
+                }
                 status.set("observedGeneration", self.subject.generation);
             }
             (None, None) => {}
@@ -133,7 +137,7 @@ fn show_failure(failure: &Failure, status: &mut Status) {
     let kept = [*condition, if *stalls { STALLED } else { RECONCILING }];
     PASSING.into_iter().filter(|kind| !kept.contains(kind)).for_each(|kind| status.conditions.remove(kind));
     status.mark(READY, false, reason, message);
-    status.mark(condition, true, reason, message);
+    status.mark(condition, *condition != SOURCE_VERIFIED, reason, message);
     match stalls {
         true => status.stall(reason, message),
         false => status.mark(RECONCILING, true, "ProgressingWithRetry", "building artifact"),

@@ -18,6 +18,8 @@ use crate::interval;
 pub(super) const FETCH_FAILED: &str = "FetchFailed";
 pub(super) const BUILD_FAILED: &str = "BuildFailed";
 pub(super) const INCLUDE_UNAVAILABLE: &str = "IncludeUnavailable";
+/// Unlike the others, it tells of a failure by being false.
+pub(super) const SOURCE_VERIFIED: &str = "SourceVerified";
 pub(super) const STORAGE_FAILED: &str = "StorageOperationFailed";
 
 const MOST_NAMED: usize = 5;
@@ -102,6 +104,8 @@ pub(super) struct Details {
     pub reason: String,
     pub message: String,
     pub metadata: BTreeMap<String, String>,
+    /// Whether a signature of the artifact was verified.
+    pub is_verified: bool,
     /// Fields of the status; null removes one.
     pub observed: Vec<(String, Json)>,
 }
@@ -111,7 +115,14 @@ impl Fetched {
         let links = naming_links("symbolic links", artifact.links.paths());
         let message = format!("stored artifact for revision '{}'{links}", artifact.revision);
         let observed = observed.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
-        let details = Details { origin, reason: "Succeeded".into(), message, metadata: BTreeMap::new(), observed };
+        let details = Details {
+            origin,
+            reason: "Succeeded".into(),
+            message,
+            metadata: BTreeMap::new(),
+            is_verified: false,
+            observed,
+        };
         Self { artifact, details }
     }
 

@@ -9,6 +9,7 @@ use reqwest::Url;
 use serde::Serialize;
 
 use super::index::{self, Dialect};
+use crate::cosign::Trust;
 use crate::digest::{is_digest, verify};
 use crate::http::{Http, below, body, shown};
 use crate::limits::HelmLimits;
@@ -40,7 +41,7 @@ pub struct Offer {
 #[derive(Clone, Serialize)]
 enum Place {
     Web { url: String, digest: Option<String> },
-    Registry(Layer),
+    Registry { manifest: String, layer: Layer },
 }
 
 impl Offer {
@@ -48,7 +49,7 @@ impl Offer {
     pub fn digest(&self) -> Option<&str> {
         match &self.place {
             Place::Web { digest, .. } => digest.as_deref(),
-            Place::Registry(layer) => Some(&layer.digest),
+            Place::Registry { layer, .. } => Some(&layer.digest),
         }
     }
 }
@@ -106,8 +107,16 @@ impl Repository {
 
     pub fn find_in_registry(&self, chart: &str, tag: &str) -> Result<Offer, Error> {
         let manifest = self.session(&below(&self.http.home, chart))?.manifest(tag)?;
-        let place = Place::Registry(chart_layer(&manifest)?);
+        let place = Place::Registry { layer: chart_layer(&manifest)?, manifest: manifest.digest };
         Ok(Offer { chart: chart.to_owned(), version: tag.replace('_', "+"), place })
+    }
+
+    /// Verifies the signature of the very manifest that the offer came from.
+    pub fn verify(&self, offer: &Offer, trust: &Trust) -> Result<(), Error> {
+        let Place::Registry { manifest, .. } = &offer.place else {
+            return Err(Fault::Reference.because("only a chart in a registry can be verified"));
+        };
+        trust.verify(&mut self.session(&below(&self.http.home, &offer.chart))?, manifest)
     }
 
     fn session(&self, url: &Url) -> Result<Session, Error> {
@@ -124,7 +133,7 @@ impl Repository {
             session.copy_layer(layer, self.limits.chart_bytes, &mut archive).map(|()| archive)
         };
         let (url, digest) = match &offer.place {
-            Place::Registry(layer) => {
+            Place::Registry { layer, .. } => {
                 return from_registry(&mut self.session(&below(&self.http.home, &offer.chart))?, layer);
             }
             Place::Web { url, digest } => {

@@ -54,7 +54,7 @@ impl Manifest {
 }
 
 impl Layer {
-    fn of(descriptor: &Json) -> Result<Self, Error> {
+    pub(crate) fn of(descriptor: &Json) -> Result<Self, Error> {
         let digest = Some(text(&descriptor["digest"])).filter(|digest| is_digest(digest));
         let digest = digest.ok_or_else(|| Fault::Content.because("the layer has no SHA-256 digest"))?.to_owned();
         Ok(Self { digest, size: descriptor["size"].as_u64().unwrap_or(0) })

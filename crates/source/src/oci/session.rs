@@ -74,6 +74,19 @@ impl Session {
         body(self.get(&self.url(path)?)?, "an answer", limit)?.whole()
     }
 
+    /// The JSON at `path`, unverified; none if the registry has no such thing, or no such API.
+    pub(crate) fn find(&mut self, path: &str) -> Result<Option<Json>, Error> {
+        let answer = self.send(Method::GET, &self.url(path)?, |request| request.header(ACCEPT, MANIFEST_TYPES))?;
+        match answer.status() {
+            StatusCode::NOT_FOUND
+            | StatusCode::BAD_REQUEST
+            | StatusCode::METHOD_NOT_ALLOWED
+            | StatusCode::NOT_ACCEPTABLE => Ok(None),
+            // Some registries answer with a web page for a path that they do not know.
+            _ => Ok(parse_json(&body(self.accepted(answer)?, "an answer", MAX_RECORD_BYTES)?.whole()?).ok()),
+        }
+    }
+
     /// Logs in when challenged, which also renews a token that has expired.
     pub fn send(
         &mut self,

@@ -1,5 +1,6 @@
 //! Where sources come from: real Git, Helm, sshd and a real registry, all on loopback.
 
+mod cosign;
 mod git;
 mod helm;
 mod proxy;
@@ -9,6 +10,7 @@ mod web;
 
 use std::process::Command;
 
+pub use cosign::Form;
 pub use git::GitRepository;
 pub use proxy::ForwardProxy;
 pub use registry::CHART_LAYER;

@@ -44,6 +44,11 @@ impl Web {
         format!("oci://{}/{}", self.address, self.address.port())
     }
 
+    /// The name under which other programs reach what is pushed.
+    pub(super) fn image(&self, name: &str, digest: &str) -> String {
+        format!("{}/{}/{name}@{digest}", *ADDRESS, self.address.port())
+    }
+
     /// Packages a chart and pushes it with Helm. Returns the manifest's digest.
     #[track_caller]
     pub fn push_chart(&self, name: &str, version: &str, files: &[(&str, &str)]) -> String {

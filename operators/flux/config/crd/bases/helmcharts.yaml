@@ -66,7 +66,7 @@ spec:
                 valuesFile: {description: An older spelling. It comes before valuesFiles., type: string}
                 ignoreMissingValuesFiles: {type: boolean}
                 verify:
-                  description: Not supported. An object that has it is stalled.
+                  description: Accepts only what cosign has signed with a key of secretRef, whose names end in .pub.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 accessFrom:

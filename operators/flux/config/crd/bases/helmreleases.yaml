@@ -65,8 +65,8 @@ spec:
                         valuesFile: {type: string, description: Comes before valuesFiles.}
                         valuesFiles: {type: array, items: *text, description: Files of the chart that replace its values.yaml.}
                         ignoreMissingValuesFiles: &flag {type: boolean}
-                        verify: &unsupported
-                          description: Not supported; a release that sets it is Stalled.
+                        verify:
+                          description: Accepts only what cosign has signed with a key of secretRef, whose names end in .pub.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                 chartRef:
@@ -87,7 +87,10 @@ spec:
                 storageNamespace: {<<: *namespace, description: Where the records go. A change uninstalls the old release.}
                 maxHistory: {type: integer, minimum: 0, description: 'Revisions to keep; 0 keeps all. Default: 5.'}
                 serviceAccountName: {<<: *name, description: The account in this namespace whose rights the release has.}
-                kubeConfig: *unsupported
+                kubeConfig:
+                  description: Not supported; a release that sets it is Stalled.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 persistentClient: {type: boolean, description: Has no effect.}
                 dependsOn:
                   description: HelmReleases that must be ready first.

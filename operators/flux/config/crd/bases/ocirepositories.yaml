@@ -72,7 +72,7 @@ spec:
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, gcp]}
                 proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
-                  description: Not supported. An object that has it is stalled.
+                  description: Accepts only what cosign has signed with a key of secretRef, whose names end in .pub.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
             status:
