@@ -1,8 +1,8 @@
-//! `spec.verify`, against signatures that real cosign has made.
+//! `spec.verify`, against signatures that real cosign has made or accepts.
 
 use serde_json::json;
 
-use crate::harness::servers::{Answer, Form, Web, archive};
+use crate::harness::servers::{Answer, Form, ISSUER, Sigstore, Web, archive};
 use crate::harness::{Case, source_spec};
 use crate::templates::SETTINGS;
 
@@ -103,4 +103,45 @@ fn a_release_is_installed_only_from_a_signed_chart_with_an_rsa_or_ecdsa_key() {
     web.publish("app", "1.2.0", &[]);
     case.flux_object("v1", "HelmRepository", "repo").set(json!({"url": web.url, "type": "default"}));
     chart.wait_condition("Stalled", true, &["spec.verify needs a HelmRepository of the type oci"]);
+}
+
+#[test]
+fn a_keyless_signature_needs_the_trusted_authority_its_log_and_a_listed_identity() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let secret = case.secret("root", json!({"trusted_root.json": "{"}));
+    let _operator = case.flux().start();
+    let identities =
+        json!([{"issuer": "other", "subject": ""}, {"issuer": "^https://login", "subject": "^ci@a.test$"}]);
+    let verify = json!({"trustedRootSecretRef": {"name": "root"}, "matchOIDCIdentity": identities});
+    push(&web, "unsigned");
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "verify": verify}));
+    let is_refused = |cause: &str| {
+        source.reconcile();
+        source.wait_condition("SourceVerified", false, &["VerificationError", cause]);
+    };
+    is_refused("the trusted root");
+    for form in [Form::Simple, Form::Bundle] {
+        let (mut sigstore, digest) = (Sigstore::new(), push(&web, &format!("{form:?}")));
+        let artifact = ("app", digest.as_str());
+        secret.patch(json!({"stringData": {"trusted_root.json": sigstore.trusted_root()}}));
+        Sigstore::new().sign(&web, artifact, "ci@a.test", form);
+        is_refused("is trusted");
+        sigstore.sign(&web, artifact, "guest@a.test", form);
+        is_refused(&format!("made by guest@a.test of {ISSUER}"));
+        sigstore.replace_log();
+        sigstore.sign(&web, artifact, "ci@a.test", form);
+        is_refused("is trusted");
+
+        secret.patch(json!({"stringData": {"trusted_root.json": sigstore.trusted_root()}}));
+        source.reconcile();
+        source.wait_condition("SourceVerified", true, &[&digest]);
+        // The stand-in's signatures are as real ones would be.
+        web.write("root.json", sigstore.trusted_root());
+        let form = format!("--new-bundle-format={}", form == Form::Bundle);
+        let identity = ["--certificate-identity=ci@a.test", "--certificate-oidc-issuer", ISSUER];
+        let image = ["--trusted-root=root.json", "--allow-http-registry", &form, &web.image("app", &digest)];
+        web.cosign(&[&["verify"], &identity[..], &image].concat());
+    }
+    source.set(json!({"verify": {"matchOIDCIdentity": null, "matchOidcIdentity": []}}));
+    source.wait_condition("Stalled", true, &["InvalidSpec", "matchOidcIdentity"]);
 }

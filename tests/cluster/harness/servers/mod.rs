@@ -5,6 +5,7 @@ mod git;
 mod helm;
 mod proxy;
 mod registry;
+mod sigstore;
 mod sshd;
 mod web;
 
@@ -14,6 +15,7 @@ pub use cosign::Form;
 pub use git::GitRepository;
 pub use proxy::ForwardProxy;
 pub use registry::CHART_LAYER;
+pub use sigstore::{ISSUER, Sigstore};
 pub use sshd::Sshd;
 pub use web::{Answer, Web};
 

@@ -14,7 +14,7 @@ use crate::harness::operator::CLIENT;
 use crate::harness::{control_plane, eventually, text};
 
 pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 static ADDRESS: LazyLock<String> = LazyLock::new(|| {
     let group = control_plane().process_group();
@@ -45,7 +45,7 @@ impl Web {
     }
 
     /// The name under which other programs reach what is pushed.
-    pub(super) fn image(&self, name: &str, digest: &str) -> String {
+    pub fn image(&self, name: &str, digest: &str) -> String {
         format!("{}/{}/{name}@{digest}", *ADDRESS, self.address.port())
     }
 
@@ -61,13 +61,7 @@ impl Web {
     /// Pushes an artifact with layers of these media types and contents. Returns the manifest's digest.
     #[track_caller]
     pub fn push(&self, name: &str, tag: &str, layers: &[(&str, &[u8])]) -> String {
-        let root = format!("http://{}/v2/{}/{name}", *ADDRESS, self.address.port());
-        let upload = |(media_type, content): &(&str, &[u8])| {
-            let digest = digest_of(content);
-            let sent = CLIENT.post(format!("{root}/blobs/uploads/?digest={digest}")).body(content.to_vec()).send();
-            sent.unwrap().error_for_status().unwrap();
-            json!({"mediaType": media_type, "digest": digest, "size": content.len()})
-        };
+        let upload = |(media_type, content): &(&str, &[u8])| self.upload(name, media_type, content);
         let (config, layers) =
             (upload(&("application/vnd.oci.empty.v1+json", b"{}")), Vec::from_iter(layers.iter().map(upload)));
         let manifest = json!({
@@ -75,6 +69,15 @@ impl Web {
             "config": config, "layers": layers,
         });
         self.push_manifest(name, tag, &manifest)
+    }
+
+    /// Returns the blob's descriptor.
+    #[track_caller]
+    pub(super) fn upload(&self, name: &str, media_type: &str, content: &[u8]) -> Json {
+        let digest = digest_of(content);
+        let url = format!("http://{}/v2/{}/{name}/blobs/uploads/?digest={digest}", *ADDRESS, self.address.port());
+        CLIENT.post(url).body(content.to_vec()).send().unwrap().error_for_status().unwrap();
+        json!({"mediaType": media_type, "digest": digest, "size": content.len()})
     }
 
     /// Returns its digest.

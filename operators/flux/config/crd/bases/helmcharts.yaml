@@ -66,7 +66,9 @@ spec:
                 valuesFile: {description: An older spelling. It comes before valuesFiles., type: string}
                 ignoreMissingValuesFiles: {type: boolean}
                 verify:
-                  description: Accepts only what cosign has signed with a key of secretRef, whose names end in .pub.
+                  description: >-
+                    Accepts only what cosign has signed with a key of secretRef, whose names end in .pub, or for one of
+                    matchOIDCIdentity under the trusted_root.json of trustedRootSecretRef.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 accessFrom:

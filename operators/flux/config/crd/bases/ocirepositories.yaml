@@ -72,7 +72,9 @@ spec:
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, gcp]}
                 proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
-                  description: Accepts only what cosign has signed with a key of secretRef, whose names end in .pub.
+                  description: >-
+                    Accepts only what cosign has signed with a key of secretRef, whose names end in .pub, or for one of
+                    matchOIDCIdentity under the trusted_root.json of trustedRootSecretRef.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
             status:
