@@ -132,6 +132,25 @@ fn ssh_trusts_a_certificate_only_from_a_known_authority_for_this_host_and_time()
 }
 
 #[test]
+fn a_registry_elsewhere_is_spoken_to_without_tls_only_if_it_is_insecure() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    web.push_chart("app", "1.0.0", &[]);
+    // Only the proxy sees the name, so it can be one that is not loopback's.
+    let proxy = ForwardProxy::start(web.address.port(), "me:word");
+    case.secret("proxy", json!({"address": format!("http://me:word@{}", proxy.address)}));
+    let _operator = case.flux().start();
+    let url = format!("oci://registry.test/{}/app", web.address.port());
+    let source = case.source(
+        "OCIRepository",
+        "app",
+        json!({"url": url, "ref": {"tag": "1.0.0"}, "proxySecretRef": {"name": "proxy"}}),
+    );
+    source.wait_condition("FetchFailed", true, &[]);
+    assert_eq!((proxy.connections() > 0, web.count("/")), (true, 0));
+    source.upgrade(json!({"insecure": true}));
+}
+
+#[test]
 fn a_source_goes_through_its_own_proxy_and_never_around_it() {
     let (case, plain, secure, sshd) = (Case::new(&[]), Web::start(), Web::start_secure(), Sshd::start(""));
     let repo = plain.git("repo");
