@@ -48,6 +48,26 @@ fn every_kind_of_reference_finds_its_commit_in_both_protocols() {
 }
 
 #[test]
+fn of_tags_with_equal_versions_the_latest_commit_wins_and_polls_download_nothing() {
+    let (case, modern, old) = (Case::new(&[]), Web::start(), Web::start());
+    old.meddle(|asked| asked.headers.remove("git-protocol").and(None));
+    let _operator = case.flux().start();
+    for (name, web) in [("v2", &modern), ("v0", &old)] {
+        let repo = web.git("repo");
+        let [nine, ten, other, lower] = [3, 5, 4, 6].map(|month| repo.commit_in(month));
+        repo.run(&["tag", "--annotate", "--message=note", "1.0.0+build.10", &ten]);
+        for (tag, commit) in [("1.0.0+build.9", nine), ("v1.0.0", other), ("0.9.0", lower)] {
+            repo.run(&["tag", tag, &commit]);
+        }
+        let source = case.source(KIND, name, json!({"url": repo.url, "ref": {"semver": "*"}}));
+        source.wait_revision(&format!("1.0.0+build.10@sha1:{ten}"));
+    }
+    let downloads = old.count_of("POST", "/");
+    case.flux_object("v1", KIND, "v0").reconcile();
+    assert_eq!(old.count_of("POST", "/"), downloads);
+}
+
+#[test]
 fn archive_is_shaped_by_ignore_rules_includes_and_sparse_checkout() {
     let (case, web) = (Case::new(&[]), Web::start());
     let (repo, other) = (web.git("repo"), web.git("other"));
@@ -81,6 +101,22 @@ fn archive_is_shaped_by_ignore_rules_includes_and_sparse_checkout() {
 
     included.set(json!({"include": [{"repository": {"name": "repo"}}]}));
     included.wait_condition("Stalled", true, &["cycle: other -> repo -> other"]);
+}
+
+#[test]
+fn sparse_checkout_of_a_missing_folder_fails_and_the_last_artifact_stays() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    repo.commit(&[("apps/a", ""), ("base/b", ""), ("other/c", "")]);
+    let operator = case.flux().start();
+    let source = case.source(KIND, "repo", json!({"url": repo.url, "sparseCheckout": ["./apps/", "base"]}));
+    source.wait_ready();
+
+    repo.run(&["mv", "base", "basement"]);
+    repo.commit(&[]);
+    source.reconcile();
+    source.wait_condition("FetchFailed", true, &["GitOperationFailed", "sparseCheckout", "no file in \"base\""]);
+    assert_eq!(operator.paths_in(&source), ["apps/a", "base/b"]);
 }
 
 #[test]
@@ -261,7 +297,51 @@ fn chart_follows_its_version_or_every_commit_and_gains_its_dependencies() {
 }
 
 #[test]
-fn restart_brings_back_the_same_artifacts_and_writes_nothing() {
+fn chart_follows_the_links_that_stay_inside_its_source_and_names_the_others() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    repo.commit(&[
+        ("charts/app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n"),
+        ("charts/app/templates/own.yaml", "own"),
+        ("common/one.yaml", "one"),
+        ("common/more/two.yaml", "two"),
+        ("common/site.yaml", "site: 1\n"),
+    ]);
+    for (link, target) in [
+        ("charts/app/templates/one.yaml", "../../../common/one.yaml"),
+        ("charts/app/templates/more", "../../../shared/more"),
+        ("charts/app/circle", "."),
+        ("charts/app/dangling", "none"),
+        ("charts/app/outside", "/etc/hostname"),
+        ("shared", "common"),
+        ("current", "charts/app"),
+    ] {
+        symlink(target, repo.folder.join(link)).unwrap();
+        repo.run(&["add", link]);
+    }
+    repo.commit(&[]);
+    let operator = case.flux().start();
+    let source = case.source(KIND, "repo", json!({"url": repo.url}));
+    source.wait_condition("Ready", true, &["without the symbolic links charts/app/circle,", "and 2 more"]);
+    assert_eq!(operator.paths_in(&source).len(), 5, "Flux's other controllers get what Flux would give them");
+    drop(operator);
+
+    // The links must come back with the stored artifact.
+    web.meddle(|_| Some(Answer::of(503, "")));
+    let operator = case.flux().start();
+    let chart = chart_from_git(&case, "app", json!({"chart": "current", "valuesFiles": ["shared/site.yaml"]}));
+    chart.wait_condition("Ready", true, &["broken links charts/app/circle, charts/app/dangling, charts/app/outside"]);
+    let mut files = operator.files_of(&chart);
+    files.remove("app/Chart.yaml");
+    let expected = json!({
+        "app/templates/own.yaml": "own", "app/templates/one.yaml": "one", "app/templates/more/two.yaml": "two",
+        "app/values.yaml": "site: 1\n",
+    });
+    assert_eq!(json!(files), expected);
+}
+
+#[test]
+fn restart_without_storage_brings_back_the_same_artifacts_and_writes_nothing() {
     let (case, web) = (Case::new(&[]), Web::start());
     let repo = web.git("repo");
     repo.commit(&[("app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")]);
@@ -293,6 +373,7 @@ fn restart_brings_back_the_same_artifacts_and_writes_nothing() {
     assert!(before.iter().all(Option::is_some));
     drop(operator);
 
+    std::fs::remove_dir_all(case.folder().join("storage")).unwrap();
     let operator = case.flux().start();
     wait_until("the artifacts to be back", || contents(&operator) == before);
     operator.wait_passes(25);
@@ -312,8 +393,8 @@ fn field_that_is_not_implemented_stalls_by_name_in_any_version() {
     let cases = [
         ("v1beta1", KIND, json!({"url": web.url, "verify": {"mode": "head", "secretRef": secret}}), "spec.verify"),
         ("v1", KIND, json!({"url": web.url, "provider": "azure", "serviceAccountName": "x"}), "serviceAccountName"),
+        ("v1", KIND, json!({"url": web.url, "provider": "aws"}), "spec.provider: aws"),
         ("v1beta2", "OCIRepository", json!({"url": oci, "verify": {"provider": "cosign"}}), "spec.verify"),
-        ("v1", "OCIRepository", json!({"url": oci, "proxySecretRef": secret}), "spec.proxySecretRef"),
         ("v1beta2", "HelmRepository", json!({"url": oci, "type": "oci", "provider": "aws"}), "spec.provider: aws"),
         ("v1", "HelmChart", json!({"chart": "x", "sourceRef": {"kind": "Bucket", "name": "x"}}), "Bucket"),
     ];

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_manifest::MASK;
 use serde::Serialize;
 
-use crate::{Error, Fault, digest_of};
+use crate::{Error, Fault, Proxy, digest_of};
 
 const LONGEST_QUOTE: usize = 300;
 
@@ -21,8 +21,13 @@ pub struct Access {
     /// A client's certificate and key in PEM.
     pub identity: String,
     pub ssh: Option<SshKey>,
+    pub proxy: Option<Proxy>,
     /// Whether a registry is spoken to without TLS.
     pub plain_http: bool,
+    /// Whether a registry that does not answer with TLS is spoken to without.
+    pub may_fall_back: bool,
+    /// Whether any server's certificate is accepted.
+    pub skips_verification: bool,
     /// For all that is done with it. Without one, only silence is limited.
     #[serde(skip)]
     pub deadline: Option<Instant>,
@@ -37,6 +42,8 @@ pub enum Login {
     Bearer(String),
     /// Exchanged for a token by OAuth 2.
     RefreshToken(String),
+    /// Shown to a registry itself, and not to its token service.
+    RegistryToken(String),
 }
 
 #[derive(Clone, Serialize)]
@@ -53,13 +60,19 @@ impl Login {
             Self::Password { user, password } => {
                 format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
             }
-            Self::Bearer(token) | Self::RefreshToken(token) => format!("Bearer {}", token.trim()),
+            Self::Bearer(token) | Self::RefreshToken(token) | Self::RegistryToken(token) => {
+                format!("Bearer {}", token.trim())
+            }
         }
     }
 
     pub(crate) fn secret(&self) -> &str {
-        let (Self::Password { password: secret, .. } | Self::Bearer(secret) | Self::RefreshToken(secret)) = self;
-        secret
+        match self {
+            // Git hosts take a token in the place of the user.
+            Self::Password { user, password } if password.is_empty() => user,
+            Self::Password { password, .. } => password,
+            Self::Bearer(token) | Self::RefreshToken(token) | Self::RegistryToken(token) => token,
+        }
     }
 }
 
@@ -71,7 +84,9 @@ impl Access {
 
     /// For a host that the credentials are not meant for.
     pub(crate) fn anonymous(&self) -> Self {
-        Self { authorities: self.authorities.clone(), deadline: self.deadline, ..Self::default() }
+        let Self { skips_verification, deadline, .. } = *self;
+        let (authorities, proxy) = (self.authorities.clone(), self.proxy.clone());
+        Self { authorities, proxy, skips_verification, deadline, ..Self::default() }
     }
 
     pub(crate) fn time_left(&self) -> Result<Option<Duration>, Error> {
@@ -82,7 +97,7 @@ impl Access {
     /// A server's own words, made fit for a message. It may have repeated what it was sent.
     pub(crate) fn quote(&self, said: &str) -> String {
         let mut said = said.to_owned();
-        if let Some(login) = &self.login {
+        for login in self.login.iter().chain(&self.proxy.as_ref().and_then(Proxy::login)) {
             let header = login.header();
             let secrets = [header.split_once(' ').unwrap_or_default().1, login.secret().trim()];
             said = secrets

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Identity, Method, StatusCode, Url};
 
 use crate::limits::{Limited, too_large};
-use crate::{Access, Error, Fault, Login, digest_of};
+use crate::{Access, Error, Fault, Login, Proxy, digest_of};
 
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// Docker Hub counts pulls over this long. A longer `Retry-After` is more likely a mistake than a request.
+const LONGEST_PAUSE: Duration = Duration::from_secs(6 * 3600);
 const MOST_REDIRECTS: usize = 10;
 /// Each has a thread, and a copy of the system's roots.
 const MOST_CLIENTS: usize = 8;
@@ -38,6 +40,12 @@ pub(crate) fn shown(url: &Url) -> String {
 
 pub(crate) fn decoded(part: &str) -> String {
     percent_decode_str(part).decode_utf8_lossy().into_owned()
+}
+
+/// The user and the password that a URL holds.
+pub fn login_of_url(url: &str) -> (Option<String>, Option<String>) {
+    let Ok(url) = Url::parse(url.trim()) else { return (None, None) };
+    (Some(decoded(url.username())).filter(|user| !user.is_empty()), url.password().map(decoded))
 }
 
 /// `url` with more at the end of its path.
@@ -136,8 +144,21 @@ pub(crate) fn fault_of(status: StatusCode) -> Fault {
 pub(crate) fn accepted(answer: Response) -> Result<Response, Error> {
     match answer.status() {
         status if status.is_success() => Ok(answer),
-        status => Err(fault_of(status).because(format_args!("the server answered {status}"))),
+        status => {
+            let error = fault_of(status).because(format_args!("the server answered {status}"));
+            Err(error.with_retry_after(retry_after(answer.headers())))
+        }
     }
+}
+
+/// The header gives either seconds or a date.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || {
+        let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        Duration::try_from(date.duration_since(jiff::Timestamp::now())).ok()
+    };
+    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_PAUSE))
 }
 
 pub(crate) fn body(answer: Response, what: &'static str, limit: u64) -> Result<Limited<Response>, Error> {
@@ -147,10 +168,11 @@ pub(crate) fn body(answer: Response, what: &'static str, limit: u64) -> Result<L
     }
 }
 
-/// One for each set of TLS settings, so that connections are used again.
+/// One for each set of TLS and proxy settings, so that connections are used again.
 fn client(access: &Access, is_direct: bool) -> Result<Client, Error> {
     static CLIENTS: Mutex<VecDeque<(String, Client)>> = Mutex::new(VecDeque::new());
-    let key = digest_of(format!("{is_direct}\0{}\0{}", access.authorities, access.identity).as_bytes());
+    let settings = (is_direct, &access.authorities, &access.identity, access.skips_verification, &access.proxy);
+    let key = digest_of(&serde_json::to_vec(&settings).unwrap_or_default());
     let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
     let known = clients.iter().position(|(known, _)| *known == key).and_then(|position| clients.remove(position));
     let client = known.map_or_else(|| new_client(access, is_direct), |(_, client)| Ok(client))?;
@@ -167,15 +189,22 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
     let identity = Some(access.identity.as_bytes()).filter(|pem| !pem.is_empty()).map(Identity::from_pem).transpose();
     let identity =
         identity.map_err(|_| Fault::Login.because("the client's certificate and key are not both in PEM"))?;
+    let proxy = access.proxy.as_ref().map(Proxy::for_http).transpose()?;
     let build = |roots: Vec<Certificate>| {
         let builder = Client::builder()
             .user_agent(concat!("opwright/", env!("CARGO_PKG_VERSION")))
             .redirect(Policy::none())
             .timeout(LONGEST_SILENCE)
             .pool_idle_timeout(Duration::from_secs(4))
+            .tls_danger_accept_invalid_certs(access.skips_verification)
             .tls_certs_merge(roots);
         let builder = identity.iter().cloned().fold(builder, |builder, identity| builder.identity(identity));
-        if is_direct { builder.no_proxy() } else { builder }.build()
+        match proxy.clone() {
+            Some(proxy) => builder.proxy(proxy),
+            None if is_direct => builder.no_proxy(),
+            None => builder,
+        }
+        .build()
     };
     // A system with no roots of its own gets Mozilla's.
     let built_in = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());
@@ -186,6 +215,14 @@ fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pause_is_given_in_seconds_or_as_a_date_and_is_bounded() {
+        let pause = |text| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, HeaderValue::from_static(text))]));
+        assert_eq!(pause("120"), Some(Duration::from_secs(120)));
+        assert_eq!([pause("18446744073709551615"), pause("Tue, 31 Dec 2999 23:59:59 GMT")], [Some(LONGEST_PAUSE); 2]);
+        assert_eq!([pause("Sun, 06 Nov 1994 08:49:37 GMT"), pause("-1"), pause("soon")], [None; 3]);
+    }
 
     #[test]
     fn another_host_port_or_a_lesser_scheme_is_another_server() {

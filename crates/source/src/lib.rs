@@ -3,6 +3,7 @@
 //! Everything here blocks. What is large goes through files, so memory does not grow with a source's size.
 
 mod access;
+pub mod cosign;
 mod digest;
 mod error;
 pub mod git;
@@ -10,16 +11,21 @@ pub mod helm;
 mod http;
 mod ignore;
 pub mod limits;
+mod links;
 pub mod oci;
+mod proxy;
 mod scratch;
 mod tree;
 mod versions;
 
 pub use access::{Access, Login, SshKey};
-pub use digest::{Digesting, digest_of};
+pub use digest::{Digesting, digest_of, is_digest};
 pub use error::{Error, Fault};
-pub use http::parse_url;
+pub use http::{login_of_url, parse_url};
+pub use links::Links;
+pub use proxy::Proxy;
 pub use reqwest::Url;
 pub use tree::{Tree, clean_path};
+pub use versions::TagSyntax;
 
 type Json = serde_json::Value;

@@ -10,9 +10,12 @@ mod ledger;
 mod next;
 mod options;
 mod post_render;
+mod preserve;
 mod removal;
 mod selection;
 mod spec;
+mod values;
+mod without_chart;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,13 +24,13 @@ use opwright_chart::Chart;
 use opwright_cluster::Name;
 use opwright_engine::values_from::Followed;
 use opwright_engine::{Backoff, Event, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
-use opwright_manifest::{Fingerprint, overlay, text};
+use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Releases, Values};
-use serde_json::{Map, Value as Json};
 use tokio::task::JoinSet;
 
 use self::dependencies::Dependents;
 use self::ledger::Ledger;
+use self::preserve::Preserved;
 use self::spec::Spec;
 use crate::Settings;
 use crate::sources::{Following, SourceState, Sources};
@@ -64,8 +67,13 @@ struct Memo {
     release: opwright_release::Memo,
     references: Followed,
     source: Option<Following>,
+    /// Since when the source has been waited for, with no word of how it stands.
+    pending_since: Option<Instant>,
     /// Holding it keeps it compiled, for every release that uses it.
     chart: Option<Arc<Chart>>,
+    preserved: Option<Arc<Preserved>>,
+    /// The chart with the preserved defaults, held for the same reason.
+    preserving_chart: Option<Arc<Chart>>,
     helm_chart: Fingerprint,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
@@ -135,7 +143,7 @@ impl Controller {
         let (name, subject) = (&context.name.clone(), &*context.subject.clone());
         let (spec, fault) =
             subject.spec::<Spec>().map_or_else(|fault| (Spec::default(), Some(fault)), |spec| (spec, None));
-        let (spec, ledger) = (Arc::new(spec), Ledger::new(subject.status()));
+        let (spec, ledger) = (Arc::new(spec.with_defaults(self.settings.feature_gates)), Ledger::new(subject.status()));
         let mut visit = Visit { context, name, subject, spec, ledger, needs_retry: false };
         let outcome = match fault {
             // Without the spec, nobody knows whose rights an uninstall would have.
@@ -208,20 +216,19 @@ impl Controller {
 
         let artifact = match self.sources.state(&source) {
             SourceState::Ready(artifact) => artifact,
-            SourceState::Pending => return Err(Halt::Pending),
-            SourceState::Absent => return Err(Halt::Wait("SourceNotReady", format!("{source} does not exist"))),
-            SourceState::NotReady { message, .. } => {
-                return Err(Halt::Wait("SourceNotReady", format!("{source} is not ready: {message}")));
-            }
+            state => return self.serve_without_chart(visit, memo, &source, state).await,
         };
+        memo.pending_since = None;
         let access = self.sources.check_access(&source, &name.namespace).await;
         access.map_err(|cause| Halt::Fail("AccessDenied", cause))?;
-        let values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
+        let mut values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
         let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
         let action = if is_installed { &spec.upgrade } else { &spec.install };
-        let chart = self.sources.chart(&artifact, action.disable_schema_validation).await;
-        let chart = chart
-            .map_err(|cause| Halt::Fail("ArtifactFailed", format!("cannot load the chart of {source}: {cause}")))?;
+        let load = async |defaults| {
+            let chart = self.sources.chart(&artifact, action.disable_schema_validation, defaults).await;
+            chart.map_err(|cause| Halt::Fail("ArtifactFailed", format!("cannot load the chart of {source}: {cause}")))
+        };
+        let mut chart = load(None).await?;
         memo.chart = Some(chart.clone());
 
         if let Some(old) = self.outdated_place(visit, &chart) {
@@ -231,30 +238,21 @@ impl Controller {
             memo.release.forget_refusal();
             memo.retry = None;
         }
-        Box::pin(self.act(visit, memo, chart, &values)).await
+        let preserved = Box::pin(self.preserved(visit, memo, (&chart, &values))).await?;
+        if let Some(preserved) = &preserved {
+            (chart, values) = (load(Some(preserved.defaults.clone())).await?, preserved.under(values));
+        }
+        memo.preserving_chart = preserved.map(|_| chart.clone());
+        Box::pin(self.act(visit, memo, chart, &values, None)).await
     }
 
-    /// Later ones win: referenced files, the spec's values, referenced single values.
     async fn values(&self, visit: &Visit<'_>, memo: &mut Memo) -> Result<Values, String> {
         let references = visit.spec.values_from.iter().map(spec::ValuesReference::reference).collect();
         let (host, waker) = (&self.kind.host, self.kind.waker(visit.name));
         let referenced = memo.references.follow(host, &visit.name.namespace, references, POLL, &waker).await?;
-        let mut map: Map<String, Json> = referenced.files.clone();
-        overlay(&mut map, visit.spec.values.clone().unwrap_or_default());
-        map.values_mut().for_each(with_floats);
-        referenced.set_single_values(&mut map)?;
+        let map = values::merge(&referenced.parts, visit.spec.values.as_ref())?;
         let mut secrets = referenced.secrets.clone();
         map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
         Ok(Values { map: Arc::new(map), secrets })
-    }
-}
-
-/// Flux hands every number of YAML or JSON to the chart as a `float64`.
-fn with_floats(value: &mut Json) {
-    match value {
-        Json::Number(number) => *value = number.as_f64().into(),
-        Json::Array(members) => members.iter_mut().for_each(with_floats),
-        Json::Object(fields) => fields.values_mut().for_each(with_floats),
-        _ => {}
     }
 }

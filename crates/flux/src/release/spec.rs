@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::digest;
 use super::selection::Selection;
+use crate::FeatureGates;
 
 const LONGEST_NAME: usize = 53;
 
@@ -223,6 +224,19 @@ pub fn namespace_or<'a>(namespace: &'a str, own: &'a Name) -> &'a str {
 }
 
 impl Spec {
+    /// Fills in what feature gates change the default of.
+    pub fn with_defaults(mut self, gates: FeatureGates) -> Self {
+        for strategy in [&mut self.install.strategy, &mut self.upgrade.strategy] {
+            if gates.default_to_retry_on_failure && strategy.name.is_empty() {
+                strategy.name = "RetryOnFailure".into();
+            }
+        }
+        if gates.use_helm3_defaults && self.post_render_strategy.is_empty() {
+            self.post_render_strategy = "nohooks".into();
+        }
+        self
+    }
+
     pub fn place(&self, own: &Name) -> Place {
         let mut name = match (self.release_name.as_str(), self.target_namespace.as_str()) {
             ("", "") => own.name.clone(),
@@ -245,15 +259,16 @@ impl Spec {
     /// A field that is set and that we do not implement.
     pub fn unsupported(&self) -> Option<&'static str> {
         let template = |field| self.chart.as_ref().and_then(|chart| chart.spec.get(field)).unwrap_or(&Json::Null);
+        let verify = template("verify");
         let fields = [
             ("spec.kubeConfig", self.kube_config.is_some()),
-            ("spec.chart.spec.verify", !template("verify").is_null()),
+            ("spec.chart.spec.verify without a secretRef", verify.is_object() && verify["secretRef"].is_null()),
+            ("spec.chart.spec.verify.provider notation", verify["provider"] == "notation"),
             ("spec.chart.spec.sourceRef.kind Bucket", template("sourceRef")["kind"] == "Bucket"),
             (
                 "spec.chartRef.kind ExternalArtifact",
                 self.chart_ref.as_ref().is_some_and(|it| it.kind == "ExternalArtifact"),
             ),
-            ("spec.upgrade.preserveValues", self.upgrade.preserve_values),
         ];
         fields.into_iter().find(|(_, is_set)| *is_set).map(|(field, _)| field)
     }

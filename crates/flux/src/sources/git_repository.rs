@@ -10,16 +10,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::credentials::access_for;
+use super::github::{APP_ID, AppLogin, misconfigured};
 use super::spec::{Common, Failure, Fetched, INCLUDE_UNAVAILABLE, Named, Spec};
-use super::work::Work;
+use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
+
+const INCLUDED: &str = "includedArtifacts";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct GitRepository {
     url: String,
+    provider: String,
     r#ref: Reference,
     secret_ref: Option<Named>,
+    proxy_secret_ref: Option<Named>,
     ignore: Option<String>,
     recurse_submodules: bool,
     include: Vec<Include>,
@@ -71,7 +76,16 @@ impl Spec for GitRepository {
         names.map(|name| SourceRef { kind: Self::KIND, name }).collect()
     }
 
-    fn check_inputs(&self, sources: &Sources, name: &Name) -> Result<(), Failure> {
+    fn check(&self, sources: &Sources, name: &Name) -> Result<(), Failure> {
+        match self.provider.as_str() {
+            "github" if self.secret_ref.is_none() => {
+                return Err(
+                    misconfigured("spec.provider: github needs a secretRef with a GitHub App's keys").stalling()
+                );
+            }
+            "" | "generic" | "github" => {}
+            other => return Err(Failure::unsupported(&format!("spec.provider: {other}"))),
+        }
         let (mut paths, mut seen) = (vec![vec![name.name.clone()]], HashSet::new());
         while let Some(path) = paths.pop() {
             let subject =
@@ -90,6 +104,21 @@ impl Spec for GitRepository {
     }
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
+        let (mut access, app) = self.access(work)?;
+        // A commit that is stored needs no token.
+        let is_stored = !self.r#ref.commit.is_empty() && self.include.is_empty() && work.current.is_some();
+        let Some(app) = app.filter(|_| !is_stored) else { return self.fetch_with(&access, work) };
+        access.login = Some(app.login(&access)?);
+        let fetched = self.fetch_with(&access, work);
+        if fetched.as_ref().is_err_and(|failure| failure.reason == "AuthenticationFailed") {
+            app.forget();
+        }
+        fetched
+    }
+}
+
+impl GitRepository {
+    fn fetch_with(&self, access: &Access, work: &Work) -> Result<Fetched, Failure> {
         let failed = Failure::of_fetch("GitOperationFailed");
         let inputs = self.inputs(&work.namespace);
         let included = inputs.iter().map(|input| work.artifact_of(input)).collect::<Result<Vec<_>, _>>();
@@ -98,53 +127,65 @@ impl Spec for GitRepository {
             Some((label, id)) => Selector::Commit { id: id.into(), branch: label.trim_end_matches('@').into() },
             None => self.r#ref.selector(),
         };
-        let access = self.access(work)?;
-        let mut repository = Repository::new(&self.url, &access).map_err(&failed)?;
-        let commit = repository.resolve(&selector).map_err(&failed)?;
+        let mut repository = Repository::new(&self.url, access).map_err(&failed)?;
+        let candidates = repository.resolve(&selector).map_err(&failed)?;
+        let newest = || repository.newest(&candidates, &work.sources.storage.folder);
+        let commit = work.once(("newest", &self.url, access.digest(), &candidates), newest).map_err(&failed)?;
 
-        let digests: Vec<_> = included.iter().map(|artifact| &artifact.digest).collect();
-        let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, digests);
-        let blob = work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
-            let tree = repository
-                .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
-                .map_err(&failed)?;
-            let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
-            work.sources.storage.keep(|out| tree.pack(out)).map_err(Failure::of_archiving)
-        })?;
+        let digests: Vec<_> = included.iter().map(|artifact| (&artifact.digest, &artifact.links)).collect();
+        let shape = (&self.ignore, self.recurse_submodules, &self.sparse_checkout, &self.include, &digests);
+        let origin = digest_of_inputs((&commit.id, &digests));
+        let packed = match work.stored(&origin) {
+            Some(stored) => (stored.artifact.blob.clone(), stored.artifact.links.clone()),
+            None => work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
+                let mut tree = repository
+                    .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
+                    .map_err(&failed)?;
+                if !self.sparse_checkout.is_empty() {
+                    tree.keep_only(&self.sparse_checkout)
+                        .map_err(|error| failed(error.about("spec.sparseCheckout")))?;
+                }
+                let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
+                work.sources.storage.keep_tree(tree).map_err(Failure::of_archiving)
+            })?,
+        };
 
+        let before = work.current.as_ref().map_or(&Json::Null, |current| current.observed(INCLUDED));
+        let described = inputs.iter().zip(&included).enumerate();
         let described =
-            inputs.iter().zip(&included).map(|(input, artifact)| work.sources.describe(input, artifact, &Json::Null));
+            described.map(|(index, (input, artifact))| work.sources.describe(input, artifact, &before[index]));
         let unless_empty = |list: Json| if list == json!([]) { Json::Null } else { list };
         let observed = vec![
             ("observedIgnore", json!(self.ignore)),
             ("observedRecurseSubmodules", json!(self.recurse_submodules.then_some(true))),
             ("observedSparseCheckout", unless_empty(json!(self.sparse_checkout))),
             ("observedInclude", unless_empty(json!(self.include))),
-            ("includedArtifacts", unless_empty(described.collect())),
+            (INCLUDED, unless_empty(described.collect())),
         ];
-        Ok(Fetched::new(Artifact::new(commit.revision(), &format!("{}.tar.gz", commit.id), blob), observed))
+        let artifact = Artifact::with_links(commit.revision(), &format!("{}.tar.gz", commit.id), packed);
+        Ok(Fetched::new(artifact, origin, observed))
     }
-}
 
-impl GitRepository {
-    fn access(&self, work: &Work) -> Result<Access, Failure> {
+    fn access(&self, work: &Work) -> Result<(Access, Option<AppLogin>), Failure> {
         let mut access = access_for(self.common.timeout()?);
-        if let Some(secret) = work.secret(self.secret_ref.as_ref())? {
-            match self.url.starts_with("ssh:") {
-                true => access.ssh = Some(secret.ssh_key()?),
-                false => access.login = secret.login()?,
-            }
-            secret.add_tls_to(&mut access)?;
+        access.proxy = work.proxy(self.proxy_secret_ref.as_ref())?;
+        let Some(secret) = work.secret(self.secret_ref.as_ref())? else { return Ok((access, None)) };
+        secret.add_tls_to(&mut access)?;
+        if self.url.starts_with("ssh:") {
+            access.ssh = Some(secret.ssh_key()?);
+        } else if self.provider == "github" {
+            return AppLogin::new(&secret, &access, work).map(|app| (access, Some(app)));
+        } else if secret.line(APP_ID).is_some() {
+            return Err(misconfigured("the Secret has a GitHub App's keys, but spec.provider is not github"));
+        } else {
+            access.login = secret.git_login(&self.url)?;
         }
-        Ok(access)
+        Ok((access, None))
     }
 
     fn shape(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
-        if !self.sparse_checkout.is_empty() {
-            tree.keep_only(&self.sparse_checkout)?;
-        }
         for (Include { repository, from_path, to_path }, artifact) in self.include.iter().zip(included) {
-            let other = Tree::unpack(artifact.blob.open()?, &work.sources.storage.folder)?;
+            let other = artifact.unpack(&work.sources.storage.folder)?;
             let grafted = tree.graft(&other, from_path, if to_path.is_empty() { &repository.name } else { to_path });
             grafted.map_err(|error| error.about(format_args!("cannot include {}", repository.name)))?;
         }

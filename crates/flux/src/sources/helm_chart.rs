@@ -1,20 +1,22 @@
 //! HelmChart: a chart from a Helm repository, or one packaged from a commit.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use opwright_chart::Files;
 use opwright_chart::limits::MAX_FILE_BYTES;
 use opwright_cluster::Name;
-use opwright_source::helm::{Package, Supplier, with_metadata};
+use opwright_source::helm::{Offer, Package, Repository, Supplier, with_metadata};
 use opwright_source::{Error, Fault, Tree, clean_path};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::helm_repository::HelmRepository;
-use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec};
+use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec, naming_links};
 use super::storage::Blob;
-use super::work::Work;
+use super::verify::{Verify, not_verified};
+use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 
 const SOURCE_REVISION: &str = "observedSourceArtifactRevision";
@@ -30,6 +32,7 @@ pub(super) struct HelmChart {
     /// From the beta versions. It comes before the others.
     values_file: String,
     ignore_missing_values_files: bool,
+    verify: Option<Verify>,
     #[serde(flatten)]
     common: Common,
 }
@@ -49,6 +52,7 @@ struct Built {
     blob: Arc<Blob>,
     is_packaged: bool,
     values_files: Vec<String>,
+    broken_links: BTreeSet<String>,
 }
 
 impl Spec for HelmChart {
@@ -63,9 +67,11 @@ impl Spec for HelmChart {
         SourceKind::named(&self.source_ref.kind).map(|kind| SourceRef { kind, name }).into_iter().collect()
     }
 
-    fn check_inputs(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
+    fn check(&self, _: &Sources, _: &Name) -> Result<(), Failure> {
         match self.source_ref.kind.as_str() {
-            "HelmRepository" | "GitRepository" => Ok(()),
+            "HelmRepository" => self.verify.as_ref().map_or(Ok(()), Verify::check),
+            "GitRepository" if self.verify.is_some() => Err(not_in_registry()),
+            "GitRepository" => Ok(()),
             other => Err(Failure::unsupported(&format!("spec.sourceRef.kind: {other}"))),
         }
     }
@@ -81,9 +87,16 @@ impl Spec for HelmChart {
             return self.package_commit(&*artifact()?, work);
         }
         let repository: HelmRepository = subject.spec().map_err(Failure::invalid)?;
+        if self.verify.is_some() && !repository.is_static() {
+            return Err(not_in_registry());
+        }
         let index = (!repository.is_static()).then(artifact).transpose()?;
-        let built = self.pull(&repository, index.as_deref(), work)?;
-        Ok(built.fetched(index.as_ref().map(|index| index.revision.as_str())))
+        self.find_and_pull(
+            &repository.open(&self.chart, work)?,
+            (&subject.uid, subject.generation),
+            index.as_deref(),
+            work,
+        )
     }
 }
 
@@ -92,25 +105,53 @@ impl HelmChart {
         [&self.values_file].into_iter().filter(|file| !file.is_empty()).chain(&self.values_files).collect()
     }
 
-    fn pull(&self, described: &HelmRepository, index: Option<&Artifact>, work: &Work) -> Result<Built, Failure> {
-        let (repository, storage) = (described.open(work)?, &work.sources.storage);
-        let not_pulled = |error: Error| match error.fault {
-            Fault::Reference => bad_reference(error),
-            _ => Failure::of_fetch("ChartPullError")(error),
-        };
+    /// `edition` changes with the HelmRepository's spec. As in Flux, a version that is stored is not asked for again.
+    fn find_and_pull(
+        &self,
+        repository: &Repository,
+        edition: (&str, i64),
+        index: Option<&Artifact>,
+        work: &Work,
+    ) -> Result<Fetched, Failure> {
         let range = work.pinned.as_ref().filter(|_| self.values_files().is_empty()).unwrap_or(&self.version);
-        let offer = match index {
-            Some(index) => work.once(("offer", repository.digest(), &index.digest, &self.chart, range), || {
-                repository.find_in_index(&index.blob.open()?, &self.chart, range)
-            }),
-            None => repository.find_in_registry(&self.chart, range),
+        let Some(index) = index else {
+            let tag = repository.choose_tag(&self.chart, range).map_err(not_pulled)?;
+            let trust = self.verify.as_ref().map(|verify| verify.trust(work)).transpose()?;
+            let origin = digest_of_inputs((edition, &tag, &trust));
+            if let Some(stored) = work.stored(&origin) {
+                return Ok(stored);
+            }
+            let offer = repository.find_in_registry(&self.chart, &tag).map_err(not_pulled)?;
+            trust.iter().try_for_each(|trust| repository.verify(&offer, trust)).map_err(not_verified)?;
+            let mut fetched = self.pull(repository, &offer, work)?.fetched(origin, None);
+            fetched.details.is_verified = trust.is_some();
+            return Ok(fetched);
         };
+        let offer = work.once(("offer", repository.digest(), &index.digest, &self.chart, range), || {
+            repository.find_in_index(&index.blob.open()?, &self.chart, range)
+        });
         let offer = offer.map_err(not_pulled)?;
-        let pulled = work.once(("chart", repository.digest(), &offer), || {
-            let archive = repository.download(&offer)?;
+        let origin = digest_of_inputs((edition, &offer.version, offer.digest()));
+        match work.stored(&origin) {
+            Some(stored) => Ok(stored.observing(SOURCE_REVISION, json!(index.revision))),
+            None => Ok(self.pull(repository, &offer, work)?.fetched(origin, Some(&index.revision))),
+        }
+    }
+
+    fn pull(&self, repository: &Repository, offer: &Offer, work: &Work) -> Result<Built, Failure> {
+        let storage = &work.sources.storage;
+        let pulled = work.once(("chart", repository.digest(), offer), || {
+            let archive = repository.download(offer)?;
             let Package { name, version, .. } = Package::unpack(&self.chart, &archive)?;
             let blob = storage.keep(|out| Ok(out.write_all(&archive)?))?;
-            Ok(Built { name, version, blob, is_packaged: false, values_files: Vec::new() })
+            Ok(Built {
+                name,
+                version,
+                blob,
+                is_packaged: false,
+                values_files: Vec::new(),
+                broken_links: BTreeSet::new(),
+            })
         });
         let pulled = pulled.map_err(not_pulled)?;
         if self.values_files().is_empty() {
@@ -130,10 +171,10 @@ impl HelmChart {
     }
 
     fn package_commit(&self, commit: &Artifact, work: &Work) -> Result<Fetched, Failure> {
-        let tree = LazyCell::new(|| Tree::unpack(commit.blob.open()?, &work.sources.storage.folder));
-        let open = || {
+        let tree = LazyCell::new(|| commit.unpack(&work.sources.storage.folder));
+        let open = |broken_links: &mut BTreeSet<String>| {
             let tree = (*tree).as_ref().map_err(|error| not_packaged(error.clone()))?;
-            let package = tree.chart(&self.chart).and_then(|files| Package::new(&self.chart, files));
+            let package = tree.chart(&self.chart, broken_links).and_then(|files| Package::new(&self.chart, files));
             Ok((
                 tree,
                 package.map_err(|error| {
@@ -141,8 +182,10 @@ impl HelmChart {
                 })?,
             ))
         };
-        let (name, mut version, is_whole) = work.once(("description", &commit.digest, &self.chart), || {
-            open().map(|(_, package)| (package.name.clone(), package.version.clone(), package.is_whole()))
+        let content = (&commit.digest, &commit.links);
+        let (name, mut version, is_whole) = work.once(("description", content, &self.chart), || {
+            open(&mut BTreeSet::new())
+                .map(|(_, package)| (package.name.clone(), package.version.clone(), package.is_whole()))
         })?;
         let short_id = commit.revision.rsplit(':').next().and_then(|id| id.get(..12)).map(str::to_owned);
         let generation = (!self.values_files().is_empty()).then(|| work.generation.to_string());
@@ -152,24 +195,23 @@ impl HelmChart {
             version = with_metadata(&version, &metadata.join("."));
         }
         // A commit that leaves the version alone leaves the chart alone.
-        if let Some(mut current) = work.current.clone().filter(|current| {
-            current.artifact.revision == version && current.observed.contains(&("observedChartName", json!(name)))
-        }) {
-            current.observed.retain(|(field, _)| *field != SOURCE_REVISION);
-            current.observed.push((SOURCE_REVISION, json!(commit.revision)));
-            return Ok(current);
+        let origin = digest_of_inputs((&name, &version));
+        if let Some(stored) = work.stored(&origin) {
+            return Ok(stored.observing(SOURCE_REVISION, json!(commit.revision)));
         }
 
         // Dependencies are fetched with the credentials of the namespace.
         let (values, namespace) =
             ((self.values_files(), self.ignore_missing_values_files), (!is_whole).then_some(&work.namespace));
-        let built = work.once(("package", &commit.digest, &self.chart, &version, values, namespace), || {
-            let (tree, mut package) = open()?;
-            let completed = package.complete(&mut Dependencies { tree, work });
-            completed.map_err(|error| Failure::new(BUILD_FAILED, "DependencyBuildError", error))?;
-            store(package, &version, &self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?, work)
+        let built = work.once(("package", content, &self.chart, &version, values, namespace), || {
+            let mut broken_links = BTreeSet::new();
+            let (tree, mut package) = open(&mut broken_links)?;
+            let completed = package.complete(&mut Dependencies { tree, work, broken_links: &mut broken_links });
+            completed.map_err(|error| Failure::of(BUILD_FAILED, "DependencyBuildError", error))?;
+            let values = self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?;
+            store(package, &version, &values, work).map(|built| Built { broken_links, ..built })
         })?;
-        Ok(built.fetched(Some(&commit.revision)))
+        Ok(built.fetched(origin, Some(&commit.revision)))
     }
 
     fn read_values(&self, read: impl Fn(&str) -> Result<Option<Vec<u8>>, Error>) -> Result<Files, Failure> {
@@ -196,7 +238,25 @@ fn store(mut package: Package, version: &str, values: &Files, work: &Work) -> Re
     }
     let blob = work.sources.storage.keep(|out| package.pack(out)).map_err(not_packaged)?;
     let values_files = values.iter().map(|(path, _)| path.clone()).collect();
-    Ok(Built { name: package.name, version: package.version, blob, is_packaged: true, values_files })
+    Ok(Built {
+        name: package.name,
+        version: package.version,
+        blob,
+        is_packaged: true,
+        values_files,
+        broken_links: BTreeSet::new(),
+    })
+}
+
+fn not_in_registry() -> Failure {
+    Failure::invalid("spec.verify needs a HelmRepository of the type oci")
+}
+
+fn not_pulled(error: Error) -> Failure {
+    match error.fault {
+        Fault::Reference => bad_reference(error),
+        _ => Failure::of_fetch("ChartPullError")(error),
+    }
 }
 
 fn bad_reference(error: Error) -> Failure {
@@ -212,32 +272,36 @@ fn not_packaged(error: Error) -> Failure {
 }
 
 impl Built {
-    fn fetched(self, source_revision: Option<&str>) -> Fetched {
-        let Self { name, version, blob, is_packaged, values_files } = self;
+    fn fetched(self, origin: String, source_revision: Option<&str>) -> Fetched {
+        let Self { name, version, blob, is_packaged, values_files, broken_links } = self;
         let (reason, verb) =
             if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
         let mut message = format!("{verb} '{name}' chart with version '{version}'");
         if !values_files.is_empty() {
             message += &format!(" and merged values files [{}]", values_files.join(" "));
         }
+        message += &naming_links("broken links", broken_links.iter().map(String::as_str));
         let observed = vec![
             ("observedChartName", json!(name)),
             ("observedValuesFiles", if values_files.is_empty() { Json::Null } else { json!(values_files) }),
             (SOURCE_REVISION, json!(source_revision)),
         ];
         let file_name = format!("{name}-{version}.tgz");
-        Fetched { reason, message, ..Fetched::new(Artifact::new(version, &file_name, blob), observed) }
+        let mut fetched = Fetched::new(Artifact::new(version, &file_name, blob), origin, observed);
+        (fetched.details.reason, fetched.details.message) = (reason.to_owned(), message);
+        fetched
     }
 }
 
 struct Dependencies<'a> {
     tree: &'a Tree,
     work: &'a Work,
+    broken_links: &'a mut BTreeSet<String>,
 }
 
 impl Supplier for Dependencies<'_> {
     fn local(&mut self, path: &str) -> Result<Files, Error> {
-        self.tree.chart(path)
+        self.tree.chart(path, self.broken_links)
     }
 
     /// As in Flux, a HelmRepository of the namespace with the same URL lends its settings.
@@ -248,7 +312,7 @@ impl Supplier for Dependencies<'_> {
         let subjects = self.work.sources.kind(SourceKind::HelmRepository).subjects_in(&self.work.namespace);
         let mut described = subjects.iter().filter_map(|subject| subject.spec::<HelmRepository>().ok());
         let described = described.find(|known| known.url.trim_end_matches('/') == url.trim_end_matches('/'));
-        let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(self.work);
+        let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(chart, self.work);
         repository.map_err(|failure| Fault::Login.because(failure.message))?.pull(
             chart,
             range,

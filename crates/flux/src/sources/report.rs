@@ -5,23 +5,17 @@ use opwright_engine::{Event, Severity};
 use serde_json::{Value as Json, json};
 
 use super::server::{alias_of, folder_of};
-use super::spec::{BUILD_FAILED, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, STORAGE_FAILED};
+use super::spec::{
+    BUILD_FAILED, Details, FETCH_FAILED, Failure, Fetched, INCLUDE_UNAVAILABLE, SOURCE_VERIFIED, STORAGE_FAILED,
+};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 use crate::status::{READY, RECONCILING, STALLED, Status};
 use crate::subject::{Context, Subject};
 
 const IN_STORAGE: &str = "ArtifactInStorage";
-/// Present only while true. The last two are Flux's alone, and would be stale once we have taken over.
-const PASSING: [&str; 8] = [
-    FETCH_FAILED,
-    BUILD_FAILED,
-    INCLUDE_UNAVAILABLE,
-    STORAGE_FAILED,
-    STALLED,
-    RECONCILING,
-    "ArtifactOutdated",
-    "SourceVerified",
-];
+/// Present only while true. The last is Flux's alone, and would be stale once we have taken over.
+const PASSING: [&str; 7] =
+    [FETCH_FAILED, BUILD_FAILED, INCLUDE_UNAVAILABLE, STORAGE_FAILED, STALLED, RECONCILING, "ArtifactOutdated"];
 
 pub(super) struct Report<'a> {
     pub sources: &'a Sources,
@@ -74,14 +68,25 @@ impl Report<'_> {
         let before = self.subject.status();
         let mut status = before.clone();
         self.show_artifact(fetched, &mut status);
+        // While it is true, it describes the artifact that is stored.
+        if !status.holds(SOURCE_VERIFIED) || fetched.is_none_or(|fetched| !fetched.details.is_verified) {
+            let is_refused = failure.is_some_and(|failure| failure.condition == SOURCE_VERIFIED);
+            status.conditions.retain(|condition| condition.kind != SOURCE_VERIFIED || is_refused);
+        }
         match (failure, fetched) {
             (Some(failure), _) => show_failure(failure, &mut status),
             // Its conditions go on describing the generation that was last worked on.
             (None, _) if self.subject.is_suspended && before.holds(READY) => {}
             (None, Some(fetched)) => {
                 PASSING.into_iter().for_each(|kind| status.conditions.remove(kind));
-                status.mark(READY, true, fetched.reason, &fetched.message);
-                status.mark(IN_STORAGE, true, fetched.reason, &fetched.message);
+                let Details { reason, message, .. } = &fetched.details;
+                status.mark(READY, true, reason, message);
+                status.mark(IN_STORAGE, true, reason, message);
+                if fetched.details.is_verified {
+                    let noun = if self.source.kind == SourceKind::HelmChart { "version" } else { "revision" };
+                    let message = format!("verified signature of {noun} {}", fetched.artifact.revision);
+                    status.mark(SOURCE_VERIFIED, true, "Succeeded", &message);
+                }
                 status.set("observedGeneration", self.subject.generation);
             }
             (None, None) => {}
@@ -100,13 +105,13 @@ impl Report<'_> {
             return status.conditions.remove(IN_STORAGE);
         };
         let mut artifact = self.sources.describe(self.source, &fetched.artifact, status.get("artifact"));
-        if !fetched.metadata.is_empty() {
-            artifact["metadata"] = json!(fetched.metadata);
+        if !fetched.details.metadata.is_empty() {
+            artifact["metadata"] = json!(fetched.details.metadata);
         }
         status.set("artifact", artifact);
         let alias = alias_of(self.source.kind);
         status.set("url", alias.map(|alias| format!("{}/{}/{alias}", self.sources.base_url, folder_of(self.source))));
-        for (field, value) in &fetched.observed {
+        for (field, value) in &fetched.details.observed {
             let mut value = value.clone();
             keep_times(&mut value, status.get(field));
             status.set(field, value);
@@ -128,11 +133,11 @@ impl Report<'_> {
 }
 
 fn show_failure(failure: &Failure, status: &mut Status) {
-    let Failure { condition, reason, message, stalls } = failure;
+    let Failure { condition, reason, message, stalls, .. } = failure;
     let kept = [*condition, if *stalls { STALLED } else { RECONCILING }];
     PASSING.into_iter().filter(|kind| !kept.contains(kind)).for_each(|kind| status.conditions.remove(kind));
     status.mark(READY, false, reason, message);
-    status.mark(condition, true, reason, message);
+    status.mark(condition, *condition != SOURCE_VERIFIED, reason, message);
     match stalls {
         true => status.stall(reason, message),
         false => status.mark(RECONCILING, true, "ProgressingWithRetry", "building artifact"),

@@ -1,8 +1,11 @@
 //! From a commit's objects to its files.
 
+use opwright_chart::limits::MAX_PATH_BYTES;
+
 use super::damaged;
 use super::pack::{Id, Objects, parse_id};
 use crate::digest::hex;
+use crate::limits::Limited;
 use crate::{Error, Fault, Tree};
 
 /// Where a submodule belongs, and its commit.
@@ -36,12 +39,24 @@ pub(super) fn add_commit(objects: &Objects, id: &str, root: &str, tree: &mut Tre
             match (file, mode >> 12) {
                 (Some(content), _) => tree.insert(path, content.clone(), mode & 0o100 != 0),
                 (None, 0o04) => folders.push((path + "/", id)),
+                (None, 0o12) => {
+                    let target = Limited::new(object(&id, "blob")?.clone(), "a link", MAX_PATH_BYTES as u64).whole()?;
+                    tree.links.add(path, &String::from_utf8_lossy(&target))?;
+                }
                 (None, 0o16) => links.push(Link { path, commit: hex(&id) }),
                 _ => {}
             }
         }
     }
     Ok(links)
+}
+
+/// When a commit was made, in seconds since 1970; none if it does not say.
+pub(super) fn commit_time(objects: &Objects, id: &str) -> Result<Option<i64>, Error> {
+    let commit = objects.commit(id)?.record("a commit")?;
+    let commit = String::from_utf8_lossy(&commit);
+    let committer = commit.lines().take_while(|line| !line.is_empty()).find(|line| line.starts_with("committer "));
+    Ok(committer.and_then(|line| line.rsplit(' ').nth(1)?.parse().ok()))
 }
 
 /// An octal mode, a space, a name, a zero byte and an object's name.

@@ -8,15 +8,16 @@ use opwright_manifest::text;
 use reqwest::Url;
 use serde::Serialize;
 
-use super::index;
+use super::index::{self, Dialect};
+use crate::cosign::Trust;
 use crate::digest::{is_digest, verify};
 use crate::http::{Http, below, body, shown};
 use crate::limits::HelmLimits;
 use crate::oci::{Layer, Reference, Session};
 use crate::versions::is_whole;
-use crate::{Access, Error, Fault, digest_of, parse_url};
+use crate::{Access, Error, Fault, TagSyntax, digest_of, parse_url};
 
-const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 /// From before Helm 3.7.
 const OLD_CHART_LAYER: &str = "application/tar+gzip";
 
@@ -26,6 +27,7 @@ pub struct Repository {
     limits: HelmLimits,
     /// Whether the login also goes to other hosts that the index names.
     pub passes_credentials: bool,
+    pub(super) dialect: Dialect,
 }
 
 /// One version of a chart, and where it is.
@@ -39,7 +41,17 @@ pub struct Offer {
 #[derive(Clone, Serialize)]
 enum Place {
     Web { url: String, digest: Option<String> },
-    Registry(Layer),
+    Registry { manifest: String, layer: Layer },
+}
+
+impl Offer {
+    /// Of the archive, if one is promised.
+    pub fn digest(&self) -> Option<&str> {
+        match &self.place {
+            Place::Web { digest, .. } => digest.as_deref(),
+            Place::Registry { layer, .. } => Some(&layer.digest),
+        }
+    }
 }
 
 impl Repository {
@@ -48,6 +60,7 @@ impl Repository {
             http: Http::new(&parse_url(url, &["https", "http", "oci"])?, access),
             limits,
             passes_credentials: false,
+            dialect: Dialect::Flux,
         })
     }
 
@@ -70,7 +83,7 @@ impl Repository {
     /// `range` is a version or a range of them.
     pub fn find_in_index(&self, index: &File, chart: &str, range: &str) -> Result<Offer, Error> {
         let home = &self.http.home;
-        let entry = index::choose(index, chart, range).map_err(|error| error.about(shown(home)))?;
+        let entry = index::choose(index, chart, range, self.dialect).map_err(|error| error.about(shown(home)))?;
         let version = self.http.access.quote(text(&entry["version"]));
         let url = entry["urls"][0].as_str().and_then(|url| below(home, "").join(url).ok());
         let mut url =
@@ -84,20 +97,26 @@ impl Repository {
         Ok(Offer { chart: chart.to_owned(), version, place })
     }
 
-    pub fn find_in_registry(&self, chart: &str, range: &str) -> Result<Offer, Error> {
-        let mut session = self.session(&below(&self.http.home, chart))?;
-        let tag =
-            if is_whole(range) || is_digest(range) { range.to_owned() } else { session.highest_tag(range, "")? };
-        let manifest = match session.manifest(&tag) {
-            // The tag may differ from the version by a `v`, or by metadata.
-            Err(error) if error.fault == Fault::Transfer && is_whole(range) => {
-                let tag = session.highest_tag(range, "").map_err(|_| error)?;
-                session.manifest(&tag)?
-            }
-            outcome => outcome?,
-        };
-        let place = Place::Registry(chart_layer(&manifest)?);
+    /// The tag or digest in a registry that `range` selects. A single version needs no request.
+    pub fn choose_tag(&self, chart: &str, range: &str) -> Result<String, Error> {
+        if is_whole(range) || is_digest(range) {
+            return Ok(range.to_owned());
+        }
+        self.session(&below(&self.http.home, chart))?.highest_tag(range, "", TagSyntax::StrictChart)
+    }
+
+    pub fn find_in_registry(&self, chart: &str, tag: &str) -> Result<Offer, Error> {
+        let manifest = self.session(&below(&self.http.home, chart))?.manifest(tag)?;
+        let place = Place::Registry { layer: chart_layer(&manifest)?, manifest: manifest.digest };
         Ok(Offer { chart: chart.to_owned(), version: tag.replace('_', "+"), place })
+    }
+
+    /// Verifies the signature of the very manifest that the offer came from.
+    pub fn verify(&self, offer: &Offer, trust: &Trust) -> Result<(), Error> {
+        let Place::Registry { manifest, .. } = &offer.place else {
+            return Err(Fault::Reference.because("only a chart in a registry can be verified"));
+        };
+        trust.verify(&mut self.session(&below(&self.http.home, &offer.chart))?, manifest)
     }
 
     fn session(&self, url: &Url) -> Result<Session, Error> {
@@ -114,7 +133,7 @@ impl Repository {
             session.copy_layer(layer, self.limits.chart_bytes, &mut archive).map(|()| archive)
         };
         let (url, digest) = match &offer.place {
-            Place::Registry(layer) => {
+            Place::Registry { layer, .. } => {
                 return from_registry(&mut self.session(&below(&self.http.home, &offer.chart))?, layer);
             }
             Place::Web { url, digest } => {
@@ -146,7 +165,7 @@ impl Repository {
     /// All steps in one. `scratch` is a folder for temporary files.
     pub fn pull(&self, chart: &str, range: &str, scratch: &Path) -> Result<Vec<u8>, Error> {
         if self.is_registry() {
-            return self.download(&self.find_in_registry(chart, range)?);
+            return self.download(&self.find_in_registry(chart, &self.choose_tag(chart, range)?)?);
         }
         let index = tempfile::tempfile_in(scratch)?;
         self.copy_index(&index)?;

@@ -1,24 +1,24 @@
 //! Requests about one repository of a registry, logged in as it demands.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use opwright_manifest::{items, text};
-use regex::Regex;
 use reqwest::blocking::{RequestBuilder, Response};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, StatusCode, Url};
 
+use super::challenge::{Challenge, challenges};
 use super::reference::DOCKER_HUB;
 use super::{Reference, credentials};
-use crate::http::{Http, body, fault_of, is_loopback};
+use crate::http::{Http, body, fault_of, is_loopback, retry_after};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::{Access, Error, Fault, Json, Login};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
-static PARAMETER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(\w+)="([^"]*)""#).expect("the pattern is valid"));
+/// A server without TLS may take our greeting for the start of a request, and wait for the rest.
+const LONGEST_PROBE: Duration = Duration::from_secs(5);
 
 pub struct Session {
     pub(super) place: Reference,
@@ -36,9 +36,13 @@ impl Session {
             let home = Url::parse(&format!("{scheme}://{host}/v2/")).map_err(|error| Fault::Address.because(error))?;
             Ok::<_, Error>(Http { home, access: Access { login: None, ..access.clone() } })
         };
-        let probe = |http: &Http| http.send_once(Method::GET, &http.home, |request| request);
+        let probe = |http: &Http| {
+            let mut http = http.clone();
+            http.access.deadline = access.deadline.into_iter().chain([Instant::now() + LONGEST_PROBE]).min();
+            http.send_once(Method::GET, &http.home, |request| request)
+        };
         let mut http = by(if access.plain_http { "http" } else { "https" })?;
-        if !access.plain_http && is_loopback(&http.home) && probe(&http).is_err() {
+        if !access.plain_http && (access.may_fall_back || is_loopback(&http.home)) && probe(&http).is_err() {
             let plain = by("http")?;
             // A server with TLS answers 400 here, and then the trouble with its certificate is what to report.
             if probe(&plain).is_ok_and(|answer| answer.status() != StatusCode::BAD_REQUEST) {
@@ -61,9 +65,26 @@ impl Session {
         self.accepted(answer)
     }
 
+    pub(super) fn head(&mut self, url: &Url) -> Result<Response, Error> {
+        self.send(Method::HEAD, url, |request| request.header(ACCEPT, MANIFEST_TYPES))
+    }
+
     /// What is at `path`, unverified.
     pub fn download(&mut self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
         body(self.get(&self.url(path)?)?, "an answer", limit)?.whole()
+    }
+
+    /// The JSON at `path`, unverified; none if the registry has no such thing, or no such API.
+    pub(crate) fn find(&mut self, path: &str) -> Result<Option<Json>, Error> {
+        let answer = self.send(Method::GET, &self.url(path)?, |request| request.header(ACCEPT, MANIFEST_TYPES))?;
+        match answer.status() {
+            StatusCode::NOT_FOUND
+            | StatusCode::BAD_REQUEST
+            | StatusCode::METHOD_NOT_ALLOWED
+            | StatusCode::NOT_ACCEPTABLE => Ok(None),
+            // Some registries answer with a web page for a path that they do not know.
+            _ => Ok(parse_json(&body(self.accepted(answer)?, "an answer", MAX_RECORD_BYTES)?.whole()?).ok()),
+        }
     }
 
     /// Logs in when challenged, which also renews a token that has expired.
@@ -75,25 +96,28 @@ impl Session {
     ) -> Result<Response, Error> {
         let answer = self.http.send(method.clone(), url, &fill)?;
         let is_ours = answer.status() == StatusCode::UNAUTHORIZED && answer.url().origin() == self.http.home.origin();
-        match answer.headers().get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok()) {
-            Some(challenge) if is_ours => self.http.access.login = Some(self.log_in(challenge)?),
-            _ => return Ok(answer),
+        let challenges = if is_ours { challenges(answer.headers()) } else { Vec::new() };
+        if challenges.is_empty() {
+            return Ok(answer);
         }
+        self.http.access.login = Some(self.log_in(&challenges)?);
         self.http.send(method, url, fill)
     }
 
-    fn log_in(&mut self, challenge: &str) -> Result<Login, Error> {
+    fn log_in(&mut self, challenges: &[Challenge]) -> Result<Login, Error> {
         for file in &self.given.docker_configs {
             if self.given.login.is_none() {
-                self.given.login =
-                    credentials::find(file, &self.place.registry).map_err(|cause| Fault::Login.because(cause))?;
+                self.given.login = credentials::find(file, &self.place).map_err(|cause| Fault::Login.because(cause))?;
             }
         }
-        if !challenge.to_ascii_lowercase().starts_with("bearer") {
-            return self.given.login.clone().ok_or_else(|| Fault::Login.because("the registry wants a login"));
-        }
-        let parameters: HashMap<_, _> =
-            PARAMETER.captures_iter(challenge).map(|found| found.extract().1.into()).collect();
+        let can_answer = |challenge: &&Challenge| **challenge != Challenge::Basic || self.given.login.is_some();
+        let parameters = match (challenges.iter().find(can_answer), &self.given.login) {
+            (Some(Challenge::Basic), Some(login)) | (_, Some(login @ Login::RegistryToken(_))) => {
+                return Ok(login.clone());
+            }
+            (Some(Challenge::Bearer(parameters)), _) => parameters,
+            _ => return Err(Fault::Login.because("the registry wants a login")),
+        };
         let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
         // The login may go to another host only where TLS vouches for both the registry's word and that host.
         let home = &self.http.home;
@@ -105,14 +129,21 @@ impl Session {
         let realm =
             realm.ok_or_else(|| Fault::Login.because("the registry names no secure place to get a token from"))?;
         let mut asking = realm.clone();
-        asking
-            .query_pairs_mut()
-            .append_pair("scope", &format!("repository:{}:{}", self.place.repository, self.actions));
+        // A mirror may know the repository by another name, and some services read only the first scope.
+        let ours = format!("repository:{}:{}", self.place.repository, self.actions);
+        let theirs = parameters.get("scope").into_iter().flat_map(|scopes| scopes.split_whitespace());
+        let scopes = Vec::from_iter(theirs.filter(|scope| *scope != ours).chain([ours.as_str()]));
         asking.query_pairs_mut().extend_pairs(parameters.get("service").map(|service| ("service", service)));
         let mut service = Http { home: realm.clone(), access: self.given.clone() };
         let answer = match &self.given.login {
             Some(Login::RefreshToken(token)) => {
-                let grant = [("grant_type", "refresh_token"), ("client_id", "opwright"), ("refresh_token", token)];
+                let scope = scopes.join(" ");
+                let grant = [
+                    ("scope", &*scope),
+                    ("grant_type", "refresh_token"),
+                    ("client_id", "opwright"),
+                    ("refresh_token", token),
+                ];
                 let form = asking.query_pairs_mut().extend_pairs(grant).finish().query().unwrap_or_default().to_owned();
                 service.access.login = None;
                 // The token is in the body, which a redirect would take along.
@@ -120,7 +151,10 @@ impl Session {
                     request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.clone())
                 })
             }
-            _ => service.send(Method::GET, &asking, |request| request),
+            _ => {
+                asking.query_pairs_mut().extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
+                service.send(Method::GET, &asking, |request| request)
+            }
         };
         let answer = json_of(self.accepted(answer?)?).unwrap_or_default();
         let token = answer["token"].as_str().or(answer["access_token"].as_str());
@@ -135,11 +169,12 @@ impl Session {
         if status.is_success() {
             return Ok(answer);
         }
+        let pause = retry_after(answer.headers());
         let body = json_of(answer).unwrap_or_default();
         let said: String =
             items(&body["errors"]).iter().map(|error| format!(": {}", text(&error["message"]))).collect();
         let said = self.given.quote(&self.http.access.quote(&said));
-        Err(fault_of(status).because(format_args!("the registry answered {status}{said}")))
+        Err(fault_of(status).because(format_args!("the registry answered {status}{said}")).with_retry_after(pause))
     }
 }
 

@@ -1,16 +1,22 @@
 //! Servers on loopback: real Git, Helm, sshd and a real registry for sources, and tunnels to the API server.
 
+mod cosign;
 mod git;
 mod helm;
+mod proxy;
 mod registry;
+mod sigstore;
 mod sshd;
 mod tunnel;
 mod web;
 
 use std::process::Command;
 
+pub use cosign::Form;
 pub use git::GitRepository;
+pub use proxy::ForwardProxy;
 pub use registry::CHART_LAYER;
+pub use sigstore::{ISSUER, Sigstore};
 pub use sshd::Sshd;
 pub use tunnel::{Greeting, Tunnel};
 pub use web::{Answer, Web};

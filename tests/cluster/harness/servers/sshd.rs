@@ -18,7 +18,7 @@ const AS_ROOT: &str = r#"mount --bind passwd /etc/passwd &&
     { [ -d /var/empty ] || { mount -t tmpfs none /var && mkdir /var/empty; }; } && exec "$@""#;
 
 pub struct Sshd {
-    port: u16,
+    pub port: u16,
     folder: PathBuf,
 }
 
@@ -70,6 +70,19 @@ impl Sshd {
         fs::write(self.folder.join("known"), format!("[127.0.0.1]:{} {key}", self.port)).unwrap();
         self.keygen(&["-H", "-f", "known"]);
         fs::read_to_string(self.folder.join("known")).unwrap()
+    }
+
+    /// From now on it shows a certificate, made with these arguments of `ssh-keygen` by a new authority. Returns that
+    /// authority's line for `known_hosts`.
+    pub fn certify(&self, arguments: &[&str]) -> String {
+        fs::remove_file(self.folder.join("authority")).ok();
+        self.keygen(&["-q", "-t", "ecdsa", "-N", "", "-f", "authority"]);
+        self.keygen(&[&["-q", "-s", "authority", "-h", "-I", "test"], arguments, &["ed25519.pub"]].concat());
+        let (config, line) =
+            (self.folder.join("config"), format!("HostCertificate {}/ed25519-cert.pub\n", self.folder.display()));
+        fs::write(&config, fs::read_to_string(&config).unwrap().replace(&line, "") + &line).unwrap();
+        let key = fs::read_to_string(self.folder.join("authority.pub")).unwrap();
+        format!("@cert-authority [127.0.0.*]:{} {key}", self.port)
     }
 
     /// A new private key, made with these arguments of `ssh-keygen`. From now on it is the only one that is let in.

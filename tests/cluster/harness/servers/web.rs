@@ -75,12 +75,17 @@ impl Web {
 
     /// With TLS, and it wants a certificate from the client too.
     pub fn start_secure() -> Self {
+        Self::start_with_tls(true)
+    }
+
+    pub fn start_with_tls(wants_certificate: bool) -> Self {
         let [server, client] =
             ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap());
         let mut trusted = RootCertStore::empty();
         trusted.add(client.cert.der().clone()).unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = WebPkiClientVerifier::builder_with_provider(trusted.into(), provider.clone()).build().unwrap();
+        let verifier = WebPkiClientVerifier::builder_with_provider(trusted.into(), provider.clone());
+        let verifier = if wants_certificate { verifier } else { verifier.allow_unauthenticated() }.build().unwrap();
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
@@ -148,6 +153,12 @@ impl Web {
         self.state.lock().unwrap().requests.iter().filter(|asked| asked.path.contains(part)).count()
     }
 
+    /// The same, of one method.
+    pub fn count_of(&self, method: &str, part: &str) -> usize {
+        let requests = &self.state.lock().unwrap().requests;
+        requests.iter().filter(|asked| asked.method == method && asked.path.contains(part)).count()
+    }
+
     pub fn saw_a_login(&self) -> bool {
         self.state.lock().unwrap().requests.iter().any(|asked| asked.headers.contains_key("authorization"))
     }
@@ -184,7 +195,8 @@ fn converse(stream: impl Read + Write, state: &Mutex<State>, folder: &Path) -> i
     let headers: String = answer.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let length = answer.body.len() + usize::from(answer.hangs);
     let head = format!("HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n", answer.status);
-    stream.get_mut().write_all(&[head.as_bytes(), &answer.body].concat())?;
+    let body = if asked.method == "HEAD" { &[][..] } else { &answer.body };
+    stream.get_mut().write_all(&[head.as_bytes(), body].concat())?;
     stream.get_mut().flush()?;
     io::copy(&mut stream, &mut io::sink()).map(drop)
 }

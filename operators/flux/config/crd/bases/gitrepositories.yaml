@@ -73,9 +73,9 @@ spec:
                       repository: *named
                       fromPath: {description: By default its root., type: string}
                       toPath: {description: By default its name., type: string}
-                provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, github]}
+                provider: {description: "With github, secretRef holds a GitHub App. aws and azure are not supported.", type: string, enum: [generic, aws, azure, github]}
                 serviceAccountName: {description: Not supported., type: string}
-                proxySecretRef: {description: Not supported., <<: *named}
+                proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
                   description: Not supported. An object that has it is stalled.
                   type: object

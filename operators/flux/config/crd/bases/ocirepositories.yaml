@@ -70,9 +70,11 @@ spec:
                 insecure: {description: Talks to the registry without TLS., type: boolean}
                 ignore: {description: "Files to leave out, written as in .gitignore.", type: string}
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, gcp]}
-                proxySecretRef: {description: Not supported., <<: *named}
+                proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
                 verify:
-                  description: Not supported. An object that has it is stalled.
+                  description: >-
+                    Accepts only what cosign has signed with a key of secretRef, whose names end in .pub, or for one of
+                    matchOIDCIdentity under the trusted_root.json of trustedRootSecretRef.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
             status:
