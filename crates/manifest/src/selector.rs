@@ -48,7 +48,12 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|requirement| requirement.holds(labels.get(&requirement.key)))
+        self.matches_with(|key| labels.get(key).map(String::as_str))
+    }
+
+    /// The same, for labels that `label` looks up by key.
+    pub fn matches_with<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().all(|requirement| requirement.holds(label(&requirement.key)))
     }
 
     /// Selects what both select.
@@ -99,7 +104,7 @@ impl Requirement {
         }
     }
 
-    fn holds(&self, label: Option<&String>) -> bool {
+    fn holds(&self, label: Option<&str>) -> bool {
         let listed = label.is_some_and(|value| self.values.contains(value));
         match self.operator {
             Operator::In => listed,

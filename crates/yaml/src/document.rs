@@ -127,13 +127,20 @@ impl<'d> NodeRef<'d> {
         self.children().filter(move |_| self.is_list())
     }
 
+    /// The keys and values of a map as they are written, with duplicates and merges.
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children().filter(move |_| self.is_map());
+        std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    /// Whether this is an unquoted `<<`.
+    pub fn is_merge_key(self) -> bool {
+        matches!(self.item.content, Content::MergeKey)
+    }
+
     /// Visits the entries of a map, with merges expanded. Of several with the same key, the last counts.
     pub fn for_each_entry(self, visit: &mut impl FnMut(Key<'d>, Self)) {
-        if !self.is_map() {
-            return;
-        }
-        let mut children = self.children();
-        while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        for (key, value) in self.pairs() {
             match &key.item.content {
                 Content::Scalar(scalar) => visit(Key { text: scalar.to_text(), span: key.span() }, value),
                 _ if value.is_map() => value.for_each_entry(visit),

@@ -15,12 +15,12 @@ mod scalar;
 
 pub use diagnostic::{Diagnostic, Severity, Span};
 pub use document::{Document, FromYaml, Key, NodeRef};
-pub use emit::{EmitError, Emitter, Style, ToYaml, write};
+pub use emit::{EmitError, Emitter, Quoting, Style, ToYaml, choose_quoting, is_timestamp, write};
 pub use encoding::decode;
 pub use error::Error;
 pub use json::{documents_to_json, from_json, to_json};
 pub use node::{Entry, Node, NodeKind, parse};
-pub use scalar::Scalar;
+pub use scalar::{Scalar, format_float, resolve};
 
 /// How deeply lists and maps may nest, when reading and when writing.
 pub const MAX_DEPTH: usize = 256;

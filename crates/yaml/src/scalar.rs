@@ -35,7 +35,7 @@ impl Scalar<'_> {
 }
 
 /// The fewest digits that identify the number, with an exponent from a million up and below 0.0001.
-pub(crate) fn format_float<F: Copy + Into<f64> + std::fmt::Display + std::fmt::LowerExp>(value: F) -> String {
+pub fn format_float<F: Copy + Into<f64> + std::fmt::Display + std::fmt::LowerExp>(value: F) -> String {
     let scientific = format!("{value:e}");
     match scientific.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
         Some((digits, Ok(exponent))) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
@@ -46,7 +46,7 @@ pub(crate) fn format_float<F: Copy + Into<f64> + std::fmt::Display + std::fmt::L
 }
 
 /// The meaning of a plain scalar, or `None` if it is just a string.
-pub(crate) fn resolve(text: &str) -> Option<Scalar<'static>> {
+pub fn resolve(text: &str) -> Option<Scalar<'static>> {
     match text.as_bytes().first() {
         None => Some(Scalar::Null),
         Some(b'0'..=b'9' | b'+' | b'-' | b'.') => number(text),

@@ -4,7 +4,12 @@ use crate::scalar::resolve;
 
 pub(super) fn looks_typed(text: &str) -> bool {
     let may_be_time = || text.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-'));
-    resolve(text).is_some() || may_be_time() && (is_sexagesimal(text) || timestamp(text).is_some())
+    resolve(text).is_some() || may_be_time() && (is_sexagesimal(text) || is_timestamp(text))
+}
+
+/// Whether go-yaml takes a plain scalar for a date or a time.
+pub fn is_timestamp(text: &str) -> bool {
+    timestamp(text).is_some()
 }
 
 /// Such as `1:30` and `190:20:30.15`.

@@ -8,6 +8,8 @@ mod tests;
 
 use std::fmt::{Display, Write};
 
+pub use self::lookalikes::is_timestamp;
+pub use self::strings::{Quoting, choose_quoting};
 use crate::MAX_DEPTH;
 use crate::scalar::format_float;
 

@@ -10,8 +10,8 @@ use crate::encoding::{is_line_break, is_readable};
 /// A line folds at the first space past this column.
 const WIDTH: usize = 80;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Quoting {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quoting {
     Plain,
     Single,
     Double,
@@ -31,7 +31,8 @@ fn is_printable(character: char) -> bool {
     matches!(character, '\n' | ' '..='~' | '\u{A0}'..='\u{FFFD}') && character != '\u{FEFF}'
 }
 
-fn choose_quoting(text: &str, style: Style) -> Quoting {
+/// How go-yaml writes a string, so that it is read back as that string.
+pub fn choose_quoting(text: &str, style: Style) -> Quoting {
     if !is_printable_ascii(text) {
         let (mut space_then_break, mut break_then_space, mut previous) = (false, false, 'x');
         for character in text.chars() {

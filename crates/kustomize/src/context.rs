@@ -1,0 +1,49 @@
+//! What every step of one build shares.
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
+
+use serde_json::Value as Json;
+
+use crate::error::{Error, Location};
+use crate::limits::Budget;
+use crate::schema::Schema;
+
+#[derive(Default)]
+pub struct Context {
+    pub budget: Budget,
+    /// The first `openapi` setting that is met holds for the rest of the build.
+    chosen_schema: OnceCell<Cow<'static, Schema>>,
+    /// Kustomize loads its own schema when it first needs it. A custom one replaces it before that, and joins it after.
+    needed_own_schema: Cell<bool>,
+    pub warnings: RefCell<Vec<Error>>,
+}
+
+impl Context {
+    /// Without a document, this chooses the schema of Kubernetes.
+    pub fn choose_schema(&self, document: Option<&Json>) {
+        self.chosen_schema.get_or_init(|| match document {
+            Some(document) => Cow::Owned(Schema::custom(document, self.needed_own_schema.get())),
+            None => Cow::Borrowed(Schema::kubernetes()),
+        });
+    }
+
+    pub fn merge_schema(&self) -> &Schema {
+        self.needed_own_schema.set(true);
+        self.schema()
+    }
+
+    pub fn is_cluster_scoped(&self, api_version: &str, kind: &str) -> bool {
+        let is_namespaced = self.schema().is_namespaced(api_version, kind);
+        self.needed_own_schema.update(|needed| needed || is_namespaced.is_none());
+        is_namespaced == Some(false)
+    }
+
+    fn schema(&self) -> &Schema {
+        self.chosen_schema.get().map_or(Schema::kubernetes(), |schema| schema)
+    }
+
+    pub fn warn(&self, location: &Location, message: impl Into<String>) {
+        self.warnings.borrow_mut().push(location.error(message));
+    }
+}

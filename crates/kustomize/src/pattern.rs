@@ -1,0 +1,77 @@
+//! Regular expressions as users write them in targets and images. Most are only names, and are not compiled.
+
+use regex::Regex;
+
+use crate::error::Unlocated;
+
+#[derive(Clone)]
+pub enum Pattern {
+    /// It has no special character but `.`.
+    Plain(String),
+    Compiled(Regex),
+}
+
+impl Pattern {
+    /// `frame` gives the whole expression for one that is not plain.
+    pub fn new(text: &str, frame: impl FnOnce(&str) -> String) -> Unlocated<Self> {
+        if !text.contains(['\\', '^', '$', '|', '?', '*', '+', '(', ')', '[', ']', '{', '}']) {
+            return Ok(Self::Plain(text.to_owned()));
+        }
+        let compiled = Regex::new(&frame(&with_literal_braces(text)));
+        compiled.map(Self::Compiled).map_err(|_| format!("{text:?} is not a valid regular expression"))
+    }
+
+    /// An empty pattern matches everything, and any other must match the whole text.
+    pub fn whole(text: &str) -> Unlocated<Self> {
+        Self::new(text, |text| format!("^(?:{text})$"))
+    }
+
+    pub fn matches_whole(&self, text: &str) -> bool {
+        match self {
+            Self::Plain(plain) => plain.is_empty() || strip_plain(text, plain) == Some(""),
+            Self::Compiled(regex) => regex.is_match(text),
+        }
+    }
+
+    pub fn occurs_in(&self, text: &str) -> bool {
+        match self {
+            Self::Plain(plain) => {
+                plain.is_empty() || text.char_indices().any(|(at, _)| strip_plain(&text[at..], plain).is_some())
+            }
+            Self::Compiled(regex) => regex.is_match(text),
+        }
+    }
+
+    /// The only text that it matches, if there is just one.
+    pub fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Plain(plain) if !plain.is_empty() && !plain.contains('.') => Some(plain),
+            _ => None,
+        }
+    }
+}
+
+/// What follows a plain pattern at the start of the text.
+pub fn strip_plain<'a>(text: &'a str, plain: &str) -> Option<&'a str> {
+    let mut rest = text.chars();
+    let fits = |wanted| rest.next().is_some_and(|found| found == wanted || wanted == '.' && found != '\n');
+    plain.chars().all(fits).then_some(rest.as_str())
+}
+
+/// Go takes a brace literally unless it opens a count, so a target may hold a variable such as `${APP}`.
+fn with_literal_braces(text: &str) -> String {
+    let is_count = |rest: &str| {
+        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+        let bounds = rest.split_once('}').map(|(inside, _)| inside.split_once(',').unwrap_or((inside, "")));
+        bounds.is_some_and(|(least, most)| !least.is_empty() && is_digits(least) && is_digits(most))
+    };
+    let mut escaped = String::new();
+    for (at, character) in text.char_indices() {
+        let follows_escape = ["\\", "\\p", "\\P", "\\x"].iter().any(|escape| text[..at].ends_with(escape));
+        if character == '{' && !follows_escape && !is_count(&text[at + 1..]) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
