@@ -61,6 +61,7 @@ impl<'a> Layer<'a> {
 
     fn add_to(&self, gathered: &mut Gathered) -> Result<()> {
         let Self { folder, kustomization, origin } = self;
+        let budget = &folder.context.budget;
         kustomization.resources.iter().try_for_each(|path| self.add_resource(path, gathered))?;
         self.merge_config(&mut gathered.config, &self.own_config()?, &kustomization.location)?;
         for generator in &kustomization.data_generators {
@@ -68,17 +69,21 @@ impl<'a> Layer<'a> {
             generator.run(&mut gathered.objects, folder, author)?;
         }
         for settings in self.plugins(&kustomization.generators)? {
-            Generator::of_plugin(&settings)?.run(&mut gathered.objects, folder, Author::of_plugin(&settings))?;
+            Generator::of_plugin(&settings, budget)?.run(
+                &mut gathered.objects,
+                folder,
+                Author::of_plugin(&settings),
+            )?;
         }
         kustomization.components.iter().try_for_each(|path| self.add_folder(path, true, gathered))?;
         for step in steps_of(kustomization, &gathered.config, origin.as_ref())? {
             step.run(&mut gathered.objects, folder)?;
         }
         for settings in self.plugins(&kustomization.transformers)? {
-            Step::of_plugin(&settings)?.run(&mut gathered.objects, folder)?;
+            Step::of_plugin(&settings, budget)?.run(&mut gathered.objects, folder)?;
         }
         for settings in self.plugins(&kustomization.validators)? {
-            self.validate(&Step::of_plugin(&settings)?, &mut gathered.objects)?;
+            self.validate(&Step::of_plugin(&settings, budget)?, &mut gathered.objects)?;
         }
         gathered.vars.declare(&kustomization.vars, &mut gathered.objects, folder.context)
     }
@@ -135,7 +140,8 @@ impl<'a> Layer<'a> {
     fn own_config(&self) -> Result<Config> {
         let (mut config, mut added) = (Config::built_in(), Config::default());
         for path in &self.kustomization.configurations {
-            self.merge_config(&mut added, &Config::read(&self.folder.load(path)?.source()?)?, &path.location)?;
+            let more = Config::read(&self.folder.load(path)?.source()?, &self.folder.context.budget)?;
+            self.merge_config(&mut added, &more, &path.location)?;
         }
         for path in &self.kustomization.crds {
             let definitions = self.folder.load(path)?.source()?.to_json()?;

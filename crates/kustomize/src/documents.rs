@@ -48,18 +48,18 @@ impl<'a> Source<'a> {
     /// The objects in the text. A list is replaced by its items, which go behind all other objects.
     pub fn objects(&self, context: &Context) -> Result<Vec<Object>> {
         let documents = Document::all(&self.text).map_err(|error| self.syntax_error(&error))?;
-        let (mut line, mut counted, mut queue) = (1, 0, VecDeque::new());
-        for root in documents.iter().map(Document::root).filter(|root| !root.is_null()) {
+        let roots = || documents.iter().map(Document::root).filter(|root| !root.is_null());
+        let (mut line, mut counted) = (1, 0);
+        // Each is read in its turn, so that the budget can stop a file of many.
+        let mut nodes = roots().map(|root| {
             let start = root.span().start.max(counted);
             line += self.text.as_bytes()[counted..start].iter().filter(|&&byte| byte == b'\n').count();
             counted = start;
-            queue.push_back((Node::read(root, &self.text), self.locate(line)));
-        }
-        drop(documents);
-
-        let mut is_sole_document = queue.len() == 1 && !self.text.contains("\n---");
-        let mut objects = Vec::new();
-        while let Some((mut node, location)) = queue.pop_front() {
+            (Node::read(root, &self.text), self.locate(line))
+        });
+        let mut is_sole_document = roots().count() == 1 && !self.text.contains("\n---");
+        let (mut objects, mut queue) = (Vec::new(), VecDeque::new());
+        while let Some((mut node, location)) = nodes.next().or_else(|| queue.pop_front()) {
             let is_sole = std::mem::take(&mut is_sole_document);
             if node.is_empty() {
                 continue;
@@ -73,6 +73,7 @@ impl<'a> Source<'a> {
                 continue;
             };
             items.expect(Shape::List).map_err(|cause| location.error(format!("items: {cause}")))?;
+            context.budget.grow(items.size()).at(&location)?;
             let Node::List(list) = items else { continue };
             for item in list.items {
                 queue.push_back((

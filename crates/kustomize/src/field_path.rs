@@ -4,6 +4,7 @@ use opwright_yaml::Document;
 
 use crate::config::split_path;
 use crate::error::Unlocated;
+use crate::limits::{Budget, NODE_BYTES};
 use crate::node::write::{Comments, yaml};
 use crate::node::{Node, Shape};
 use crate::pattern::Pattern;
@@ -125,6 +126,7 @@ pub fn parse_embedded(text: &str) -> Option<(Node, Comments)> {
 pub struct Matches<'a> {
     /// The shape of the node to create, if none matches.
     pub create: Option<Shape>,
+    pub budget: &'a Budget,
     pub visit: &'a mut dyn FnMut(&mut Node) -> Unlocated,
 }
 
@@ -132,6 +134,7 @@ impl Matches<'_> {
     /// Gives the number of matches.
     pub fn walk(&mut self, node: &mut Node, steps: &[String]) -> Unlocated<usize> {
         let Some((written, rest)) = steps.split_first() else { return (self.visit)(node).map(|()| 1) };
+        self.budget.work(NODE_BYTES * (node.items().len() + node.entries().len()))?;
         let step = Step::parse(written)?;
         let shape = if matches!(step, Step::Field(_)) { Shape::Map } else { Shape::List };
         node.expect(shape).map_err(|cause| format!("before {written}: {cause}"))?;
@@ -164,6 +167,7 @@ impl Matches<'_> {
             None => Ok(0),
             // A string that is reached through `*` or a partial match is searched, but not changed.
             Some(Node::Scalar(scalar)) if !rest.is_empty() => {
+                self.budget.work(NODE_BYTES * scalar.text.len())?;
                 let (mut embedded, _) =
                     parse_embedded(&scalar.text).ok_or_else(|| format!("{name} holds no map or list"))?;
                 self.walk(&mut embedded, rest)
@@ -173,7 +177,7 @@ impl Matches<'_> {
     }
 
     fn filter(&mut self, items: &mut Vec<Node>, field: &str, value: &str, rest: &[String]) -> Unlocated<usize> {
-        let pattern = Pattern::new(value, str::to_owned)?;
+        let pattern = Pattern::new(value, str::to_owned, |size| self.budget.work(size))?;
         let is_match = |item: &Node| {
             let compared = if field.is_empty() { Some(item) } else { item.get(field) };
             compared.is_some_and(|compared| pattern.occurs_in(&yaml(compared, &Comments::default())))

@@ -8,6 +8,7 @@ use crate::context::Context;
 use crate::error::{At, Location, Result, Unlocated};
 use crate::folder::Folder;
 use crate::id::or;
+use crate::limits::Budget;
 use crate::node::{Node, Scalar, Tag};
 use crate::object::{BEHAVIOR, ENABLED, NEEDS_HASH, Object, Strings, is_build_annotation};
 use crate::objects::Objects;
@@ -93,9 +94,9 @@ impl Generator {
     }
 
     /// An object that `generators` names.
-    pub fn of_plugin(settings: &Object) -> Result<Self> {
+    pub fn of_plugin(settings: &Object, budget: &Budget) -> Result<Self> {
         let id = settings.id();
-        read_plugin(settings, "generator", |kind, fields| {
+        read_plugin(settings, "generator", budget, |kind, fields| {
             let generator = match kind {
                 "ConfigMapGenerator" => Self::read(fields, Product::ConfigMap)?,
                 "SecretGenerator" => Self::read(fields, Product::Secret)?,

@@ -68,7 +68,7 @@ pub struct Labels {
 
 impl Kustomization {
     pub fn read(source: &Source<'_>, context: &Context) -> Result<Self> {
-        setting::read(source, Strictness::Exact, |root| {
+        setting::read(source, Strictness::Exact, &context.budget, |root| {
             let (kustomization, is_empty) = root.map(|fields| {
                 let is_type = |name: &str| name.eq_ignore_ascii_case("kind") || name.eq_ignore_ascii_case("apiVersion");
                 Ok((Self::from_fields(fields, context)?, fields.given().all(is_type)))

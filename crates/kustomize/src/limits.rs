@@ -16,6 +16,14 @@ pub const NODE_BYTES: usize = 64;
 /// The bytes that transformers may go through, counted in the same way.
 pub const MAX_WORK: u64 = 8 << 30;
 
+/// Bounds how deeply an edit may nest an object, since objects are walked by recursion.
+pub(crate) fn check_levels(levels: usize) -> Unlocated {
+    if levels > opwright_yaml::MAX_DEPTH {
+        return Err(format!("the result nests deeper than the limit of {} levels", opwright_yaml::MAX_DEPTH));
+    }
+    Ok(())
+}
+
 /// What a build has used so far.
 #[derive(Default)]
 pub(crate) struct Budget {

@@ -1,8 +1,12 @@
 //! Regular expressions as users write them in targets and images. Most are only names, and are not compiled.
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use crate::error::Unlocated;
+use crate::limits::Budget;
+
+/// The sizes within which compiling is tried. The library does not tell how much an expression took.
+const SIZES: [usize; 3] = [16 << 10, 256 << 10, 4 << 20];
 
 #[derive(Clone)]
 pub enum Pattern {
@@ -12,18 +16,26 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    /// `frame` gives the whole expression for one that is not plain.
-    pub fn new(text: &str, frame: impl FnOnce(&str) -> String) -> Unlocated<Self> {
+    /// `frame` gives the whole expression for one that is not plain, and `charge` is told how large it may get.
+    pub fn new(text: &str, frame: impl FnOnce(&str) -> String, charge: impl Fn(usize) -> Unlocated) -> Unlocated<Self> {
         if !text.contains(['\\', '^', '$', '|', '?', '*', '+', '(', ')', '[', ']', '{', '}']) {
             return Ok(Self::Plain(text.to_owned()));
         }
-        let compiled = Regex::new(&frame(&with_literal_braces(text)));
-        compiled.map(Self::Compiled).map_err(|_| format!("{text:?} is not a valid regular expression"))
+        let expression = frame(&with_literal_braces(text));
+        for size in SIZES {
+            charge(size)?;
+            match RegexBuilder::new(&expression).size_limit(size).dfa_size_limit(size).build() {
+                Ok(regex) => return Ok(Self::Compiled(regex)),
+                Err(regex::Error::CompiledTooBig(_)) => {}
+                Err(_) => return Err("this is not a valid regular expression".into()),
+            }
+        }
+        Err("this regular expression is too large".into())
     }
 
     /// An empty pattern matches everything, and any other must match the whole text.
-    pub fn whole(text: &str) -> Unlocated<Self> {
-        Self::new(text, |text| format!("^(?:{text})$"))
+    pub fn whole(text: &str, budget: &Budget) -> Unlocated<Self> {
+        Self::new(text, |text| format!("^(?:{text})$"), |size| budget.grow(size))
     }
 
     pub fn matches_whole(&self, text: &str) -> bool {
@@ -62,7 +74,9 @@ pub fn strip_plain<'a>(text: &'a str, plain: &str) -> Option<&'a str> {
 fn with_literal_braces(text: &str) -> String {
     let is_count = |rest: &str| {
         let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-        let bounds = rest.split_once('}').map(|(inside, _)| inside.split_once(',').unwrap_or((inside, "")));
+        let bounds = rest[..rest.floor_char_boundary(16)]
+            .split_once('}')
+            .map(|(inside, _)| inside.split_once(',').unwrap_or((inside, "")));
         bounds.is_some_and(|(least, most)| !least.is_empty() && is_digits(least) && is_digits(most))
     };
     let mut escaped = String::new();

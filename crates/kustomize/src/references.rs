@@ -36,7 +36,7 @@ pub fn update(objects: &mut Objects, config: &Config, context: &Context) -> Resu
                 objects,
                 context,
                 moves: &moves,
-                subject_namespaces: subject_namespaces(node, object),
+                subject_namespaces: subject_namespaces(node, object)?,
             };
             specs
                 .iter()
@@ -49,10 +49,17 @@ pub fn update(objects: &mut Objects, config: &Config, context: &Context) -> Resu
 }
 
 /// A RoleBinding may name service accounts outside its own namespace.
-fn subject_namespaces(node: &Node, object: &Object) -> Vec<String> {
+fn subject_namespaces(node: &Node, object: &Object) -> Unlocated<Vec<String>> {
     let subjects = node.get("subjects").filter(|_| object.gvk.kind == "RoleBinding").map_or(&[][..], Node::items);
-    let accounts = subjects.iter().filter(|subject| subject.text_of("kind") == "ServiceAccount");
-    accounts.filter_map(|account| Some(account.get("namespace")?.text().to_owned())).collect()
+    let mut namespaces = Vec::new();
+    for (kind, namespace) in subjects.iter().filter_map(|subject| subject.get("kind").zip(subject.get("namespace"))) {
+        let is_account = kind.text() == "ServiceAccount";
+        if kind.is_null() || is_account && namespace.is_null() {
+            return Err("the kind or the namespace of a subject is blank".into());
+        }
+        namespaces.extend(is_account.then(|| namespace.text().to_owned()));
+    }
+    Ok(namespaces)
 }
 
 struct Referrer<'a> {

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use crate::documents::Source;
 use crate::error::{Error, Location, Result};
+use crate::limits::Budget;
 use crate::object::Strings;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +28,8 @@ pub struct Located<T> {
     pub location: Location,
 }
 
-struct File {
+struct File<'a> {
+    budget: &'a Budget,
     location: Location,
     line_ends: Vec<usize>,
     strictness: Strictness,
@@ -38,7 +40,7 @@ pub struct Setting<'a> {
     node: Option<&'a Node>,
     offset: usize,
     field: String,
-    file: &'a File,
+    file: &'a File<'a>,
 }
 
 /// The fields of a map. Those that nobody asks for are unknown.
@@ -48,10 +50,15 @@ pub struct Fields<'a> {
 }
 
 /// Reads the first document of a text.
-pub fn read<T>(source: &Source<'_>, strictness: Strictness, read: impl FnOnce(&Setting<'_>) -> Result<T>) -> Result<T> {
+pub fn read<T>(
+    source: &Source<'_>,
+    strictness: Strictness,
+    budget: &Budget,
+    read: impl FnOnce(&Setting<'_>) -> Result<T>,
+) -> Result<T> {
     let root: Node = opwright_yaml::read(&source.text).map_err(|error| source.syntax_error(&error))?;
     let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
-    let file = File { location: source.location.clone(), line_ends, strictness };
+    let file = File { budget, location: source.location.clone(), line_ends, strictness };
     let node = Some(&root).filter(|root| !root.is_null());
     read(&Setting { node, offset: root.span.start, field: source.location.field.clone(), file: &file })
 }
@@ -168,6 +175,10 @@ impl<'a> Fields<'a> {
 
     pub fn location(&self) -> Location {
         self.map.location()
+    }
+
+    pub fn budget(&self) -> &Budget {
+        self.map.file.budget
     }
 
     /// The names of the fields that are neither null nor an empty string.

@@ -27,7 +27,8 @@ pub struct Target {
 
 impl Target {
     pub fn read(fields: &Fields<'_>) -> Result<Self> {
-        let pattern = |name| Pattern::whole(&fields.text(name)?).map_err(|cause| fields.get(name).error(cause));
+        let pattern =
+            |name| Pattern::whole(&fields.text(name)?, fields.budget()).map_err(|cause| fields.get(name).error(cause));
         let selector = |name| Ok(fields.text(name)?.parse().map_err(|error| format!("{name}: {error}")));
         let has_any =
             |names: &[&'static str]| names.iter().any(|name| fields.text(name).is_ok_and(|text| !text.is_empty()));

@@ -2,6 +2,7 @@
 
 use super::Gvk;
 use crate::error::{Result, Unlocated};
+use crate::limits::check_levels;
 use crate::node::{Node, Scalar, Shape, Tag};
 use crate::object::Object;
 use crate::setting::Fields;
@@ -36,7 +37,7 @@ impl FieldSpec {
 
     pub fn read(fields: &Fields<'_>) -> Result<Self> {
         let spec = Self::new(Gvk::read(fields)?, &fields.text("path")?, fields.get("create").flag()?);
-        Node::untagged("").check_depth(spec.steps.len()).map_err(|cause| fields.get("path").error(cause))?;
+        check_levels(spec.steps.len()).map_err(|cause| fields.get("path").error(cause))?;
         Ok(spec)
     }
 

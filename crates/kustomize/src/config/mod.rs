@@ -11,6 +11,7 @@ pub use field_spec::{Create, FieldSpec, merge_specs, split_path};
 use crate::documents::Source;
 use crate::error::{Result, Unlocated};
 use crate::id::{FIRST_KINDS, Gvk, LAST_KINDS};
+use crate::limits::Budget;
 use crate::setting::{self, Fields, Strictness};
 
 static DEFAULT: LazyLock<Config> = LazyLock::new(defaults::config);
@@ -64,14 +65,14 @@ impl Config {
         DEFAULT.clone()
     }
 
-    pub fn read(source: &Source<'_>) -> Result<Self> {
+    pub fn read(source: &Source<'_>, budget: &Budget) -> Result<Self> {
         let read_reference = |fields: &Fields<'_>| {
             Ok(NameReference {
                 target: Gvk::read(fields)?.into(),
                 referrers: fields.get("fieldSpecs").maps(FieldSpec::read)?.into(),
             })
         };
-        setting::read(source, Strictness::KnownFields, |root| {
+        setting::read(source, Strictness::KnownFields, budget, |root| {
             root.map(|fields| {
                 let mut config =
                     Self { name_references: fields.get("nameReference").maps(read_reference)?, ..Self::default() };

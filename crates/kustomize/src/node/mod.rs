@@ -14,7 +14,7 @@ pub use links::Link;
 pub use scalar::{Quotes, Scalar, Tag};
 
 use crate::error::Unlocated;
-use crate::limits::NODE_BYTES;
+use crate::limits::{NODE_BYTES, check_levels};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
@@ -225,9 +225,7 @@ impl Node {
 
     /// Refuses to put this value below `levels` others if the result would nest too deeply for the stack.
     pub fn check_depth(&self, levels: usize) -> Unlocated {
-        if levels > opwright_yaml::MAX_DEPTH {
-            return Err(format!("the result nests deeper than the limit of {} levels", opwright_yaml::MAX_DEPTH));
-        }
+        check_levels(levels)?;
         let mut children = self.items().iter().chain(self.entries().iter().map(|entry| &entry.value));
         children.try_for_each(|child| child.check_depth(levels + 1))
     }

@@ -5,8 +5,7 @@
 use serde_json::Value as Json;
 
 use crate::error::Unlocated;
-use crate::limits::{Budget, NODE_BYTES};
-use crate::node::Node;
+use crate::limits::{Budget, NODE_BYTES, check_levels};
 
 pub struct Operations(Vec<Json>);
 
@@ -27,11 +26,7 @@ impl Operations {
 fn apply(operation: &Json, object: &mut Json, budget: &Budget) -> Unlocated {
     let text = |key: &str| operation[key].as_str().ok_or_else(|| format!("it needs a string as its {key}"));
     let (name, path) = (text("op")?, text("path")?);
-    let admit = |value: Json| {
-        let node = Node::from_json(value.clone());
-        budget.grow(node.size())?;
-        node.check_depth(path.matches('/').count()).map(|()| value)
-    };
+    let admit = |value: Json| budget.grow(size_at(&value, path.matches('/').count())?).map(|()| value);
     let given = &operation["value"];
     match name {
         "add" => Place::of(object, path)?.add(admit(given.clone())?),
@@ -52,6 +47,17 @@ fn apply(operation: &Json, object: &mut Json, budget: &Budget) -> Unlocated {
         }
         _ => Err("its op is none of add, remove, replace, move, copy and test".into()),
     }
+}
+
+/// What a value counts for in the budget, if it may lie below `levels` others.
+fn size_at(value: &Json, levels: usize) -> Unlocated<usize> {
+    check_levels(levels)?;
+    let inner: Unlocated<usize> = match value {
+        Json::Array(items) => items.iter().map(|item| size_at(item, levels + 1)).sum(),
+        Json::Object(fields) => fields.iter().map(|(key, field)| Ok(key.len() + size_at(field, levels + 1)?)).sum(),
+        _ => Ok(value.as_str().map_or(0, str::len)),
+    };
+    Ok(NODE_BYTES + inner?)
 }
 
 /// The last step of a path, in the map or list that the other steps lead to.

@@ -47,9 +47,8 @@ pub(super) struct Merger<'a> {
 pub fn apply(object: &mut Node, patch: &mut Node, context: &Context) -> Unlocated {
     let merger = Merger { schema: context.merge_schema(), budget: &context.budget };
     match merger.merge(Some(object), With::Patch(patch), None)? {
-        Outcome::Original => {}
         // Kustomize passes over `$patch: replace` at the top of a patch.
-        Outcome::Patch => {}
+        Outcome::Original | Outcome::Patch => {}
         Outcome::Removed => *object = Node::empty(Shape::Map),
     }
     Ok(())

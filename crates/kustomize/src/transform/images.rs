@@ -77,7 +77,8 @@ impl Image {
         let frame = |name: &str| format!(r"^{name}(:[a-zA-Z0-9_.{{}}-]*)?(@sha256:[a-zA-Z0-9_.{{}}-]*)?$");
         Ok(Self {
             location: fields.location(),
-            name: Pattern::new(&fields.text("name")?, frame).map_err(|cause| fields.get("name").error(cause))?,
+            name: Pattern::new(&fields.text("name")?, frame, |size| fields.budget().grow(size))
+                .map_err(|cause| fields.get("name").error(cause))?,
             new_name: fields.text("newName")?,
             new_tag: fields.text("newTag")?,
             tag_suffix: fields.text("tagSuffix")?,

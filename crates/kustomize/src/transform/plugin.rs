@@ -4,6 +4,7 @@ use super::{Affix, Image, Namespace, Replacements, Replicas, Side, Step, Transfo
 use crate::config::{FieldSpec, Specs};
 use crate::documents::Source;
 use crate::error::{At, Result};
+use crate::limits::Budget;
 use crate::object::Object;
 use crate::origin::Author;
 use crate::patch::Patch;
@@ -13,6 +14,7 @@ use crate::setting::{self, Fields, Strictness};
 pub fn read_plugin<T>(
     settings: &Object,
     role: &str,
+    budget: &Budget,
     read: impl FnOnce(&str, &Fields<'_>) -> Result<Option<T>>,
 ) -> Result<T> {
     let (kind, api_version) = (&settings.gvk.kind, settings.gvk.api_version());
@@ -23,13 +25,13 @@ pub fn read_plugin<T>(
     }
     let text = opwright_yaml::from_json(&settings.node.to_json().at(&settings.location)?);
     let source = Source::inline(&text, &settings.location);
-    let plugin = setting::read(&source, Strictness::Lenient, |root| root.map(|fields| read(kind, fields)))?;
+    let plugin = setting::read(&source, Strictness::Lenient, budget, |root| root.map(|fields| read(kind, fields)))?;
     plugin.ok_or_else(|| settings.location.error(format!("there is no built-in {role} of the kind {kind}")))
 }
 
 impl Step {
-    pub fn of_plugin(settings: &Object) -> Result<Self> {
-        let transformer = read_plugin(settings, "transformer", read_transformer)?;
+    pub fn of_plugin(settings: &Object, budget: &Budget) -> Result<Self> {
+        let transformer = read_plugin(settings, "transformer", budget, read_transformer)?;
         Ok(Self { transformer, location: settings.location.clone(), author: Author::of_plugin(settings) })
     }
 }

@@ -7,7 +7,7 @@ use crate::folder::Folder;
 use crate::id::{Gvk, or};
 use crate::node::{Node, Shape, go_json, write};
 use crate::object::Object;
-use crate::objects::Objects;
+use crate::objects::{Objects, Slot};
 use crate::setting::{self, Fields, Located, Strictness};
 use crate::target::Target;
 
@@ -54,6 +54,13 @@ struct Options {
     creates: bool,
 }
 
+/// What is copied.
+struct Value {
+    node: Node,
+    /// Where it was taken from whole. A target that changes that field changes what the later targets get.
+    source: Option<(Slot, Vec<String>)>,
+}
+
 impl Replacements {
     pub fn read(fields: &Fields<'_>) -> Result<Self> {
         Ok(Self { path: fields.get("path").located_text()?, inline: Replacement::read(fields)? })
@@ -66,9 +73,10 @@ impl Replacements {
         if self.inline.source.is_some() || !self.inline.targets.is_empty() {
             return Err(self.inline.location.error("a replacement cannot have both a path and a source or targets"));
         }
-        let all = setting::read(&folder.load(&self.path)?.source()?, Strictness::Lenient, |root| {
-            if root.is_list() { root.maps(Replacement::read) } else { Ok(vec![root.map(Replacement::read)?]) }
-        })?;
+        let all =
+            setting::read(&folder.load(&self.path)?.source()?, Strictness::Lenient, &folder.context.budget, |root| {
+                if root.is_list() { root.maps(Replacement::read) } else { Ok(vec![root.map(Replacement::read)?]) }
+            })?;
         all.iter().try_for_each(|replacement| replacement.apply(objects, folder.context))
     }
 }
@@ -85,13 +93,13 @@ impl Replacement {
     }
 
     fn apply(&self, objects: &mut Objects, context: &Context) -> Result<()> {
-        let value = match (&self.source, &self.source_value) {
+        let mut value = match (&self.source, &self.source_value) {
             _ if self.targets.is_empty() => return Err(self.location.error("a replacement needs targets")),
             (Some(source), None) => source.value(objects, context).at(&source.location)?,
-            (None, Some(text)) => Node::untagged(text),
+            (None, Some(text)) => Value { node: Node::untagged(text), source: None },
             _ => return Err(self.location.error("a replacement needs either a source or a sourceValue")),
         };
-        self.targets.iter().try_for_each(|target| target.fill(&value, objects, context).at(&target.location))
+        self.targets.iter().try_for_each(|target| target.fill(&mut value, objects, context).at(&target.location))
     }
 }
 
@@ -124,7 +132,7 @@ impl Source {
         })
     }
 
-    fn find<'a>(&self, objects: &'a Objects, context: &Context) -> Unlocated<&'a Object> {
+    fn find<'a>(&self, objects: &'a Objects, context: &Context) -> Unlocated<(Slot, &'a Object)> {
         let fits = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
         let is_meant = |(_, object): &(_, &Object)| {
             object.all_ids().any(|id| {
@@ -136,24 +144,26 @@ impl Source {
         context.budget.work(16 * candidates.len())?;
         let wanted = self.gvk.named(&self.name, &self.namespace);
         match candidates.into_iter().filter(is_meant).collect::<Vec<_>>()[..] {
-            [(_, object)] => Ok(object),
+            [found] => Ok(found),
             [] => Err(format!("there is no {wanted}")),
             [(_, first), (_, second), ..] => Err(format!("it matches both {} and {}", first.id(), second.id())),
         }
     }
 
-    fn value(&self, objects: &Objects, context: &Context) -> Unlocated<Node> {
-        let object = self.find(objects, context)?;
-        let field = look_up(&object.node, &field_path::split(&self.path)).map_err(|cause| object.fault(cause))?;
+    fn value(&self, objects: &Objects, context: &Context) -> Unlocated<Value> {
+        let (slot, object) = self.find(objects, context)?;
+        let steps = field_path::split(&self.path);
+        let field = look_up(&object.node, &steps).map_err(|cause| object.fault(cause))?;
         let field = field
             .filter(|field| !field.is_empty())
             .ok_or_else(|| object.fault(format_args!("it has no {}", self.path)))?;
+        context.budget.work(field.size())?;
         if self.options.delimiter.is_empty() {
-            return Ok(field.clone().unlinked());
+            return Ok(Value { node: field.clone().unlinked(), source: Some((slot, steps)) });
         }
         let (parts, index) = (self.options.split(field)?, self.options.index);
         let part = usize::try_from(index).ok().and_then(|index| parts.get(index));
-        part.map(|part| Node::untagged(*part))
+        part.map(|part| Value { node: Node::untagged(*part), source: None })
             .ok_or_else(|| object.fault(format_args!("{} has no part with the index {index}", self.path)))
     }
 }
@@ -170,7 +180,7 @@ impl Destination {
         })
     }
 
-    fn fill(&self, value: &Node, objects: &mut Objects, context: &Context) -> Unlocated {
+    fn fill(&self, value: &mut Value, objects: &mut Objects, context: &Context) -> Unlocated {
         let select = self.select.as_ref().ok_or("a target needs a select")?;
         let slots = select.filter(objects, None, context, |object| {
             let mut is_chosen = select.matches_any_id(object) && select.matches_selectors(object)?;
@@ -184,10 +194,15 @@ impl Destination {
         for slot in slots {
             objects.edit(slot, context, |object| {
                 for (path, steps) in &paths {
-                    value.check_depth(steps.len())?;
-                    self.fill_path(&mut object.node, steps, value, context)
+                    value.node.check_depth(steps.len())?;
+                    self.fill_path(&mut object.node, steps, &value.node, context)
                         .map_err(|cause| format!("{path}: {cause}"))?;
                     object.sync_links();
+                    if let Some((_, steps)) = value.source.as_ref().filter(|(source, _)| *source == slot)
+                        && let Ok(Some(field)) = look_up(&object.node, steps)
+                    {
+                        value.node = field.clone().unlinked();
+                    }
                 }
                 Ok(())
             })?;
@@ -212,7 +227,7 @@ impl Destination {
             }
             copy(&Node::untagged(parts.join(&self.options.delimiter)), field, context)
         };
-        match (Matches { create, visit: &mut visit }).walk(root, steps)? {
+        match (Matches { create, budget: &context.budget, visit: &mut visit }).walk(root, steps)? {
             0 => Err("there is no such field".into()),
             _ => Ok(()),
         }
@@ -242,7 +257,7 @@ fn fill_embedded(
     let Node::Scalar(holder) = look_up_mut(root, outer, false).ok()?? else { return None };
     context.budget.grow(holder.text.len()).ok()?;
     let (mut embedded, comments) = parse_embedded(&holder.text)?;
-    let mut matches = Matches { create, visit: &mut |field| copy(value, field, context) };
+    let mut matches = Matches { create, budget: &context.budget, visit: &mut |field| copy(value, field, context) };
     matches.walk(&mut embedded, inner).ok().filter(|&count| count > 0)?;
     let text = if holder.text.trim_start().starts_with(['{', '[']) {
         let (json, is_indented) =

@@ -7,6 +7,7 @@ use crate::field_path::look_up_mut;
 use crate::files::clean;
 use crate::folder::Folder;
 use crate::id::or;
+use crate::limits::check_levels;
 use crate::node::Node;
 use crate::object::Object;
 use crate::objects::Objects;
@@ -40,9 +41,12 @@ impl ValueAdd {
     pub fn apply(&self, objects: &mut Objects, folder: &Folder<'_>) -> Result<()> {
         let from_file = match self.target_file.value.as_str() {
             "" => Vec::new(),
-            _ => setting::read(&folder.load(&self.target_file)?.source()?, Strictness::Lenient, |root| {
-                root.map(Destination::read_all)
-            })?,
+            _ => setting::read(
+                &folder.load(&self.target_file)?.source()?,
+                Strictness::Lenient,
+                &folder.context.budget,
+                |root| root.map(Destination::read_all),
+            )?,
         };
         if self.targets.is_empty() && from_file.is_empty() {
             return Err(self.target_file.location.error("the transformer needs targets"));
@@ -81,7 +85,7 @@ impl Destination {
 
     fn add(&self, value: &str, object: &mut Object) -> Unlocated {
         let steps = split_path(&self.path, '/');
-        Node::untagged("").check_depth(steps.len())?;
+        check_levels(steps.len())?;
         let Some(field) = look_up_mut(&mut object.node, &steps, true)? else { return Ok(()) };
         let Some(position) = self.position.checked_sub(1) else { return field.set_scalar(Node::untagged(value)) };
         let root = if field.text().starts_with('/') { "/" } else { "" };

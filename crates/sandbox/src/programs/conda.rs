@@ -16,6 +16,7 @@ fn package(program: Program) -> &'static str {
         Program::Helm => "kubernetes-helm=3.19",
         Program::Helm4 => "kubernetes-helm=4",
         Program::Crane => "crane=0.21",
+        Program::Kustomize => "kustomize=5.8.1",
         Program::Sshd => "openssh=10",
     }
 }

@@ -31,8 +31,9 @@ pub enum Program {
     /// Helm 3.19.
     Helm,
     Helm4,
-    /// For the tests, like the next: its `registry serve` is an OCI registry.
+    /// For the tests, like the next two: its `registry serve` is an OCI registry.
     Crane,
+    Kustomize,
     Sshd,
 }
 
@@ -48,6 +49,7 @@ impl Program {
             Self::Helm => "OPWRIGHT_HELM",
             Self::Helm4 => "OPWRIGHT_HELM4",
             Self::Crane => "OPWRIGHT_CRANE",
+            Self::Kustomize => "OPWRIGHT_KUSTOMIZE",
             Self::Sshd => "OPWRIGHT_SSHD",
         }
     }
@@ -61,6 +63,7 @@ impl Program {
             Self::Kubectl => "kubectl",
             Self::Helm | Self::Helm4 => "helm",
             Self::Crane => "crane",
+            Self::Kustomize => "kustomize",
             Self::Sshd => "sshd",
         }
     }
@@ -76,6 +79,7 @@ impl Program {
             Self::Helm => ("helm-3.19", &[Self::Helm]),
             Self::Helm4 => ("helm-4", &[Self::Helm4]),
             Self::Crane => ("crane-0.21", &[Self::Crane]),
+            Self::Kustomize => ("kustomize-5.8", &[Self::Kustomize]),
             Self::Sshd => ("openssh-10", &[Self::Sshd]),
         }
     }
@@ -85,7 +89,7 @@ impl Program {
         let args: &[&str] = match self {
             Self::Kubectl => &["version", "--client"],
             Self::Helm | Self::Helm4 => &["version", "--short"],
-            Self::Crane => &["version"],
+            Self::Crane | Self::Kustomize => &["version"],
             // The tests depend on how conda-forge lays out its files.
             Self::Sshd => return false,
             _ => &["--version"],
@@ -97,6 +101,7 @@ impl Program {
             Self::Helm => (major, minor) == (3, 19),
             Self::Helm4 => major == 4,
             Self::Crane => (major, minor) >= (0, 20),
+            Self::Kustomize => (major, minor) == (5, 8),
             _ => major == 1 && minor >= 33,
         })
     }

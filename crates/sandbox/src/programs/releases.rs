@@ -61,7 +61,7 @@ impl Release {
                 checksum_file: "SHA256SUMS".to_owned(),
                 member: Some(format!("etcd-{ETCD}-{os}-{arch}/etcd")),
             },
-            Program::Crane | Program::Sshd => return Err(unsupported()),
+            Program::Crane | Program::Kustomize | Program::Sshd => return Err(unsupported()),
             Program::Helm => helm(HELM),
             Program::Helm4 => helm(HELM4),
             Program::ApiServer | Program::ControllerManager | Program::Scheduler | Program::Kubectl => Self {
