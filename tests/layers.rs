@@ -56,6 +56,11 @@ fn reading_watches_needs_no_cluster() {
 }
 
 #[test]
+fn building_a_kustomization_needs_no_cluster_and_no_network() {
+    assert_needs_none_of("kustomize", &["cluster", "source", "chart"]);
+}
+
+#[test]
 fn no_front_end_writes_a_status_or_a_finalizer_itself() {
     // The path of the subresource, and the key of a patch.
     const SIGNS: [&str; 2] = ["/status\"", "\"finalizers\":"];

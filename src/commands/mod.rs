@@ -10,6 +10,7 @@ mod dev;
 mod diff;
 mod image;
 mod init;
+mod kustomize;
 mod manifests;
 mod render;
 pub mod run;
@@ -38,6 +39,8 @@ pub enum Command {
     Check(check::Args),
     /// Render a Helm chart, as `helm template` does
     Template(template::Args),
+    /// Build a kustomization, as `kustomize build` does
+    Kustomize(kustomize::Args),
     /// Start an operator project, from a chart or from nothing
     Init(init::Args),
     /// Add to a project
@@ -67,6 +70,7 @@ impl Command {
             Self::Status(args) => status::run(args),
             Self::Check(args) => check::run(args),
             Self::Template(args) => template::run(args),
+            Self::Kustomize(args) => kustomize::run(args),
             Self::Init(args) => init::run(args),
             Self::Create(args) => create::run(args),
             Self::Manifests(args) => manifests::run(args),

@@ -3,6 +3,7 @@
 //! Everything here blocks. What is large goes through files, so memory does not grow with a source's size.
 
 mod access;
+mod bases;
 mod digest;
 mod error;
 pub mod git;
@@ -16,6 +17,7 @@ mod tree;
 mod versions;
 
 pub use access::{Access, Login, SshKey};
+pub use bases::RemoteBases;
 pub use digest::{Digesting, digest_of};
 pub use error::{Error, Fault};
 pub use http::parse_url;

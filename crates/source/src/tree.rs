@@ -109,6 +109,16 @@ impl Tree {
         self.files.insert(path, Entry { content, is_executable });
     }
 
+    /// The path must be clean, as for the next.
+    pub(crate) fn has_file(&self, path: &str) -> bool {
+        self.files.contains_key(path)
+    }
+
+    pub(crate) fn has_folder(&self, path: &str) -> bool {
+        let prefix = format!("{path}/");
+        path.is_empty() || self.files.range(prefix.clone()..).next().is_some_and(|(file, _)| file.starts_with(&prefix))
+    }
+
     /// A file's content, if it is there and no larger than `limit`.
     pub fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Error> {
         let read = |entry: &Entry| Limited::new(entry.content.clone(), "the file", limit).whole();
