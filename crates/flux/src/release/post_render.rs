@@ -2,51 +2,49 @@
 
 use opwright_chart::Rendered;
 use opwright_cluster::Name;
-use opwright_manifest::{ObjectId, PatchType, is_built_in, objects_of};
-use serde_json::Value as Json;
+use opwright_kustomize::{FILE_NAMES, Options, Overlay};
+use opwright_manifest::objects_of;
+use serde_json::{Value as Json, json};
 
-use super::selection::Selection;
-use super::spec::{Image, Kustomize, Spec};
+use super::spec::{Kustomize, Patch, Spec};
 
-/// An object, null once a patch has deleted it, with the file or hook that it came from.
+/// The YAML of some objects, with the template that it came from.
 struct Document {
-    object: Json,
-    origin: Origin,
-}
-
-enum Origin {
-    File(String),
-    Hook(usize),
+    text: String,
+    path: String,
+    /// Its place among the hooks, if it is one.
+    hook: Option<usize>,
 }
 
 pub fn post_render(spec: &Spec, own: &Name, rendered: &mut Rendered) -> Result<(), String> {
     let read = |path: &str, text: &str| objects_of(text).map_err(|error| format!("{path}: {}", error.cause()));
     let mut documents = Vec::new();
     for source in std::mem::take(&mut rendered.sources) {
-        let objects = read(&source.path, &rendered.manifest[source.range])?;
-        documents
-            .extend(objects.into_iter().map(|object| Document { object, origin: Origin::File(source.path.clone()) }));
+        documents.push(Document { text: rendered.manifest[source.range].to_owned(), path: source.path, hook: None });
     }
     for (index, hook) in rendered.hooks.iter_mut().enumerate().filter(|_| spec.post_render_strategy != "nohooks") {
-        let objects = read(&hook.path, &std::mem::take(&mut hook.manifest))?;
-        documents.extend(objects.into_iter().map(|object| Document { object, origin: Origin::Hook(index) }));
+        documents.push(Document {
+            text: std::mem::take(&mut hook.manifest),
+            path: hook.path.clone(),
+            hook: Some(index),
+        });
     }
-    documents.retain(|document| document.object.is_object());
-
     for (index, renderer) in spec.post_renderers.iter().enumerate() {
-        kustomize(&renderer.kustomize, &mut documents)
-            .map_err(|cause| format!("spec.postRenderers[{index}].kustomize.{cause}"))?;
+        documents = kustomize(&renderer.kustomize, &documents)
+            .map_err(|cause| format!("spec.postRenderers[{index}].kustomize{cause}"))?;
     }
     rendered.manifest.clear();
-    for Document { mut object, origin } in documents {
-        for common in spec.common_metadata.iter() {
-            add(&mut object, "labels", &common.labels);
-            add(&mut object, "annotations", &common.annotations);
-        }
-        let yaml = with_origin(object, own);
-        match origin {
-            Origin::File(path) => rendered.manifest += &format!("---\n# Source: {path}\n{yaml}"),
-            Origin::Hook(index) => rendered.hooks[index].manifest += &format!("---\n{yaml}"),
+    for Document { text, path, hook } in documents {
+        for mut object in read(&path, &text)?.into_iter().filter(Json::is_object) {
+            for common in spec.common_metadata.iter() {
+                add(&mut object, "labels", &common.labels);
+                add(&mut object, "annotations", &common.annotations);
+            }
+            let yaml = with_origin(object, own);
+            match hook {
+                None => rendered.manifest += &format!("---\n# Source: {path}\n{yaml}"),
+                Some(index) => rendered.hooks[index].manifest += &format!("---\n{yaml}"),
+            }
         }
     }
     rendered.hooks.retain(|hook| !hook.manifest.is_empty());
@@ -80,98 +78,77 @@ fn add<'a>(object: &mut Json, section: &str, entries: impl IntoIterator<Item = (
     }
 }
 
-fn kustomize(kustomize: &Kustomize, documents: &mut Vec<Document>) -> Result<(), String> {
-    for (index, patch) in kustomize.patches_strategic_merge.iter().enumerate() {
-        apply(patch, None, documents).map_err(|cause| format!("patchesStrategicMerge[{index}]: {cause}"))?;
-    }
-    for (field, patches) in [("patches", &kustomize.patches), ("patchesJson6902", &kustomize.patches_json6902)] {
-        for (index, patch) in patches.iter().enumerate() {
-            let fault = |cause: String| format!("{field}[{index}]: {cause}");
-            let bodies = match &patch.patch {
-                // The line itself is not shown: a patch may set a password.
-                Json::String(text) => opwright_yaml::documents_to_json(text)
-                    .map_err(|error| fault(format!("line {}: {}", error.line(), error.cause())))?,
-                operations => vec![operations.clone()],
-            };
-            for body in bodies.iter().filter(|body| !body.is_null()) {
-                apply(body, patch.target.as_ref(), documents).map_err(fault)?;
-            }
-        }
-    }
-    for image in &kustomize.images {
-        documents.iter_mut().for_each(|document| replace_images(&mut document.object, image));
-    }
-    Ok(())
+/// An error goes on from the name of the renderer's field.
+fn kustomize(renderer: &Kustomize, documents: &[Document]) -> Result<Vec<Document>, String> {
+    // One template may give several documents, so each file's name ends with its number.
+    let names: Vec<_> =
+        documents.iter().enumerate().map(|(index, document)| format!("{}#{index}", document.path)).collect();
+    let mut files = Overlay::default();
+    names.iter().zip(documents).for_each(|(name, document)| files.insert(name, document.text.as_str()));
+    files.insert(FILE_NAMES[0], opwright_yaml::from_json(&kustomization(renderer, &names)));
+    let describe = |error: opwright_kustomize::Error| match &*error.location.file == FILE_NAMES[0] {
+        true => format!(".{}: {}", error.location.field, error.message),
+        false => format!(": {error}"),
+    };
+    let output = opwright_kustomize::build(&files, ".", &Options::default()).map_err(describe)?;
+    let documents = output.objects.iter().filter_map(|built| {
+        let source: &Document = documents.get(built.location.file.rsplit('#').next()?.parse::<usize>().ok()?)?;
+        Some(Document { text: opwright_yaml::from_json(&built.object), path: source.path.clone(), hook: source.hook })
+    });
+    Ok(documents.collect())
 }
 
-fn apply(patch: &Json, target: Option<&Selection>, documents: &mut Vec<Document>) -> Result<(), String> {
-    if patch.is_array() && target.is_none() {
-        return Err("a list of operations needs a target".into());
-    }
-    let (named, mut is_used) = (ObjectId::of(patch), false);
-    // These say which object is meant, or with a target nothing at all.
-    let mut change = patch.clone();
-    if let Json::Object(fields) = &mut change {
-        fields.retain(|key, _| key != "apiVersion" && key != "kind");
-        let metadata = fields.get_mut("metadata").and_then(Json::as_object_mut);
-        metadata.into_iter().for_each(|metadata| metadata.retain(|key, _| key != "name" && key != "namespace"));
-    }
-    for Document { object, .. } in documents.iter_mut() {
-        let id = ObjectId::of(object);
-        let is_named = named.is(&id.group, &id.kind)
-            && named.name == id.name
-            && (named.namespace == id.namespace || named.namespace.is_empty() || id.namespace.is_empty());
-        if !target.map_or(Ok(is_named), |target| target.matches(object))? {
-            continue;
-        }
-        is_used = true;
-        let kind = match &change {
-            Json::Array(_) => PatchType::Json,
-            _ if change["$patch"] == "delete" => {
-                *object = Json::Null;
-                continue;
-            }
-            // Kustomize knows the merge keys of Kubernetes' own kinds only.
-            _ if is_built_in(&id.group) => PatchType::Strategic,
-            _ => PatchType::Merge,
-        };
-        kind.apply(object, &change).map_err(|cause| format!("cannot patch {id}: {cause}"))?;
-    }
-    documents.retain(|document| document.object.is_object());
-    if is_used || target.is_some() { Ok(()) } else { Err(format!("the chart renders no {named}")) }
+/// The beta versions hold patches as objects and lists, where Kustomize takes text.
+fn kustomization(renderer: &Kustomize, resources: &[String]) -> Json {
+    let text = |patch: &Json| patch.as_str().map_or_else(|| opwright_yaml::from_json(patch), str::to_owned);
+    let patches = |patches: &[Patch]| -> Json {
+        patches.iter().map(|patch| json!({"patch": text(&patch.patch), "target": patch.target})).collect()
+    };
+    json!({
+        "resources": resources,
+        "patches": patches(&renderer.patches),
+        "patchesJson6902": patches(&renderer.patches_json6902),
+        "patchesStrategicMerge": renderer.patches_strategic_merge.iter().map(text).collect::<Vec<_>>(),
+        "images": renderer.images,
+    })
 }
 
-fn replace_images(value: &mut Json, image: &Image) {
-    match value {
-        Json::Array(members) => members.iter_mut().for_each(|member| replace_images(member, image)),
-        Json::Object(fields) => {
-            for (key, field) in fields {
-                let containers = field.as_array_mut().filter(|_| key == "containers" || key == "initContainers");
-                for written in containers.into_iter().flatten().filter_map(|container| container.get_mut("image")) {
-                    if let Some(replaced) = written.as_str().and_then(|written| image.replacement_for(written)) {
-                        *written = replaced.into();
-                    }
-                }
-                replace_images(field, image);
-            }
-        }
-        _ => {}
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Image {
-    fn replacement_for(&self, written: &str) -> Option<String> {
-        let version = written.strip_prefix(&self.name)?;
-        // After a colon may come a registry's port, rather than a tag.
-        if !(version.is_empty() || version.starts_with([':', '@'])) || version.contains('/') {
-            return None;
-        }
-        let name = if self.new_name.is_empty() { &self.name } else { &self.new_name };
-        Some(match (self.new_tag.as_str(), self.digest.as_str()) {
-            ("", "") => format!("{name}{version}"),
-            (tag, "") => format!("{name}:{tag}"),
-            ("", digest) => format!("{name}@{digest}"),
-            (tag, digest) => format!("{name}:{tag}@{digest}"),
-        })
+    const DNS: &str = "{apiVersion: v1, kind: Service, metadata: {name: dns}, \
+                       spec: {ports: [{port: 53, protocol: TCP}, {port: 53, protocol: UDP}]}}";
+
+    fn kustomized(renderer: Json) -> Result<Vec<Document>, String> {
+        let document = |text: &str, hook| Document { text: text.into(), path: "app/templates/all.yaml".into(), hook };
+        let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {containers: [{image: a}]}}";
+        let documents = [document("# Only a comment.\n", None), document(DNS, None), document(job, Some(3))];
+        kustomize(&serde_json::from_value(renderer).unwrap(), &documents)
+    }
+
+    #[test]
+    fn deleting_a_port_keeps_the_same_port_of_another_protocol() {
+        let patch = "{kind: any, metadata: {name: any}, spec: {ports: [{port: 53, protocol: TCP, $patch: delete}]}}";
+        let documents = kustomized(json!({"patches": [{"patch": patch, "target": {"kind": "Service"}}]})).unwrap();
+        let service = opwright_yaml::to_json(&documents[0].text).unwrap();
+        assert_eq!(service["spec"]["ports"], json!([{"port": 53, "protocol": "UDP"}]));
+    }
+
+    #[test]
+    fn a_changed_hook_stays_that_hook() {
+        let rename =
+            json!({"patch": [{"op": "replace", "path": "/metadata/name", "value": "k"}], "target": {"name": "j"}});
+        let documents =
+            kustomized(json!({"patchesJson6902": [rename], "images": [{"name": "a", "newTag": "1"}]})).unwrap();
+        assert_eq!(documents.iter().map(|document| document.hook).collect::<Vec<_>>(), [None, Some(3)]);
+        assert!(documents[1].text.contains("name: k\n") && documents[1].text.contains("image: a:1\n"));
+    }
+
+    #[test]
+    fn a_patch_without_its_object_is_named() {
+        let missing = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "absent"}});
+        let error = kustomized(json!({"patchesStrategicMerge": [missing]})).err().unwrap();
+        assert_eq!(error, ".patchesStrategicMerge[0]: there is no Pod absent of v1 to patch");
     }
 }

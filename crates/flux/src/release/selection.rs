@@ -1,4 +1,4 @@
-//! Kustomize's `target`, which picks objects for a patch or a drift rule.
+//! Kustomize's `target`, which picks objects for a drift rule. For a patch it is handed to Kustomize.
 
 use std::collections::BTreeMap;
 
