@@ -84,12 +84,20 @@ fn random_layers_of_transformers_give_what_kustomize_gives() {
 }
 
 /// Each case of the file starts with a line `#### NAME`, and each of its files with `==> PATH`.
+fn written_cases() -> Vec<(&'static str, Case)> {
+    let read = |files: &str| {
+        let files = files.split("==> ").filter_map(|file| file.split_once('\n'));
+        files.map(|(path, text)| (path.to_owned(), text.to_owned())).collect()
+    };
+    let cases = include_str!("cases.txt").split("#### ").filter_map(|case| case.split_once('\n'));
+    cases.map(|(name, files)| (name, read(files))).collect()
+}
+
 #[test]
 fn written_cases_give_what_kustomize_gives() {
     let mut differences = Vec::new();
-    for (name, files) in include_str!("cases.txt").split("#### ").filter_map(|case| case.split_once('\n')) {
-        let files = files.split("==> ").filter_map(|file| file.split_once('\n'));
-        match compare(&files.map(|(path, text)| (path.to_owned(), text.to_owned())).collect()) {
+    for (name, case) in written_cases() {
+        match compare(&case) {
             Ok(is_built) if is_built != name.starts_with("refused") => {}
             outcome => {
                 differences.push(format!("#### {name}: {}", outcome.err().unwrap_or("its name is wrong".into())))
@@ -97,4 +105,29 @@ fn written_cases_give_what_kustomize_gives() {
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+/// The real program is not run on these, since damage could make an address of a path.
+#[test]
+fn a_damaged_case_is_built_or_refused_with_its_file_and_line() {
+    const WORDS: [&str; 14] =
+        ["", "null", "[]", "{}", "[[]]", "[null]", "-1", "'*'", "é", "a.0", "a/b", "'[=]'", "$patch", "1e99"];
+    let written = written_cases();
+    for seed in 0..20 * seeds().end {
+        let dice = &mut dice::Dice::new(seed);
+        let mut case = if dice.chance(20) { layers::with_patches(dice) } else { dice.pick(&written).1 };
+        let path = dice.pick(&case.keys().cloned().collect::<Vec<_>>());
+        let mut words: Vec<_> =
+            case[&path].split_inclusive([' ', ',', ':', '\n', ']', '}']).map(str::to_owned).collect();
+        for _ in 0..=dice.below(2) {
+            let place = dice.below(words.len());
+            let separator = words[place].pop().unwrap_or(' ');
+            words[place] = format!("{}{separator}", dice.pick(&WORDS));
+        }
+        case.insert(path, words.concat());
+        if let Err(error) = ours(&case) {
+            let (file, rest) = error.split_once(':').unwrap();
+            assert!(case.contains_key(file) && rest.starts_with(char::is_numeric), "seed {seed}: {error}");
+        }
+    }
 }
