@@ -17,6 +17,7 @@ fn package(program: Program) -> &'static str {
         Program::Helm4 => "kubernetes-helm=4",
         Program::Crane => "crane=0.21",
         Program::Cosign => "cosign=3.0",
+        Program::Kustomize => "kustomize=5.8.1",
         Program::Sshd => "openssh=10",
     }
 }

@@ -34,6 +34,7 @@ pub enum Program {
     /// For the tests, like the next two: its `registry serve` is an OCI registry.
     Crane,
     Cosign,
+    Kustomize,
     Sshd,
 }
 
@@ -50,6 +51,7 @@ impl Program {
             Self::Helm4 => "OPWRIGHT_HELM4",
             Self::Crane => "OPWRIGHT_CRANE",
             Self::Cosign => "OPWRIGHT_COSIGN",
+            Self::Kustomize => "OPWRIGHT_KUSTOMIZE",
             Self::Sshd => "OPWRIGHT_SSHD",
         }
     }
@@ -64,6 +66,7 @@ impl Program {
             Self::Helm | Self::Helm4 => "helm",
             Self::Crane => "crane",
             Self::Cosign => "cosign",
+            Self::Kustomize => "kustomize",
             Self::Sshd => "sshd",
         }
     }
@@ -80,6 +83,7 @@ impl Program {
             Self::Helm4 => ("helm-4", &[Self::Helm4]),
             Self::Crane => ("crane-0.21", &[Self::Crane]),
             Self::Cosign => ("cosign-3.0", &[Self::Cosign]),
+            Self::Kustomize => ("kustomize-5.8", &[Self::Kustomize]),
             Self::Sshd => ("openssh-10", &[Self::Sshd]),
         }
     }
@@ -89,7 +93,7 @@ impl Program {
         let args: &[&str] = match self {
             Self::Kubectl => &["version", "--client"],
             Self::Helm | Self::Helm4 => &["version", "--short"],
-            Self::Crane | Self::Cosign => &["version"],
+            Self::Crane | Self::Cosign | Self::Kustomize => &["version"],
             // The tests depend on how conda-forge lays out its files.
             Self::Sshd => return false,
             _ => &["--version"],
@@ -102,6 +106,7 @@ impl Program {
             Self::Helm4 => major == 4,
             Self::Crane => (major, minor) >= (0, 20),
             Self::Cosign => (major, minor) == (3, 0),
+            Self::Kustomize => (major, minor) == (5, 8),
             _ => major == 1 && minor >= 33,
         })
     }
