@@ -50,7 +50,7 @@ impl RemoteBases {
             return Err(Fault::Address.because("a remote base must be served over HTTPS or HTTP"));
         }
         let mut repository = git::Repository::new(&wanted.url, &self.access)?;
-        let commit = match wanted.reference.as_str() {
+        let candidates = match wanted.reference.as_str() {
             "" | "HEAD" => repository.resolve(&Selector::Name("HEAD".into())),
             id if is_hex(id, 40) => repository.resolve(&Selector::Commit { id: id.into(), branch: String::new() }),
             name if name.starts_with("refs/") => repository.resolve(&Selector::Name(name.into())),
@@ -60,7 +60,8 @@ impl RemoteBases {
                 outcome => outcome,
             },
         };
-        repository.check_out(&commit?, wanted.with_submodules, &self.scratch)
+        let commit = repository.newest(&candidates?, &self.scratch)?;
+        repository.check_out(&commit, wanted.with_submodules, &self.scratch)
     }
 }
 
