@@ -85,6 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         allows_outside_files: args.load_restrictor == LoadRestrictor::LoadRestrictionsNone,
         sorts: args.reorder == Reorder::Legacy,
         adds_managed_by_label: args.enable_managedby_label,
+        ..Options::default()
     };
     let built = opwright_kustomize::build(&Disk, &args.dir, &options)?;
     built.warnings.iter().for_each(output::warn);

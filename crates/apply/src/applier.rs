@@ -88,8 +88,10 @@ impl<'a> Applier<'a> {
             memo.last_poll = Some(Instant::now());
         }
         memo.repairs.forget_old(Instant::now());
+        let mut reader = Reader::new(informers, client, settings.mode);
+        reader.marks = identity.marks;
         Self {
-            reader: Reader::new(informers, client, settings.mode),
+            reader,
             identity,
             memo,
             settings,
@@ -405,6 +407,26 @@ impl<'a> Applier<'a> {
     /// Whether what is not watched should be looked at in this pass.
     pub fn is_poll_due(&self) -> bool {
         self.is_poll_due
+    }
+
+    /// Makes this pass one that polls, and that tries each failed object again.
+    pub fn poll(&mut self) {
+        self.is_poll_due = true;
+        self.memo.failed.values_mut().for_each(|failed| failed.backoff.due = Instant::now());
+    }
+
+    /// For an owner that stores no entries, but only their [seal](ObjectSet::seal). Takes the set as applied if the
+    /// watches show its objects as they were then.
+    pub async fn recall(&mut self, set: &mut ObjectSet, seal: &str) -> Result<(), Error> {
+        let mut recalled = set.clone();
+        for entry in &mut recalled.inventory {
+            let live = self.reader.observe(&entry.id).await?;
+            entry.fields = Some(live.map(|live| live.fields).unwrap_or_default());
+        }
+        if recalled.seal() == seal {
+            *set = recalled;
+        }
+        Ok(())
     }
 
     /// Asks for another pass no later than this.

@@ -4,7 +4,7 @@ use opwright_manifest::{Fingerprint, Ownership, Write};
 
 use crate::keys::KeptKeys;
 use crate::{
-    Adoption, ApplyOptions, Desired, Entry, Identity, ObjectSet, OwnedBy, Rerun, Summary, TakeOwnership, holds_data,
+    Adoption, ApplyOptions, Desired, Entry, Identity, Marks, ObjectSet, OwnedBy, Rerun, Summary, TakeOwnership, holds_data,
 };
 
 /// What a decision depends on besides the object itself.
@@ -21,7 +21,7 @@ pub struct Context<'a> {
 /// What to do with an object that is due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Write nothing: it is a Job that has done its work, or somebody else is to make it.
+    /// Write nothing: it is a Job that has done its work, asks to be left alone, or is for somebody else to make.
     Skip,
     /// It is somebody else's.
     Refuse,
@@ -71,6 +71,9 @@ pub fn decide(wanted: &Desired, entry: &Entry, live: Option<&Summary>, context: 
             Ownership::Owned | Ownership::OwnedOrBorrowed => Action::Create(Ownership::Owned),
         };
     };
+    if live.directives.is_ignored {
+        return Action::Skip;
+    }
     let Some(ownership) = ownership_of(wanted, entry, live, context) else { return Action::Refuse };
     if live.is_deleting {
         return if entry.only_borrowed { Action::Skip } else { Action::AwaitDeletion };
@@ -78,7 +81,12 @@ pub fn decide(wanted: &Desired, entry: &Entry, live: Option<&Summary>, context: 
     let (kept, is_owned) = (KeptKeys::of(wanted, set, ownership), ownership == Ownership::Owned);
     let is_marked = live.is_labelled_for(&identity.owner);
     if is_owned && kept.is_untouched {
-        return if is_marked { Action::Leave } else { Action::Mark };
+        return match identity.marks {
+            _ if is_marked => Action::Leave,
+            Marks::Own => Action::Mark,
+            // Its labels would have the Kustomization prune what it has not made.
+            Marks::Kustomization => Action::Skip,
+        };
     }
     let is_forced = is_owned && options.replace && !entry.is_applied();
     let has_earlier_managers =
@@ -86,10 +94,15 @@ pub fn decide(wanted: &Desired, entry: &Entry, live: Option<&Summary>, context: 
     let fold = match entry.inherited && options.adoption == Adoption::Unchanged {
         _ if is_owned && (is_forced || has_earlier_managers) => Fold::Before,
         true => Fold::After,
-        false if is_owned && live.needs_folding => Fold::Before,
+        false if is_owned && !wanted.directives.is_merged && may_fold(&wanted.entry, live) => Fold::Before,
         false => Fold::Never,
     };
     Action::Update { ownership, replace: is_forced && kept.is_empty(), fold }
+}
+
+/// To take over kubectl's fields would remove an annotation with which somebody has guarded the object by hand.
+fn may_fold(entry: &Entry, live: &Summary) -> bool {
+    live.needs_folding && (entry.keep || !live.directives.is_kept)
 }
 
 /// On what terms we would hold an object that exists; none if we may not touch it.
@@ -136,10 +149,12 @@ pub(crate) enum Remedy {
 
 pub(crate) fn remedy(wanted: &Desired, entry: &Entry, live: &Summary, context: Context) -> Remedy {
     let loses_data = holds_data(&entry.id) || live.deletes_claims;
-    let is_adopted = context.options.take_ownership == TakeOwnership::Unmarked;
+    let is_adopted =
+ context.options.take_ownership == TakeOwnership::Unmarked || context.identity.marks == Marks::Kustomization;
+ let has_consent = context.options.recreate || wanted.directives.is_forced || live.directives.is_forced;
     let is_ours =
         context.identity.owns(entry, live) || (is_adopted && context.identity.owner_of(live) == OwnedBy::Nobody);
-    match context.options.recreate && !loses_data && is_ours {
+    match has_consent && !loses_data && is_ours {
         _ if entry.has_run_as(wanted) => Remedy::Leave,
         true => Remedy::Recreate,
         false => Remedy::Fail,
@@ -153,7 +168,8 @@ pub(crate) enum Observation {
     Drifted,
     /// Only its count of replicas differs, which is drift unless an autoscaler did it.
     Rescaled,
-    /// It is somebody else's to make, and no watch of ours tells when they have.
+    /// It is looked at once a period. Either somebody else is to make it, and no watch of ours tells when they have, or
+    /// a repair at once would do harm.
     Awaited,
 }
 
@@ -162,22 +178,29 @@ pub(crate) fn observation_of(entry: &Entry, live: Option<&Summary>, context: Con
     let Some(live) = live else {
         let has_consent = entry.rerun == Rerun::OnConsent && context.options.recreate;
         return match entry.end.is_none() || has_consent {
-            _ if entry.only_borrowed && entry.is_unwritten() => Observation::Awaited,
+            _ if context.identity.may_be_unmarked(entry) && entry.is_unwritten() => Observation::Awaited,
             true => Observation::Drifted,
             false => Observation::InSync,
         };
     };
-    if live.is_deleting {
+    let is_of_kustomization = context.identity.marks == Marks::Kustomization;
+    if live.is_deleting || live.directives.is_ignored {
         Observation::InSync
     } else if live.is_kept && live.refers_to(owner) {
         // The garbage collector would take it, whatever its annotation asks.
         Observation::Drifted
     } else if entry.write == Write::Once || context.set.guarded.contains(&entry.id) {
         Observation::InSync
+    } else if is_of_kustomization && !live.is_labelled_for(owner) {
+        // Another Kustomization lists it too, and the two would take it from each other without a pause.
+        Observation::Awaited
     } else if Some(live.fields_of(owner)) != entry.fields || (entry.write == Write::Whole && live.has_foreign_keys) {
         Observation::Drifted
     } else if entry.replicas.is_some() && live.replicas != entry.replicas {
         Observation::Rescaled
+    } else if is_of_kustomization && may_fold(entry, live) {
+        // To remove kubectl's additions at once would cancel every `kubectl rollout restart`.
+        Observation::Awaited
     } else {
         Observation::InSync
     }

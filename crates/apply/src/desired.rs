@@ -4,7 +4,7 @@ use opwright_cluster::Catalog;
 use opwright_manifest::{Fingerprint, Handling, ObjectId, Predecessor, normalize, text};
 use serde_json::Value as Json;
 
-use crate::{Entry, is_kept, runs_to_completion};
+use crate::{Directives, Entry, is_kept, runs_to_completion};
 
 /// An object with all that decides how it is written.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,8 @@ pub struct Desired {
     pub predecessor: Option<Predecessor>,
     /// JSON pointers to the fields whose drift does not count. An empty one exempts the whole object.
     pub ignored_paths: Vec<String>,
+    /// What it asks of its owner, if that is a Kustomization.
+    pub directives: Directives,
 }
 
 /// An object that cannot be told from others.

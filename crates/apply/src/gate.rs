@@ -226,7 +226,7 @@ impl<'g, 'a> Gate<'g, 'a> {
         let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "ownerReferences": others}});
         let patched = client.merge(&resource.path(&id.into()), &patch, detail_for(id)).await;
         self.reader.forget(id);
-        Ok(Some(Summary::of(&patched.map_err(Error::of("keep", id))?)))
+        Ok(Some(Summary::under(self.identity.marks, &patched.map_err(Error::of("keep", id))?)))
     }
 
     /// Keeps whichever of these objects exist from the garbage collector.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use opwright_manifest::{Health, ObjectId};
 use serde_json::Value as Json;
 
-use crate::{Entry, Error, Reader};
+use crate::{Entry, Error, Reader, Summary};
 
 /// A user's own rules of health, for kinds that the usual ones do not know.
 pub trait HealthCheck: Send + Sync {
@@ -33,19 +33,34 @@ pub fn least_healthy<'a>(objects: impl IntoIterator<Item = (&'a ObjectId, Health
 }
 
 impl HealthOptions {
-    pub(crate) fn has_check_for(&self, id: &ObjectId) -> bool {
+    /// Whether the object is judged by a user's rules, for which no summary is enough.
+    pub fn has_check_for(&self, id: &ObjectId) -> bool {
         self.check.as_ref().is_some_and(|check| check.judges(id))
     }
 
-    pub(crate) async fn judge(&self, reader: &mut Reader<'_>, entry: &Entry) -> Result<Health, Error> {
-        let Some(live) = reader.observe(&entry.id).await? else { return Ok(entry.health_when_absent()) };
-        let Some(check) = self.check.clone().filter(|check| check.judges(&entry.id)) else {
-            let is_awaited = self.waits_for_jobs && live.is_running_job && live.health == Health::Ready;
-            return Ok(if is_awaited { Health::Progressing("has not finished".into()) } else { live.health.clone() });
+    /// The health of one object of a set, by the watches where they suffice.
+    pub async fn judge(&self, reader: &mut Reader<'_>, entry: &Entry) -> Result<Health, Error> {
+        match reader.observe(&entry.id).await? {
+            None => Ok(entry.health_when_absent()),
+            Some(_) if self.has_check_for(&entry.id) => Box::pin(self.judge_afresh(reader, &entry.id)).await,
+            Some(live) => Ok(self.of_summary(&live)),
+        }
+    }
+
+    /// The health of any object, which is read for that.
+    pub async fn judge_afresh(&self, reader: &mut Reader<'_>, id: &ObjectId) -> Result<Health, Error> {
+        let Some(check) = self.check.clone().filter(|check| check.judges(id)) else {
+            let absent = || Entry::default().health_when_absent();
+            return Ok(reader.read(id).await?.map_or_else(absent, |live| self.of_summary(&live)));
         };
-        let object = Box::pin(reader.read_whole(&entry.id, "")).await?;
+        let object = reader.read_whole(id, "").await?;
         let judged = tokio::task::spawn_blocking(move || check.health(&object)).await;
         Ok(judged.unwrap_or_else(|_| Health::Failed("its health check stopped unexpectedly".into())))
+    }
+
+    fn of_summary(&self, live: &Summary) -> Health {
+        let is_awaited = self.waits_for_jobs && live.is_running_job && live.health == Health::Ready;
+        if is_awaited { Health::Progressing("has not finished".into()) } else { live.health.clone() }
     }
 }
 

@@ -7,7 +7,7 @@ use opwright_cluster::{Caches, Changes, Client, Discovery, Name, Scope, Waker, l
 
 use crate::autoscalers::Autoscalers;
 use crate::summary::Summaries;
-use crate::{HookRun, OPERATOR_LABEL, RECORD_LABEL, RunState};
+use crate::{HookRun, Marks, RunState};
 
 /// One watch for each kind, started when a set first needs it and ended when none does.
 pub struct Informers {
@@ -21,17 +21,18 @@ pub struct Informers {
     pub wakers: Arc<Wakers>,
     /// How widely the watches look.
     pub scope: Scope,
-    pub(crate) children: Caches<Summaries>,
+    /// In the order of [`Marks`].
+    pub(crate) children: [Caches<Summaries>; 2],
     pub(crate) autoscalers: Caches<Autoscalers>,
 }
 
 impl Informers {
-    /// `operators` is every value of [`OPERATOR_LABEL`] that this process serves.
+    /// `operators` is every value of [`crate::OPERATOR_LABEL`] that this process serves.
     pub fn new(client: Client, discovery: Arc<Discovery>, scope: Scope, operators: &[String]) -> Self {
-        let children = format!("{OPERATOR_LABEL} in ({}),!{RECORD_LABEL}", operators.join(","));
         let wakers = Arc::<Wakers>::default();
+        let children = |marks: Marks| Caches::new(client.clone(), scope, marks.selector(operators), Summaries(wakers.clone(), marks));
         Self {
-            children: Caches::new(client.clone(), scope, children, Summaries(wakers.clone())),
+            children: [Marks::Own, Marks::Kustomization].map(children),
             autoscalers: Caches::new(client.clone(), scope, String::new(), Autoscalers(wakers.clone())),
             changes: Changes::new(client.clone(), scope),
             client,

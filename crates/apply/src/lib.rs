@@ -19,6 +19,7 @@ mod health;
 mod informers;
 mod jobs;
 mod keys;
+mod marks;
 mod mask;
 mod memo;
 mod options;
@@ -45,6 +46,7 @@ pub use health::{HealthCheck, HealthOptions, least_healthy};
 pub use informers::{Informers, Registration, Wakers};
 pub use jobs::{End, RECREATE, Rerun, RunState, runs_to_completion};
 pub use keys::{Keys, drop_outdated_keys};
+pub use marks::{Directives, KUSTOMIZATION_LABELS, Marks};
 pub use memo::Memo;
 pub use options::{Adoption, ApplyOptions, Drift, Mode, Settings, TakeOwnership};
 pub use owner::{

@@ -5,7 +5,7 @@ use opwright_manifest::{Fingerprint, ObjectId};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::{Entry, Summary};
+use crate::{Entry, Marks, Summary};
 
 /// The label that names the watched kind. Watches are filtered by it.
 pub const OPERATOR_LABEL: &str = "opwright.dev/operator";
@@ -39,6 +39,8 @@ pub struct Identity {
     pub name: Name,
     /// The namespace that it was restored from, which the marks of restored objects still name.
     pub restored_from: Option<String>,
+    /// The client of an [`crate::Applier`] must write as their [manager](Marks::manager).
+    pub marks: Marks,
 }
 
 /// Whose an object is, by its marks.
@@ -55,7 +57,7 @@ pub enum OwnedBy {
 impl Identity {
     /// For a set that was not restored from elsewhere.
     pub fn new(owner: Owner, name: Name) -> Self {
-        Self { owner, name, restored_from: None }
+        Self { owner, name, restored_from: None, marks: Marks::Own }
     }
 
     /// Whose the object is by its marks.
@@ -73,6 +75,11 @@ impl Identity {
     pub fn owns(&self, entry: &Entry, live: &Summary) -> bool {
         let owner = self.owner_of(live);
         owner == OwnedBy::Us || (owner == OwnedBy::Nobody && entry.inherited)
+    }
+
+    /// Whether the object may be somebody else's and lack our labels, so that no watch of ours shows it.
+    pub(crate) fn may_be_unmarked(&self, entry: &Entry) -> bool {
+        entry.only_borrowed || (self.marks == Marks::Kustomization && entry.is_unwritten() && entry.end.is_none())
     }
 
     fn owner_as_if_in(&self, namespace: &str, live: &Summary) -> OwnedBy {

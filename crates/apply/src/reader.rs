@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use crate::autoscalers::Autoscalers;
 use crate::summary::Summaries;
-use crate::{Error, Informers, Mode, Summary};
+use crate::{Error, Informers, Marks, Mode, Summary};
 
 pub(crate) const MISSING_KIND_FRESHNESS: Duration = Duration::from_secs(5);
 
@@ -30,6 +30,7 @@ pub struct Reader<'a> {
     /// Every object is read rather than taken from a watch, which may have fallen silent.
     pub distrusts_watches: bool,
     pub(crate) mode: Mode,
+    pub(crate) marks: Marks,
     /// Holding a cache keeps its watch running.
     pub(crate) watched: Vec<Arc<Cache<Summaries>>>,
     pub(crate) autoscalers: Option<Arc<Cache<Autoscalers>>>,
@@ -43,8 +44,8 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// A reader that has seen nothing yet.
     pub fn new(informers: &'a Informers, client: &'a Client, mode: Mode) -> Self {
-        let (secrets, distrusts_watches, watched, autoscalers, unwatched, leaving, polled) = Default::default();
-        Self { informers, client, secrets, distrusts_watches, mode, watched, autoscalers, unwatched, leaving, polled }
+        let (secrets, distrusts_watches, marks, watched, autoscalers, unwatched, leaving, polled) = Default::default();
+        Self { informers, client, secrets, distrusts_watches, mode, marks, watched, autoscalers, unwatched, leaving, polled }
     }
 
     /// The preferred version of the object's kind; none if the cluster no longer serves it.
@@ -78,7 +79,7 @@ impl<'a> Reader<'a> {
     pub async fn read(&mut self, id: &ObjectId) -> Result<Option<Arc<Summary>>, Error> {
         let Some(resource) = self.served_resource(id).await? else { return Ok(None) };
         let object = self.client.get(&resource, &id.into(), detail_for(id)).await.map_err(Error::of("read", id))?;
-        let live = object.map(|object| Arc::new(Summary::of(&object)));
+        let live = object.map(|object| self.summary_of(&object));
         self.polled.insert(id.clone(), live.clone());
         Ok(live)
     }
@@ -97,7 +98,7 @@ impl<'a> Reader<'a> {
         let Some(resource) = exact.or(self.served_resource(id).await?) else { return Ok(Json::Null) };
         let live = self.client.get(&resource, &id.into(), Detail::Full).await.map_err(Error::of("read", id))?;
         live.iter().for_each(|object| self.secrets.add_object(object));
-        self.polled.insert(id.clone(), live.as_ref().map(|object| Arc::new(Summary::of(object))));
+        self.polled.insert(id.clone(), live.as_ref().map(|object| self.summary_of(object)));
         Ok(live.unwrap_or_default())
     }
 
@@ -123,15 +124,19 @@ impl<'a> Reader<'a> {
     /// Takes in the answer to a write, so that the pass sees it before the watch does.
     pub(crate) async fn wrote(&mut self, id: &ObjectId, object: &Json) -> Arc<Summary> {
         if self.mode != Mode::Apply {
-            return Arc::new(Summary::of(object));
+            return self.summary_of(object);
         }
         if let Some(cache) = self.cache_of(id).await {
             self.forget(id);
             return cache.wrote(object);
         }
-        let live = Arc::new(Summary::of(object));
+        let live = self.summary_of(object);
         self.polled.insert(id.clone(), Some(live.clone()));
         live
+    }
+
+    pub(crate) fn summary_of(&self, object: &Json) -> Arc<Summary> {
+        Arc::new(Summary::under(self.marks, object))
     }
 
     /// For an object that has changed since this pass read it.
@@ -152,7 +157,7 @@ impl<'a> Reader<'a> {
     /// The filled cache that would hold the object.
     async fn cache_of(&mut self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
         let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
-        let (cache, filled) = self.informers.children.of(&resource, &id.namespace, detail_for(id)).await;
+        let (cache, filled) = self.informers.children[self.marks as usize].of(&resource, &id.namespace, detail_for(id)).await;
         // A watch that was refused is slow to ask again, and the right may be granted before anything is applied.
         let is_needed = filled.is_ok() || self.mode == Mode::Apply;
         if is_needed && !self.watched.iter().any(|held| Arc::ptr_eq(held, &cache)) {

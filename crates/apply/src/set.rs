@@ -158,6 +158,12 @@ impl ObjectSet {
         self.stale.iter().chain(&self.inventory)
     }
 
+    /// A digest of the objects as they were applied.
+    pub fn seal(&self) -> String {
+        let applied = self.inventory.iter().map(|entry| (entry.body, entry.fields, &entry.notice));
+        Fingerprint::of(&applied.collect::<Vec<_>>()).to_string()
+    }
+
     /// Whether the object is wanted.
     pub fn lists(&self, id: &ObjectId) -> bool {
         self.inventory.iter().any(|entry| entry.id == *id)

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use crate::owner::{self, SHARED};
 use crate::{
-    HOOK_OF, HOOK_RUN, MANAGED_BY, OPERATOR_LABEL, OWNER_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE, RunState,
+    Directives, HOOK_OF, HOOK_RUN, MANAGED_BY, Marks, OPERATOR_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE, RunState,
     Wakers, deletes_claims, runs_to_completion,
 };
 
@@ -40,7 +40,8 @@ pub struct Summary {
     pub is_deleting: bool,
     /// It asks never to be deleted.
     pub is_kept: bool,
-    /// The UID in our label.
+    pub(crate) directives: Directives,
+    /// The owner that its labels name.
     owner: Option<Box<str>>,
     // Marks that are only ever compared are held as fingerprints.
     operator: Option<Fingerprint>,
@@ -81,6 +82,31 @@ pub struct HookRun {
 impl Summary {
     /// Of a kind without health, the metadata is enough.
     pub fn of(object: &Json) -> Self {
+        Self::under(Marks::Own, object)
+    }
+
+    pub(crate) fn under(marks: Marks, object: &Json) -> Self {
+        let summary = Self::with_all_marks(marks, object);
+        if marks == Marks::Own {
+            return summary;
+        }
+        // For a Kustomization only its own labels count.
+        let directives = Directives::of(object);
+        Self {
+            operator: None,
+            set: None,
+            controller: None,
+            hook: None,
+            renew_at: None,
+            is_kept: summary.is_kept || directives.is_kept,
+            needs_folding: summary.needs_folding && !directives.is_merged,
+            directives,
+            ..summary
+        }
+    }
+
+    fn with_all_marks(marks: Marks, object: &Json) -> Self {
+        let manager = marks.manager();
         let metadata = &object["metadata"];
         let annotations = &metadata["annotations"];
         let set = annotations[RELEASE_NAME].as_str().map(|name| (text(&annotations[RELEASE_NAMESPACE]), name));
@@ -94,20 +120,21 @@ impl Summary {
             deletes_claims: deletes_claims(object),
             is_unbound: object["kind"] == "PersistentVolumeClaim" && object["spec"]["volumeName"].is_null(),
             uid: text(&metadata["uid"]).into(),
-            owner: metadata["labels"][OWNER_LABEL].as_str().map(Into::into),
+            directives: Directives::default(),
+ owner: marks.owner_of(object),
             operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
             set: set.as_ref().map(Fingerprint::of),
             controller: owner::controller_of(object).map(|controller| Fingerprint::of(text(&controller["uid"]))),
             managed_by: metadata["labels"][MANAGED_BY].as_str().map(Fingerprint::of),
-            fields: managed::owned_fields(object),
+            fields: managed::owned_fields(object, manager),
             sharers: managed::sharers(object).map(|(uid, fields)| (uid.into(), fields)).collect(),
             is_shared: annotations[SHARED].is_string(),
             has_foreign_keys: managed::foreign_keys(object).next().is_some(),
-            needs_folding: managed::needs_folding(object),
-            sets_service_account: POD_SPECS.iter().any(|(_, account)| managed::is_set_by_us(object, account)),
-            rival: managed::latest_rival(object).map(Into::into),
+            needs_folding: managed::needs_folding(object, manager),
+            sets_service_account: POD_SPECS.iter().any(|(_, account)| managed::is_set_by_us(object, manager, account)),
+            rival: managed::latest_rival(object, manager).map(Into::into),
             replicas: object["spec"]["replicas"].as_i64(),
-            scaled_by: managed::scaled_by(object).map(Into::into),
+            scaled_by: managed::scaled_by(object, manager).map(Into::into),
             health: health(object),
             has_changed: metadata["generation"].as_i64().is_some_and(|generation| generation > 1),
             renew_at: renewal_time(object),
@@ -163,13 +190,13 @@ pub(crate) fn renewal_time(object: &Json) -> Option<i64> {
     Some(created.as_second() + i64::from(seconds.get()))
 }
 
-pub(crate) struct Summaries(pub Arc<Wakers>);
+pub(crate) struct Summaries(pub Arc<Wakers>, pub Marks);
 
 impl Summarizer for Summaries {
     type Summary = Summary;
 
     fn summarize(&self, object: &Json) -> Summary {
-        Summary::of(object)
+        Summary::under(self.1, object)
     }
 
     fn changed(&self, name: &Name, live: &Summary) {

@@ -49,7 +49,7 @@ impl From<Error> for Refusal {
 impl<'a> Writer<'_, 'a> {
     pub async fn write(&mut self, mut live: Option<Arc<Summary>>) -> Result<Outcome, Refusal> {
         let id = self.wanted.id();
-        if live.is_none() && (self.entry.inherited || self.entry.only_borrowed) {
+        if live.is_none() && (self.entry.inherited || self.context.identity.may_be_unmarked(&self.entry)) {
             live = self.reader.read(id).await?;
         }
         let mut attempt = 1;
@@ -192,7 +192,7 @@ impl<'a> Writer<'_, 'a> {
             return Ok(Vec::new());
         }
         keys.copy(object, &live);
-        let yielded = yielding::yielded(wanted, &live);
+        let yielded = yielding::yielded(wanted, &live, self.reader.marks);
         // To leave an ignored field out would remove it while it is still ours alone.
         let pointers = ignored.iter().chain(yielded.iter().map(|field| &field.pointer));
         pointers.filter(|pointer| !pointer.is_empty()).for_each(|pointer| yielding::copy_at(object, pointer, &live));

@@ -3,7 +3,7 @@
 use opwright_manifest::{Handling, Quantity, items, managed};
 use serde_json::Value as Json;
 
-use crate::Desired;
+use crate::{Desired, Marks};
 
 const CLAIM_SIZE: &str = "/spec/resources/requests/storage";
 /// Nothing, and the line break that project scaffolds put where a bundle is required.
@@ -37,10 +37,10 @@ pub(crate) fn candidates(wanted: &Desired) -> Vec<String> {
 }
 
 /// Those candidates that another manager has filled in or grown.
-pub(crate) fn yielded(wanted: &Desired, live: &Json) -> Vec<Yielded> {
+pub(crate) fn yielded(wanted: &Desired, live: &Json, marks: Marks) -> Vec<Yielded> {
     let judge = |pointer: String| {
         let (ours, theirs) = (wanted.json.pointer(&pointer)?, live.pointer(&pointer)?);
-        let manager = managed::foreign_manager_of(live, &pointer)?.to_owned();
+        let manager = managed::foreign_manager_of(live, marks.manager(), &pointer)?.to_owned();
         let is_theirs = match pointer.as_str() {
             CLAIM_SIZE => Quantity::of(theirs)? > Quantity::of(ours)?,
             // An empty setting is a setting, so a hand edit of it is drift.
@@ -92,7 +92,7 @@ mod tests {
         let fields = json!({"f:data": {"f:a": {}}, "f:spec": {"f:resources": {"f:requests": {"f:storage": {}}}}});
         let mut live = object(kind, live);
         live["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
-        yielded(&desired(kind, wanted), &live).len()
+        yielded(&desired(kind, wanted), &live, Marks::Own).len()
     }
 
     #[test]

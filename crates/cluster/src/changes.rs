@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use opwright_manifest::Selector;
 use serde::Deserialize;
@@ -49,6 +49,20 @@ impl Changes {
         Subscription { feed, name, signal, arrival: None }
     }
 
+    /// Subscribes to the objects, and then has them read.
+    pub async fn read<T>(
+        &self,
+        objects: Vec<(Arc<Resource>, Name)>,
+        waker: &Waker,
+        read: impl Future<Output = T>,
+    ) -> Reading<T> {
+        let mut subscriptions = Vec::new();
+        for (resource, name) in objects {
+            subscriptions.push(self.subscribe(&resource, name, waker.clone()).await);
+        }
+        Reading { at: Instant::now(), subscriptions, value: read.await }
+    }
+
     /// Reports once that the cluster has come to serve a kind which it lacks.
     pub async fn subscribe_to_kind(
         &self,
@@ -78,6 +92,21 @@ impl Changes {
         });
         subscription.arrival = Some(task.abort_handle());
         subscription
+    }
+}
+
+/// What was read from some objects. Keep it until the next one is made, so that its watches go on meanwhile.
+pub struct Reading<T> {
+    pub value: T,
+    at: Instant,
+    subscriptions: Vec<Subscription>,
+}
+
+impl<T> Reading<T> {
+    /// Whether none of the objects has changed since. One that cannot be watched is trusted for a `period`.
+    pub fn is_current(&self, period: Duration) -> bool {
+        let is_stale = |watch: &Subscription| watch.has_changed() || (watch.is_blind() && self.at.elapsed() >= period);
+        !self.subscriptions.iter().any(is_stale)
     }
 }
 

@@ -2,7 +2,7 @@
 //! with a hand edit or with a default of the server's.
 
 use http::Method;
-use opwright_manifest::managed::{FieldSets, MANAGER};
+use opwright_manifest::managed::{FieldSets, SHARER};
 use opwright_manifest::{Merged, difference};
 use serde_json::Value as Json;
 
@@ -86,7 +86,7 @@ impl ClientSideApply<'_> {
 
     /// Only the owner of an object overrules others, and only with a declaration that is valid by itself.
     async fn may_overrule(&self, refusal: &Error) -> bool {
-        if refusal.invalid_fields().is_empty() || refusal.is_immutable() || *self.client.manager != *MANAGER {
+        if refusal.invalid_fields().is_empty() || refusal.is_immutable() || self.client.manager.starts_with(SHARER) {
             return false;
         }
         let alone = self.client.check_creation(self.resource, self.wanted.clone()).await;

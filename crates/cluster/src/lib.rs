@@ -18,7 +18,7 @@ mod shared;
 
 pub use apply::{Applied, ApplyOptions};
 pub use cache::{Cache, Summarizer};
-pub use changes::{Changes, Subscription, Waker};
+pub use changes::{Changes, Reading, Subscription, Waker};
 pub use client::{Client, Detail, Propagation, RequestObserver, read_body};
 pub use connection::{Body, Connection};
 pub use discovery::{Catalog, Discovery, ServerVersion};

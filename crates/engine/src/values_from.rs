@@ -1,11 +1,11 @@
 //! Values from Secrets and ConfigMaps in the resource's namespace.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use opwright_chart::SetKind;
-use opwright_cluster::{Client, Detail, Name, Resource, Subscription, Waker};
+use opwright_cluster::{Client, Detail, Name, Reading, Resource, Waker};
 use opwright_manifest::VALUES_SOURCE;
 use opwright_manifest::{Secrets, overlay};
 use serde::Deserialize;
@@ -201,14 +201,9 @@ impl SingleValue {
 
 /// One resource's references, read once and then watched.
 #[derive(Default)]
-pub struct Followed(Option<Box<Reading>>);
+pub struct Followed(Option<Box<(Vec<Reference>, Reading<Outcome>)>>);
 
-struct Reading {
-    references: Vec<Reference>,
-    at: Instant,
-    subscriptions: Vec<Subscription>,
-    outcome: Result<Referenced, ReferenceError>,
-}
+type Outcome = Result<Referenced, ReferenceError>;
 
 impl Followed {
     /// Reads them again if they may have changed: once a `period`, where they cannot be watched.
@@ -221,29 +216,20 @@ impl Followed {
         waker: &Waker,
     ) -> Result<&Referenced, String> {
         let was_unreachable = self.is_unreachable();
-        let is_current = |read: &Reading| {
-            let is_stale =
-                |watch: &Subscription| watch.has_changed() || (watch.is_blind() && read.at.elapsed() >= period);
-            read.references == references && !was_unreachable && !read.subscriptions.iter().any(is_stale)
-        };
         let reading = match self.0.take() {
-            Some(reading) if is_current(&reading) => reading,
-            // The old subscriptions keep their watches running meanwhile.
+            Some(known) if known.0 == references && !was_unreachable && known.1.is_current(period) => known,
             _outdated => {
-                let (changes, mut subscriptions) = (&host.informers.changes, Vec::new());
-                for reference in &references {
-                    subscriptions
-                        .push(changes.subscribe(&reference.resource(), reference.name(namespace), waker.clone()).await);
-                }
-                let (at, outcome) = (Instant::now(), Referenced::read(&host.client, namespace, &references).await);
-                Box::new(Reading { references, at, subscriptions, outcome })
+                let objects = references.iter().map(|it| (it.resource(), it.name(namespace))).collect();
+                let read = Referenced::read(&host.client, namespace, &references);
+                let reading = host.informers.changes.read(objects, waker, read).await;
+                Box::new((references, reading))
             }
         };
-        self.0.insert(reading).outcome.as_ref().map_err(ToString::to_string)
+        self.0.insert(reading).1.value.as_ref().map_err(ToString::to_string)
     }
 
     /// If so, no watch will say when to try again.
     pub fn is_unreachable(&self) -> bool {
-        self.0.as_ref().is_some_and(|read| matches!(read.outcome, Err(ReferenceError::Unreachable(..))))
+        self.0.as_ref().is_some_and(|read| matches!(read.1.value, Err(ReferenceError::Unreachable(..))))
     }
 }

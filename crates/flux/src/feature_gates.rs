@@ -1,9 +1,9 @@
-//! The `--feature-gates` of Flux's two controllers.
+//! The `--feature-gates` of Flux's controllers.
 
 use std::str::FromStr;
 
 /// These tune what we do another way, are ignored by Flux too, or allow fields that stall an object by their name.
-const WITHOUT_EFFECT: [&str; 10] = [
+const WITHOUT_EFFECT: [&str; 13] = [
     "AdoptLegacyReleases",
     "CacheSecretsAndConfigMaps",
     "CancelHealthCheckOnNewRevision",
@@ -11,18 +11,36 @@ const WITHOUT_EFFECT: [&str; 10] = [
     "DetectDrift",
     "DirectSourceFetch",
     "DisableConfigWatchers",
+    "DisableStatusPollerCache",
     "ExternalArtifact",
+    "GroupChangeLog",
+    "MigrateAPIVersion",
     "OOMWatch",
     "ObjectLevelWorkloadIdentity",
 ];
 
-/// The gates that change what is done to a release. Each is off by default.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// The gates that change what is done to a release or a Kustomization.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FeatureGates {
     pub additive_cel_dependency_check: bool,
     pub default_to_retry_on_failure: bool,
     pub disable_chart_digest_tracking: bool,
+    pub disable_fail_fast_behavior: bool,
+    pub strict_post_build_substitutions: bool,
     pub use_helm3_defaults: bool,
+}
+
+impl Default for FeatureGates {
+    fn default() -> Self {
+        Self {
+            additive_cel_dependency_check: false,
+            default_to_retry_on_failure: false,
+            disable_chart_digest_tracking: false,
+            disable_fail_fast_behavior: false,
+            strict_post_build_substitutions: true,
+            use_helm3_defaults: false,
+        }
+    }
 }
 
 /// One `NAME=BOOL` that we can honour.
@@ -47,6 +65,8 @@ impl FeatureGates {
             "AdditiveCELDependencyCheck" => Some(&mut self.additive_cel_dependency_check),
             "DefaultToRetryOnFailure" => Some(&mut self.default_to_retry_on_failure),
             "DisableChartDigestTracking" => Some(&mut self.disable_chart_digest_tracking),
+            "DisableFailFastBehavior" => Some(&mut self.disable_fail_fast_behavior),
+            "StrictPostBuildSubstitutions" => Some(&mut self.strict_post_build_substitutions),
             "UseHelm3Defaults" => Some(&mut self.use_helm3_defaults),
             _ => None,
         }

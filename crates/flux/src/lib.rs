@@ -1,8 +1,14 @@
-//! Stands in for Flux's source-controller and helm-controller, from the same objects.
+//! Stands in for Flux's source-controller, helm-controller and kustomize-controller, from the same objects.
 
+mod account;
+mod common;
+mod dependencies;
 mod feature_gates;
+mod health_checks;
 mod interval;
+mod kustomization;
 mod release;
+mod selection;
 mod settings;
 mod sources;
 mod status;
@@ -29,6 +35,7 @@ impl FrontEnd for Flux {
         Box::pin(async move {
             let settings = Arc::new(self.0);
             let sources = Sources::start(&host, &settings, controllers).await?;
+            kustomization::start(&host, settings.clone(), sources.clone(), controllers);
             release::start(&host, settings, sources, controllers).await
         })
     }

@@ -79,11 +79,13 @@ impl Status {
         if let Some(conditions) = wanted.get_mut("conditions").and_then(Json::as_array_mut) {
             conditions.sort_by_cached_key(rank);
         }
+        let is_release = context.served.resource.kind == "HelmRelease";
         let edit = |stored: &Subject, refusal| {
             let stored = stored.status();
             let mut patch = difference(&stored.to_json(), &wanted);
             // The list of a release's objects is the one field without a bound, and the release's record has it too.
-            if refusal == Some(Refusal::TooLarge) {
+            // A Kustomization has no other record, and bounds its list.
+            if refusal == Some(Refusal::TooLarge) && is_release {
                 patch["inventory"] = Json::Null;
             }
             (patch != json!({})).then_some(StatusPatch::Merge(patch))

@@ -121,7 +121,7 @@ impl<'a> Layer<'a> {
         gathered: &mut Gathered,
     ) -> Result<()> {
         let folder = self.folder.enter(path).at(location)?;
-        let (kustomization, file_name) = folder.kustomization(location)?;
+        let (kustomization, file_name) = folder.kustomization(location, None)?;
         let layer = Layer::new(&folder, &kustomization, file_name)?;
         match (is_component, kustomization.is_component) {
             (true, false) => Err(location.error("this is a Kustomization, which belongs in resources")),

@@ -17,6 +17,7 @@ pub struct Context {
     /// Kustomize loads its own schema when it first needs it. A custom one replaces it before that, and joins it after.
     needed_own_schema: Cell<bool>,
     pub warnings: RefCell<Vec<Error>>,
+    pub tolerated: RefCell<Option<Error>>,
 }
 
 impl Context {

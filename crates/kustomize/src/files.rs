@@ -20,6 +20,22 @@ pub enum Found {
     Folder(String),
 }
 
+/// Opens the files that must be plain before the build: a patch is parsed, and a Secret's data makes its name.
+pub trait Decrypt {
+    /// A file that is not encrypted comes back as it is. `name` is its path, or the key that it gets in a Secret.
+    fn decrypt(&self, usage: Usage, name: &str, content: Vec<u8>) -> Result<Vec<u8>, String>;
+}
+
+/// What a file is read as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Patch,
+    /// One value of a Secret.
+    SecretFile,
+    /// The keys and values of a Secret.
+    SecretEnv,
+}
+
 /// Files in memory, by themselves or laid over another tree whose files they hide.
 #[derive(Default)]
 pub struct Overlay<'a> {

@@ -4,10 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::Options;
+use crate::amendment::read_amended;
 use crate::context::Context;
 use crate::documents::Source;
 use crate::error::{At, Location, Result, Unlocated};
-use crate::files::{Files, Found, append, is_within, join};
+use crate::files::{Decrypt, Files, Found, Usage, append, is_within, join};
 use crate::kustomization::{FILE_NAMES, Kustomization};
 use crate::limits::{MAX_FILE_BYTES, MAX_NESTING};
 use crate::origin::Origin;
@@ -17,6 +18,7 @@ use crate::setting::Located;
 pub struct Folder<'a> {
     pub context: &'a Context,
     remote: Option<&'a dyn Remote>,
+    decrypt: Option<&'a dyn Decrypt>,
     local: &'a dyn Files,
     /// Set in a remote base, and in its own bases.
     checkout: Option<Rc<Checkout>>,
@@ -55,6 +57,7 @@ impl<'a> Folder<'a> {
         let top = Self {
             context,
             remote: options.remote,
+            decrypt: options.decrypt,
             local: files,
             checkout: None,
             parent: None,
@@ -173,6 +176,13 @@ impl<'a> Folder<'a> {
         Ok(File { name: name.into(), content })
     }
 
+    /// `name` tells the file's format.
+    pub fn decrypted(&self, file: File, usage: Usage, name: &str) -> Result<File> {
+        let Some(decrypt) = self.decrypt else { return Ok(file) };
+        let location = file.at_line(0);
+        Ok(File { content: decrypt.decrypt(usage, name, file.content).at(&location)?, ..file })
+    }
+
     fn read_local(&self, path: &str) -> Unlocated<Vec<u8>> {
         let name = shown_path(path);
         let Found::File(real) = self.find(&self.resolve(path)?, &name)? else {
@@ -185,7 +195,7 @@ impl<'a> Folder<'a> {
     }
 
     /// The kustomization and the name of its file. `asked_at` is the setting that named the folder.
-    pub fn kustomization(&self, asked_at: &Location) -> Result<(Kustomization, &'static str)> {
+    pub fn kustomization(&self, asked_at: &Location, amendment: Option<&serde_json::Value>) -> Result<(Kustomization, &'static str)> {
         let name = match FILE_NAMES.into_iter().filter(|name| self.has_file(name)).collect::<Vec<_>>()[..] {
             [name] => name,
             [] => return Err(asked_at.error(format!("the folder {} has no {}", self.name(""), FILE_NAMES[0]))),
@@ -194,7 +204,11 @@ impl<'a> Folder<'a> {
             }
         };
         let file = self.read(name).at(asked_at)?;
-        Ok((Kustomization::read(&file.source()?, self.context)?, name))
+        let kustomization = match amendment {
+            Some(amendment) => read_amended(&file.source()?, amendment, self.context)?,
+            None => Kustomization::read(&file.source()?, self.context)?,
+        };
+        Ok((kustomization, name))
     }
 }
 

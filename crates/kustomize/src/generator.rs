@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::context::Context;
 use crate::error::{At, Location, Result, Unlocated};
+use crate::files::Usage;
 use crate::folder::Folder;
 use crate::id::or;
 use crate::limits::Budget;
@@ -154,8 +155,13 @@ impl Generator {
             Some(_) if value.is_empty() => Err(location.error("this key is given twice")),
             Some(_) => Err(location.error(format!("the key {key} is given twice"))),
         };
+        // Anybody may be allowed to read a ConfigMap, so nothing is decrypted for one.
+        let open = |file, usage, name: &str| match self.product {
+            Product::Secret => folder.decrypted(file, usage, name),
+            _ => Ok(file),
+        };
         for path in &self.env_files {
-            let file = folder.load(path)?;
+            let file = open(folder.load(path)?, Usage::SecretEnv, &path.value)?;
             for (index, line) in file.source()?.text.split('\n').enumerate() {
                 let line = line.strip_suffix('\r').unwrap_or(line).trim_start();
                 let (key, value) = line.split_once('=').unwrap_or((line, ""));
@@ -176,7 +182,7 @@ impl Generator {
                 [key, path] if !key.is_empty() && !path.is_empty() => (key, path),
                 _ => return Err(location.error("expected a path, or key=path")),
             };
-            add(key, &folder.read(path).at(location)?.content, location)?;
+            add(key, &open(folder.read(path).at(location)?, Usage::SecretFile, key)?.content, location)?;
         }
         Ok(data)
     }

@@ -68,12 +68,19 @@ pub struct Labels {
 
 impl Kustomization {
     pub fn read(source: &Source<'_>, context: &Context) -> Result<Self> {
-        setting::read(source, Strictness::Exact, &context.budget, |root| {
-            let (kustomization, is_empty) = root.map(|fields| {
+        match Self::read_as(source, Strictness::Exact, context)? {
+            (empty, true) => Err(empty.location.error("the kustomization is empty")),
+            (kustomization, false) => Ok(kustomization),
+        }
+    }
+
+    /// Also says whether it is empty.
+    pub fn read_as(source: &Source<'_>, strictness: Strictness, context: &Context) -> Result<(Self, bool)> {
+        setting::read(source, strictness, &context.budget, |root| {
+            root.map(|fields| {
                 let is_type = |name: &str| name.eq_ignore_ascii_case("kind") || name.eq_ignore_ascii_case("apiVersion");
                 Ok((Self::from_fields(fields, context)?, fields.given().all(is_type)))
-            })?;
-            if is_empty { Err(root.error("the kustomization is empty")) } else { Ok(kustomization) }
+            })
         })
     }
 

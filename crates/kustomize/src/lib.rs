@@ -6,6 +6,7 @@
 //!
 //! Where Kustomize has a quirk that changes its output, this has the same, and a comment says so.
 
+mod amendment;
 mod build;
 mod config;
 mod context;
@@ -34,8 +35,9 @@ mod target;
 mod transform;
 mod vars;
 
+pub use amendment::AMENDMENT;
 pub use error::{Error, Location};
-pub use files::{Files, Found, Overlay};
+pub use files::{Decrypt, Files, Found, Overlay, Usage};
 pub use kustomization::FILE_NAMES;
 pub use output::{Built, Output};
 pub use remote::{Remote, Repository};
@@ -52,6 +54,9 @@ pub struct Options<'a> {
     /// Whether objects are sorted by kind and name if the kustomization has no `sortOptions`.
     pub sorts: bool,
     pub adds_managed_by_label: bool,
+    /// The settings of a Flux Kustomization, as the fields of a kustomization. They are written into the top one.
+    pub amendment: Option<&'a serde_json::Value>,
+    pub decrypt: Option<&'a dyn Decrypt>,
 }
 
 /// Builds the kustomization in `folder`, which may also be the address of a remote base.
@@ -59,9 +64,9 @@ pub fn build(files: &dyn Files, folder: &str, options: &Options<'_>) -> Result<O
     let context = context::Context::default();
     let location = Location::new(&remote::shown(folder).into(), 0);
     let mut folder = folder::Folder::top(files, folder, options, &context).at(&location)?;
-    let (kustomization, file_name) = folder.kustomization(&location)?;
+    let (kustomization, file_name) = folder.kustomization(&location, options.amendment)?;
     folder.origin = (!kustomization.build_metadata.is_empty()).then(origin::Origin::default);
     let objects = build::Layer::new(&folder, &kustomization, file_name)?.build()?;
     let objects = output::finish(objects, &kustomization, &folder, options)?;
-    Ok(Output { objects, warnings: context.warnings.take() })
+    Ok(Output { objects, warnings: context.warnings.take(), tolerated: context.tolerated.take() })
 }

@@ -27,6 +27,8 @@ pub struct Output {
     pub objects: Vec<Built>,
     /// Deprecated fields and unused vars.
     pub warnings: Vec<Error>,
+    /// The first fault of an amended kustomization that Flux passes over and Kustomize does not.
+    pub tolerated: Option<Error>,
 }
 
 #[derive(Clone, Debug)]

@@ -33,6 +33,13 @@ impl Pattern {
         Err("this regular expression is too large".into())
     }
 
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Plain(text) => text,
+            Self::Compiled(regex) => regex.as_str(),
+        }
+    }
+
     /// An empty pattern matches everything, and any other must match the whole text.
     pub fn whole(text: &str, budget: &Budget) -> Unlocated<Self> {
         Self::new(text, |text| format!("^(?:{text})$"), |size| budget.grow(size))

@@ -1,4 +1,4 @@
-//! The flags of Flux's source-controller and helm-controller that `run` has no twin of.
+//! The flags of Flux's controllers that `run` has no twin of.
 
 use std::path::PathBuf;
 
@@ -16,10 +16,13 @@ pub const PROBE_PORT: u16 = 9440;
 pub const LEASE: &str = "helm-controller-leader-election";
 
 /// They tune what we do another way, or ask for what we lack.
-const WITHOUT_EFFECT: [&str; 31] = [
+const WITHOUT_EFFECT: [&str; 35] = [
     "artifact-digest-algo",
     "artifact-retention-records",
     "artifact-retention-ttl",
+    "concurrent-ssa",
+    "custom-apply-stage-kinds",
+    "default-decryption-service-account",
     "default-kubeconfig-service-account",
     "events-addr",
     "helm-cache-max-size",
@@ -43,6 +46,7 @@ const WITHOUT_EFFECT: [&str; 31] = [
     "override-manager",
     "requeue-dependency",
     "snapshot-digest-algo",
+    "sops-vault-configmap",
     "ssh-hostkey-algos",
     "ssh-kex-algos",
     "token-cache-max-duration",
@@ -68,12 +72,21 @@ pub struct FluxArgs {
     /// The largest chart from a Helm repository, as it is sent
     #[arg(long, value_name = "BYTES", default_value_t = HelmLimits::default().chart_bytes)]
     helm_chart_max_size: u64,
-    /// Refuse a HelmRelease whose source is in another namespace
+    /// Refuse a HelmRelease or Kustomization whose source is in another namespace
     #[arg(long, go_switch())]
     no_cross_namespace_refs: Option<bool>,
-    /// The account for a HelmRelease that names none
+    /// The account for a HelmRelease or Kustomization that names none
     #[arg(long, value_name = "NAME")]
     default_service_account: Option<String>,
+    /// Whether to serve Kustomizations [default: unless Flux's kustomize-controller runs]
+    #[arg(long, go_switch())]
+    serve_kustomizations: Option<bool>,
+    /// Refuse a Kustomization that names a file or a base on another server
+    #[arg(long, go_switch())]
+    no_remote_bases: Option<bool>,
+    /// The Secret in the operator's namespace with the age keys for a Kustomization whose `decryption` names none
+    #[arg(long, value_name = "NAME")]
+    sops_age_secret: Option<String>,
     /// Flux's feature gates. One that cannot be honoured is refused
     #[arg(long, value_name = "NAME=BOOL,…", value_delimiter = ',')]
     pub feature_gates: Vec<FeatureGate>,
@@ -95,6 +108,9 @@ impl FluxArgs {
             feature_gates: FeatureGates::of(&self.feature_gates),
             no_cross_namespace_refs: self.no_cross_namespace_refs == Some(true),
             default_service_account: given(&self.default_service_account),
+            serves_kustomizations: self.serve_kustomizations,
+            no_remote_bases: self.no_remote_bases == Some(true),
+            sops_age_secret: given(&self.sops_age_secret),
         }
     }
 

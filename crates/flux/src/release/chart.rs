@@ -1,12 +1,13 @@
 //! Finds a HelmRelease's chart, and keeps the HelmChart that its template describes.
 
 use opwright_cluster::{ApplyOptions, Detail, Error, Name};
-use opwright_manifest::{Fingerprint, text};
+use opwright_manifest::{Fingerprint, managed, text};
 use serde_json::{Value as Json, json};
 
 use super::ledger::Ledger;
-use super::spec::{ChartTemplate, Spec, namespace_or};
+use super::spec::{ChartTemplate, Spec};
 use super::{Controller, Halt};
+use crate::common::namespace_or;
 use crate::interval::duration;
 use crate::sources::{SourceKind, SourceRef};
 
@@ -31,10 +32,7 @@ impl Controller {
             }
             _ => return Err(Halt::invalid("exactly one of spec.chart and spec.chartRef must be set")),
         };
-        if self.settings.no_cross_namespace_refs && source.name.namespace != own.namespace {
-            let message = format!("cannot use {source}: references to other namespaces are not allowed");
-            return Err(Halt::Stall("AccessDenied", message));
-        }
+        self.settings.check_reference(&source, own).map_err(|cause| Halt::Stall("AccessDenied", cause))?;
         Ok(source)
     }
 
@@ -66,7 +64,7 @@ impl Controller {
         }
         let live = client.get(&charts.resource, name, Detail::Full).await?;
         if !applied.is_unknown() || live.as_ref().is_none_or(|live| !already_says(live, &chart)) {
-            if live.as_ref().is_some_and(opwright_manifest::managed::needs_folding) {
+            if live.as_ref().is_some_and(|live| managed::needs_folding(live, managed::MANAGER)) {
                 client.fold_managers(&charts.resource, name, &[], Detail::Metadata).await?;
             }
             let options = ApplyOptions::new(Detail::Full);

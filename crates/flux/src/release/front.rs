@@ -70,8 +70,7 @@ impl Front for ReleaseFront<'_> {
         if ["labels", "annotations"].iter().any(|section| object["metadata"][section][DRIFT_DETECTION] == "disabled") {
             return vec![String::new()];
         }
-        let rules = self.spec.drift_detection.ignore.iter().filter(|rule| rule.target.matches(object) == Ok(true));
-        rules.flat_map(|rule| rule.paths.iter().cloned()).collect()
+        self.spec.drift_detection.ignore.paths_of(object)
     }
 
     fn runs_test(&self, name: &str) -> bool {

@@ -8,7 +8,8 @@ use serde_json::{Map, Value as Json, json};
 
 use super::digest;
 use super::next::Attempts;
-use super::spec::{Place, Spec, namespace_or};
+use super::spec::{Place, Spec};
+use crate::common::namespace_or;
 use crate::status::{READY, RECONCILING, STALLED, Status};
 use crate::subject::Subject;
 

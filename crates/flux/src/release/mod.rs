@@ -2,17 +2,14 @@
 
 mod act;
 mod chart;
-mod dependencies;
 mod digest;
 mod front;
-mod health;
 mod ledger;
 mod next;
 mod options;
 mod post_render;
 mod preserve;
 mod removal;
-mod selection;
 mod spec;
 mod values;
 mod without_chart;
@@ -28,11 +25,12 @@ use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Releases, Values};
 use tokio::task::JoinSet;
 
-use self::dependencies::Dependents;
 use self::ledger::Ledger;
 use self::preserve::Preserved;
 use self::spec::Spec;
 use crate::Settings;
+use crate::dependencies::Dependents;
+use crate::health_checks::check_expressions;
 use crate::sources::{Following, SourceState, Sources};
 use crate::status::{READY, RECONCILING};
 use crate::subject::{Content, Context, FINALIZER, Kind, Subject, watch};
@@ -49,7 +47,8 @@ pub async fn start(
     controllers: &mut JoinSet<()>,
 ) -> Result<(), RunError> {
     let kind = watch(host, "helm.toolkit.fluxcd.io", "HelmRelease").await?;
-    let (releases, dependents) = (Releases::new(host.informers.clone(), &[OPERATOR.to_owned()]), Dependents::default());
+    let releases = Releases::new(host.informers.clone(), &[OPERATOR.to_owned()]);
+    let dependents = Dependents::new(kind.clone(), settings.feature_gates);
     drive(kind.clone(), Controller { kind, releases, sources, settings, dependents }, controllers);
     Ok(())
 }
@@ -133,8 +132,7 @@ impl Reconcile for Controller {
     }
 
     async fn forget(&self, name: &Name, _: Memo) {
-        self.wake_dependents(name);
-        self.forget_dependent(name);
+        self.dependents.forget(name);
     }
 }
 
@@ -187,7 +185,7 @@ impl Controller {
         let saved = visit.save().await.map_err(Failure::of_status);
         let shown = Fingerprint::of(&visit.context.latest().map(|latest| latest.resource_version.clone()));
         if std::mem::replace(&mut memo.shown, shown) != shown {
-            self.wake_dependents(name);
+            self.dependents.wake(name);
         }
         saved.and(result)
     }
@@ -203,8 +201,9 @@ impl Controller {
         if let Some(field) = spec.unsupported() {
             return Err(Halt::Stall("Unsupported", format!("{field} is not supported, so nothing is done")));
         }
-        health::check_expressions(&spec).map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
-        options::check_drift_rules(&spec).map_err(Halt::invalid)?;
+        let expressions = check_expressions(&spec.depends_on, &spec.health_check_exprs);
+        expressions.map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
+        spec.drift_detection.ignore.check("spec.driftDetection.ignore").map_err(Halt::invalid)?;
         let source = self.source_of(name, &spec)?;
         let waker = self.kind.waker(name);
         if memo.source.as_ref().is_none_or(|following| following.source != source) {
@@ -212,7 +211,8 @@ impl Controller {
         }
         let kept = self.keep_helm_chart(Some((&source.name, &spec)), &mut visit.ledger, &mut memo.helm_chart).await;
         kept.map_err(|error| Halt::Fail("ArtifactFailed", format!("cannot write {source}: {error}")))?;
-        self.await_dependencies(name, &spec).await?;
+        let awaited = self.dependents.await_all(name, &spec.depends_on, |_, _| None).await;
+        awaited.map_err(|message| Halt::Wait("DependencyNotReady", message))?;
 
         let artifact = match self.sources.state(&source) {
             SourceState::Ready(artifact) => artifact,

@@ -11,11 +11,11 @@ use opwright_release::{
     ActionOptions, ActionsOptions, ChartIdentity, ChartSource, CrdPolicy, OnFailure, Options, PostRenderer, ROTATE,
     Target, UninstallOptions,
 };
-use serde_json::Value as Json;
 
 use super::post_render::post_render;
 use super::spec::{Action, Place, Spec};
 use super::{Controller, OPERATOR, digest};
+use crate::account::Account;
 use crate::interval::duration;
 use crate::status::Status;
 use crate::subject::Subject;
@@ -33,12 +33,6 @@ pub fn output_digests(spec: &Spec) -> [(&'static str, Option<String>); 2] {
 }
 
 impl Controller {
-    /// The account whose rights the release has, if not ours.
-    pub(super) fn account<'a>(&'a self, spec: &'a Spec) -> Option<&'a str> {
-        let named = Some(spec.service_account_name.as_str()).filter(|name| !name.is_empty());
-        named.or(self.settings.default_service_account.as_deref()).filter(|name| !name.is_empty())
-    }
-
     pub(super) fn target(&self, name: &Name, subject: &Subject, spec: &Spec, place: Place) -> Result<Target, String> {
         let period = duration("spec.interval", spec.interval.as_deref(), Duration::ZERO)?;
         let is_set = |key| subject.annotation(key).is_some_and(|text| text.trim().eq_ignore_ascii_case("true"));
@@ -64,13 +58,11 @@ impl Controller {
             // Deleting a suspended HelmRelease leaves its release.
             is_referenced: false,
         };
-        let client = &self.kind.host.client;
-        let user = self.account(spec).map(|account| format!("system:serviceaccount:{}:{account}", name.namespace));
         Ok(Target {
             release: place.release,
             storage_namespace: place.storage_namespace,
             owner,
-            client: user.map_or_else(|| client.clone(), |user| client.impersonating(&user)),
+            client: Account::of(&self.settings, name, &spec.service_account_name).client(&self.kind.host.client),
             chart_name: None,
             max_history: spec.max_history.unwrap_or(DEFAULT_HISTORY),
             rules: Arc::default(),
@@ -89,9 +81,10 @@ pub fn chart_source(chart: Arc<Chart>, name: &Name, spec: &Arc<Spec>) -> ChartSo
     }
 }
 
-pub fn of_actions(spec: &Arc<Spec>, status: &Status, generation: i64) -> Result<ActionsOptions, String> {
+pub fn of_actions(spec: &Spec, status: &Status, generation: i64) -> Result<ActionsOptions, String> {
     let of = |field: &str, action: &Action, crds| {
-        let wait = HealthOptions { waits_for_jobs: !action.disable_wait_for_jobs, check: Some(spec.clone()) };
+        let check = Arc::new(spec.health_check_exprs.clone());
+        let wait = HealthOptions { waits_for_jobs: !action.disable_wait_for_jobs, check: Some(check) };
         Ok::<_, String>(ActionOptions {
             timeout: spec.timeout_of(field, action.timeout.as_deref())?,
             runs_hooks: !action.disable_hooks,
@@ -140,17 +133,6 @@ impl Spec {
         let general = duration("spec.timeout", self.timeout.as_deref(), DEFAULT_TIMEOUT)?;
         duration(&format!("spec.{field}.timeout"), written, general)
     }
-}
-
-pub fn check_drift_rules(spec: &Spec) -> Result<(), String> {
-    for (index, rule) in spec.drift_detection.ignore.iter().enumerate() {
-        let fault = |cause| format!("spec.driftDetection.ignore[{index}].{cause}");
-        rule.target.matches(&Json::Null).map_err(fault)?;
-        if let Some(path) = rule.paths.iter().find(|path| !path.is_empty() && !path.starts_with('/')) {
-            return Err(fault(format!("paths: {path:?} is no JSON pointer, which starts with /")));
-        }
-    }
-    Ok(())
 }
 
 struct PostRenderers {

@@ -6,7 +6,8 @@ use opwright_kustomize::{FILE_NAMES, Options, Overlay};
 use opwright_manifest::objects_of;
 use serde_json::{Value as Json, json};
 
-use super::spec::{Kustomize, Patch, Spec};
+use super::spec::Spec;
+use crate::common::{Kustomize, Metadata};
 
 /// The YAML of some objects, with the template that it came from.
 struct Document {
@@ -36,10 +37,7 @@ pub fn post_render(spec: &Spec, own: &Name, rendered: &mut Rendered) -> Result<(
     rendered.manifest.clear();
     for Document { text, path, hook } in documents {
         for mut object in read(&path, &text)?.into_iter().filter(Json::is_object) {
-            for common in spec.common_metadata.iter() {
-                add(&mut object, "labels", &common.labels);
-                add(&mut object, "annotations", &common.annotations);
-            }
+            spec.common_metadata.iter().for_each(|common| common.add_to(&mut object));
             let yaml = with_origin(object, own);
             match hook {
                 None => rendered.manifest += &format!("---\n# Source: {path}\n{yaml}"),
@@ -59,23 +57,10 @@ pub fn post_render(spec: &Spec, own: &Name, rendered: &mut Rendered) -> Result<(
 }
 
 fn with_origin(mut object: Json, own: &Name) -> String {
-    add(
-        &mut object,
-        "labels",
-        [("helm.toolkit.fluxcd.io/name", &own.name), ("helm.toolkit.fluxcd.io/namespace", &own.namespace)],
-    );
+    let labels = [("helm.toolkit.fluxcd.io/name", &own.name), ("helm.toolkit.fluxcd.io/namespace", &own.namespace)];
+    let labels = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
+    Metadata { labels, ..Metadata::default() }.add_to(&mut object);
     opwright_yaml::from_json(&object)
-}
-
-/// Metadata that is not a map is left for the API server to refuse.
-fn add<'a>(object: &mut Json, section: &str, entries: impl IntoIterator<Item = (impl AsRef<str>, &'a String)>) {
-    for (key, value) in entries {
-        if object["metadata"].is_object()
-            && matches!(object["metadata"].get(section), None | Some(Json::Null | Json::Object(_)))
-        {
-            object["metadata"][section][key.as_ref()] = value.as_str().into();
-        }
-    }
 }
 
 /// An error goes on from the name of the renderer's field.
@@ -85,7 +70,9 @@ fn kustomize(renderer: &Kustomize, documents: &[Document]) -> Result<Vec<Documen
         documents.iter().enumerate().map(|(index, document)| format!("{}#{index}", document.path)).collect();
     let mut files = Overlay::default();
     names.iter().zip(documents).for_each(|(name, document)| files.insert(name, document.text.as_str()));
-    files.insert(FILE_NAMES[0], opwright_yaml::from_json(&kustomization(renderer, &names)));
+    let mut kustomization = renderer.fields();
+    kustomization["resources"] = json!(names);
+    files.insert(FILE_NAMES[0], opwright_yaml::from_json(&kustomization));
     let describe = |error: opwright_kustomize::Error| match &*error.location.file == FILE_NAMES[0] {
         true => format!(".{}: {}", error.location.field, error.message),
         false => format!(": {error}"),
@@ -96,21 +83,6 @@ fn kustomize(renderer: &Kustomize, documents: &[Document]) -> Result<Vec<Documen
         Some(Document { text: opwright_yaml::from_json(&built.object), path: source.path.clone(), hook: source.hook })
     });
     Ok(documents.collect())
-}
-
-/// The beta versions hold patches as objects and lists, where Kustomize takes text.
-fn kustomization(renderer: &Kustomize, resources: &[String]) -> Json {
-    let text = |patch: &Json| patch.as_str().map_or_else(|| opwright_yaml::from_json(patch), str::to_owned);
-    let patches = |patches: &[Patch]| -> Json {
-        patches.iter().map(|patch| json!({"patch": text(&patch.patch), "target": patch.target})).collect()
-    };
-    json!({
-        "resources": resources,
-        "patches": patches(&renderer.patches),
-        "patchesJson6902": patches(&renderer.patches_json6902),
-        "patchesStrategicMerge": renderer.patches_strategic_merge.iter().map(text).collect::<Vec<_>>(),
-        "images": renderer.images,
-    })
 }
 
 #[cfg(test)]

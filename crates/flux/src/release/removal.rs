@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use opwright_apply::Data;
 use opwright_chart::Chart;
-use opwright_cluster::{Detail, Name, Resource};
 use opwright_engine::Severity;
 use opwright_release::{Change, Release};
 
 use super::front::ReleaseFront;
 use super::spec::Place;
 use super::{Controller, Halt, Memo, Visit, options};
+use crate::account::Account;
 
 enum Removal {
     Done,
@@ -54,7 +54,8 @@ impl Controller {
                 let message = "spec.kubeConfig is not supported; set spec.suspend to delete this without an uninstall";
                 return Err(Halt::Stall("Unsupported", message.into()));
             }
-            match self.missing_account(visit).await.map_err(failed)? {
+            let account = Account::of(&self.settings, name, &visit.spec.service_account_name);
+            match account.missing(&self.kind.host.client).await.map_err(failed)? {
                 Some(account) => {
                     let message = format!("{} is left installed: the service account {account} is gone", place.release);
                     visit.ledger.news.push((Severity::Warning, "UninstallSkipped".into(), message));
@@ -70,14 +71,6 @@ impl Controller {
         }
         visit.context.remove_finalizers().await.map_err(failed)?;
         Ok(None)
-    }
-
-    async fn missing_account(&self, visit: &Visit<'_>) -> Result<Option<Name>, opwright_cluster::Error> {
-        let Some(account) = self.account(&visit.spec).map(|name| Name::new(&visit.name.namespace, name)) else {
-            return Ok(None);
-        };
-        let resource = Resource::built_in("v1", "ServiceAccount", true);
-        Ok(self.kind.host.client.get(&resource, &account, Detail::Metadata).await?.is_none().then_some(account))
     }
 
     async fn remove(&self, visit: &mut Visit<'_>, memo: &mut Memo, place: Place) -> Result<Removal, Halt> {

@@ -1,15 +1,16 @@
 //! A HelmRelease's spec, in any of its versions.
 
-use std::collections::BTreeMap;
-
 use opwright_cluster::Name;
 use opwright_engine::values_from;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::digest;
-use super::selection::Selection;
 use crate::FeatureGates;
+use crate::common::{Kustomize, Metadata, Reference, namespace_or};
+use crate::dependencies::Dependency;
+use crate::health_checks::HealthChecks;
+use crate::selection::IgnoreRules;
 
 const LONGEST_NAME: usize = 53;
 
@@ -38,7 +39,7 @@ pub struct Spec {
     pub post_renderers: Vec<PostRenderer>,
     pub post_render_strategy: String,
     pub common_metadata: Option<Metadata>,
-    pub health_check_exprs: Vec<HealthCheck>,
+    pub health_check_exprs: HealthChecks,
     pub wait_strategy: Json,
 }
 
@@ -48,22 +49,6 @@ pub struct ChartTemplate {
     pub metadata: Metadata,
     /// It becomes a HelmChart's spec.
     pub spec: Map<String, Json>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Reference {
-    pub kind: String,
-    pub name: String,
-    pub namespace: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Dependency {
-    pub name: String,
-    pub namespace: String,
-    pub ready_expr: String,
 }
 
 #[derive(Deserialize)]
@@ -140,35 +125,7 @@ pub struct TestFilter {
 #[serde(default)]
 pub struct DriftDetection {
     pub mode: String,
-    pub ignore: Vec<IgnoreRule>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct IgnoreRule {
-    pub paths: Vec<String>,
-    pub target: Selection,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct HealthCheck {
-    pub api_version: String,
-    pub kind: String,
-    pub in_progress: String,
-    pub failed: String,
-    pub current: String,
-}
-
-// What follows is written as Flux writes it, field for field, so that the digests in status agree with Flux's.
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Metadata {
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub annotations: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub labels: BTreeMap<String, String>,
+    pub ignore: IgnoreRules,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -177,50 +134,11 @@ pub struct PostRenderer {
     pub kustomize: Kustomize,
 }
 
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Kustomize {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub patches: Vec<Patch>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub patches_strategic_merge: Vec<Json>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub patches_json6902: Vec<Patch>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<Image>,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Patch {
-    /// YAML text, or in the beta versions a list of operations.
-    pub patch: Json,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub target: Option<Selection>,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Image {
-    pub name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub new_name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub new_tag: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub digest: String,
-}
-
 /// Where a release is. A change of any part makes it another release.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub release: Name,
     pub storage_namespace: String,
-}
-
-/// `namespace`, unless it is empty.
-pub fn namespace_or<'a>(namespace: &'a str, own: &'a Name) -> &'a str {
-    if namespace.is_empty() { &own.namespace } else { namespace }
 }
 
 impl Spec {

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use opwright_cluster::{Waker, lock};
 
+use super::spec::Fetched;
 use super::{Artifact, SourceRef};
 use crate::subject::Subject;
 
 /// For those who have just read its URL.
 const SUPERSEDED_STAYS: Duration = Duration::from_secs(60);
+const ORIGIN_REVISION: &str = "org.opencontainers.image.revision";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SourceState {
@@ -39,6 +41,7 @@ struct Notice {
     state: SourceState,
     /// The last good one, which stays when a fetch fails.
     artifact: Option<Arc<Artifact>>,
+    origin_revision: Option<String>,
     /// The one before, and when it goes.
     superseded: Option<(Arc<Artifact>, Instant)>,
 }
@@ -54,6 +57,10 @@ impl Board {
         lock(&self.notices).get(source)?.artifact.clone()
     }
 
+    pub fn origin_revision(&self, source: &SourceRef) -> Option<String> {
+        lock(&self.notices).get(source)?.origin_revision.clone()
+    }
+
     pub fn superseded(&self, source: &SourceRef) -> Option<Arc<Artifact>> {
         lock(&self.notices).get(source)?.superseded.as_ref().map(|(artifact, _)| artifact.clone())
     }
@@ -64,8 +71,10 @@ impl Board {
         source: &SourceRef,
         subject: &Subject,
         state: SourceState,
-        artifact: Option<Arc<Artifact>>,
+        fetched: Option<&Fetched>,
     ) -> Option<Instant> {
+        let artifact = fetched.map(|fetched| fetched.artifact.clone());
+        let origin_revision = fetched.and_then(|fetched| fetched.details.metadata.get(ORIGIN_REVISION).cloned());
         let mut notices = lock(&self.notices);
         let before = notices.remove(source).filter(|before| before.uid == subject.uid);
         let is_news = before.as_ref().is_none_or(|before| {
@@ -77,7 +86,7 @@ impl Board {
         });
         let end = superseded.as_ref().map(|(_, end)| *end);
         let (uid, generation) = (subject.uid.clone(), subject.generation);
-        notices.insert(source.clone(), Notice { uid, generation, state, artifact, superseded });
+        notices.insert(source.clone(), Notice { uid, generation, state, artifact, origin_revision, superseded });
         drop(notices);
         if is_news {
             self.wake(source);

@@ -96,8 +96,7 @@ impl<S: Spec> Reconcile for Controller<S> {
         }
 
         let fetched = memo.fetched.as_ref().map(|(fetched, _)| fetched);
-        let artifact = fetched.map(|fetched| fetched.artifact.clone());
-        context.requeue_at(self.sources.board.post(source, subject, memo.state(subject), artifact));
+        context.requeue_at(self.sources.board.post(source, subject, memo.state(subject), fetched));
         context.requeue_at(memo.due);
         report.outcome(context, fetched, memo.failure.as_ref()).await.map_err(unwritten)?;
         if memo.failure.is_some() { Err(PassFailure::Persistent) } else { Ok(Progress::Done) }

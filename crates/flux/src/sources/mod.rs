@@ -15,6 +15,7 @@ mod report;
 mod server;
 mod spec;
 mod storage;
+mod trees;
 mod verify;
 mod work;
 
@@ -82,6 +83,7 @@ pub struct Sources {
     kinds: Vec<Arc<Kind>>,
     board: Arc<Board>,
     charts: Charts,
+    trees: trees::Trees,
     storage: Storage,
     restored: Mutex<HashMap<SourceRef, Restored>>,
     steps: Steps,
@@ -106,6 +108,7 @@ impl Sources {
         let sources = Arc::new(Self {
             kinds,
             charts: Charts::default(),
+            trees: trees::Trees::default(),
             storage: Storage::open(settings.storage_path.as_deref()).map_err(RunError::FrontEnd)?,
             restored: Mutex::default(),
             steps: Steps::default(),
@@ -131,6 +134,11 @@ impl Sources {
     /// Calls `waker` whenever the source's state changes, until the result is dropped. Read the state afterwards.
     pub fn follow(&self, source: &SourceRef, waker: Waker) -> Following {
         self.board.follow(source, waker)
+    }
+
+    /// The revision of the repository that the source's OCI artifact was made from, if it names one.
+    pub fn origin_revision(&self, source: &SourceRef) -> Option<String> {
+        self.board.origin_revision(source)
     }
 
     pub fn state(&self, source: &SourceRef) -> SourceState {

@@ -8,6 +8,7 @@ use self::json::Operations;
 use crate::context::Context;
 use crate::documents::Source;
 use crate::error::{At, Location, Result, Unlocated};
+use crate::files::Usage;
 use crate::folder::{Folder, is_inline};
 use crate::node::Node;
 use crate::object::{ALLOW_KIND_CHANGE, ALLOW_NAME_CHANGE, ENABLED, Object, is_build_annotation};
@@ -51,7 +52,7 @@ impl Patch {
         match (inline, self.path.value.as_str()) {
             ("", "") => Err(self.location.error("a patch needs a path or its text")),
             (_, "") => read(&Source::inline(inline, &self.text.location)),
-            ("", _) => read(&folder.load(&self.path)?.source()?),
+            ("", path) => read(&folder.decrypted(folder.load(&self.path)?, Usage::Patch, path)?.source()?),
             _ => Err(self.location.error("a patch cannot have both a path and its text")),
         }
     }

@@ -86,6 +86,20 @@ impl Image {
         })
     }
 
+    pub fn has_name_of(&self, other: &Self) -> bool {
+        self.name.as_str() == other.name.as_str()
+    }
+
+    /// A tag and a digest are replaced together, as an old digest would win over a new tag.
+    pub fn amend(&mut self, other: Self) {
+        if !other.new_name.is_empty() {
+            self.new_name = other.new_name;
+        }
+        if !other.new_tag.is_empty() || !other.digest.is_empty() {
+            (self.new_tag, self.digest) = (other.new_tag, other.digest);
+        }
+    }
+
     /// The last part of every image that this matches, if they all have the same.
     fn last_part(&self) -> Option<&str> {
         match &self.name {

@@ -139,6 +139,11 @@ impl Tree {
         path.is_empty() || self.files.range(prefix.clone()..).next().is_some_and(|(file, _)| file.starts_with(&prefix))
     }
 
+    /// The paths of the files in a folder and below it, from there. The folder's path must be clean.
+    pub fn paths_in<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = &'a str> {
+        below(&self.files, folder).map(|(_, relative, _)| relative)
+    }
+
     /// A file's content, if it is there and no larger than `limit`.
     pub fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Error> {
         let read = |entry: &Entry| Limited::new(entry.content.clone(), "the file", limit).whole();

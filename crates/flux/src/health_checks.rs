@@ -1,21 +1,38 @@
-//! A HelmRelease's own rules of health, in CEL.
+//! A user's own rules of health, in CEL.
+
+use std::sync::Arc;
 
 use opwright_engine::Expression;
 use opwright_manifest::{Health, ObjectId, split_api_version};
+use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::spec::{HealthCheck, Spec};
+use crate::dependencies::Dependency;
+
+/// `healthCheckExprs`.
+#[derive(Clone, Default, Deserialize)]
+pub struct HealthChecks(Arc<Vec<HealthCheck>>);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HealthCheck {
+    api_version: String,
+    kind: String,
+    in_progress: String,
+    failed: String,
+    current: String,
+}
 
 /// The first expression of the spec that does not parse.
-pub fn check_expressions(spec: &Spec) -> Result<(), String> {
+pub fn check_expressions(dependencies: &[Dependency], checks: &HealthChecks) -> Result<(), String> {
     let check = |field: String, source: &str| match source {
         "" => Ok(()),
         _ => Expression::parse(source).map(drop).map_err(|cause| format!("{field}: {cause}")),
     };
-    for (index, dependency) in spec.depends_on.iter().enumerate() {
+    for (index, dependency) in dependencies.iter().enumerate() {
         check(format!("spec.dependsOn[{index}].readyExpr"), &dependency.ready_expr)?;
     }
-    for (index, health) in spec.health_check_exprs.iter().enumerate() {
+    for (index, health) in checks.0.iter().enumerate() {
         for (field, source) in health.expressions() {
             check(format!("spec.healthCheckExprs[{index}].{field}"), source)?;
         }
@@ -29,15 +46,15 @@ impl HealthCheck {
     }
 }
 
-impl Spec {
+impl HealthChecks {
     /// One for the kind comes before one for its whole group.
     fn health_check(&self, id: &ObjectId) -> Option<&HealthCheck> {
-        let of_group = || self.health_check_exprs.iter().filter(|it| split_api_version(&it.api_version).0 == id.group);
+        let of_group = || self.0.iter().filter(|it| split_api_version(&it.api_version).0 == id.group);
         of_group().find(|check| check.kind == id.kind).or_else(|| of_group().find(|check| check.kind.is_empty()))
     }
 }
 
-impl opwright_apply::HealthCheck for Spec {
+impl opwright_apply::HealthCheck for HealthChecks {
     fn judges(&self, id: &ObjectId) -> bool {
         self.health_check(id).is_some()
     }

@@ -9,6 +9,40 @@ use serde_json::Value as Json;
 
 const LARGEST_PATTERN: usize = 256 << 10;
 
+/// The fields whose drift does not count.
+#[derive(Default, Deserialize)]
+pub struct IgnoreRules(Vec<IgnoreRule>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct IgnoreRule {
+    paths: Vec<String>,
+    target: Selection,
+}
+
+impl IgnoreRules {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `field` is where the spec has them.
+    pub fn check(&self, field: &str) -> Result<(), String> {
+        for (index, rule) in self.0.iter().enumerate() {
+            let fault = |cause| format!("{field}[{index}].{cause}");
+            rule.target.matches(&Json::Null).map_err(fault)?;
+            if let Some(path) = rule.paths.iter().find(|path| !path.is_empty() && !path.starts_with('/')) {
+                return Err(fault(format!("paths: {path:?} is no JSON pointer, which starts with /")));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn paths_of(&self, object: &Json) -> Vec<String> {
+        let rules = self.0.iter().filter(|rule| rule.target.matches(object) == Ok(true));
+        rules.flat_map(|rule| rule.paths.iter().cloned()).collect()
+    }
+}
+
 /// The first five are regular expressions. What is empty matches anything.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

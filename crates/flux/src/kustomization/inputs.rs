@@ -1,0 +1,137 @@
+//! What a build needs from the cluster: variables, and the keys that decrypt.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use opwright_cluster::{Detail, Name, Reading, Resource, Waker};
+use opwright_engine::Host;
+use opwright_engine::values_from::Kind;
+use opwright_manifest::{Fingerprint, Secrets, text};
+use serde_json::Value as Json;
+
+use super::spec::Spec;
+use super::{Halt, POLL};
+
+#[derive(Default)]
+pub struct Inputs {
+    pub variables: BTreeMap<String, String>,
+    /// The entries of the Secret for decryption.
+    pub keys: BTreeMap<String, Vec<u8>>,
+    /// The variables that came from Secrets.
+    pub secrets: Secrets,
+}
+
+/// A Secret or ConfigMap that a spec names.
+#[derive(Clone, PartialEq)]
+pub struct Wanted {
+    pub kind: Kind,
+    pub name: Name,
+    is_optional: bool,
+    holds_keys: bool,
+}
+
+impl Wanted {
+    /// `default_keys` is the Secret for a spec that asks for decryption and names none.
+    pub fn all(spec: &Spec, own: &Name, default_keys: Option<Name>) -> Vec<Self> {
+        let beside = |name: &str| Name::new(&own.namespace, name);
+        let references = spec.post_build.iter().flat_map(|post_build| &post_build.substitute_from);
+        let variables = references
+            .map(|it| Self { kind: it.kind, name: beside(&it.name), is_optional: it.optional, holds_keys: false });
+        let keys = spec.decryption.as_ref().and_then(|it| it.secret_ref.as_ref().map(|it| beside(&it.name)).or(default_keys));
+        variables.chain(keys.map(|name| Self { kind: Kind::Secret, name, is_optional: false, holds_keys: true })).collect()
+    }
+
+    fn resource(&self) -> Arc<Resource> {
+        Arc::new(Resource::built_in("v1", &format!("{:?}", self.kind), true))
+    }
+
+    fn field(&self) -> &'static str {
+        if self.holds_keys { "spec.decryption" } else { "spec.postBuild.substituteFrom" }
+    }
+}
+
+impl Inputs {
+    /// `found` has each wanted object, or its absence. Later variables win, and those of the spec come last.
+    pub fn of(spec: &Spec, found: &[(&Wanted, Option<Json>)]) -> Result<Self, String> {
+        let mut inputs = Self::default();
+        for (wanted, object) in found {
+            match object {
+                Some(object) => inputs.add(wanted, object)?,
+                None if wanted.is_optional => {}
+                None => return Err(format!("{}: {:?} {} does not exist", wanted.field(), wanted.kind, wanted.name)),
+            }
+        }
+        for (name, value) in spec.post_build.iter().flat_map(|post_build| &post_build.substitute) {
+            inputs.set(name, value).map_err(|cause| format!("spec.postBuild.substitute: {cause}"))?;
+        }
+        Ok(inputs)
+    }
+
+    fn add(&mut self, wanted: &Wanted, object: &Json) -> Result<(), String> {
+        let fault = |cause| format!("{}: {:?} {}: {cause}", wanted.field(), wanted.kind, wanted.name);
+        let is_secret = wanted.kind == Kind::Secret;
+        for (key, stored) in object["data"].as_object().into_iter().flatten() {
+            let stored = text(stored);
+            let bytes = if is_secret { BASE64_STANDARD.decode(stored).unwrap_or_default() } else { stored.into() };
+            if wanted.holds_keys {
+                self.keys.insert(key.clone(), bytes);
+                continue;
+            }
+            let value = String::from_utf8(bytes).map_err(|_| fault(format!("its key {key} is not UTF-8 text")))?;
+            self.set(key, &value).map_err(fault)?;
+            if is_secret {
+                self.secrets.add(&self.variables[key]);
+            }
+        }
+        Ok(())
+    }
+
+    /// A value loses its line breaks, so that it cannot add fields or documents to the YAML that it is put into.
+    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !is_word || !name.starts_with(|first: char| !first.is_ascii_digit()) {
+            return Err(format!("{name:?} cannot be a variable, whose name has letters, digits and _, and no digit first"));
+        }
+        self.variables.insert(name.to_owned(), value.replace(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'], ""));
+        Ok(())
+    }
+
+    pub fn digest(&self) -> Fingerprint {
+        Fingerprint::of(&(&self.variables, &self.keys))
+    }
+}
+
+/// One Kustomization's inputs, read once for each generation and then watched.
+#[derive(Default)]
+pub struct Followed(Option<(i64, Reading<Result<Arc<Inputs>, Halt>>)>);
+
+impl Followed {
+    pub async fn follow(
+        &mut self,
+        host: &Host,
+        (spec, generation): (&Spec, i64),
+        wanted: &[Wanted],
+        waker: &Waker,
+    ) -> Result<Arc<Inputs>, Halt> {
+        let is_current = |(read_for, reading): &&(i64, Reading<Result<_, Halt>>)| {
+            *read_for == generation && reading.is_current(POLL) && !matches!(reading.value, Err(Halt::Retry(..)))
+        };
+        if let Some((_, reading)) = self.0.as_ref().filter(is_current) {
+            return reading.value.clone();
+        }
+        let objects = wanted.iter().map(|wanted| (wanted.resource(), wanted.name.clone())).collect();
+        let reading = host.informers.changes.read(objects, waker, read(host, spec, wanted)).await;
+        self.0.insert((generation, reading)).1.value.clone()
+    }
+}
+
+async fn read(host: &Host, spec: &Spec, all: &[Wanted]) -> Result<Arc<Inputs>, Halt> {
+    let mut found = Vec::new();
+    for wanted in all {
+        let unread = |error| format!("{}: cannot read {:?} {}: {error}", wanted.field(), wanted.kind, wanted.name);
+        let object = host.client.get(&wanted.resource(), &wanted.name, Detail::Full).await;
+        found.push((wanted, object.map_err(|error| Halt::Retry(super::BUILD_FAILED, unread(error)))?));
+    }
+    Inputs::of(spec, &found).map(Arc::new).map_err(|cause| Halt::Fail(super::BUILD_FAILED, cause))
+}
