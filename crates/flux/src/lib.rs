@@ -7,6 +7,7 @@ mod settings;
 mod sources;
 mod status;
 mod subject;
+pub mod variables;
 
 use std::sync::Arc;
 
