@@ -26,6 +26,7 @@ mod dev_context;
 mod drift;
 mod failures;
 mod fetching;
+mod flux_kustomization;
 mod flux_release;
 mod flux_source_access;
 mod flux_source_git;

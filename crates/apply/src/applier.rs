@@ -90,14 +90,7 @@ impl<'a> Applier<'a> {
         memo.repairs.forget_old(Instant::now());
         let mut reader = Reader::new(informers, client, settings.mode);
         reader.marks = identity.marks;
-        Self {
-            reader,
-            identity,
-            memo,
-            settings,
-            is_poll_due,
-            again: None,
-        }
+        Self { reader, identity, memo, settings, is_poll_due, again: None }
     }
 
     /// Brings each object of the set to what `wanted` says. One object's failure does not hold the others up.

@@ -4,7 +4,8 @@ use opwright_manifest::{Fingerprint, Ownership, Write};
 
 use crate::keys::KeptKeys;
 use crate::{
-    Adoption, ApplyOptions, Desired, Entry, Identity, Marks, ObjectSet, OwnedBy, Rerun, Summary, TakeOwnership, holds_data,
+    Adoption, ApplyOptions, Desired, Entry, Identity, Marks, ObjectSet, OwnedBy, Rerun, Summary, TakeOwnership,
+    holds_data,
 };
 
 /// What a decision depends on besides the object itself.
@@ -148,10 +149,10 @@ pub(crate) enum Remedy {
 }
 
 pub(crate) fn remedy(wanted: &Desired, entry: &Entry, live: &Summary, context: Context) -> Remedy {
-    let loses_data = holds_data(&entry.id) || live.deletes_claims;
+    let loses_data = holds_data(&entry.id) || live.hides_data(&entry.id);
     let is_adopted =
- context.options.take_ownership == TakeOwnership::Unmarked || context.identity.marks == Marks::Kustomization;
- let has_consent = context.options.recreate || wanted.directives.is_forced || live.directives.is_forced;
+        context.options.take_ownership == TakeOwnership::Unmarked || context.identity.marks == Marks::Kustomization;
+    let has_consent = context.options.recreate || wanted.directives.is_forced || live.directives.is_forced;
     let is_ours =
         context.identity.owns(entry, live) || (is_adopted && context.identity.owner_of(live) == OwnedBy::Nobody);
     match has_consent && !loses_data && is_ours {

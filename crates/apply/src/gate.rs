@@ -63,7 +63,7 @@ impl PruneOptions {
 impl Data {
     /// A CRD is judged by its instances instead.
     fn spares(self, entry: &Entry, live: &Summary) -> bool {
-        let holds_data = (entry.holds_data() && !entry.id.is_crd()) || live.deletes_claims;
+        let holds_data = (entry.holds_data() && !entry.id.is_crd()) || live.hides_data(&entry.id);
         holds_data && (self == Self::Keep || (self == Self::KeepIfBound && !live.is_unbound))
     }
 }

@@ -30,7 +30,9 @@ impl Informers {
     /// `operators` is every value of [`crate::OPERATOR_LABEL`] that this process serves.
     pub fn new(client: Client, discovery: Arc<Discovery>, scope: Scope, operators: &[String]) -> Self {
         let wakers = Arc::<Wakers>::default();
-        let children = |marks: Marks| Caches::new(client.clone(), scope, marks.selector(operators), Summaries(wakers.clone(), marks));
+        let children = |marks: Marks| {
+            Caches::new(client.clone(), scope, marks.selector(operators), Summaries(wakers.clone(), marks))
+        };
         Self {
             children: [Marks::Own, Marks::Kustomization].map(children),
             autoscalers: Caches::new(client.clone(), scope, String::new(), Autoscalers(wakers.clone())),

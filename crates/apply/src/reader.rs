@@ -45,7 +45,19 @@ impl<'a> Reader<'a> {
     /// A reader that has seen nothing yet.
     pub fn new(informers: &'a Informers, client: &'a Client, mode: Mode) -> Self {
         let (secrets, distrusts_watches, marks, watched, autoscalers, unwatched, leaving, polled) = Default::default();
-        Self { informers, client, secrets, distrusts_watches, mode, marks, watched, autoscalers, unwatched, leaving, polled }
+        Self {
+            informers,
+            client,
+            secrets,
+            distrusts_watches,
+            mode,
+            marks,
+            watched,
+            autoscalers,
+            unwatched,
+            leaving,
+            polled,
+        }
     }
 
     /// The preferred version of the object's kind; none if the cluster no longer serves it.
@@ -157,7 +169,8 @@ impl<'a> Reader<'a> {
     /// The filled cache that would hold the object.
     async fn cache_of(&mut self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
         let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
-        let (cache, filled) = self.informers.children[self.marks as usize].of(&resource, &id.namespace, detail_for(id)).await;
+        let (cache, filled) =
+            self.informers.children[self.marks as usize].of(&resource, &id.namespace, detail_for(id)).await;
         // A watch that was refused is slow to ask again, and the right may be granted before anything is applied.
         let is_needed = filled.is_ok() || self.mode == Mode::Apply;
         if is_needed && !self.watched.iter().any(|held| Arc::ptr_eq(held, &cache)) {

@@ -121,7 +121,7 @@ impl Summary {
             is_unbound: object["kind"] == "PersistentVolumeClaim" && object["spec"]["volumeName"].is_null(),
             uid: text(&metadata["uid"]).into(),
             directives: Directives::default(),
- owner: marks.owner_of(object),
+            owner: marks.owner_of(object),
             operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
             set: set.as_ref().map(Fingerprint::of),
             controller: owner::controller_of(object).map(|controller| Fingerprint::of(text(&controller["uid"]))),
@@ -155,6 +155,12 @@ impl Summary {
 
     pub(crate) fn fields_of(&self, owner: &Owner) -> Fingerprint {
         self.share_of(owner).unwrap_or(self.fields)
+    }
+
+    /// Whether deleting it would lose data that its kind does not suggest: a StatefulSet's claims, or what others have put
+    /// into a Kustomization's Secret.
+    pub(crate) fn hides_data(&self, id: &ObjectId) -> bool {
+        self.deletes_claims || (id.is("", "Secret") && (self.directives.is_created_only || self.directives.is_merged))
     }
 
     /// Whether it has our label for any owner.

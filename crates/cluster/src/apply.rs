@@ -125,8 +125,7 @@ impl Client {
         loop {
             let Some(live) = self.get(resource, name, Detail::Metadata).await? else { return Ok(None) };
             let version = &live["metadata"]["resourceVersion"];
-            let patch =
-                json!({"metadata": {"resourceVersion": version, "managedFields": managed::folded(&live, &self.manager, others)}});
+            let patch = json!({"metadata": {"resourceVersion": version, "managedFields": managed::folded(&live, &self.manager, others)}});
             match self.merge(&resource.path(name), &patch, detail).await {
                 // The object's controller may be busy writing its status.
                 Err(error) if error.is_conflict() && attempts < 3 => attempts += 1,

@@ -93,4 +93,3 @@ pub struct Image {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub digest: String,
 }
-

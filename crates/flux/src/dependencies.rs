@@ -94,7 +94,11 @@ impl Dependents {
             _ => {
                 let (dependency, dependent) = (self.read(name).await?, self.read(own).await?);
                 let is_current = dependency["status"]["observedGeneration"] == dependency["metadata"]["generation"];
-                let lack = if self.is_additive { lack_of(&Content::of(&dependency)) } else { (!is_current).then_some(NOT_READY) };
+                let lack = if self.is_additive {
+                    lack_of(&Content::of(&dependency))
+                } else {
+                    (!is_current).then_some(NOT_READY)
+                };
                 let variables = Map::from_iter([("dep".to_owned(), dependency), ("self".to_owned(), dependent)]);
                 let source = expression.to_owned();
                 let holds = tokio::task::spawn_blocking(move || Expression::parse(&source)?.holds(&variables)).await;

@@ -13,7 +13,7 @@ mod settings;
 mod sources;
 mod status;
 mod subject;
-pub mod variables;
+mod variables;
 
 use std::sync::Arc;
 

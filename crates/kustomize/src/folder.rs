@@ -195,7 +195,11 @@ impl<'a> Folder<'a> {
     }
 
     /// The kustomization and the name of its file. `asked_at` is the setting that named the folder.
-    pub fn kustomization(&self, asked_at: &Location, amendment: Option<&serde_json::Value>) -> Result<(Kustomization, &'static str)> {
+    pub fn kustomization(
+        &self,
+        asked_at: &Location,
+        amendment: Option<&serde_json::Value>,
+    ) -> Result<(Kustomization, &'static str)> {
         let name = match FILE_NAMES.into_iter().filter(|name| self.has_file(name)).collect::<Vec<_>>()[..] {
             [name] => name,
             [] => return Err(asked_at.error(format!("the folder {} has no {}", self.name(""), FILE_NAMES[0]))),

@@ -55,7 +55,8 @@ fn is_by_us(entry: &Json, manager: &str) -> bool {
 pub fn foreign_keys(object: &Json) -> impl Iterator<Item = (&str, &str)> {
     [("data", "f:data"), ("binaryData", "f:binaryData")].into_iter().flat_map(move |(section, set)| {
         let keys = entries(object).filter_map(move |entry| entry["fieldsV1"][set].as_object()).flat_map(Map::keys);
-        let is_ours = move |key: &str| entries(object).any(|e| is_by_us(e, MANAGER) && e["fieldsV1"][set].get(key).is_some());
+        let is_ours =
+            move |key: &str| entries(object).any(|e| is_by_us(e, MANAGER) && e["fieldsV1"][set].get(key).is_some());
         keys.filter(move |key| !is_ours(key)).filter_map(move |key| Some((section, key.strip_prefix("f:")?)))
     })
 }
@@ -97,7 +98,8 @@ pub fn latest_rival<'a>(object: &'a Json, manager: &str) -> Option<&'a str> {
 
 /// Whether a predecessor owns fields, or we own some by a plain write, which a later apply would not remove.
 pub fn needs_folding(object: &Json, manager: &str) -> bool {
-    entries(object).any(|entry| is_predecessor(entry, manager)) || ours(object, manager).any(|entry| entry["operation"] != "Apply")
+    entries(object).any(|entry| is_predecessor(entry, manager))
+        || ours(object, manager).any(|entry| entry["operation"] != "Apply")
 }
 
 /// The object's `managedFields` with the entries of our predecessors, of `others` and of us joined into one apply of ours.
@@ -144,7 +146,8 @@ pub struct FieldSets {
 impl FieldSets {
     /// Only [`MANAGER`] succeeds Helm and the `earlier` managers.
     pub fn of(object: &Json, manager: &str, earlier: &[String]) -> Self {
-        let is_succeeded = |entry: &Json| is_predecessor(entry, MANAGER) || earlier.iter().any(|it| entry["manager"] == *it);
+        let is_succeeded =
+            |entry: &Json| is_predecessor(entry, MANAGER) || earlier.iter().any(|it| entry["manager"] == *it);
         let (mut ours, mut theirs) = (Map::new(), Map::new());
         for entry in items(&object["metadata"]["managedFields"]) {
             let is_named = entry["manager"] == manager || (manager == MANAGER && is_succeeded(entry));

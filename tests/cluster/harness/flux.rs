@@ -55,7 +55,11 @@ impl Case {
     /// An object of one of Flux's kinds, in the given version of its API.
     pub fn flux_object(&self, version: &str, kind: &str, name: &str) -> Resource {
         install_crds();
-        let group = if kind == "HelmRelease" { "helm" } else { "source" };
+        let group = match kind {
+            "HelmRelease" => "helm",
+            "Kustomization" => "kustomize",
+            _ => "source",
+        };
         let plural = kind.to_lowercase().replace("repository", "repositorie") + "s";
         let object =
             Object::new(&format!("{group}.toolkit.fluxcd.io/{version}"), kind, &plural, Some(&self.namespace), name);

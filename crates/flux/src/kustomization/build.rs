@@ -105,8 +105,12 @@ impl Builder<'_> {
     /// Variables are put into the object's YAML, so that one can stand for a number.
     fn fill_in(self, built: &mut Built, room: &mut usize) -> Result<(), String> {
         let (Some(post_build), variables) = (&self.spec.post_build, &self.inputs.variables) else { return Ok(()) };
-        let is_exempt = |section| built.object["metadata"][section]["kustomize.toolkit.fluxcd.io/substitute"] == "disabled";
-        if (variables.is_empty() && post_build.substitute_strategy != "Always") || is_exempt("labels") || is_exempt("annotations") {
+        let is_exempt =
+            |section| built.object["metadata"][section]["kustomize.toolkit.fluxcd.io/substitute"] == "disabled";
+        if (variables.is_empty() && post_build.substitute_strategy != "Always")
+            || is_exempt("labels")
+            || is_exempt("annotations")
+        {
             return Ok(());
         }
         let yaml = built.to_yaml().map_err(|error| error.message)?;
@@ -114,7 +118,8 @@ impl Builder<'_> {
             let yaml = substitute(&yaml, variables, self.is_strict).map_err(|error| error.to_string())?;
             let over = || format!("the objects exceed the size limit of {} MiB", MOST_BYTES >> 20);
             *room = room.checked_sub(yaml.len()).ok_or_else(over)?;
-            let unreadable = |error: opwright_yaml::Error| format!("with its variables it is no YAML: {}", error.cause());
+            let unreadable =
+                |error: opwright_yaml::Error| format!("with its variables it is no YAML: {}", error.cause());
             built.object = opwright_yaml::to_json(&yaml).map_err(unreadable)?;
         }
         Ok(())

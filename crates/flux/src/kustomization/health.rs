@@ -43,7 +43,8 @@ impl Findings {
     ) -> Result<Option<(ObjectId, Health)>, Error> {
         let options = HealthOptions { waits_for_jobs: true, check: Some(Arc::new(spec.health_check_exprs.clone())) };
         let entries: HashMap<_, _> = set.inventory.iter().map(|entry| (&entry.id, entry)).collect();
-        let is_summed_up = |entry: &&&Entry| entry.end.is_some() || !(entry.is_unwritten() || options.has_check_for(&entry.id));
+        let is_summed_up =
+            |entry: &&&Entry| entry.end.is_some() || !(entry.is_unwritten() || options.has_check_for(&entry.id));
         let mut all = Vec::new();
         for id in awaited {
             let health = match entries.get(id).filter(is_summed_up) {

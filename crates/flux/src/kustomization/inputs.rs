@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 
 use super::spec::Spec;
 use super::{Halt, POLL};
+use crate::variables::is_variable_name;
 
 #[derive(Default)]
 pub struct Inputs {
@@ -36,10 +37,17 @@ impl Wanted {
     pub fn all(spec: &Spec, own: &Name, default_keys: Option<Name>) -> Vec<Self> {
         let beside = |name: &str| Name::new(&own.namespace, name);
         let references = spec.post_build.iter().flat_map(|post_build| &post_build.substitute_from);
-        let variables = references
-            .map(|it| Self { kind: it.kind, name: beside(&it.name), is_optional: it.optional, holds_keys: false });
-        let keys = spec.decryption.as_ref().and_then(|it| it.secret_ref.as_ref().map(|it| beside(&it.name)).or(default_keys));
-        variables.chain(keys.map(|name| Self { kind: Kind::Secret, name, is_optional: false, holds_keys: true })).collect()
+        let variables = references.map(|it| Self {
+            kind: it.kind,
+            name: beside(&it.name),
+            is_optional: it.optional,
+            holds_keys: false,
+        });
+        let keys =
+            spec.decryption.as_ref().and_then(|it| it.secret_ref.as_ref().map(|it| beside(&it.name)).or(default_keys));
+        variables
+            .chain(keys.map(|name| Self { kind: Kind::Secret, name, is_optional: false, holds_keys: true }))
+            .collect()
     }
 
     fn resource(&self) -> Arc<Resource> {
@@ -89,9 +97,10 @@ impl Inputs {
 
     /// A value loses its line breaks, so that it cannot add fields or documents to the YAML that it is put into.
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !is_word || !name.starts_with(|first: char| !first.is_ascii_digit()) {
-            return Err(format!("{name:?} cannot be a variable, whose name has letters, digits and _, and no digit first"));
+        if !is_variable_name(name) {
+            return Err(format!(
+                "{name:?} cannot be a variable, whose name has letters, digits and _, and no digit first"
+            ));
         }
         self.variables.insert(name.to_owned(), value.replace(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'], ""));
         Ok(())

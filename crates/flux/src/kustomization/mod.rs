@@ -157,14 +157,18 @@ impl Controller {
         let read = subject.spec::<Spec>().and_then(|spec| Ok((spec.times()?, spec)));
         let ((times, spec), fault) = read.map_or_else(|fault| (Default::default(), Some(fault)), |read| (read, None));
         let report = Report { status: subject.status(), news: Vec::new() };
-        let is_requested = subject.requested_at().is_some_and(|token| report.status.get("lastHandledReconcileAt") != token);
-        let is_poll = is_requested || memo.next_poll(times, &report).is_none_or(|at| at.is_some_and(|at| at <= Instant::now()));
+        let is_requested =
+            subject.requested_at().is_some_and(|token| report.status.get("lastHandledReconcileAt") != token);
+        let is_poll =
+            is_requested || memo.next_poll(times, &report).is_none_or(|at| at.is_some_and(|at| at <= Instant::now()));
         let (spec, attempt) = (Arc::new(spec), Attempt { is_requested, ..Attempt::default() });
         let mut visit = Visit { context, name, subject, spec, times, report, attempt, began: Instant::now(), is_poll };
         let outcome = match (self.rivals.check(), fault) {
             (Err(halt), _) => Err(halt),
             // Without the spec, nobody knows what a deletion may delete, or with whose rights.
-            (_, Some(fault)) if !(subject.is_deleting && subject.is_suspended) => Err(Halt::Stall("InvalidSpec", fault)),
+            (_, Some(fault)) if !(subject.is_deleting && subject.is_suspended) => {
+                Err(Halt::Stall("InvalidSpec", fault))
+            }
             _ if subject.is_deleting => Box::pin(self.finalize(&mut visit, memo)).await,
             _ => Box::pin(self.serve(&mut visit, memo)).await,
         };
@@ -173,14 +177,17 @@ impl Controller {
             lock(&self.yielded).insert(name.clone());
             return Ok(Progress::Waiting);
         }
-        if !matches!(outcome, Err(Halt::Pending)) && !subject.is_deleting {
+        let was_served = !matches!(outcome, Err(Halt::Pending)) && !subject.is_deleting;
+        if was_served {
             subject.requested_at().inspect(|token| visit.report.status.set("lastHandledReconcileAt", token));
             if is_poll {
                 memo.last_poll = Some((visit.began, after_interval(times.interval)));
             }
         }
         let result = conclude(&mut visit, outcome);
-        visit.context.requeue_at(memo.next_poll(times, &visit.report).flatten().filter(|_| !subject.is_suspended));
+        visit
+            .context
+            .requeue_at(memo.next_poll(times, &visit.report).flatten().filter(|_| was_served && !subject.is_suspended));
         let saved = visit.save().await.map_err(Failure::of_status);
         let shown = Fingerprint::of(&visit.context.latest().map(|latest| latest.resource_version.clone()));
         if std::mem::replace(&mut memo.shown, shown) != shown {
@@ -210,7 +217,8 @@ impl Controller {
         visit.attempt.origin_revision = self.sources.origin_revision(&source);
         if visit.is_poll || !visit.report.is_settled_at(visit.subject.generation, &artifact.revision) {
             let lags = |other: &Name, dependency: &Content| {
-                let has_our_source = dependency.spec().is_ok_and(|its| self.source_of(other, &its).is_ok_and(|its| its == source));
+                let has_our_source =
+                    dependency.spec().is_ok_and(|its| self.source_of(other, &its).is_ok_and(|its| its == source));
                 let is_behind = text(dependency.status().get("lastAppliedRevision")) != artifact.revision;
                 (has_our_source && is_behind).then_some("revision is not up to date")
             };
@@ -228,7 +236,8 @@ impl Controller {
     fn source_of(&self, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
         let named = &spec.source_ref;
         let kind = SourceKind::named(&named.kind);
-        let Some(kind) = kind.filter(|kind| matches!(kind, SourceKind::GitRepository | SourceKind::OciRepository)) else {
+        let Some(kind) = kind.filter(|kind| matches!(kind, SourceKind::GitRepository | SourceKind::OciRepository))
+        else {
             return Err(Halt::Stall("Unsupported", format!("spec.sourceRef.kind: {} is not supported", named.kind)));
         };
         let source = SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) };
@@ -237,7 +246,12 @@ impl Controller {
     }
 
     /// None if the artifact is lost and the Kustomization was ready, which it then stays.
-    async fn artifact(&self, visit: &mut Visit<'_>, memo: &mut Memo, source: &SourceRef) -> Result<Option<Arc<Artifact>>, Halt> {
+    async fn artifact(
+        &self,
+        visit: &mut Visit<'_>,
+        memo: &mut Memo,
+        source: &SourceRef,
+    ) -> Result<Option<Arc<Artifact>>, Halt> {
         if memo.source.as_ref().is_none_or(|following| following.source != *source) {
             memo.source = Some(self.sources.follow(source, self.kind.waker(visit.name)));
         }
@@ -250,7 +264,9 @@ impl Controller {
                 visit.report.notices(&format!("{source} has no artifact, so no object is changed or repaired"));
                 Ok(None)
             }
-            SourceState::NotReady { message, .. } => Err(Halt::Hold(ARTIFACT_FAILED, format!("{source} is not ready: {message}"))),
+            SourceState::NotReady { message, .. } => {
+                Err(Halt::Hold(ARTIFACT_FAILED, format!("{source} is not ready: {message}")))
+            }
             SourceState::Absent => Err(Halt::Hold(ARTIFACT_FAILED, format!("{source} not found"))),
             SourceState::Pending => Err(Halt::Pending),
         }
@@ -263,7 +279,8 @@ impl Controller {
 
     fn applier<'a>(&'a self, visit: &Visit<'_>, client: &'a Client, memo: &'a mut opwright_apply::Memo) -> Applier<'a> {
         let name = visit.name;
-        let owner = Owner { uid: name.to_string(), is_referenced: false, ..visit.subject.owner(name, &self.kind.resource) };
+        let owner =
+            Owner { uid: name.to_string(), is_referenced: false, ..visit.subject.owner(name, &self.kind.resource) };
         let identity = Identity { marks: Marks::Kustomization, ..Identity::new(owner, name.clone()) };
         let settings = opwright_apply::Settings { mode: Mode::Apply, period: Duration::MAX, repairs_at_once: true };
         Applier::new((&self.kind.host.informers, client), identity, settings, memo, &self.kind.waker(name))
@@ -291,7 +308,9 @@ fn conclude(visit: &mut Visit<'_>, outcome: Result<(), Halt>) -> Result<Progress
             report.hold(reason, message);
             context.requeue_at(Some(Instant::now() + POLL));
         }
-        Halt::Fail(reason, message) | Halt::Retry(reason, message) => report.fail(reason, message, attempt, began.elapsed()),
+        Halt::Fail(reason, message) | Halt::Retry(reason, message) => {
+            report.fail(reason, message, attempt, began.elapsed())
+        }
         Halt::Progress(message) => report.progress(message),
         Halt::Pending if report.status.conditions.get(READY).is_none() => report.progress("Waiting for the source"),
         Halt::Pending | Halt::Yield => {}

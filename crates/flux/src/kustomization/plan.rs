@@ -26,6 +26,7 @@ pub struct Outline {
     pub notices: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct UnknownKind {
     /// The first object of the kind.
     pub object: ObjectId,
@@ -37,7 +38,8 @@ pub struct UnknownKind {
 pub fn plan(built: Vec<Json>, (spec, own): (&Spec, &Name), catalog: &Catalog, shape: &Shape) -> Result<Plan, String> {
     let (mut objects, mut outline, mut met) = (Vec::new(), Outline::default(), HashSet::new());
     let crds = built.iter().filter(|object| ObjectId::of(object).is_crd()).map(|crd| &crd["spec"]);
-    let defined: HashSet<_> = crds.map(|it| (text(&it["group"]).to_owned(), text(&it["names"]["kind"]).to_owned())).collect();
+    let defined: HashSet<_> =
+        crds.map(|it| (text(&it["group"]).to_owned(), text(&it["names"]["kind"]).to_owned())).collect();
     for json in built.into_iter().filter(|json| !ObjectId::of(json).is("kustomize.config.k8s.io", "Kustomization")) {
         let object = desired(json, spec, catalog)?;
         let id = object.id();

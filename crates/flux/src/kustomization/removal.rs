@@ -15,7 +15,8 @@ const TERMINATION_POLL: Duration = Duration::from_secs(2);
 impl Controller {
     pub(super) async fn finalize(&self, visit: &mut Visit<'_>, memo: &mut Memo) -> Result<(), Halt> {
         let (host, spec) = (&self.kind.host, visit.spec.clone());
-        let set = ObjectSet::of(inventory::recorded(visit.subject, &visit.report.status, &[], &host.discovery.catalog()));
+        let set =
+            ObjectSet::of(inventory::recorded(visit.subject, &visit.report.status, &[], &host.discovery.catalog()));
         if visit.subject.is_suspended || !spec.deletes_objects() || set.inventory.is_empty() {
             return Ok(());
         }

@@ -39,12 +39,15 @@ impl Report {
     /// Whether this revision of this generation has been applied, and was ready.
     pub fn is_settled_at(&self, generation: i64, revision: &str) -> bool {
         let status = &self.status;
-        status.holds(READY) && *status.get("observedGeneration") == generation && status.get("lastAppliedRevision") == revision
+        status.holds(READY)
+            && *status.get("observedGeneration") == generation
+            && status.get("lastAppliedRevision") == revision
     }
 
     /// The latest entry of the history, if it says that this build was applied.
     pub fn success_of(&self, digest: &str) -> Option<&Json> {
-        Some(&self.status.get("history")[0]).filter(|it| it["digest"] == digest && it["lastReconciledStatus"] == SUCCEEDED)
+        Some(&self.status.get("history")[0])
+            .filter(|it| it["digest"] == digest && it["lastReconciledStatus"] == SUCCEEDED)
     }
 
     pub fn seal_of(&self, digest: &str) -> Option<&str> {
@@ -69,7 +72,10 @@ impl Report {
     pub fn fail(&mut self, reason: &'static str, message: &str, attempt: &Attempt, took: Duration) {
         self.status.conditions.remove(STALLED);
         self.status.mark(RECONCILING, true, "ProgressingWithRetry", message);
-        if self.announce(READY, false, reason, message, Severity::Warning) || attempt.is_requested || !self.is_latest(attempt, reason) {
+        if self.announce(READY, false, reason, message, Severity::Warning)
+            || attempt.is_requested
+            || !self.is_latest(attempt, reason)
+        {
             self.add_to_history(attempt, reason, took);
         }
     }
@@ -81,7 +87,10 @@ impl Report {
 
     /// A pass that finds all as it was leaves no trace, unlike in Flux, so that an idle Kustomization sends nothing.
     pub fn succeed(&mut self, attempt: &Attempt, generation: i64, seal: String, took: Duration) {
-        if attempt.is_requested || !self.is_settled_at(generation, &attempt.revision) || !self.is_latest(attempt, SUCCEEDED) {
+        if attempt.is_requested
+            || !self.is_settled_at(generation, &attempt.revision)
+            || !self.is_latest(attempt, SUCCEEDED)
+        {
             self.add_to_history(attempt, SUCCEEDED, took);
             self.news.push((Severity::Normal, SUCCEEDED, format!("Reconciliation finished in {}", spell(took))));
         }
@@ -104,7 +113,8 @@ impl Report {
 
     pub fn pass_health(&mut self, took: Duration) {
         let earlier = self.status.conditions.get(HEALTHY).filter(|healthy| healthy.status == "True");
-        let message = earlier.map_or_else(|| format!("Health check passed in {}", spell(took)), |it| it.message.clone());
+        let message =
+            earlier.map_or_else(|| format!("Health check passed in {}", spell(took)), |it| it.message.clone());
         if earlier.is_none() {
             self.news.push((Severity::Normal, PROGRESSING, message.clone()));
         }

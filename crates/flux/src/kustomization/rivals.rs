@@ -50,7 +50,8 @@ impl Summarizer for Signs {
         }
         let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64()?);
         let age = jiff::Timestamp::now().duration_since(text(&spec["renewTime"]).parse().ok()?);
-        let is_held = !text(&spec["holderIdentity"]).is_empty() && Duration::try_from(age).unwrap_or_default() < duration + SKEW;
+        let is_held =
+            !text(&spec["holderIdentity"]).is_empty() && Duration::try_from(age).unwrap_or_default() < duration + SKEW;
         is_held.then(|| Sign::LeadsUntil(Instant::now() + duration))
     }
 
@@ -79,7 +80,8 @@ impl Rivals {
         ] {
             let resource = Arc::new(Resource::built_in(api_version, kind, true));
             for namespace in namespaces.into_iter().map(str::to_owned) {
-                let query = Query { resource: resource.clone(), namespace, labels: labels.clone(), detail: Detail::Full };
+                let query =
+                    Query { resource: resource.clone(), namespace, labels: labels.clone(), detail: Detail::Full };
                 caches.push((kind, Cache::start(host.client.clone(), query, signs.clone())));
             }
         }
@@ -88,7 +90,10 @@ impl Rivals {
 
     /// The objects that show a rival now.
     fn seen(&self) -> impl Iterator<Item = (&'static str, Name, Sign)> {
-        let all = self.caches.iter().flat_map(|(kind, cache)| cache.all().into_iter().map(|(name, sign)| (*kind, name, sign)));
+        let all = self
+            .caches
+            .iter()
+            .flat_map(|(kind, cache)| cache.all().into_iter().map(|(name, sign)| (*kind, name, sign)));
         let signs = all.filter_map(|(kind, name, sign)| Some((kind, name, (*sign)?)));
         signs.filter(|(.., sign)| !matches!(sign, Sign::LeadsUntil(end) if *end <= Instant::now()))
     }

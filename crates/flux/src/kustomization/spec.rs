@@ -98,7 +98,8 @@ impl Spec {
     /// The field that asks for what we lack, if there is one.
     pub fn unsupported(&self) -> Option<&'static str> {
         let logs_in = self.decryption.as_ref().is_some_and(|decryption| !decryption.service_account_name.is_empty());
-        (self.kube_config.is_some().then_some("spec.kubeConfig")).or(logs_in.then_some("spec.decryption.serviceAccountName"))
+        (self.kube_config.is_some().then_some("spec.kubeConfig"))
+            .or(logs_in.then_some("spec.decryption.serviceAccountName"))
     }
 
     pub fn deletes_objects(&self) -> bool {

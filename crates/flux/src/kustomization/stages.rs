@@ -10,6 +10,7 @@ use opwright_apply::{
 use opwright_manifest::{Health, ObjectId};
 
 use super::order::Stage;
+use super::plan::UnknownKind;
 use super::report::{path_of, spell};
 use super::sync::Sync;
 use super::{APPLY_FAILED, Halt, inventory};
@@ -52,8 +53,9 @@ impl Sync<'_, '_> {
     /// Whether the stage's new and changed objects may be written. If so, the inventory lists them.
     async fn admit(&mut self, stage: Stage, changing: &HashSet<ObjectId>) -> Result<(), Halt> {
         let pending: Vec<Entry> = self.pending().filter(|entry| Stage::of(&entry.id) == stage).cloned().collect();
-        let lacks_kinds = stage != Stage::Definitions && !self.target.outline.unknown_kinds.is_empty();
-        if pending.is_empty() && !lacks_kinds {
+        let unknown_kinds = self.target.outline.unknown_kinds.iter().filter(|_| stage != Stage::Definitions);
+        let unknown_kind = unknown_kinds.min_by_key(|kind| kind.is_defined).cloned();
+        if pending.is_empty() && unknown_kind.is_none() {
             return Ok(());
         }
         self.await_stages_before(stage).await?;
@@ -61,9 +63,9 @@ impl Sync<'_, '_> {
             self.applier.again_at(backoff.due);
             return Err(Halt::Fail(APPLY_FAILED, refusal.clone()));
         }
-        let refusal = match lacks_kinds {
-            true => Some(self.look_for_kinds().await?),
-            false => self.dry_run(pending, changing).await?,
+        let refusal = match unknown_kind {
+            Some(kind) => Some(self.look_for(kind).await?),
+            None => self.dry_run(pending, changing).await?,
         };
         if let Some(refusal) = refusal {
             let backoff = Backoff::after(self.target.refusal.take().map(|(backoff, _)| backoff));
@@ -71,7 +73,8 @@ impl Sync<'_, '_> {
             return Err(Halt::Fail(APPLY_FAILED, self.target.refusal.insert((backoff, refusal)).1.clone()));
         }
         self.controller.rivals.check()?;
-        let listed = self.target.outline.listed.iter().filter(|it| it.object().is_some_and(|id| Stage::of(&id) == stage));
+        let listed =
+            self.target.outline.listed.iter().filter(|it| it.object().is_some_and(|id| Stage::of(&id) == stage));
         let is_extended = inventory::extend(&mut self.visit.report.status, listed);
         if is_extended.map_err(|cause| Halt::Fail(APPLY_FAILED, cause))? {
             self.visit.report.progress(&format!("Applying revision {}", self.visit.attempt.revision));
@@ -90,20 +93,19 @@ impl Sync<'_, '_> {
         }
     }
 
-    /// Says which kind the cluster lacks. Once one has come, the next pass makes a new plan.
-    async fn look_for_kinds(&mut self) -> Result<String, Halt> {
-        let (discovery, kinds) = (&self.controller.kind.host.discovery, &self.target.outline.unknown_kinds);
-        let Some(kind) = kinds.iter().min_by_key(|kind| kind.is_defined) else { return Ok(String::new()) };
-        let awaited = format!("the kind {} to be served", kind.object.kind);
-        if kind.is_defined {
+    /// Says why the kind cannot be used. Once it has come, the next pass makes a new plan.
+    async fn look_for(&mut self, kind: UnknownKind) -> Result<String, Halt> {
+        let discovery = &self.controller.kind.host.discovery;
+        let UnknownKind { object, api_version, is_defined } = kind;
+        if is_defined {
             discovery.no_older_than(DISCOVERY_LAG).await.map_err(unreachable)?;
         }
-        match discovery.resolve(&kind.api_version, &kind.object.kind).await {
+        match discovery.resolve(&api_version, &object.kind).await {
             Ok(_) => self.applier.again_in(Duration::ZERO),
-            Err(error) if !kind.is_defined || !self.has_time_left() => return Ok(format!("cannot apply {}: {error}", kind.object)),
-            Err(_) => self.applier.again_in(DISCOVERY_LAG),
+            Err(_) if is_defined && self.has_time_left() => self.applier.again_in(DISCOVERY_LAG),
+            Err(error) => return Ok(format!("cannot apply {object}: {error}")),
         }
-        Err(Halt::Progress(format!("Waiting for {awaited}")))
+        Err(Halt::Progress(format!("Waiting for the kind {} to be served", object.kind)))
     }
 
     /// The first refusal that the stage's other objects could not mend.
@@ -114,16 +116,23 @@ impl Sync<'_, '_> {
         }
         let (objects, options) = (self.objects().await?, self.options());
         let tried = self.applier.dry_run(&mut ObjectSet::of(pending), &objects, &options).await.map_err(unreachable)?;
-        let json_of = |is_changing| objects.iter().filter(move |it| changing.contains(it.id()) == is_changing).map(|it| &it.json);
-        let others = Prerequisites { changing: json_of(true).collect(), unchanged: json_of(false).collect(), runs_pods_first: false };
+        let json_of =
+            |is_changing| objects.iter().filter(move |it| changing.contains(it.id()) == is_changing).map(|it| &it.json);
+        let others = Prerequisites {
+            changing: json_of(true).collect(),
+            unchanged: json_of(false).collect(),
+            runs_pods_first: false,
+        };
         // Namespaces have had their stage, so an object that merely has the name of a missing one mends nothing.
-        let mut refusals = tried.failures().filter(|(id, it)| it.answer.starts_with("namespaces ") || !others.may_mend(id, it));
+        let mut refusals =
+            tried.failures().filter(|(id, it)| it.answer.starts_with("namespaces ") || !others.may_mend(id, it));
         Ok(refusals.next().map(|(_, failure)| format!("dry-run failed: {}", failure.message)))
     }
 
     async fn apply_stage(&mut self, stage: Stage, is_admitted: bool, all: &mut ChangeSet) -> Result<(), Halt> {
         let (set, options) = (&self.target.set, self.options());
-        let held: HashSet<&ObjectId> = set.inventory.iter().filter(|it| !is_admitted && !it.is_applied()).map(|it| &it.id).collect();
+        let held: HashSet<&ObjectId> =
+            set.inventory.iter().filter(|it| !is_admitted && !it.is_applied()).map(|it| &it.id).collect();
         let mut due = self.applier.find_due(set, &options).await.map_err(unreachable)?;
         due.retain(set, |id| Stage::of(id) == stage && !held.contains(id));
         let objects = if due.is_empty() { Arc::default() } else { self.objects().await? };

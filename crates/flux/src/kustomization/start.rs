@@ -17,12 +17,7 @@ use crate::subject::watch;
 const GROUP: &str = "kustomize.toolkit.fluxcd.io";
 const KIND: &str = "Kustomization";
 
-pub fn start(
-    host: &Arc<Host>,
-    settings: Arc<Settings>,
-    sources: Arc<Sources>,
-    controllers: &mut JoinSet<()>,
-) {
+pub fn start(host: &Arc<Host>, settings: Arc<Settings>, sources: Arc<Sources>, controllers: &mut JoinSet<()>) {
     if settings.serves_kustomizations == Some(false) {
         return;
     }

@@ -1,7 +1,7 @@
 //! Brings the cluster to a build: plans it, applies it stage by stage, prunes, and awaits health.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use opwright_apply::{Applier, Backoff, Desired, Entry, ObjectSet, PRUNE_DATA, PruneOptions};
 use opwright_engine::MetadataEdit;
@@ -114,7 +114,7 @@ impl Sync<'_, '_> {
         let is_first = set.inventory.is_empty();
         set.aim_at(objects.iter().map(|object| object.entry.clone()));
         set.stale = inventory::recorded(subject, &report.status, &outline.listed, &catalog);
-        // What a Secret holds is in the source, or in its history.
+        // What a Secret holds is in the source's history. The gate spares one that says otherwise.
         set.stale.iter_mut().for_each(|entry| entry.is_plain = true);
         if let Some(seal) = report.seal_of(&self.build.digest).filter(|_| is_first) {
             self.applier.recall(&mut set, seal).await.map_err(|error| Halt::Retry(APPLY_FAILED, error.to_string()))?;
@@ -131,7 +131,8 @@ impl Sync<'_, '_> {
     async fn plan(&self, shape: Shape) -> Result<Plan, Halt> {
         let (build, spec, own) = (self.build.clone(), self.visit.spec.clone(), self.visit.name.clone());
         let catalog = self.controller.kind.host.discovery.catalog();
-        let planned = tokio::task::spawn_blocking(move || plan(build.objects()?, (&spec, &own), &catalog, &shape)).await;
+        let planned =
+            tokio::task::spawn_blocking(move || plan(build.objects()?, (&spec, &own), &catalog, &shape)).await;
         planned.map_err(|error| error.to_string()).flatten().map_err(|cause| Halt::Fail(APPLY_FAILED, cause))
     }
 
@@ -140,7 +141,12 @@ impl Sync<'_, '_> {
         if let Some(objects) = &self.objects {
             return Ok(objects.clone());
         }
-        let objects = self.plan(self.target.shape.clone()).await?.objects;
+        let Plan { objects, outline } = self.plan(self.target.shape.clone()).await?;
+        if outline.unknown_kinds.len() != self.target.outline.unknown_kinds.len() {
+            self.target.asked = Fingerprint::default();
+            self.applier.again_in(Duration::ZERO);
+            return Err(Halt::Progress("The kinds of the cluster have changed".into()));
+        }
         Ok(self.objects.insert(Arc::new(objects)).clone())
     }
 
@@ -152,7 +158,8 @@ impl Sync<'_, '_> {
             set.stale.retain(|entry| entry.retained.is_some());
         } else if !set.stale.is_empty() {
             self.controller.rivals.check()?;
-            let has_consent = visit.subject.annotation(PRUNE_DATA).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
+            let has_consent =
+                visit.subject.annotation(PRUNE_DATA).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
             let pruned = self.applier.gate().prune(set, PruneOptions { has_consent, is_automatic: false }).await;
             visit.report.changes(&pruned.map_err(|error| failed(&error))?, false);
         }
@@ -184,7 +191,8 @@ impl Sync<'_, '_> {
                 self.applier.again_in(POLL);
                 if self.has_time_left() {
                     let (revision, timeout) = (&self.visit.attempt.revision, spell(self.visit.times.timeout));
-                    let message = format!("Running health checks for revision {revision} with a timeout of {timeout}: {awaited}");
+                    let message =
+                        format!("Running health checks for revision {revision} with a timeout of {timeout}: {awaited}");
                     self.visit.report.await_health(&self.applier.describe(&message));
                     return Err(Halt::Progress(message));
                 }

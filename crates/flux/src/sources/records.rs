@@ -79,8 +79,9 @@ impl Sources {
         let artifact = Artifact::with_links(revision, &file_name, (blob.ok()?, links));
         let is_usable = (generation == subject.generation || subject.is_suspended) && !status.holds(STALLED);
         let state = if is_usable { SourceState::Ready(artifact.clone()) } else { SourceState::Pending };
-        self.board.post(&source, &subject, state, Some(artifact.clone()));
-        Some((source, Restored { uid, generation, fetched: Fetched { artifact, details } }))
+        let fetched = Fetched { artifact, details };
+        self.board.post(&source, &subject, state, Some(&fetched));
+        Some((source, Restored { uid, generation, fetched }))
     }
 }
 

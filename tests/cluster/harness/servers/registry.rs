@@ -73,7 +73,7 @@ impl Web {
 
     /// Returns the blob's descriptor.
     #[track_caller]
-    pub(super) fn upload(&self, name: &str, media_type: &str, content: &[u8]) -> Json {
+    pub fn upload(&self, name: &str, media_type: &str, content: &[u8]) -> Json {
         let digest = digest_of(content);
         let url = format!("http://{}/v2/{}/{name}/blobs/uploads/?digest={digest}", *ADDRESS, self.address.port());
         CLIENT.post(url).body(content.to_vec()).send().unwrap().error_for_status().unwrap();
