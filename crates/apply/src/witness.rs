@@ -4,7 +4,7 @@ use opwright_cluster::{Client, Detail, Error, Name, Propagation, Resource};
 use opwright_manifest::text;
 use serde_json::{Value as Json, json};
 
-use crate::OWNER_LABEL;
+use crate::{OWNER_LABEL, Owner};
 
 /// Its value is the Secret's purpose.
 const LABEL: &str = "opwright.dev/cascade";
@@ -43,6 +43,13 @@ impl CascadeSecret<'_> {
         let secret =
             json!({"apiVersion": "v1", "kind": "Secret", "type": LABEL, "immutable": true, "metadata": metadata});
         self.client.create(&secrets(), &secret, Detail::Metadata).await
+    }
+
+    /// Creates it as a dependent of the resource that holds up no deletion.
+    pub async fn create_for(&self, owner: &Owner, labels: Json) -> Result<Json, Error> {
+        let mut reference = owner.reference();
+        reference["blockOwnerDeletion"] = false.into();
+        self.create(json!([reference]), labels).await
     }
 
     /// One that may not be read was never made.

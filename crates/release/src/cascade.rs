@@ -48,11 +48,9 @@ pub(crate) async fn keep_witness(release: &mut Release<'_>, state: &State) -> Re
     if !is_first && !release.history.is_owner_staying().await? {
         return Ok(());
     }
-    let mut reference = owner.reference();
-    reference["blockOwnerDeletion"] = false.into();
     // With these labels the watch of records shows it.
     let labels = json!({OPERATOR_LABEL: owner.operator, RECORD_LABEL: WITNESS});
-    match witness.create(json!([reference]), labels).await {
+    match witness.create_for(owner, labels).await {
         Ok(created) => drop(cache.wrote(&created)),
         Err(error) if error.is_conflict() => {}
         // A full quota of Secrets must not stop the repair of a release that is running.

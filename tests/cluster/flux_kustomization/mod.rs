@@ -1,6 +1,7 @@
 //! Flux's Kustomization, with sources made by real Git.
 
 mod building;
+mod decryption;
 mod directives;
 mod pruning;
 mod rivals;

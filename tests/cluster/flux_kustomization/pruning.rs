@@ -75,6 +75,21 @@ fn the_deletion_policy_decides_whether_the_objects_go_too() {
 }
 
 #[test]
+fn an_orphaning_deletion_leaves_the_objects_even_if_the_operator_was_down() {
+    let fleet = Fleet::new(&[("app/claim.yaml", CLAIM)]);
+    let (case, operator) = (&fleet.case, fleet.case.flux().start());
+    let app = fleet.install("app", json!({}));
+    drop(operator);
+    crate::harness::be_very_patient();
+    case.kubectl(&["delete", "kustomization", "app", "--cascade=orphan", "--wait=false"]);
+    app.wait_for("/metadata/finalizers", json!(["finalizers.fluxcd.io"]));
+    let _operator = case.flux().start();
+    app.wait_gone();
+    assert!(case.object("PersistentVolumeClaim", "data").at("/metadata/deletionTimestamp").is_null());
+    crate::harness::wait_until("the witness to go", || case.list("Secret", "opwright.dev/cascade").is_empty());
+}
+
+#[test]
 fn an_object_is_in_the_inventory_before_it_exists() {
     let fleet = Fleet::new(&[("app/a.yaml", &config_map("a", "")), ("next/b.yaml", &config_map("b", ""))]);
     let (case, b) = (&fleet.case, fleet.case.object("ConfigMap", "b"));

@@ -74,6 +74,14 @@ metadata: {name: NAME, labels: {role: data}}
 data: {password: {{ dig "data" "password" (randAlphaNum 24 | b64enc) $old }}}
 "#;
 
+/// Its password changes with each edit, and the first must stay.
+const WRITTEN_ONCE: &str = r#"
+apiVersion: v1
+kind: Secret
+metadata: {name: NAME, labels: {role: data}, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}
+stringData: {password: "drawn-at-{{ .Values.greeting }}"}
+"#;
+
 const COPY: &str = r#"
 apiVersion: v1
 kind: ConfigMap
@@ -132,6 +140,21 @@ impl Part {
     /// Of its switch, and of its object if that has a namespace.
     pub fn name(self) -> String {
         format!("web-{self:?}").to_lowercase().replace(|letter: char| !letter.is_alphabetic() && letter != '-', "")
+    }
+
+    /// The part as a Kustomization has it. None for hooks and for what only a lookup can do.
+    pub fn manifest(self) -> Option<String> {
+        let manifest = match self {
+            Self::Claim => CLAIM.replace("ReadWriteOnce", "'${ACCESS}'").replace("NAME", &self.name()),
+            Self::DrawnPassword => WRITTEN_ONCE.replace("NAME", &self.name()),
+            Self::Copy => COPY.replace("NAME", &self.name()).split("data: {{").next()?.to_owned() + "data: {text: '${text}'}",
+            Self::Database | Self::FragileDatabase | Self::Server | Self::ClusterRole | Self::Definition => self.template(),
+            _ => return None,
+        };
+        // Kustomize reads the file first, so variables within braces cannot stay as they are.
+        let manifest = manifest.replace("{{ .Release.Namespace }}", "HOME").replace("{{ .Values.greeting }}", "GREETING");
+        let object = opwright_yaml::to_json(&manifest.replace("ANNOTATIONS", "")).unwrap().to_string();
+        Some(object.replace("HOME", "${HOME}").replace("GREETING", "${GREETING}"))
     }
 
     fn template(self) -> String {

@@ -6,7 +6,7 @@ use super::history::Step::*;
 use super::history::{Cascade, History, Part, Step};
 use super::run;
 use crate::harness::Fault::*;
-use crate::site::Front::{self, *};
+use super::history::Front::{self, *};
 
 #[track_caller]
 fn holds(front: Front, parts: &[Part], steps: &[Step]) {

@@ -3,7 +3,6 @@
 use fastrand::Rng;
 
 use crate::harness::Fault;
-use crate::site::Front;
 
 const STEPS: usize = 30;
 
@@ -14,6 +13,13 @@ pub struct History {
     pub is_ticking: bool,
     pub parts: Vec<Part>,
     pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Front {
+    Watch,
+    HelmRelease,
+    Kustomization,
 }
 
 /// A piece of the chart. Each has a switch in the values, which is on at first.
@@ -137,7 +143,11 @@ impl History {
         if random.bool() {
             steps.insert(0, Step::Settle);
         }
-        let front = if seed.is_multiple_of(2) { Front::Watch } else { Front::HelmRelease };
+        let front = match seed % 10 {
+            5..8 => Front::Kustomization,
+            0 | 2 | 4 | 8 => Front::Watch,
+            _ => Front::HelmRelease,
+        };
         Self { front, is_ticking: random.bool(), parts, steps }
     }
 

@@ -145,7 +145,10 @@ impl World {
         let chart = &resource["status"]["history"][0]["chartVersion"];
         let has_last_chart = self.site.web.is_none() || *chart == self.site.chart_version();
         let records = self.resource().history();
-        let is_deployed = records.last().is_some_and(|record| record.ends_with(" deployed"));
+        let is_deployed = match &self.repository {
+            Some(repository) => resource["status"]["lastAppliedRevision"] == repository.revision(),
+            None => records.last().is_some_and(|record| record.ends_with(" deployed")),
+        };
         if is_ready(&resource)
             && is_deployed
             && has_last_chart
@@ -192,8 +195,9 @@ impl World {
     pub fn check_against_fresh_install(&mut self) {
         self.inspect_operator();
         self.site.add_repository(&self.neighbour);
+        self.repository.iter().for_each(|repository| repository.add_to(&self.neighbour));
         self.create_in(&self.neighbour);
-        self.site.resource_in(&self.neighbour).wait_ready();
+        self.resource_in(&self.neighbour).wait_ready();
         let fresh = contents(&self.neighbour);
         self.wait_for("convergence: the objects of a fresh install", |world| {
             let mut settled = contents(world.case());

@@ -7,10 +7,10 @@ mod chart;
 mod findings;
 mod history;
 mod invariants;
+mod kustomization;
 mod steps;
 mod world;
 
-use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, thread};
@@ -19,7 +19,8 @@ use self::history::{History, Step};
 use self::world::World;
 use crate::harness::use_restarting_cluster;
 
-const FIXED_SEEDS: Range<u64> = 0..4;
+/// Two for each front end.
+const FIXED_SEEDS: [u64; 6] = [0, 1, 2, 3, 5, 6];
 /// A history mostly waits.
 const AT_ONCE: usize = 4;
 
@@ -75,7 +76,7 @@ fn shrink(mut history: History, breach: &Breach) -> History {
 
 /// From `OPWRIGHT_SEEDS`, such as `100..200` or `7,12`.
 fn seeds() -> Vec<u64> {
-    let Ok(given) = env::var("OPWRIGHT_SEEDS") else { return FIXED_SEEDS.collect() };
+    let Ok(given) = env::var("OPWRIGHT_SEEDS") else { return FIXED_SEEDS.into() };
     let number = |text: &str| text.parse::<u64>().expect("OPWRIGHT_SEEDS has numbers");
     let range = |text: &str| {
         text.split_once("..").map_or_else(|| number(text)..number(text) + 1, |(from, to)| number(from)..number(to))

@@ -5,10 +5,9 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::{Value as Json, json};
 
-use super::history::{Cascade, Mistake, Part, Step};
+use super::history::{Cascade, Front, Mistake, Part, Step};
 use super::world::World;
-use crate::harness::{control_plane, text};
-use crate::site::Front;
+use crate::harness::{Resource, control_plane, text};
 
 /// What a backup holds besides the resource. Volumes stay where they are.
 const BACKED_UP: [&str; 4] = ["Secret", "ConfigMap", "Service", "Deployment"];
@@ -77,7 +76,7 @@ impl World {
             // A claim that is made with the wrong mode could never be corrected.
             Mistake::Immutable => self.case().object("PersistentVolumeClaim", &Part::Claim.name()).exists(),
             // A HelmRelease may reach everything and adopt anything, as with Flux.
-            Mistake::OtherNamespace | Mistake::SomebodyElsesObject => self.front() == Front::Watch,
+            Mistake::OtherNamespace | Mistake::SomebodyElsesObject => self.front == Front::Watch,
             _ => true,
         };
         if is_a_mistake {
@@ -88,9 +87,9 @@ impl World {
     fn correct_in_mid_pass(&mut self, mistake: Mistake) {
         self.settle();
         self.intent.mistake = Some(mistake);
-        let mistyped = self.resource_as_intended();
+        let mistyped = self.resource_as_intended(self.case());
         (self.intent.mistake, self.intent.edits) = (None, self.intent.edits + 1);
-        let (resource, corrected) = (self.resource(), self.resource_as_intended());
+        let (resource, corrected) = (self.resource(), self.resource_as_intended(self.case()));
         self.operator().proxy.delay_watches(WATCH_DELAY);
         self.operator().proxy.hold_status_write(0, || resource.patch(mistyped), || resource.patch(corrected));
         self.settle();
@@ -102,7 +101,7 @@ impl World {
         outside.patch(data.clone());
         self.neighbour.object("ConfigMap", "outside").patch(data);
         // As with Flux, a HelmRelease renders again only when its inputs change.
-        if self.front() == Front::HelmRelease {
+        if self.front == Front::HelmRelease {
             self.change_intent(|intent| intent.edits += 1);
         }
     }
@@ -117,7 +116,8 @@ impl World {
         let parts = [Part::Claim, Part::DrawnPassword, Part::LookedUpPassword];
         for part in parts.into_iter().filter(|&part| self.is_rendered(part)) {
             let kind = if part == Part::Claim { "PersistentVolumeClaim" } else { "Secret" };
-            let labels = json!({"opwright.dev/owner": null, "opwright.dev/operator": null});
+            let labels =
+                json!({"opwright.dev/owner": null, "opwright.dev/operator": null, "kustomize.toolkit.fluxcd.io/name": null});
             self.case().object(kind, &part.name()).patch(json!({"metadata": {"labels": labels}}));
         }
         // Until the repair, a deletion cannot find these by their labels.
@@ -125,7 +125,8 @@ impl World {
     }
 
     fn delete_password(&mut self, part: Part) {
-        if !self.is_rendered(part) {
+        // A Kustomization draws nothing, so it has no password to remember or to rotate.
+        if !self.is_rendered(part) || self.front == Front::Kustomization {
             return;
         }
         self.settle();
@@ -141,6 +142,9 @@ impl World {
     }
 
     fn rotate(&mut self) {
+        if self.front == Front::Kustomization {
+            return;
+        }
         self.settle();
         let rendered = [Part::DrawnPassword, Part::LookedUpPassword].into_iter().filter(|&part| self.is_rendered(part));
         let secrets: Vec<_> = rendered.map(|part| self.case().object("Secret", &part.name())).collect();
@@ -172,16 +176,14 @@ impl World {
 
     fn delete_and_create(&mut self, cascade: Cascade) {
         let resource = self.resource();
-        // Flux leaves the release of a suspended HelmRelease in place.
-        if self.intent.is_paused && self.front() == Front::HelmRelease {
+        // Flux leaves the objects of a suspended resource in place.
+        if self.intent.is_paused && self.front != Front::Watch {
             self.change_intent(|intent| intent.is_paused = false);
         }
         if cascade != Cascade::Orphan {
             self.ledger.release(|_, name| !stays_for_good(name));
         }
-        let options = json!({"propagationPolicy": format!("{cascade:?}")});
-        let body = Some(("application/json", &options));
-        control_plane().api().request(http::Method::DELETE, &resource.path(), body).unwrap();
+        delete(&resource, cascade);
         self.take(Step::Wait);
         self.operator().proxy.heal();
         self.wait_for("settling: the resource to go", |_| {
@@ -191,6 +193,7 @@ impl World {
             self.wait_for("settling: the children to go", Self::has_no_children);
         } else {
             self.trail.has_new_owner = true;
+            self.trail.has_lost_records |= self.front == Front::Kustomization;
         }
         self.wait_for("settling: the children to go", Self::has_nothing_dying);
         self.ledger.resume();
@@ -209,9 +212,7 @@ impl World {
         backup.push(((*resource).clone(), resource.read()));
 
         resource.patch(json!({"metadata": {"finalizers": null}}));
-        let options = json!({"propagationPolicy": "Orphan"});
-        let body = Some(("application/json", &options));
-        control_plane().api().request(http::Method::DELETE, &resource.path(), body).unwrap();
+        delete(&resource, Cascade::Orphan);
         resource.wait_gone();
         for (object, mut copy) in backup {
             control_plane().api().delete(&object.path()).ok();
@@ -226,19 +227,23 @@ impl World {
         }
         self.ledger.accept_new_uids_of_secrets();
         self.trail.has_new_owner = true;
+        self.trail.has_lost_records |= self.front == Front::Kustomization;
         self.start_operator();
     }
 
     fn ship(&mut self, part: Part) {
         toggle(&mut self.parts, part);
-        if self.front() == Front::Watch {
+        if self.front == Front::Watch {
             self.kill_operator();
             self.publish();
             self.start_operator();
         } else {
             self.publish();
-            let repository = self.case().flux_object("v1", "HelmRepository", "repo");
-            repository.annotate("reconcile.fluxcd.io/requestedAt", self.site.chart_version());
+            let (kind, version) = match &self.repository {
+                Some(repository) => ("GitRepository", repository.revision()),
+                None => ("HelmRepository", self.site.chart_version()),
+            };
+            self.case().flux_object("v1", kind, "repo").annotate("reconcile.fluxcd.io/requestedAt", version);
         }
     }
 
@@ -270,6 +275,12 @@ impl World {
 
     fn lose_records(&mut self, most: usize) {
         self.trail.has_lost_records = true;
+        if self.front == Front::Kustomization {
+            // Its status is its only record, and no label finds what that has lost.
+            self.trail.has_new_owner = true;
+            let lost = if most == 1 { json!({"history": null}) } else { json!({"history": null, "inventory": null}) };
+            return self.resource().patch_subresource("status", json!({"status": lost}));
+        }
         let mut records = self.case().list("Secret", "owner=helm");
         records.sort_by_key(|record| text(&record["metadata"]["labels"]["version"]).parse::<u32>().unwrap());
         for record in records.iter().rev().take(most) {
@@ -284,6 +295,11 @@ impl World {
             self.restart_operator();
         }
     }
+}
+
+fn delete(resource: &Resource, cascade: Cascade) {
+    let options = json!({"propagationPolicy": format!("{cascade:?}")});
+    control_plane().api().request(http::Method::DELETE, &resource.path(), Some(("application/json", &options))).unwrap();
 }
 
 fn toggle(parts: &mut Vec<Part>, part: Part) {

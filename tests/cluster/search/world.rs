@@ -5,17 +5,21 @@ use std::time::{Duration, Instant};
 use serde_json::{Value as Json, json};
 
 use super::chart::{self, FAILING_HOOK};
-use super::history::{History, Mistake, Part};
+use super::history::{Front, History, Mistake, Part};
 use super::invariants::Ledger;
+use super::kustomization::Repository;
 use crate::harness::{Case, Launch, Operator, Request, Resource, control_plane, eventually};
-use crate::site::{Front, Site};
+use crate::site::{self, Site};
 
 /// An operator that has sent nothing for this long has probably done what it can. No invariant depends on that.
 const LULL: Duration = Duration::from_millis(300);
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 pub struct World {
+    pub front: Front,
+    /// For a Kustomization it only has the namespace, and `repository` has the files.
     pub site: Site,
+    pub repository: Option<Repository>,
     /// Out of the release's reach. The fresh install for comparison is made there at the end.
     pub neighbour: Case,
     pub is_ticking: bool,
@@ -70,11 +74,14 @@ impl Intent {
 
 impl World {
     pub fn new(history: &History) -> Self {
-        let site = Site::new(history.front, &[]);
+        let front = history.front;
+        let site = Site::new(if front == Front::HelmRelease { site::Front::HelmRelease } else { site::Front::Watch }, &[]);
         let neighbour = site.case.neighbour();
         let mut world = Self {
             ledger: Ledger::new([&site.case, &neighbour]),
+            front,
             site,
+            repository: (front == Front::Kustomization).then(Repository::new),
             neighbour,
             is_ticking: history.is_ticking,
             parts: history.parts.clone(),
@@ -83,6 +90,7 @@ impl World {
             operator: None,
         };
         world.publish();
+        world.repository.iter().for_each(|repository| repository.add_to(world.case()));
         world.start_operator();
         world.create_in(&world.site.case);
         world
@@ -93,28 +101,39 @@ impl World {
     }
 
     pub fn resource(&self) -> Resource {
-        self.site.resource()
+        self.resource_in(self.case())
+    }
+
+    pub fn resource_in(&self, case: &Case) -> Resource {
+        match self.front {
+            Front::Kustomization => case.flux_object("v1", "Kustomization", "web"),
+            _ => self.site.resource_in(case),
+        }
     }
 
     pub fn operator(&self) -> &Operator {
         self.operator.as_ref().expect("the operator runs between steps")
     }
 
-    pub fn front(&self) -> Front {
-        if self.site.web.is_some() { Front::HelmRelease } else { Front::Watch }
-    }
-
     pub fn is_rendered(&self, part: Part) -> bool {
-        self.parts.contains(&part) && !self.intent.unused.contains(&part)
+        let is_possible = self.front != Front::Kustomization || part.manifest().is_some();
+        is_possible && self.parts.contains(&part) && !self.intent.unused.contains(&part)
     }
 
     pub fn publish(&self) {
+        if let Some(repository) = &self.repository {
+            return repository.publish(&self.parts);
+        }
         let templates = chart::templates(&self.parts);
         self.site.publish(&templates.iter().map(String::as_str).collect::<Vec<_>>());
     }
 
     /// A merge patch, which also makes a new resource.
-    pub fn resource_as_intended(&self) -> Json {
+    pub fn resource_as_intended(&self, case: &Case) -> Json {
+        let interval = if self.is_ticking { "200ms" } else { "1h" };
+        if self.front == Front::Kustomization {
+            return json!({"spec": super::kustomization::spec(&self.intent, &case.namespace, interval)});
+        }
         let Intent { unused, mistake, is_paused, .. } = &self.intent;
         let mut spec = self.site.spec(json!({
             "greeting": self.intent.greeting(),
@@ -122,11 +141,11 @@ impl World {
             "mistake": mistake.map(|mistake| format!("{mistake:?}")).unwrap_or_default(),
             "other": if *mistake == Some(Mistake::OtherNamespace) { &self.neighbour.namespace } else { "" },
         }));
-        if self.front() == Front::Watch {
+        if self.front == Front::Watch {
             return json!({"metadata": {"annotations": {"opwright.dev/paused": is_paused.to_string()}}, "spec": spec});
         }
         spec["suspend"] = (*is_paused).into();
-        spec["interval"] = if self.is_ticking { "200ms" } else { "1h" }.into();
+        spec["interval"] = interval.into();
         // Without retries a HelmRelease rightly stays failed after a fault.
         spec["install"] = json!({"remediation": {"retries": -1}});
         spec["upgrade"] = json!({"remediation": {"retries": -1}, "cleanupOnFail": true});
@@ -134,16 +153,16 @@ impl World {
     }
 
     pub fn create_in(&self, case: &Case) {
-        self.site.resource_in(case).create(self.resource_as_intended());
+        self.resource_in(case).create(self.resource_as_intended(case));
     }
 
     pub fn change_intent(&mut self, change: impl FnOnce(&mut Intent)) {
         change(&mut self.intent);
-        self.resource().patch(self.resource_as_intended());
+        self.resource().patch(self.resource_as_intended(self.case()));
     }
 
     pub fn launch(&self) -> Launch<'_> {
-        let launch = if self.front() == Front::Watch { self.case().operator() } else { self.case().flux() };
+        let launch = if self.front == Front::Watch { self.case().operator() } else { self.case().flux() };
         let namespaces = format!("{},{}", self.case().namespace, self.neighbour.namespace);
         let period = if self.is_ticking { "--reconcile-period=200ms" } else { "--reconcile-period=1h" };
         let lease = ["--leader-elect", "--leader-election-id=lock", "--leader-elect-retry-period=100ms"];
@@ -219,7 +238,8 @@ impl Drop for World {
             let sources = ["HelmRepository", "HelmChart"].into_iter().filter(|_| self.site.web.is_some());
             let sources = sources
                 .flat_map(|kind| ["repo".into(), format!("{name}-web")].map(|it| case.flux_object("v1", kind, &it)));
-            for resource in sources.chain([self.site.resource_in(case)]) {
+            let git = self.repository.as_ref().map(|_| case.flux_object("v1", "GitRepository", "repo"));
+            for resource in sources.chain(git).chain([self.resource_in(case)]) {
                 api.merge_patch(&resource.path(), &json!({"metadata": {"finalizers": null}})).ok();
             }
             let crd = |name: String| case.object("CustomResourceDefinition", &name);

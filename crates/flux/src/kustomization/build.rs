@@ -59,7 +59,7 @@ impl Builder<'_> {
         let mut secrets = self.inputs.secrets.clone();
         decryptor.iter().for_each(|decryptor| secrets.extend(&decryptor.secrets()));
         let build = built.and_then(|(objects, notice)| pack(objects, secrets.clone(), notice));
-        build.map_err(|cause| match decryptor.is_some_and(|decryptor| decryptor.needs_cloud()) {
+        build.map_err(|cause| match decryptor.is_some_and(|decryptor| decryptor.needs_key_service()) {
             true => Halt::Stall("Unsupported", secrets.mask(&cause)),
             false => Halt::Fail(BUILD_FAILED, secrets.mask(&cause)),
         })
@@ -75,7 +75,7 @@ impl Builder<'_> {
         }
     }
 
-    fn objects(self, folder: &str, decryptor: Option<&Decryptor>) -> Result<(Vec<Built>, Option<String>), String> {
+    fn objects(self, folder: &str, decryptor: Option<&Decryptor<'_>>) -> Result<(Vec<Built>, Option<String>), String> {
         let mut files = Overlay::over(self.tree);
         if let Some(generated) = generate::kustomization(self.tree, folder) {
             files.insert(&format!("{folder}/{}", FILE_NAMES[0]), generated.to_string());

@@ -2,6 +2,7 @@
 
 mod build;
 mod building;
+mod cascade;
 mod decrypt;
 mod generate;
 mod health;
@@ -72,6 +73,7 @@ pub struct Memo {
     objects: opwright_apply::Memo,
     /// When the last poll was, and the interval after it; none for an interval of zero.
     last_poll: Option<(Instant, Option<Instant>)>,
+    has_witness: bool,
     deleting_since: Option<Instant>,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
@@ -211,6 +213,11 @@ impl Controller {
         expressions.map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
         spec.ignore.check("spec.ignore").map_err(|cause| Halt::Stall("InvalidSpec", cause))?;
 
+        if spec.deletes_objects() && (!memo.has_witness || visit.attempt.is_requested) {
+            let unmade = |error| Halt::Retry(APPLY_FAILED, format!("cannot make the witness of a deletion: {error}"));
+            Box::pin(self.keep_witness(visit)).await.map_err(unmade)?;
+            memo.has_witness = true;
+        }
         let source = self.source_of(name, &spec)?;
         let Some(artifact) = self.artifact(visit, memo, &source).await? else { return Ok(()) };
         visit.attempt.revision.clone_from(&artifact.revision);
