@@ -61,6 +61,11 @@ fn building_a_kustomization_needs_no_cluster_and_no_network() {
 }
 
 #[test]
+fn decrypting_needs_no_cluster_and_no_network() {
+    assert_needs_none_of("sops", &["cluster", "source"]);
+}
+
+#[test]
 fn no_front_end_writes_a_status_or_a_finalizer_itself() {
     // The path of the subresource, and the key of a patch.
     const SIGNS: [&str; 2] = ["/status\"", "\"finalizers\":"];

@@ -32,6 +32,7 @@ mod error;
 mod process;
 mod programs;
 mod simulator;
+mod sops;
 
 pub use api::{Api, WatchEvent};
 pub use control_plane::{ControlPlane, Controllers, OPERATOR_USER, Options};
@@ -40,3 +41,4 @@ pub use process::ProcessGroup;
 pub use programs::{Program, ansible_environment, locate};
 pub use reqwest::Method;
 pub use simulator::{NODE_NAME, SIMULATE_ANNOTATION, SIMULATED_LABEL};
+pub use sops::SopsKey;

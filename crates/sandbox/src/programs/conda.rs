@@ -19,6 +19,9 @@ fn package(program: Program) -> &'static str {
         Program::Cosign => "cosign=3.0",
         Program::Kustomize => "kustomize=5.8.1",
         Program::Sshd => "openssh=10",
+        Program::Sops => "go-sops=3.13",
+        Program::AgeKeygen => "age=1.3",
+        Program::Gpg => "gnupg=2",
     }
 }
 

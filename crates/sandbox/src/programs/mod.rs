@@ -31,11 +31,14 @@ pub enum Program {
     /// Helm 3.19.
     Helm,
     Helm4,
-    /// For the tests, like the next two: its `registry serve` is an OCI registry.
+    /// For the tests, like those after it: its `registry serve` is an OCI registry.
     Crane,
     Cosign,
     Kustomize,
     Sshd,
+    Sops,
+    AgeKeygen,
+    Gpg,
 }
 
 impl Program {
@@ -53,6 +56,9 @@ impl Program {
             Self::Cosign => "OPWRIGHT_COSIGN",
             Self::Kustomize => "OPWRIGHT_KUSTOMIZE",
             Self::Sshd => "OPWRIGHT_SSHD",
+            Self::Sops => "OPWRIGHT_SOPS",
+            Self::AgeKeygen => "OPWRIGHT_AGE_KEYGEN",
+            Self::Gpg => "OPWRIGHT_GPG",
         }
     }
 
@@ -68,6 +74,9 @@ impl Program {
             Self::Cosign => "cosign",
             Self::Kustomize => "kustomize",
             Self::Sshd => "sshd",
+            Self::Sops => "sops",
+            Self::AgeKeygen => "age-keygen",
+            Self::Gpg => "gpg",
         }
     }
 
@@ -85,6 +94,9 @@ impl Program {
             Self::Cosign => ("cosign-3.0", &[Self::Cosign]),
             Self::Kustomize => ("kustomize-5.8", &[Self::Kustomize]),
             Self::Sshd => ("openssh-10", &[Self::Sshd]),
+            Self::Sops => ("sops-3.13", &[Self::Sops]),
+            Self::AgeKeygen => ("age-1.3", &[Self::AgeKeygen]),
+            Self::Gpg => ("gnupg-2", &[Self::Gpg]),
         }
     }
 
@@ -96,6 +108,8 @@ impl Program {
             Self::Crane | Self::Cosign | Self::Kustomize => &["version"],
             // The tests depend on how conda-forge lays out its files.
             Self::Sshd => return false,
+            // It would ask GitHub for the latest version.
+            Self::Sops => &["--disable-version-check", "--version"],
             _ => &["--version"],
         };
         let output = Command::new(path).args(args).stdin(Stdio::null()).output();
@@ -107,6 +121,9 @@ impl Program {
             Self::Crane => (major, minor) >= (0, 20),
             Self::Cosign => (major, minor) == (3, 0),
             Self::Kustomize => (major, minor) == (5, 8),
+            Self::Sops => (major, minor) == (3, 13),
+            Self::AgeKeygen => major == 1 && minor >= 3,
+            Self::Gpg => major == 2 && minor >= 2,
             _ => major == 1 && minor >= 33,
         })
     }

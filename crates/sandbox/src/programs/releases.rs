@@ -62,6 +62,7 @@ impl Release {
                 member: Some(format!("etcd-{ETCD}-{os}-{arch}/etcd")),
             },
             Program::Crane | Program::Cosign | Program::Kustomize | Program::Sshd => return Err(unsupported()),
+            Program::Sops | Program::AgeKeygen | Program::Gpg => return Err(unsupported()),
             Program::Helm => helm(HELM),
             Program::Helm4 => helm(HELM4),
             Program::ApiServer | Program::ControllerManager | Program::Scheduler | Program::Kubectl => Self {
