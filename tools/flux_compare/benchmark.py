@@ -1,0 +1,102 @@
+"""What each side spends on many releases, and on many versions of one chart."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import yaml
+
+from local_cluster import Json, SetupError
+
+from .case import Case, Resource, condition, is_ready
+from .charts import from_folder
+from .plane import Controllers, Setup, Side, control_plane
+from .releases import add_account
+from .servers import Files
+
+SIDES: tuple[Side, ...] = ("flux", "opwright")
+
+
+def at_version(chart: dict[str, bytes], version: str) -> Files:
+    metadata = yaml.safe_load(chart["Chart.yaml"]) | {"version": version}
+    return chart | {"Chart.yaml": yaml.safe_dump(metadata).encode()}
+
+
+def measure(case: Case, phase: str, count: int, write: Callable[[int], Resource], version: str = "") -> Json:
+    """From the first write until every release is ready, at `version` if one is given."""
+
+    def is_done(release: Resource) -> bool:
+        obj = release.latest()
+        return bool(obj and is_ready(obj) and obj["status"]["history"][0]["chartVersion"].startswith(version))
+
+    def are_done() -> bool:
+        while waiting and is_done(waiting[-1]):
+            waiting.pop()
+        return not waiting
+
+    controllers = case.controllers
+    start, cpu = time.monotonic(), controllers.cpu_seconds()
+    with ThreadPoolExecutor(4) as pool:
+        waiting = list(pool.map(write, range(count)))
+    if not case.plane.wait(are_done, case.plane.setup.patience + 10 * count):
+        raise SetupError(f"{waiting[-1].name} is not ready: {condition(waiting[-1].latest() or {}, 'Ready')}")
+    spent = {"seconds": time.monotonic() - start, "CPU seconds": controllers.cpu_seconds() - cpu}
+    return {f"{phase}, {what}": figure for what, figure in (spent | {"peak MiB": controllers.peak_mib()}).items()}
+
+
+def on_both_sides(setup: Setup, flags: list[str], load: Callable[[Case], Json]) -> None:
+    figures = {}
+    for side in SIDES:
+        with control_plane(setup) as plane, ExitStack() as cleanup:
+            controllers = cleanup.enter_context(Controllers(plane, side, "benchmark", flags).running())
+            figures[side] = load(Case(plane, "benchmark", controllers, cleanup))
+    print("| | Flux | Opwright | Ratio |\n|---|--:|--:|--:|")
+    for what, flux in figures["flux"].items():
+        ours = figures["opwright"][what]
+        print(f"| {what} | {flux:.1f} | {ours:.1f} | {flux / ours:.1f} |")
+
+
+def many_releases(setup: Setup, folder: Path, name: str, values: Json, count: int) -> None:
+    """As Flux's benchmark does: each release has a HelmChart of its own from one registry, and is impersonated. All
+    are installed, and then upgraded to another version of the chart."""
+    chart = from_folder(folder, name)
+
+    def load(case: Case) -> Json:
+        for version in ("1.0.0", "1.1.0"):
+            case.server.push_chart(at_version(chart, version))
+        source = case.registry()
+        add_account(case, "cluster-admin")
+
+        def install(index: int) -> Resource:
+            template = case.template(source, chart=name, version="1.0.0")
+            return case.release_of(source, f"app-{index}", chart=template, values=values, serviceAccountName="deployer")
+
+        def upgrade(index: int) -> Resource:
+            return Resource(case, "HelmRelease", f"app-{index}").set(chart={"spec": {"version": "1.1.0"}})
+
+        return measure(case, "Install", count, install) | measure(case, "Upgrade", count, upgrade, "1.1.0")
+
+    on_both_sides(setup, ["--concurrent=10"], load)
+
+
+def many_versions(setup: Setup, folder: Path, name: str, values: Json, count: int) -> None:
+    """Each release has a namespace and a version of its own."""
+    chart = from_folder(folder, name)
+
+    def load(case: Case) -> Json:
+        for index in range(count):
+            case.server.publish(at_version(chart, f"1.{index}.0"))
+        source = case.helm_repository()
+
+        def install(index: int) -> Resource:
+            template = case.template(source, chart=name, version=f"1.{index}.0")
+            place = {"releaseName": f"v{index}", "targetNamespace": case.add_namespace(f"version-{index}")}
+            return case.release_of(source, f"v{index}", chart=template, values=values, **place)
+
+        return measure(case, "Install", count, install)
+
+    on_both_sides(setup, [], load)

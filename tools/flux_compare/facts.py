@@ -1,0 +1,132 @@
+"""What is compared: statuses, Helm's records, objects and artifacts, without what differs from run to run."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import io
+import json
+import tarfile
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
+
+import yaml
+
+from local_cluster import Json
+
+from .plane import Plane
+from .servers import digest_of
+
+OBJECTS = {
+    "/api/v1": ["configmaps", "secrets", "services", "pods", "persistentvolumeclaims"],
+    "/apis/apps/v1": ["deployments"],
+    "/apis/batch/v1": ["jobs"],
+}
+TIMES = {"firstDeployed", "lastDeployed", "deleted", "lastStarted", "lastCompleted", "lastUpdateTime"}
+# Only whether these are there is compared.
+VARYING = TIMES | {"lastAttemptedReleaseActionDuration", "digest", "size", "path", "url", "clusterIP", "clusterIPs"}
+OUR_MARKS = ("opwright.dev/operator", "opwright.dev/owner")
+
+
+def flatten(value: Any, path: str) -> Json:
+    """Each leaf by its path."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict) and value:
+        return {key: leaf for name, item in value.items() for key, leaf in flatten(item, f"{path}/{name}").items()}
+    return {path: value}
+
+
+def steady(value: Any) -> Any:
+    if isinstance(value, list):
+        return [steady(item) for item in value]
+    if isinstance(value, dict):
+        kept = {key: item for key, item in value.items() if key not in OUR_MARKS and "controller-uid" not in key}
+        return {key: "present" if key in VARYING else steady(item) for key, item in kept.items()}
+    return value
+
+
+def of_status(obj: Json, is_retrying: bool) -> Json:
+    """While an object is retried, its counts and its `Reconciling` depend on the moment."""
+    status: Json = steady(obj.get("status", {}))
+    conditions = status.pop("conditions", [])
+    if is_retrying:
+        status.pop("failures", None)
+    status["order of conditions"] = [condition["type"] for condition in conditions]
+    for condition in conditions:
+        reason = "" if is_retrying and condition["type"] == "Reconciling" else condition["reason"]
+        status[condition["type"]] = f"{condition['status']} {reason} at {condition.get('observedGeneration')}"
+        # Programs read these for the revision. The wording of other messages is each side's own.
+        if reason.endswith("Succeeded") and condition["status"] == "True" or reason == "RetriesExceeded":
+            status[f"{condition['type']} message"] = condition["message"]
+    if "inventory" in status:
+        status["inventory"] = sorted(f"{entry['id']} {entry['v']}" for entry in status["inventory"]["entries"] or [])
+    return status | {"finalizers": obj["metadata"].get("finalizers")}
+
+
+def of_artifact(obj: Json) -> Json:
+    """The digest of each file. Helm writes a chart's metadata anew when it packages one, so those are parsed."""
+    url = obj.get("status", {}).get("artifact", {}).get("url", "")
+    if urlsplit(url).hostname != "127.0.0.1":
+        return {}
+    with build_opener(ProxyHandler({})).open(url, timeout=60) as reply:
+        content = reply.read()
+    files: Json = {"has its digest": digest_of(content) == obj["status"]["artifact"]["digest"]}
+    if obj["kind"] == "HelmRepository":
+        return files
+    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+        for entry in tar:
+            if file := None if entry.issym() else tar.extractfile(entry):
+                is_parsed = entry.name.endswith(("Chart.yaml", "values.yaml"))
+                files[entry.name] = yaml.safe_load(file) if is_parsed else digest_of(file.read())[:19]
+    return files
+
+
+def records_in(plane: Plane, namespace: str) -> list[tuple[Json, Json]]:
+    """Each of Helm's Secrets, with its record."""
+    secrets = plane.items("/api/v1", namespace, "secrets", "?labelSelector=owner%3Dhelm")
+    packed = (base64.b64decode(base64.b64decode(secret["data"]["release"])) for secret in secrets)
+    return list(zip(secrets, (json.loads(gzip.decompress(record)) for record in packed), strict=True))
+
+
+def of_record(secret: Json, record: Json) -> Json:
+    info, labels = record["info"], secret["metadata"]["labels"]
+    objects = list(filter(None, yaml.safe_load_all(record.get("manifest", ""))))
+    hooks = {
+        hook["name"]: {key: hook.get(key) for key in ("events", "kind", "path", "delete_policies")}
+        | {"phase": hook["last_run"].get("phase"), "object": yaml.safe_load(hook["manifest"])}
+        for hook in record.get("hooks") or []
+    }
+    return {
+        "labels": {key: labels.get(key) for key in ("name", "status", "version")},
+        "status": info["status"],
+        "description": None if info["status"] == "failed" else info.get("description", "").partition(" failed")[0],
+        "notes": info.get("notes") or "",
+        "namespace": record["namespace"],
+        "chart": record["chart"]["metadata"],
+        "values": json.dumps(record.get("config") or {}, sort_keys=True),
+        "apply method": record.get("apply_method"),
+        "order": [f"{obj['kind']} {obj['metadata']['name']}" for obj in objects],
+        "manifest": {f"{obj['kind']} {obj['metadata']['name']}": obj for obj in objects},
+        "hooks": hooks,
+    }
+
+
+def of_object(obj: Json) -> Json:
+    meta = {key: obj["metadata"].get(key) for key in ("labels", "annotations", "ownerReferences")}
+    content = {key: obj[key] for key in ("spec", "data") if key in obj}
+    facts: Json = steady(content | meta)
+    return {key: value for key, value in facts.items() if value}
+
+
+def of_namespace(plane: Plane, namespace: str) -> Json:
+    """Its records, and the objects that the scenario did not make itself."""
+    records = {f"{it[1]['name']}.v{it[1]['version']}": of_record(*it) for it in records_in(plane, namespace)}
+    objects = {
+        f"{plural} {obj['metadata']['name']}": of_object(obj)
+        for root, plurals in OBJECTS.items()
+        for plural in plurals
+        for obj in plane.items(root, namespace, plural, "?labelSelector=owner!%3Dhelm,!flux-compare")
+    }
+    return {"records": records, "objects": objects}
