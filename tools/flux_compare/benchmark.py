@@ -1,4 +1,4 @@
-"""What each side spends on many releases, and on many versions of one chart."""
+"""What each side spends on many releases, on many versions of one chart, and on many Kustomizations."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from local_cluster import Json, SetupError
 
 from .case import Case, Resource, condition, is_ready
 from .charts import from_folder
+from .kustomizations import kustomization, stream, web_app
 from .plane import Controllers, Setup, Side, control_plane
 from .releases import add_account
 from .servers import Files
@@ -26,12 +27,16 @@ def at_version(chart: dict[str, bytes], version: str) -> Files:
     return chart | {"Chart.yaml": yaml.safe_dump(metadata).encode()}
 
 
+def version_of(status: Json) -> str:
+    return str(status.get("lastAppliedRevision") or status["history"][0]["chartVersion"])
+
+
 def measure(case: Case, phase: str, count: int, write: Callable[[int], Resource], version: str = "") -> Json:
     """From the first write until every release is ready, at `version` if one is given."""
 
     def is_done(release: Resource) -> bool:
         obj = release.latest()
-        return bool(obj and is_ready(obj) and obj["status"]["history"][0]["chartVersion"].startswith(version))
+        return bool(obj and is_ready(obj) and version_of(obj["status"]).startswith(version))
 
     def are_done() -> bool:
         while waiting and is_done(waiting[-1]):
@@ -48,11 +53,15 @@ def measure(case: Case, phase: str, count: int, write: Callable[[int], Resource]
     return {f"{phase}, {what}": figure for what, figure in (spent | {"peak MiB": controllers.peak_mib()}).items()}
 
 
-def on_both_sides(setup: Setup, flags: list[str], load: Callable[[Case], Json]) -> None:
+def on_both_sides(
+    setup: Setup, flags: list[str], load: Callable[[Case], Json], applier: str = "helm-controller"
+) -> None:
     figures = {}
     for side in SIDES:
         with control_plane(setup) as plane, ExitStack() as cleanup:
-            controllers = cleanup.enter_context(Controllers(plane, side, "benchmark", flags).running())
+            controllers = cleanup.enter_context(
+                Controllers(plane, side, "benchmark", flags, programs=["source-controller", applier]).running()
+            )
             figures[side] = load(Case(plane, "benchmark", controllers, cleanup))
     print("| | Flux | Opwright | Ratio |\n|---|--:|--:|--:|")
     for what, flux in figures["flux"].items():
@@ -100,3 +109,29 @@ def many_versions(setup: Setup, folder: Path, name: str, values: Json, count: in
         return measure(case, "Install", count, install)
 
     on_both_sides(setup, [], load)
+
+
+def many_kustomizations(setup: Setup, count: int) -> None:
+    """As Flux's benchmark does: each has an OCIRepository of its own, is impersonated, and waits for its objects. All
+    are applied, and then given another version."""
+
+    def load(case: Case) -> Json:
+        for version in ("1.0.0", "1.1.0"):
+            case.server.push_files("app", version, {"all.yaml": stream(*web_app()).replace("app:1", f"app:{version}")})
+        add_account(case, "cluster-admin")
+
+        def install(index: int) -> Resource:
+            name = f"app-{index}"
+            source = case.oci(name, "app", ref={"tag": "1.0.0"})
+            return kustomization(case, source, name, nameSuffix=f"-{index}", serviceAccountName="deployer", wait=True)
+
+        def upgrade(index: int) -> Resource:
+            Resource(case, "OCIRepository", f"app-{index}").set(ref={"tag": "1.1.0"})
+            return Resource(case, "Kustomization", f"app-{index}")
+
+        figures = measure(case, "Install", count, install) | measure(case, "Upgrade", count, upgrade, "1.1.0")
+        applier = case.controllers.processes[-1:]
+        alone = {"CPU seconds": case.controllers.cpu_seconds(applier), "peak MiB": case.controllers.peak_mib(applier)}
+        return figures | {f"In all, without source-controller, {what}": figure for what, figure in alone.items()}
+
+    on_both_sides(setup, ["--concurrent=10"], load, "kustomize-controller")

@@ -19,6 +19,7 @@ from .servers import CHART_LAYER, Server
 # Says which controllers serve an object.
 SHARD = "flux-compare"
 REQUEST = "reconcile.fluxcd.io/{}At"
+RECORDED = ("ReconciliationFailed", "HealthCheckFailed")
 TOKENS = itertools.count()
 
 
@@ -105,6 +106,9 @@ class Resource:
         noted = {"status": facts.of_status(obj, is_retrying)}
         if self.kind == "HelmRelease":
             noted |= facts.of_namespace(self.case.plane, self.namespace)
+        elif self.kind == "Kustomization":
+            noted["status"]["history"] = facts.of_history(obj)
+            noted |= facts.of_namespace(self.case.plane, self.namespace)
         else:
             noted["artifact"] = facts.of_artifact(obj | {"kind": self.kind})
         self.case.note(step, noted)
@@ -124,6 +128,10 @@ class Resource:
 
         def holds(obj: Json) -> bool:
             ready = condition(obj, "Ready")
+            # Flux writes a Kustomization's conditions before its history.
+            latest = obj.get("status", {}).get("history", [{}])[0].get("lastReconciledStatus")
+            if self.kind == "Kustomization" and ready.get("reason") in RECORDED and latest != ready["reason"]:
+                return False
             return has_answered(obj) and ready["status"] == "False" and (not reasons or ready["reason"] in reasons)
 
         return self.note(step, holds, is_retrying=True)

@@ -11,19 +11,21 @@ from pathlib import Path
 
 from local_cluster import NETWORK_ERRORS, Json, SetupError
 
-from . import releases, sources
+from . import kustomizations, releases, sources
 from .case import SCENARIOS, SHARD, Case, Scenario
 from .deliberate import DELIBERATE
 from .plane import Controllers, Plane, Setup, Side, control_plane
 
-__all__ = ["compare", "releases", "sources"]
+__all__ = ["compare", "kustomizations", "releases", "sources"]
 
+PROGRAMS = ["source-controller", "helm-controller", "kustomize-controller"]
 AT_ONCE = 12
 ABSENT = "(absent)"
 
 
 def controllers_for(plane: Plane, side: Side, name: str, flags: list[str]) -> Controllers:
-    return Controllers(plane, side, name, [f"--watch-label-selector={SHARD}={name}", f"--concurrent={AT_ONCE}"], flags)
+    common = [f"--watch-label-selector={SHARD}={name}", f"--concurrent={AT_ONCE}"]
+    return Controllers(plane, side, name, common, flags, PROGRAMS if name == "shared" else PROGRAMS[:2])
 
 
 def play(scenario: Scenario, shared: Controllers) -> Json:

@@ -21,6 +21,7 @@ from .servers import digest_of
 OBJECTS = {
     "/api/v1": ["configmaps", "secrets", "services", "pods", "persistentvolumeclaims"],
     "/apis/apps/v1": ["deployments"],
+    "/apis/autoscaling/v2": ["horizontalpodautoscalers"],
     "/apis/batch/v1": ["jobs"],
 }
 TIMES = {"firstDeployed", "lastDeployed", "deleted", "lastStarted", "lastCompleted", "lastUpdateTime"}
@@ -63,6 +64,13 @@ def of_status(obj: Json, is_retrying: bool) -> Json:
     if "inventory" in status:
         status["inventory"] = sorted(f"{entry['id']} {entry['v']}" for entry in status["inventory"]["entries"] or [])
     return status | {"finalizers": obj["metadata"].get("finalizers")}
+
+
+def of_history(obj: Json) -> Json:
+    """A Kustomization's latest build. How often it was tried, and with what results, depends on the moment."""
+    latest = obj.get("status", {}).get("history", [{}])[0]
+    metadata = {key: it for key, it in latest.get("metadata", {}).items() if not key.startswith("opwright.dev/")}
+    return {"build": latest.get("digest"), "status": latest.get("lastReconciledStatus"), "metadata": metadata}
 
 
 def of_artifact(obj: Json) -> Json:

@@ -24,6 +24,7 @@ CONTROL_PLANE = Path(__file__).resolve().parent.parent / "control-plane"
 SOURCES = "source.toolkit.fluxcd.io/v1"
 KINDS = {
     "HelmRelease": ("helm.toolkit.fluxcd.io/v2", "helmreleases"),
+    "Kustomization": ("kustomize.toolkit.fluxcd.io/v1", "kustomizations"),
     "HelmRepository": (SOURCES, "helmrepositories"),
     "HelmChart": (SOURCES, "helmcharts"),
     "GitRepository": (SOURCES, "gitrepositories"),
@@ -78,16 +79,22 @@ def control_plane(setup: Setup) -> Iterator[Plane]:
 
 
 class Controllers:
-    """Flux's two programs or our one. `flags` are for both of Flux's, and `helm_flags` for helm-controller."""
+    """Flux's `programs` or our one. `flags` are for all of Flux's, and `helm_flags` for helm-controller."""
 
     def __init__(
-        self, plane: Plane, side: Side, name: str, flags: Sequence[str] = (), helm_flags: Sequence[str] = ()
+        self,
+        plane: Plane,
+        side: Side,
+        name: str,
+        flags: Sequence[str] = (),
+        helm_flags: Sequence[str] = (),
+        programs: Sequence[str] = ("source-controller", "helm-controller"),
     ) -> None:
-        self.plane, self.side, self.name = plane, side, name
+        self.plane, self.side, self.name, self.programs = plane, side, name, programs
         self.flags, self.helm_flags = list(flags), list(helm_flags)
         self.home = plane.folder / f"{side}-{name}"
         (self.home / "storage").mkdir(parents=True, exist_ok=True)
-        self.reserved = [reserve_port() for _ in range(3)]
+        self.reserved = [reserve_port() for _ in range(1 + len(programs))]
         self.processes: list[subprocess.Popen[bytes]] = []
 
     def start(self) -> None:
@@ -99,10 +106,8 @@ class Controllers:
         if self.side == "flux":
             # By default it looks at what it waits for only every 30 s.
             eager = ["--requeue-dependency=2s"]
-            commands = [
-                (setup.flux / "source-controller", serving + eager),
-                (setup.flux / "helm-controller", self.helm_flags + eager),
-            ]
+            own = {"source-controller": serving, "helm-controller": self.helm_flags}
+            commands = [(setup.flux / program, own.get(program, []) + eager) for program in self.programs]
         env = {"KUBECONFIG": str(self.plane.folder / "operator.kubeconfig"), "HOME": str(self.home)}
         for (program, arguments), probe in zip(commands, probes, strict=False):
             log = (setup.logs or self.home) / f"{self.name}-{program.name}.log"
@@ -124,12 +129,12 @@ class Controllers:
         if not has_ended_waiting or process.poll() is not None:
             raise SetupError(f"{log.stem} did not start: {log.read_text()[-500:]}")
 
-    def cpu_seconds(self) -> float:
-        return sum(cpu_seconds(process.pid) for process in self.processes)
+    def cpu_seconds(self, only: Sequence[subprocess.Popen[bytes]] = ()) -> float:
+        return sum(cpu_seconds(process.pid) for process in only or self.processes)
 
-    def peak_mib(self) -> float:
+    def peak_mib(self, only: Sequence[subprocess.Popen[bytes]] = ()) -> float:
         """The sum of each process's own peak of resident memory."""
-        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self.processes)
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in only or self.processes)
         return sum(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses) / 1024
 
     def stop(self) -> None:

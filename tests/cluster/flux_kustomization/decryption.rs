@@ -11,7 +11,9 @@ use super::{Fleet, inventory};
 const PASSWORD: &str = "open sesame, please";
 
 fn secret(name: &str) -> String {
-    format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData:\n  password: {PASSWORD}\n  user: admin\n")
+    format!(
+        "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData:\n  password: {PASSWORD}\n  user: admin\n"
+    )
 }
 
 fn decryption() -> Json {
@@ -41,7 +43,10 @@ configMapGenerator: [{name: public, files: [login.env]}]
     let fleet = Fleet::new(&[
         ("app/kustomization.yaml", kustomization),
         ("app/joined.yaml", &joined.join("---\n")),
-        ("app/sealed.yaml", &format!("{{apiVersion: v1, kind: Secret, metadata: {{name: sealed}}, data: {{inner.yaml: {inner}}}}}")),
+        (
+            "app/sealed.yaml",
+            &format!("{{apiVersion: v1, kind: Secret, metadata: {{name: sealed}}, data: {{inner.yaml: {inner}}}}}"),
+        ),
         ("app/patch.yaml", &age.encrypt_secret(patch).unwrap()),
         ("app/login.env", &age.encrypt("login.env", format!("password={PASSWORD}\n"), &[]).unwrap()),
         ("app/token.bin", &pgp.encrypt("token.bin", "raw bytes", &[]).unwrap()),
@@ -76,11 +81,13 @@ fn a_wrong_key_or_mac_gives_its_cause_and_prunes_nothing_and_no_plaintext_shows(
 
     let mut in_cloud = opwright_yaml::to_json(&good).unwrap();
     in_cloud["sops"]["age"].take();
-    in_cloud["sops"]["kms"] = json!([{"arn": "arn:aws:kms:example", "enc": "YQ==", "created_at": "2020-01-01T00:00:00Z"}]);
+    in_cloud["sops"]["kms"] =
+        json!([{"arn": "arn:aws:kms:example", "enc": "YQ==", "created_at": "2020-01-01T00:00:00Z"}]);
     fleet.push(&[("app/login.yaml", &in_cloud.to_string())]);
     app.wait_condition("Stalled", true, &["Unsupported", "KMS"]);
 
-    let quoted = format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: quoted\n  labels:\n    word: {PASSWORD}\n");
+    let quoted =
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: quoted\n  labels:\n    word: {PASSWORD}\n");
     fleet.push(&[("app/login.yaml", &key.encrypt("it.yaml", quoted, &["--encrypted-regex", "^word$"]).unwrap())]);
     app.wait_condition("Ready", false, &["Invalid value", "REDACTED"]);
     fleet.wait_event("REDACTED");

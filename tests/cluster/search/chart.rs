@@ -147,12 +147,17 @@ impl Part {
         let manifest = match self {
             Self::Claim => CLAIM.replace("ReadWriteOnce", "'${ACCESS}'").replace("NAME", &self.name()),
             Self::DrawnPassword => WRITTEN_ONCE.replace("NAME", &self.name()),
-            Self::Copy => COPY.replace("NAME", &self.name()).split("data: {{").next()?.to_owned() + "data: {text: '${text}'}",
-            Self::Database | Self::FragileDatabase | Self::Server | Self::ClusterRole | Self::Definition => self.template(),
+            Self::Copy => {
+                COPY.replace("NAME", &self.name()).split("data: {{").next()?.to_owned() + "data: {text: '${text}'}"
+            }
+            Self::Database | Self::FragileDatabase | Self::Server | Self::ClusterRole | Self::Definition => {
+                self.template()
+            }
             _ => return None,
         };
         // Kustomize reads the file first, so variables within braces cannot stay as they are.
-        let manifest = manifest.replace("{{ .Release.Namespace }}", "HOME").replace("{{ .Values.greeting }}", "GREETING");
+        let manifest =
+            manifest.replace("{{ .Release.Namespace }}", "HOME").replace("{{ .Values.greeting }}", "GREETING");
         let object = opwright_yaml::to_json(&manifest.replace("ANNOTATIONS", "")).unwrap().to_string();
         Some(object.replace("HOME", "${HOME}").replace("GREETING", "${GREETING}"))
     }

@@ -1,12 +1,12 @@
 //! Shrunk histories that breached an invariant.
 
+use super::history::Front::{self, *};
 use super::history::Mistake::*;
 use super::history::Part::*;
 use super::history::Step::*;
 use super::history::{Cascade, History, Part, Step};
 use super::run;
 use crate::harness::Fault::*;
-use super::history::Front::{self, *};
 
 #[track_caller]
 fn holds(front: Front, parts: &[Part], steps: &[Step]) {

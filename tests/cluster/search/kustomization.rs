@@ -20,7 +20,8 @@ metadata: {name: web-service, labels: {role: child}}
 spec: {ports: [{port: "${PORT}"}]}
 "#;
 
-const QUOTED: &str = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: web-quoted, labels: {password: "${password}!"}}}"#;
+const QUOTED: &str =
+    r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: web-quoted, labels: {password: "${password}!"}}}"#;
 
 const FAILING: &str = "
 apiVersion: v1
@@ -65,7 +66,8 @@ impl Repository {
             ("Quoted", QUOTED.to_owned()),
             ("FailingHook", FAILING.replace("NAME", FAILING_HOOK)),
         ];
-        let parts = PARTS.map(|part| (part.name(), part.manifest().filter(|_| parts.contains(&part)).unwrap_or_default()));
+        let parts =
+            PARTS.map(|part| (part.name(), part.manifest().filter(|_| parts.contains(&part)).unwrap_or_default()));
         let mut files = vec![("app/common.yaml".to_owned(), COMMON.to_owned())];
         for (name, manifest) in parts.into_iter().chain(mistakes.map(|(name, manifest)| (name.to_owned(), manifest))) {
             files.push((format!("{name}/kustomization.yaml"), "{kind: Component, resources: [it.yaml]}".into()));

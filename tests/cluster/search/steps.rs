@@ -116,8 +116,7 @@ impl World {
         let parts = [Part::Claim, Part::DrawnPassword, Part::LookedUpPassword];
         for part in parts.into_iter().filter(|&part| self.is_rendered(part)) {
             let kind = if part == Part::Claim { "PersistentVolumeClaim" } else { "Secret" };
-            let labels =
-                json!({"opwright.dev/owner": null, "opwright.dev/operator": null, "kustomize.toolkit.fluxcd.io/name": null});
+            let labels = json!({"opwright.dev/owner": null, "opwright.dev/operator": null, "kustomize.toolkit.fluxcd.io/name": null});
             self.case().object(kind, &part.name()).patch(json!({"metadata": {"labels": labels}}));
         }
         // Until the repair, a deletion cannot find these by their labels.
@@ -299,7 +298,10 @@ impl World {
 
 fn delete(resource: &Resource, cascade: Cascade) {
     let options = json!({"propagationPolicy": format!("{cascade:?}")});
-    control_plane().api().request(http::Method::DELETE, &resource.path(), Some(("application/json", &options))).unwrap();
+    control_plane()
+        .api()
+        .request(http::Method::DELETE, &resource.path(), Some(("application/json", &options)))
+        .unwrap();
 }
 
 fn toggle(parts: &mut Vec<Part>, part: Part) {

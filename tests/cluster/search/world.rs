@@ -75,7 +75,8 @@ impl Intent {
 impl World {
     pub fn new(history: &History) -> Self {
         let front = history.front;
-        let site = Site::new(if front == Front::HelmRelease { site::Front::HelmRelease } else { site::Front::Watch }, &[]);
+        let site =
+            Site::new(if front == Front::HelmRelease { site::Front::HelmRelease } else { site::Front::Watch }, &[]);
         let neighbour = site.case.neighbour();
         let mut world = Self {
             ledger: Ledger::new([&site.case, &neighbour]),

@@ -59,7 +59,8 @@ impl<'a> Decryptor<'a> {
             let Ok(bytes) = BASE64_STANDARD.decode(text(value).replace(['\n', '\r'], "")) else { continue };
             if let Some(format) = Format::of_encrypted(&bytes) {
                 let plain = self.file(&bytes, format, Format::of_path(key));
-                *value = BASE64_STANDARD.encode(plain.map_err(|error| format!("{key}: {}", self.explain(error)))?).into();
+                *value =
+                    BASE64_STANDARD.encode(plain.map_err(|error| format!("{key}: {}", self.explain(error)))?).into();
             }
         }
         Ok(())
@@ -100,7 +101,9 @@ impl Decrypt for Decryptor<'_> {
             format => format,
         };
         match format.is_encrypted(&content) {
-            true => self.file(&content, format, format).map_err(|error| format!("cannot decrypt it: {}", self.explain(error))),
+            true => self
+                .file(&content, format, format)
+                .map_err(|error| format!("cannot decrypt it: {}", self.explain(error))),
             false => Ok(content),
         }
     }
