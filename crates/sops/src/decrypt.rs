@@ -8,6 +8,9 @@ use crate::metadata::{Metadata, Rule};
 use crate::tree::{File, Member, Value};
 use crate::{Error, Keys, Mac};
 
+/// The most bytes in the keys that lead to a value. They are hashed again for each value.
+const MAX_PATH: usize = 4096;
+
 pub fn decrypt(file: &mut File, keys: &Keys, mac: Mac, secrets: &mut Secrets) -> Result<(), Error> {
     let metadata = Metadata::read(&file.metadata)?;
     let cipher = Cipher::new(&keys.data_key(&metadata)?)?;
@@ -49,6 +52,9 @@ impl Walk<'_> {
                 Member::Comment { .. } => None,
                 Member::Entry { key, value } if is_map => {
                     self.path.extend([key, ":"]);
+                    if self.path.len() > MAX_PATH {
+                        return Err(Error::Damaged(format!("the keys that lead to a value exceed {MAX_PATH} bytes")));
+                    }
                     self.value(value, is_matched || self.metadata.rule.matches(key))?
                 }
                 Member::Entry { value, .. } => self.value(value, is_matched)?,

@@ -6,7 +6,6 @@ use std::io::Read;
 
 use age::armor::ArmoredReader;
 use pgp::composed::{DecryptionOptions, Message, PublicOrSecret, SignedSecretKey, TheRing};
-use pgp::types::Password;
 use vsss_rs::Gf256;
 
 use crate::Error;
@@ -103,10 +102,9 @@ impl Keys {
     }
 
     fn open_pgp(&self, message: &str) -> Option<Vec<u8>> {
-        let no_passphrase = Password::empty();
+        // No passphrase is tried, as a locked key chooses how much time and memory that takes.
         let ring = TheRing {
             secret_keys: self.pgp.iter().collect(),
-            key_passwords: vec![&no_passphrase],
             // GnuPG 2.3 and later write a form of authenticated encryption that the standard lacks.
             decrypt_options: DecryptionOptions::new().enable_gnupg_aead(),
             ..TheRing::default()

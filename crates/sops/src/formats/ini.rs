@@ -1,6 +1,6 @@
 //! INI files. Each section is a map, which starts with the section's comment and has a key's comment after that key.
 
-use super::{untyped, with_metadata};
+use super::{check_size, untyped, with_metadata};
 use crate::Error;
 use crate::tree::{File, Member, Value, entries};
 
@@ -69,26 +69,26 @@ fn read_value<'a>(first: &'a str, further: &mut impl Iterator<Item = &'a str>) -
 }
 
 pub fn write(documents: &[Vec<Member>]) -> Result<Vec<u8>, &'static str> {
-    let mut sections = Vec::new();
+    let mut out = Vec::new();
     for (index, (name, section)) in documents.iter().flat_map(|document| entries(document)).enumerate() {
         let Value::Map(members) = section else { return Err("it has a value outside any section") };
-        let mut out = comment_lines(members.first()).into_bytes();
+        if !out.is_empty() {
+            out.push(b'\n');
+        }
+        out.extend(comment_lines(members.first()).bytes());
         if index > 0 || !name.eq_ignore_ascii_case(DEFAULT) {
             out.extend(format!("[{name}]\n").bytes());
         }
         write_keys(members, &mut out)?;
-        sections.extend(Some(out).filter(|out| !out.is_empty()));
     }
-    Ok(sections.join(&b'\n'))
+    Ok(out)
 }
 
 fn write_keys(members: &[Member], out: &mut Vec<u8>) -> Result<(), &'static str> {
     let width = entries(members).map(|(key, _)| quoted_key(key).len()).max().unwrap_or(0);
-    if width.saturating_mul(members.len()) > crate::MAX_FILE_SIZE {
-        return Err("aligning its keys would make it too large");
-    }
     for (index, member) in members.iter().enumerate() {
         let Member::Entry { key, value } = member else { continue };
+        check_size(out.len())?;
         let (key, value) = (quoted_key(key), untyped(value)?);
         let quote = match String::from_utf8_lossy(&value) {
             text if text.contains(['\n', '`']) => LONG_QUOTE,

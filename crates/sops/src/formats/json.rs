@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 
-use super::{Format, with_metadata};
+use super::{Format, check_size, with_metadata};
 use crate::Error;
 use crate::tree::{File, Member, Value, entries};
 
@@ -93,6 +93,7 @@ fn collection(members: &[Member], is_map: bool, depth: usize, out: &mut String) 
     let new_line = |depth| format!("\n{}", "\t".repeat(depth));
     out.push(if is_map { '{' } else { '[' });
     for (index, (key, value)) in entries(members).enumerate() {
+        check_size(out.len())?;
         out.extend([if index > 0 { "," } else { "" }, &new_line(depth + 1)]);
         if is_map {
             out.extend([&string(key.as_bytes()), ": "]);

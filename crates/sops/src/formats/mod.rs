@@ -13,6 +13,9 @@ pub use json::{read_object, write_object};
 use crate::tree::{File, Member, Value, entries};
 use crate::{Error, metadata};
 
+/// Indentation and alignment can make a text far longer than it was when it was encrypted.
+const MAX_OUTPUT: usize = 4 * crate::MAX_FILE_SIZE;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Yaml,
@@ -91,6 +94,10 @@ impl fmt::Display for Format {
 
 fn with_metadata(mut documents: Vec<Vec<Member>>) -> File {
     File { metadata: metadata::extract(&mut documents), documents }
+}
+
+fn check_size(size: usize) -> Result<(), &'static str> {
+    if size > MAX_OUTPUT { Err("it would be larger than 20 MiB") } else { Ok(()) }
 }
 
 /// A value as dotenv and INI files spell it.

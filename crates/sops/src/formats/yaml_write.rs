@@ -5,13 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 use opwright_yaml::{Quoting, Style, choose_quoting, format_float};
 use serde_json::Value as Json;
 
+use super::check_size;
 use crate::tree::{Member, Value, entries};
 
 const STEP: usize = 4;
 /// A longer key is introduced by `? `.
 const MAX_SIMPLE_KEY: usize = 128;
-/// Deep indentation makes a text much longer than it was when it was encrypted.
-const MAX_SIZE: usize = 4 * crate::MAX_FILE_SIZE;
 const LINE_BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
 pub fn write(documents: &[Vec<Member>]) -> Result<String, &'static str> {
@@ -29,7 +28,7 @@ pub fn write(documents: &[Vec<Member>]) -> Result<String, &'static str> {
         writer.blank_line_at = None;
         writer.end_line();
     }
-    if writer.text.len() > MAX_SIZE { Err("it would be too large") } else { Ok(writer.text) }
+    check_size(writer.text.len()).map(|()| writer.text)
 }
 
 #[derive(Default)]
@@ -152,7 +151,7 @@ impl<'a> Writer<'a> {
     }
 
     fn indent(&mut self, indent: usize) {
-        if self.text.len() <= MAX_SIZE {
+        if check_size(self.text.len()).is_ok() {
             self.text.extend(std::iter::repeat_n(' ', indent));
         }
     }

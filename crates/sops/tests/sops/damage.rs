@@ -1,5 +1,7 @@
 //! Files that were changed without SOPS.
 
+use serde_json::Value as Json;
+
 use super::*;
 
 #[test]
@@ -53,6 +55,24 @@ fn input_past_a_limit_is_refused() {
     assert!(refusal("a.yaml", "[".repeat(100_000)).contains("nesting exceeds"));
     let recipients = (0..1000).map(|index| format!("sops_age__list_{index}__map_enc=a\n")).collect();
     assert_eq!(refusal("a.env", recipients), "its metadata names more than 256 keys");
+}
+
+#[test]
+fn a_file_that_would_take_far_more_than_its_size_is_refused() {
+    let key = SopsKey::age().unwrap();
+    let encrypted = key.encrypt("a.json", r#"{"a_unencrypted": "here"}"#, &[]).unwrap();
+    let refusal = |value: String, to| {
+        let text = encrypted.replace("\"here\"", &value);
+        let result =
+            decrypt_file(text.as_bytes(), Format::Json, to, &keys_of(&[&key]), Mac::Ignore, &mut Secrets::default());
+        result.unwrap_err().to_string()
+    };
+    let deep = format!("{}[{}0]{}", r#"{"a":"#.repeat(120), "0,".repeat(200_000), "}".repeat(120));
+    let wide: Json = (0..10_000).map(|index| index.to_string()).chain(["a".repeat(4000)]).map(|key| (key, 0)).collect();
+    for (value, to) in [(deep.clone(), Format::Json), (deep, Format::Yaml), (wide.to_string(), Format::Ini)] {
+        assert!(refusal(value, to).ends_with("it would be larger than 20 MiB"), "{to}");
+    }
+    assert!(refusal(json!({"a".repeat(5000): 0}).to_string(), Format::Json).ends_with("exceed 4096 bytes"));
 }
 
 #[test]
