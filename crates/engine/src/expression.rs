@@ -1,17 +1,27 @@
-//! CEL expressions, under a budget that the interpreter itself lacks.
+//! CEL expressions, under a budget that the interpreter itself lacks. They have what Flux enables: times and
+//! durations, optional values, and the libraries for strings, sets and base64.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+mod functions;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr};
+use cel::extractors::Arguments;
 use cel::parser::PrattParser;
 use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 use serde_json::{Map, Value as Json};
 
+use self::functions::FUNCTIONS;
+
 const LONGEST: usize = 4096;
 const DEEPEST: usize = 64;
 /// Values that one evaluation may make or loop over.
-const BUDGET: i64 = 200_000;
+const BUDGET: usize = 200_000;
+/// How much of a text counts as one value.
+const BYTES_PER_VALUE: usize = 16;
+/// The interpreter's functions whose result can be some times larger than their input.
+const GROWING: [&str; 5] = ["_+_", "encode", "format", "quote", "split"];
 /// No expression can spell this name.
 const SPEND: &str = "@spend";
 
@@ -32,34 +42,13 @@ impl Expression {
 
     /// Evaluates it. No error quotes a variable's value.
     pub fn holds(&self, variables: &Map<String, Json>) -> Result<bool, String> {
-        self.holds_in(Context::default(), variables)
-    }
-
-    /// With the functions for texts that a CRD's rules have. The budget does not cover what those make.
-    pub fn holds_in_crd(&self, variables: &Map<String, Json>) -> Result<bool, String> {
-        static WITH_STRINGS: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
-            let mut env = Env::stdlib();
-            env.add_extension(extensions::strings).map_err(|error| error.to_string())?;
-            Ok(Arc::new(env))
-        });
-        self.holds_in(Context::with_env(WITH_STRINGS.clone()?), variables)
-    }
-
-    fn holds_in(&self, mut context: Context, variables: &Map<String, Json>) -> Result<bool, String> {
+        let budget = Budget::default();
+        let mut context = context(&budget)?;
         for (name, value) in variables {
             context.add_variable_from_value(name.as_str(), signed(value));
         }
-        let left = Arc::new(AtomicI64::new(BUDGET));
-        let spend = {
-            let left = left.clone();
-            move |value: Value| match left.fetch_sub(weight(&value), Ordering::Relaxed) {
-                ..0 => Err(ExecutionError::function_error(SPEND, "over budget")),
-                _ => Ok(value),
-            }
-        };
-        context.add_function(SPEND, spend).map_err(|error| error.to_string())?;
         match context.resolve(&self.0) {
-            _ if left.load(Ordering::Relaxed) < 0 => Err(format!("it handles more than {BUDGET} values")),
+            _ if budget.spend(0).is_none() => Err(format!("it handles more than {BUDGET} values")),
             Ok(Value::Bool(holds)) => Ok(holds),
             Err(ExecutionError::NoSuchKey(key)) => Err(format!("there is no field {key}")),
             Err(ExecutionError::UndeclaredReference(name)) => Err(format!("there is no field or function {name}")),
@@ -68,6 +57,39 @@ impl Expression {
             Ok(_) => Err("its result is not true or false".into()),
         }
     }
+}
+
+/// What one evaluation has spent.
+#[derive(Clone, Default)]
+struct Budget(Arc<AtomicUsize>);
+
+impl Budget {
+    /// None once more than [`BUDGET`] is spent.
+    fn spend(&self, cost: usize) -> Option<()> {
+        let spent = self.0.load(Ordering::Relaxed).saturating_add(cost);
+        self.0.store(spent, Ordering::Relaxed);
+        (spent <= BUDGET).then_some(())
+    }
+}
+
+fn context(budget: &Budget) -> Result<Context<'static, 'static>, String> {
+    static LIBRARIES: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
+        let mut env = Env::stdlib();
+        env.add_extension(extensions::strings).map_err(|error| error.to_string())?;
+        env.add_extension(extensions::encoders).map_err(|error| error.to_string())?;
+        Ok(Arc::new(env))
+    });
+    let mut context = Context::with_env(LIBRARIES.clone()?);
+    let refusal = || ExecutionError::function_error(SPEND, "wrong types, or over budget");
+    for (name, function) in FUNCTIONS {
+        let budget = budget.clone();
+        let call = move |Arguments(arguments): Arguments| function(&arguments, &budget).ok_or_else(refusal);
+        context.add_function(&format!("@{name}"), call).map_err(|error| error.to_string())?;
+    }
+    let budget = budget.clone();
+    let spend = move |value: Value| budget.spend(weight(&value)).map(|()| value).ok_or_else(refusal);
+    context.add_function(SPEND, spend).map_err(|error| error.to_string())?;
+    Ok(context)
 }
 
 /// JSON would give whole numbers as CEL's `uint`, which does not add to a literal.
@@ -88,12 +110,12 @@ fn signed(value: &Json) -> Value {
     }
 }
 
-fn weight(value: &Value) -> i64 {
+fn weight(value: &Value) -> usize {
     1 + match value {
         Value::List(members) => members.iter().map(weight).sum(),
         Value::Map(map) => map.map.values().map(weight).sum(),
-        Value::String(text) => text.len() as i64 / 16,
-        Value::Bytes(bytes) => bytes.len() as i64 / 16,
+        Value::String(text) => text.len() / BYTES_PER_VALUE,
+        Value::Bytes(bytes) => bytes.len() / BYTES_PER_VALUE,
         _ => 0,
     }
 }
@@ -103,7 +125,9 @@ fn meter(node: &mut IdedExpr, depth: usize) -> Option<()> {
     let depth = depth.checked_sub(1)?;
     let (inner, grows): (Vec<&mut IdedExpr>, _) = match &mut node.expr {
         Expr::Call(call) => {
-            (call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(), call.func_name == "_+_")
+            redirect(call);
+            let grows = GROWING.contains(&call.func_name.as_str());
+            (call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(), grows)
         }
         Expr::Select(select) => (vec![&mut select.operand], false),
         Expr::List(list) => (list.elements.iter_mut().collect(), true),
@@ -115,21 +139,36 @@ fn meter(node: &mut IdedExpr, depth: usize) -> Option<()> {
             (entries.collect(), true)
         }
         Expr::Comprehension(repeat) => {
-            charge(&mut repeat.iter_range);
+            wrap(&mut repeat.iter_range, SPEND);
             (vec![&mut repeat.iter_range, &mut repeat.loop_step], false)
         }
         _ => (Vec::new(), false),
     };
     inner.into_iter().try_for_each(|inner| meter(inner, depth))?;
     if grows {
-        charge(node);
+        wrap(node, SPEND);
     }
     Some(())
 }
 
-fn charge(node: &mut IdedExpr) {
+/// Turns a call of one of [`FUNCTIONS`] into a call of our own.
+fn redirect(call: &mut CallExpr) {
+    let Some(target) = &mut call.target else { return };
+    // Such as `getHours()`, which without a zone means UTC.
+    if call.func_name.starts_with("get") && call.args.is_empty() {
+        wrap(target, "@utc");
+    }
+    let is_of_sets = matches!(&target.expr, Expr::Ident(name) if name == "sets");
+    let name = if is_of_sets { format!("sets.{}", call.func_name) } else { call.func_name.clone() };
+    if FUNCTIONS.iter().any(|(ours, _)| *ours == name) {
+        call.args.splice(..0, call.target.take().filter(|_| !is_of_sets).map(|target| *target));
+        call.func_name = format!("@{name}");
+    }
+}
+
+fn wrap(node: &mut IdedExpr, function: &str) {
     let inner = IdedExpr { id: node.id, expr: std::mem::take(&mut node.expr) };
-    node.expr = Expr::Call(CallExpr { func_name: SPEND.into(), target: None, args: vec![inner] });
+    node.expr = Expr::Call(CallExpr { func_name: function.into(), target: None, args: vec![inner] });
 }
 
 #[cfg(test)]
@@ -149,6 +188,12 @@ mod tests {
             "status.conditions.filter(e, e.type == 'Ready').all(e, e.status == 'True')",
             "status.conditions.exists(e, e.type.startsWith('Re')) && status.count + 1 == 3",
             "!has(status.absent) && status.?absent.orValue('x') == 'x'",
+            "timestamp('2020-01-02T03:04:05+01:00') - timestamp('2020-01-02T00:04:05Z') > duration('1h59m')",
+            "timestamp('2020-01-02T03:04:05+01:00').getHours() == 2",
+            "(timestamp('2020-01-31T23:00:00Z') + duration('90m')).getMonth() == 1",
+            "status.conditions.map(e, e.type.lowerAscii()).join(',').replace('y', 'ies').split('d') == ['rea', 'ies']",
+            "sets.contains(status.conditions.map(e, e.status), ['True']) && !sets.intersects([1], [2])",
+            "string(base64.decode(base64.encode(b'text'))) == 'text'",
         ] {
             assert_eq!(holds(source), Ok(true), "{source}");
         }
@@ -159,8 +204,14 @@ mod tests {
     fn a_runaway_expression_is_stopped() {
         let loops = "[0,1,2,3,4,5,6,7,8,9].all(x, ".repeat(12) + "true" + &")".repeat(12);
         let doubling = format!("size(['aaaaaaaa']{}) > 0", ".map(x, x+x+x+x+x+x+x+x)".repeat(14));
-        for (source, limit) in [(loops, "200000 values"), (doubling, "200000 values"), ("1+".repeat(900) + "1", "")] {
-            assert!(holds(&source).is_err_and(|error| error.contains(limit)), "{source}: {:?}", holds(&source));
+        let squaring = |step: &str| format!("size(['aaaaaaaa']{}) > 0", format!(".map(x, {step})").repeat(6));
+        let replacing = squaring("x.replace('', x)");
+        let joining = squaring("x.split('').join(x)");
+        let quoting = format!("size({}'\"'{}) > 0", "strings.quote(".repeat(28), ")".repeat(28));
+        let comparing = format!("['{}'].all(x, sets.equivalent(x.split(''), x.split('')))", "a".repeat(1000));
+        for source in [loops, doubling, replacing, joining, quoting, comparing] {
+            assert_eq!(holds(&source), Err("it handles more than 200000 values".into()), "{source}");
         }
+        assert!(holds(&("1+".repeat(900) + "1")).is_err());
     }
 }

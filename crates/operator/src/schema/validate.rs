@@ -120,7 +120,7 @@ fn check_rule(rule: &Json, value: &Json, accepted: Option<&Json>) -> Result<(), 
     let variables = Map::from_iter(variables.map(|(name, value)| (name.to_owned(), value.clone())));
     let outcome = match source.contains(".__") || source.contains("__.") || source.contains("__dash__") {
         true => Err("it spells a field's name with escapes".to_owned()),
-        false => Expression::parse(&source.replace("oldSelf", old)).and_then(|rule| rule.holds_in_crd(&variables)),
+        false => Expression::parse(&source.replace("oldSelf", old)).and_then(|rule| rule.holds(&variables)),
     };
     match outcome {
         Ok(true) => Ok(()),
