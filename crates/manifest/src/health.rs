@@ -1,8 +1,8 @@
 //! Whether an object has reached the state it asks for, by the rules of Kubernetes' kstatus library.
 //!
 //! There are three departures. A Pod that ended in failure is `Failed`. An unschedulable Pod stays `Progressing`
-//! however long it waits, since no clock is read here. As with Helm, a rollout that only a person can move on is not
-//! awaited.
+//! however long it waits, since no clock is read here. As with Helm, a rollout or a Job that only a person can move
+//! on is not awaited.
 
 use serde_json::Value as Json;
 
@@ -37,11 +37,13 @@ fn judge(object: &Json) -> Verdict {
     {
         wait_unless(wanted == seen, NOT_SEEN)?;
     }
-    if let Some(stalled) = condition(object, "Stalled", "True") {
-        return Err(Health::Failed(cause(stalled, "stalled")));
-    }
-    if let Some(reconciling) = condition(object, "Reconciling", "True") {
-        return Err(Health::Progressing(cause(reconciling, "reconciling")));
+    // Of the two, the one that is listed first counts.
+    for condition in items(&object["status"]["conditions"]).iter().filter(|condition| condition["status"] == "True") {
+        match text(&condition["type"]) {
+            "Stalled" => return Err(Health::Failed(cause(condition, "stalled"))),
+            "Reconciling" => return Err(Health::Progressing(cause(condition, "reconciling"))),
+            _ => {}
+        }
     }
     rule(object)
 }
@@ -77,11 +79,17 @@ fn deployment(object: &Json) -> Verdict {
     if reason == "ProgressDeadlineExceeded" {
         return Err(Health::Failed(format!("progress deadline exceeded with {ready} of {wanted} replicas ready")));
     }
-    pods_can_be_made(object)?;
+    // A pod that cannot be made is the best explanation of a delay, but by itself it is none.
+    rollout(object, reason).or_else(|delay| pods_can_be_made(object).and(Err(delay)))
+}
+
+/// `reason` is that of the Deployment's condition `Progressing`.
+fn rollout(object: &Json, reason: &str) -> Verdict {
+    let wanted = wanted_replicas(object);
     reach(object, "replicas", wanted, "replicas created")?;
     reach(object, "updatedReplicas", wanted, "replicas updated")?;
     reach(object, "readyReplicas", wanted, "replicas ready")?;
-    reach(object, "availableReplicas", wanted, "replicas available")?;
+    reach(object, "availableReplicas", count(object, "updatedReplicas"), "replicas available")?;
     no_surplus(object, wanted)?;
     // Without a deadline the controller sets no Progressing condition.
     let has_deadline = object["spec"]["progressDeadlineSeconds"].as_i64().is_some_and(|s| s < i64::from(i32::MAX));
@@ -148,11 +156,18 @@ fn pod(object: &Json) -> Verdict {
     if let Some(unscheduled) = condition(object, "PodScheduled", "False") {
         return Err(Health::Progressing(format!("unschedulable: {}", cause(unscheduled, "no node fits"))));
     }
+    let is_crashing = |container: &&Json| container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
+    if let Some(container) = items(&status["containerStatuses"]).iter().find(is_crashing)
+        && status["phase"] == "Running"
+    {
+        return Err(Health::Failed(format!("container {} keeps crashing", text(&container["name"]))));
+    }
     for container in items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"])) {
         let name = text(&container["name"]);
         match text(&container["state"]["waiting"]["reason"]) {
             "" | "PodInitializing" | "ContainerCreating" => {}
-            "CrashLoopBackOff" => return Err(Health::Failed(format!("container {name} keeps crashing"))),
+            // An init container often crashes until what it waits for is there.
+            "CrashLoopBackOff" => return Err(Health::Progressing(format!("container {name} keeps crashing"))),
             "ErrImagePull" | "ImagePullBackOff" => {
                 let image = text(&container["image"]);
                 return Err(Health::Progressing(format!("container {name} cannot pull image {image}")));
@@ -179,7 +194,9 @@ fn definition(object: &Json) -> Verdict {
 
 fn custom_resource(object: &Json) -> Verdict {
     match find_condition(object, "Ready") {
-        Some(ready) if ready["status"] != "True" => Err(Health::Progressing(cause(ready, "not ready"))),
+        Some(ready) if matches!(text(&ready["status"]), "False" | "Unknown") => {
+            Err(Health::Progressing(cause(ready, "not ready")))
+        }
         _ => Ok(()),
     }
 }
@@ -327,6 +344,10 @@ mod tests {
         assert_eq!(
             with(json!({"phase": "Running", "containerStatuses": stuck("CrashLoopBackOff")})),
             Health::Failed("container web keeps crashing".into())
+        );
+        assert_eq!(
+            with(json!({"phase": "Pending", "initContainerStatuses": stuck("CrashLoopBackOff")})),
+            waiting("container web keeps crashing")
         );
     }
 
