@@ -182,7 +182,9 @@ impl SingleValue {
     /// Puts it at its path.
     pub fn set(&self, values: &mut Map<String, Json>) -> Result<(), String> {
         let Self { path, text: value, is_typed } = self;
-        let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+        const QUOTES: [char; 2] = ['"', '\''];
+        let is_quoted = QUOTES.iter().any(|quote| value.starts_with(*quote) && value.ends_with(*quote));
+        let unquoted = is_quoted.then(|| value.trim_matches(QUOTES));
         let (text, kind) = match (is_typed, unquoted) {
             (true, Some(unquoted)) => (unquoted.to_owned(), SetKind::String),
             (true, None) => (value.clone(), SetKind::Typed),

@@ -19,8 +19,7 @@ fn values_merge_in_fluxs_order_are_watched_and_stay_secret() {
         {"kind": "ConfigMap", "name": "base"}, {"kind": "ConfigMap", "name": "absent", "optional": true},
         from("word", true), from("port", false), from("quoted", false),
     ]);
-    let release =
-        site.create("web", json!({"valuesFrom": references, "values": {"db": {"word": "inline", "host": "inline"}}}));
+    let release = site.create("web", json!({"valuesFrom": references, "values": {"db": {"host": "inline"}}}));
     release.wait_condition("Ready", false, &["ValuesError", "login"]);
 
     let login = case.secret("login", json!({"word": "horse,{battery}", "port": "5432", "quoted": "'7'"}));

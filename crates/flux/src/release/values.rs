@@ -4,7 +4,8 @@ use opwright_engine::values_from::Part;
 use opwright_manifest::overlay;
 use serde_json::{Map, Value as Json};
 
-/// Later references win over earlier ones, and the spec's own values over all but those that have a target path.
+/// Later references win over earlier ones, and the spec's own values over them all. A target path beats the spec only
+/// where Flux happens to write through to the spec's values: see [`write_through`].
 pub fn merge(parts: &[Part], own: Option<&Map<String, Json>>) -> Result<Map<String, Json>, String> {
     let (mut merged, mut own) = (Map::new(), own.map(with_floats).unwrap_or_default());
     for part in parts {
@@ -12,9 +13,12 @@ pub fn merge(parts: &[Part], own: Option<&Map<String, Json>>) -> Result<Map<Stri
             Part::File(values) => overlay(&mut merged, with_floats(values)),
             Part::Single(single) => {
                 // The path may lead into a list that only the spec has.
+                let (before, mut marked) = (merged.clone(), merged.clone());
                 overlay(&mut merged, own.clone());
+                overlay(&mut marked, with_marked_lists(&own));
                 single.set(&mut merged)?;
-                follow(&mut own, &merged);
+                single.set(&mut marked)?;
+                write_through(&mut own, &before, &marked, &merged);
             }
         }
     }
@@ -22,13 +26,37 @@ pub fn merge(parts: &[Part], own: Option<&Map<String, Json>>) -> Result<Map<Stri
     Ok(merged)
 }
 
-/// Gives each of `own`'s values the one that `merged` has in its place.
-fn follow(own: &mut Map<String, Json>, merged: &Map<String, Json>) {
+/// Makes each list one longer, which shows afterwards whether a target path changed the list or replaced it.
+fn with_marked_lists(values: &Map<String, Json>) -> Map<String, Json> {
+    let mark = |value: &Json| match value {
+        Json::Array(members) => members.iter().cloned().chain([Json::Null]).collect(),
+        Json::Object(fields) => with_marked_lists(fields).into(),
+        other => other.clone(),
+    };
+    values.iter().map(|(key, value)| (key.clone(), mark(value))).collect()
+}
+
+/// Flux merges the spec's values without copying a list, or a map that the values `before` lack. So what a target path
+/// changes inside one of those changes in the spec too, and outlasts the final merge. Flux's manual says that a target
+/// path always wins, but a release that is taken over must keep the values that it has.
+fn write_through(
+    own: &mut Map<String, Json>,
+    before: &Map<String, Json>,
+    marked: &Map<String, Json>,
+    merged: &Map<String, Json>,
+) {
     for (key, value) in own {
-        match (value, merged.get(key)) {
-            (Json::Object(own), Some(Json::Object(merged))) => follow(own, merged),
-            (value, Some(merged)) => value.clone_from(merged),
-            (_, None) => {}
+        match (value, before.get(key), marked.get(key), merged.get(key)) {
+            (Json::Object(own), Some(Json::Object(before)), Some(Json::Object(marked)), Some(Json::Object(merged))) => {
+                write_through(own, before, marked, merged)
+            }
+            (Json::Object(own), _, _, Some(Json::Object(merged))) => own.clone_from(merged),
+            (Json::Array(own), _, Some(Json::Array(marked)), Some(Json::Array(merged)))
+                if merged.len() == own.len() && marked.len() > own.len() =>
+            {
+                own.clone_from(merged)
+            }
+            _ => {}
         }
     }
 }
@@ -77,12 +105,22 @@ mod tests {
     }
 
     #[test]
-    fn a_target_path_wins_over_the_specs_values_and_reaches_into_their_lists() {
+    fn a_target_path_wins_inside_the_specs_maps_and_lists() {
         let references = [(Some("db.host"), "single"), (Some("env[0].value"), "single")];
         let own = json!({"db": {"host": "own"}, "env": [{"name": "own"}]});
         assert_eq!(
             merged(&references, own),
             json!({"db": {"host": "single"}, "env": [{"name": "own", "value": "single"}]})
+        );
+    }
+
+    #[test]
+    fn the_spec_wins_at_the_top_and_in_a_map_that_an_earlier_reference_has() {
+        assert_eq!(merged(&[(Some("host"), "single")], json!({"host": "own"})), json!({"host": "own"}));
+        let references = [(None, "db: {name: file}"), (Some("db.host"), "single"), (Some("db.user"), "single")];
+        assert_eq!(
+            merged(&references, json!({"db": {"host": "own"}})),
+            json!({"db": {"host": "own", "name": "file", "user": "single"}})
         );
     }
 }
