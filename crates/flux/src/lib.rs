@@ -15,6 +15,7 @@ use opwright_engine::{FrontEnd, Host, Starting};
 use tokio::task::JoinSet;
 
 pub use feature_gates::{FeatureGate, FeatureGates};
+pub use release::{digest::of_values as digest_of_values, values::merge as merge_values};
 pub use settings::Settings;
 use sources::Sources;
 

@@ -3,7 +3,7 @@
 mod act;
 mod chart;
 mod dependencies;
-mod digest;
+pub(crate) mod digest;
 mod front;
 mod health;
 mod ledger;
@@ -14,7 +14,7 @@ mod preserve;
 mod removal;
 mod selection;
 mod spec;
-mod values;
+pub(crate) mod values;
 mod without_chart;
 
 use std::sync::Arc;
