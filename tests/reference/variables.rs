@@ -1,6 +1,6 @@
 //! Flux's `postBuild` substitution.
 
-use opwright_flux::variables::substitute;
+use opwright_flux::substitute_variables as substitute;
 use opwright_manifest::text;
 use serde_json::json;
 

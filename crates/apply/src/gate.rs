@@ -63,7 +63,7 @@ impl PruneOptions {
 impl Data {
     /// A CRD is judged by its instances instead.
     fn spares(self, entry: &Entry, live: &Summary) -> bool {
-        let holds_data = (entry.holds_data() && !entry.id.is_crd()) || live.deletes_claims;
+        let holds_data = (entry.holds_data() && !entry.id.is_crd()) || live.hides_data(&entry.id);
         holds_data && (self == Self::Keep || (self == Self::KeepIfBound && !live.is_unbound))
     }
 }
@@ -226,7 +226,7 @@ impl<'g, 'a> Gate<'g, 'a> {
         let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "ownerReferences": others}});
         let patched = client.merge(&resource.path(&id.into()), &patch, detail_for(id)).await;
         self.reader.forget(id);
-        Ok(Some(Summary::of(&patched.map_err(Error::of("keep", id))?)))
+        Ok(Some(Summary::under(self.identity.marks, &patched.map_err(Error::of("keep", id))?)))
     }
 
     /// Keeps whichever of these objects exist from the garbage collector.

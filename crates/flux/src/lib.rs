@@ -1,13 +1,19 @@
-//! Stands in for Flux's source-controller and helm-controller, from the same objects.
+//! Stands in for Flux's source-controller, helm-controller and kustomize-controller, from the same objects.
 
+mod account;
+mod common;
+mod dependencies;
 mod feature_gates;
+mod health_checks;
 mod interval;
+mod kustomization;
 mod release;
+mod selection;
 mod settings;
 mod sources;
 mod status;
 mod subject;
-pub mod variables;
+mod variables;
 
 use std::sync::Arc;
 
@@ -18,6 +24,7 @@ pub use feature_gates::{FeatureGate, FeatureGates};
 pub use release::{digest::of_values as digest_of_values, values::merge as merge_values};
 pub use settings::Settings;
 use sources::Sources;
+pub use variables::substitute as substitute_variables;
 
 /// The front end for Flux's kinds.
 pub struct Flux(pub Settings);
@@ -31,6 +38,7 @@ impl FrontEnd for Flux {
         Box::pin(async move {
             let settings = Arc::new(self.0);
             let sources = Sources::start(&host, &settings, controllers).await?;
+            kustomization::start(&host, settings.clone(), sources.clone(), controllers);
             release::start(&host, settings, sources, controllers).await
         })
     }
