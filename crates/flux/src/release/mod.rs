@@ -2,7 +2,7 @@
 
 mod act;
 mod chart;
-mod digest;
+pub(crate) mod digest;
 mod front;
 mod ledger;
 mod next;
@@ -11,7 +11,7 @@ mod post_render;
 mod preserve;
 mod removal;
 mod spec;
-mod values;
+pub(crate) mod values;
 mod without_chart;
 
 use std::sync::Arc;
