@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use opwright_project::bundle::{Bundle, Settings};
 use opwright_project::image::Reference;
+use opwright_project::kustomize::Purpose;
 
-use super::shipping::{ProjectArgs, RegistryArgs, parse_tag, reported};
+use super::shipping::{ProjectArgs, RegistryArgs, parse_tag, reported, run_flags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -46,14 +47,17 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { version, image, package, channels, default_channel, replaces, .. } = args;
-    let settings = Settings { version, image, package, channels, default_channel, replaces };
-    let bundle = Bundle::of(&args.project.load()?, &settings).map_err(reported)?;
+    let settings =
+        Settings { version, image, package, channels, default_channel, replaces, accepted_flags: run_flags() };
+    let bundle = Bundle::of(&args.project.load_for(Purpose::Bundle, None)?, &settings).map_err(reported)?;
     bundle.warnings.iter().for_each(output::warn);
     if let Some(name) = &args.push {
         args.registry.push(&bundle.image()?, name)?;
     } else {
         let folder = args.output_dir.unwrap_or_else(|| args.project.dir().join("bundle"));
-        bundle.write(&folder, args.force)?;
+        for file in bundle.write(&folder, args.force)? {
+            output::warn(format_args!("{} was there before and is kept: remove it if it is outdated", file.display()));
+        }
         output::print(format!("{}\n", folder.display()))?;
     }
     Ok(ExitCode::SUCCESS)

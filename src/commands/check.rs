@@ -12,8 +12,10 @@ use opwright_check::{Input, Limits, Settings, Severity, Snapshot, output as form
 use opwright_cluster::{Detail, Resource};
 use opwright_manifest::{parse_duration, text};
 use opwright_project::Embedded;
+use opwright_project::kustomize::Purpose;
 use serde_json::json;
 
+use super::kustomize::TreeArgs;
 use crate::builtins::BuiltinArgs;
 use crate::connection::{ConnectionArgs, block_on, everywhere, instances_of};
 use crate::output;
@@ -51,6 +53,11 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
     max_time: Duration,
     #[command(flatten)]
+    tree: TreeArgs,
+    /// Fetch a kustomization's remote bases and files
+    #[arg(long)]
+    remote_bases: bool,
+    #[command(flatten)]
     connection: ConnectionArgs,
 }
 
@@ -86,6 +93,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         previous: inputs_of(&args.previous)?,
         ignore_file: args.ignore_file,
         cluster: args.cluster.then(|| block_on(snapshot(&args.connection))).transpose()?,
+        kustomize: args.tree.options(Purpose::Check, args.remote_bases),
         limits: Limits { max_trials: args.max_renders, max_time: args.max_time, progress: &progress },
     };
     let mut report = opwright_check::check(&inputs, &settings);

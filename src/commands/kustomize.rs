@@ -1,12 +1,12 @@
 //! `opwright kustomize`: what `kustomize build` prints.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use opwright_kustomize::{Files, Found, Options, Output, Remote};
+use opwright_kustomize::{Options, Output, Remote};
+use opwright_project::kustomize::{self as tree, Disk, Purpose};
 use opwright_source::RemoteBases;
 
 use crate::output;
@@ -47,6 +47,30 @@ enum LoadRestrictor {
 enum Reorder {
     Legacy,
     None,
+}
+
+// For the commands that build a project's `config/default` or `config/manifests`.
+#[derive(clap::Args)]
+pub struct TreeArgs {
+    /// Read the project's files as they are written, and build no kustomization
+    #[arg(long)]
+    no_kustomize: bool,
+    /// Whether a kustomization may read files outside its own folder
+    #[arg(long, value_name = "RULE", default_value = "LoadRestrictionsRootOnly")]
+    load_restrictor: LoadRestrictor,
+}
+
+impl TreeArgs {
+    pub fn options(&self, purpose: Purpose, fetches_remote_bases: bool) -> tree::Options {
+        let allows_outside_files = self.load_restrictor == LoadRestrictor::LoadRestrictionsNone;
+        tree::Options {
+            is_off: self.no_kustomize,
+            purpose,
+            fetches_remote_bases,
+            allows_outside_files,
+            namespace: None,
+        }
+    }
 }
 
 /// Scripts pass these to every build. They are accepted, and a build that needs a plugin is refused by its name.
@@ -103,30 +127,4 @@ fn write_each(built: &Output, folder: &Path) -> anyhow::Result<()> {
 
 fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// The machine's file system.
-struct Disk;
-
-impl Files for Disk {
-    fn find(&self, path: &str) -> io::Result<Option<Found>> {
-        let real = match fs::canonicalize(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            outcome => outcome?,
-        };
-        let kind = fs::metadata(&real)?.file_type();
-        let real = real.into_os_string().into_string().map_err(|_| io::Error::other("its path is not UTF-8"))?;
-        match (kind.is_dir(), kind.is_file()) {
-            (true, _) => Ok(Some(Found::Folder(real))),
-            (_, true) => Ok(Some(Found::File(real))),
-            // Opening a pipe could wait for ever.
-            _ => Err(io::Error::other("it is neither a file nor a folder")),
-        }
-    }
-
-    fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>> {
-        let mut content = Vec::new();
-        File::open(path)?.take(limit as u64 + 1).read_to_end(&mut content)?;
-        Ok(content)
-    }
 }

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use opwright_project::image::Reference;
 use opwright_project::install::{self, Extent, Settings};
+use opwright_project::kustomize::Purpose;
 use opwright_watches::ClusterOperator;
 
-use super::shipping::{ProjectArgs, reported};
+use super::shipping::{ProjectArgs, reported, run_flags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ pub struct Args {
     /// The operator's image [default: localhost/PROJECT:dev]
     #[arg(long, value_name = "NAME")]
     image: Option<Reference>,
-    /// The operator's namespace. Any but the default must exist, as others may use it too [default: PROJECT-system]
+    /// The operator's namespace. Any but the default must exist, as others may use it too [default: that of config/default, or PROJECT-system]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// Print the Namespace that --namespace names too
@@ -48,13 +49,14 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let project = args.project.load()?;
+    let project = args.project.load_for(Purpose::Deploy, args.namespace.clone())?;
     let objects = if args.crds_only {
         install::crds(&project)
     } else {
         let is_platform = project.builtins.iter().any(|builtin| builtin.name == opwright_cluster_version::NAME);
         let settings = Settings {
             flags: args.image.iter().filter(|_| is_platform).map(|image| format!("--release-image={image}")).collect(),
+            accepted_flags: run_flags(),
             extent: args.extent(),
             image: args.image,
             namespace: args.namespace,

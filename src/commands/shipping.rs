@@ -3,10 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::Args as _;
 use clap::error::ErrorKind;
 use opwright_project::image::{Image, Reference, Registry, Transport};
+use opwright_project::install::RunFlags;
+use opwright_project::kustomize::{self, Options, Purpose};
 use opwright_project::{Error, Project};
 
+use super::kustomize::TreeArgs;
 use crate::builtins::BuiltinArgs;
 use crate::output;
 
@@ -19,6 +23,11 @@ pub struct ProjectArgs {
     watches_file: Option<PathBuf>,
     #[command(flatten)]
     builtins: BuiltinArgs,
+    #[command(flatten)]
+    tree: TreeArgs,
+    /// Refuse a kustomization's remote bases and files
+    #[arg(long)]
+    no_remote_bases: bool,
 }
 
 impl ProjectArgs {
@@ -27,9 +36,24 @@ impl ProjectArgs {
     }
 
     pub fn load(&self) -> Result<Project> {
+        self.load_for(Purpose::Deploy, None)
+    }
+
+    /// `namespace` takes the place of the one in the project's Kustomize tree.
+    pub fn load_for(&self, purpose: Purpose, namespace: Option<String>) -> Result<Project> {
+        let options = Options { namespace, ..self.tree.options(purpose, !self.no_remote_bases) };
         let watches_file = self.watches_file.as_deref();
         let folder = self.builtins.own_folder(self.dir.as_deref(), watches_file);
-        let project = self.builtins.project(folder.map(|folder| Project::load(folder, watches_file)).transpose()?)?;
+        let load = |folder| {
+            Project::load(folder, watches_file, kustomize::load(folder, &options).tree.map_err(Error::Kustomize)?)
+        };
+        let project = self.builtins.project(folder.map(load).transpose()?)?;
+        if let Some(tree) = &project.tree {
+            tree.warnings.iter().for_each(output::warn);
+            for failure in &tree.failures {
+                output::warn(format_args!("the samples are read as they are written: {failure}"));
+            }
+        }
         project.warnings.iter().for_each(output::tell);
         Ok(project)
     }
@@ -58,6 +82,20 @@ impl RegistryArgs {
 pub fn parse_tag(text: &str) -> Result<Reference, String> {
     let name = text.parse::<Reference>().map_err(|bad| bad.to_string())?;
     if name.has_digest() { Err("expected a name with a tag, not a digest".to_owned()) } else { Ok(name) }
+}
+
+pub fn run_flags() -> RunFlags {
+    let mut command = super::run::Args::augment_args(clap::Command::new("run").disable_help_flag(true));
+    command.build();
+    let mut flags = RunFlags::new();
+    for flag in command.get_arguments() {
+        let needs_value = flag.get_num_args().is_some_and(|count| count.min_values() > 0);
+        let names = flag.get_long().into_iter().chain(flag.get_all_aliases().into_iter().flatten());
+        flags.extend(names.map(|name| (format!("--{name}"), needs_value)));
+    }
+    // `run` knows it only to refuse it.
+    flags.remove("--config");
+    flags
 }
 
 /// A bad name in a flag is a wrong call.

@@ -177,6 +177,36 @@ fn saves_are_followed_and_mistakes_show_their_line_while_the_loop_goes_on() {
 }
 
 #[test]
+fn every_file_of_a_kustomize_tree_is_followed_even_one_that_is_missing() {
+    let (project, web) = (Project::new("dev-kustomize"), Web::start());
+    let write = |file: &str, content: &str| {
+        fs::create_dir_all(project.path(file).parent().unwrap()).unwrap();
+        fs::write(project.path(file), content).unwrap();
+    };
+    let wait_size = |size: &str| wait_until(size, || project.object("configmaps").to_string().contains(size));
+    let size = |mebibytes: u32| format!("[{{op: replace, path: /spec/memoryMiB, value: {mebibytes}}}]");
+    web.write("names.yaml", "[{op: add, path: /spec/names/shortNames, value: [patched]}]");
+    write("config/default/kustomization.yaml", "resources: [../crd]");
+    let patches = format!("[{{path: '{}/names.yaml', target: {{kind: CustomResourceDefinition}}}}]", web.url);
+    write("config/crd/kustomization.yaml", &format!("resources: [bases/caches.yaml]\npatches: {patches}"));
+    write("config/samples/kustomization.yaml", "resources: [cache.yaml]\ncomponents: [../../sizes]");
+    write("sizes/kustomization.yaml", "kind: Component\npatches:\n- {path: small.yaml, target: {kind: Cache}}");
+    write("sizes/small.yaml", &size(128));
+
+    let dev = project.dev_in_shared_cluster(&[]);
+    wait_size("maxmemory 128mb");
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/caches.dev-kustomize.opwright.dev";
+    assert_eq!(control_plane().api().get(crd).unwrap()["spec"]["names"]["shortNames"][0], "patched");
+
+    write("sizes/small.yaml", &size(192));
+    wait_size("maxmemory 192mb");
+    project.edit("sizes/kustomization.yaml", "small.yaml", "large.yaml");
+    dev.wait_output("sizes/kustomization.yaml:3: patches[0]");
+    write("sizes/large.yaml", &size(512));
+    wait_size("maxmemory 512mb");
+}
+
+#[test]
 fn once_fails_with_the_line_that_does_not_render_whatever_an_earlier_run_found() {
     let project = Project::new("dev-render");
     project.dev_in_shared_cluster(&["--once"]).expect_exit(0);

@@ -36,6 +36,7 @@ mod flux_source_oci;
 mod flux_source_verify;
 mod helm;
 mod hooks;
+mod kustomize_projects;
 mod large_resources;
 mod leader;
 mod lifecycle;

@@ -143,7 +143,8 @@ impl Place {
 
     /// The field with this dotted path, or the nearest that the document has.
     pub(crate) fn of(document: &Document, field: &str) -> Self {
-        Self::new(document.file.display(), &document.source, document.span_of(field))
+        let (document, span) = document.locate(field);
+        Self::new(document.file.display(), &document.source, span)
     }
 
     /// The first column, and the one after the last, in characters and counted from 1.

@@ -1,6 +1,6 @@
 //! Finds the defects of an operator without running it: in a project, a chart, a bundle or plain manifests.
 //!
-//! It reads files and nothing else. What a live cluster holds is handed in as a [`Snapshot`].
+//! It reads files and, if it may, remote bases. What a live cluster holds is handed in as a [`Snapshot`].
 
 mod ansible;
 mod chart;
@@ -42,6 +42,8 @@ pub struct Settings<'a> {
     /// A list of suppressions, besides those in the folders that are checked.
     pub ignore_file: Option<PathBuf>,
     pub cluster: Option<Snapshot>,
+    /// For each folder that has a Kustomize tree. Its purpose is not read.
+    pub kustomize: opwright_project::kustomize::Options,
     /// For the exploration of each chart.
     pub limits: Limits<'a>,
 }
@@ -72,10 +74,10 @@ pub fn check(inputs: &[Input], settings: &Settings) -> Report {
     // Deeply nested files need as much stack as renders do.
     opwright_explore::with_render_stack(|| {
         let mut report = Report::default();
-        let units = input::read(inputs, &mut report);
+        let units = input::read(inputs, &settings.kustomize, &mut report);
         units.iter().for_each(|unit| check_unit(unit, settings, &mut report));
         if !settings.previous.is_empty() {
-            let previous = input::read(&settings.previous, &mut report);
+            let previous = input::read(&settings.previous, &settings.kustomize, &mut report);
             rules::upgrade::check(&previous, &units, &mut report);
         }
         if let Some(cluster) = &settings.cluster {

@@ -92,7 +92,7 @@ pub fn crd_changes(live: &Json, next: &Document) -> Vec<Finding> {
 
 fn document_of(object: &Json) -> Document {
     let node = Node { kind: NodeKind::Map(Vec::new()), span: Span::default() };
-    Document { object: object.clone(), file: FILE.into(), source: "".into(), node }
+    Document { object: object.clone(), file: FILE.into(), source: "".into(), node, patches: Vec::new() }
 }
 
 fn has_owner(object: &Json) -> bool {

@@ -83,12 +83,18 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
     let is_ansible = entries.iter().any(Entry::is_ansible);
     let has_charts = !is_ansible || !entries.iter().all(Entry::is_ansible);
     let project = if has_charts { checker.charts(&entries, &mut content, report) } else { None };
-    home::check(unit, is_on_opwright.then(|| Project::default_namespace_of(&unit.root.join("."))), report);
+    let has_own_home = unit.tree.as_ref().is_some_and(|tree| tree.manager().is_some());
+    home::check(
+        unit,
+        (is_on_opwright && !has_own_home).then(|| Project::default_namespace_of(&unit.root.join("."))),
+        report,
+    );
     // `opwright manifests` derives every right but those that tasks need.
     let derives_rights = is_ansible && is_on_opwright && unit.of_kind("Deployment").next().is_none();
     content.needs.retain(|_| !derives_rights);
     for entry in &entries {
         let crd = checker.crd_of(entry, report);
+        report.findings.extend(crd.and_then(|crd| unit.unlisted(crd)));
         content.needs.extend(needs_for_watching(entry, crd).into_iter().filter(|_| !derives_rights));
         if entry.is_ansible() {
             ansible::check(&unit.root, entry, crd, is_on_opwright, &mut content, report);
@@ -175,7 +181,8 @@ impl<'a> Checker<'a> {
     }
 
     fn charts(&self, entries: &[Entry], content: &mut Content, report: &mut Report) -> Option<Project> {
-        let project = Project::read(&self.unit.root.join("."), Some(&Path::new(".").join(&self.unit.watches_file)))
+        let watches_file = Path::new(".").join(&self.unit.watches_file);
+        let project = Project::read(&self.unit.root.join("."), Some(&watches_file), self.unit.tree.clone())
             .map_err(|error| report.add(self.load_failure(&error)))
             .ok();
         content.is_whole = project.is_some();

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use opwright_watches as watches;
 use opwright_yaml::Diagnostic;
 
+use crate::kustomize::Failure;
+
 /// `Display` is the form for a terminal: a mistake in a file is drawn with its line.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,6 +32,8 @@ pub enum Error {
     Unusable { path: PathBuf, cause: String },
     #[error("cannot {action} {image}: {cause}")]
     Registry { action: &'static str, image: String, cause: String },
+    #[error("{0}\nhelp: --no-kustomize reads the project's files as they are written")]
+    Kustomize(Failure),
     #[error(transparent)]
     PolicyFile(#[from] opwright_engine::policy::PolicyError),
     #[error("the operator's own pod breaks the policy: {0}")]

@@ -7,6 +7,7 @@ mod error;
 mod files;
 pub mod image;
 pub mod install;
+pub mod kustomize;
 mod project;
 pub mod rights;
 pub mod scaffold;

@@ -12,6 +12,7 @@ use opwright_yaml::Diagnostic;
 
 use crate::documents::{self, Document};
 use crate::files::{parse_yaml, read_text, within};
+use crate::kustomize::{self, Tree};
 use crate::{Embedded, Error, Json};
 
 pub(crate) const PROJECT_FILE: &str = "PROJECT";
@@ -48,6 +49,8 @@ pub struct Project {
     /// The operator's own roles, in an Ansible project, whose needs cannot be derived.
     pub written_roles: Vec<Document>,
     pub dockerfile: Option<PathBuf>,
+    /// What Kustomize builds. The CRDs, samples and Deployment above come from it where it has them.
+    pub tree: Option<Tree>,
     /// Files that were passed over.
     pub unreadable: Vec<Error>,
     pub warnings: Vec<Diagnostic>,
@@ -58,15 +61,16 @@ impl Project {
     pub const SAMPLE_PLACES: [&str; 4] = ["config/samples", "deploy/crds", "samples", "deploy"];
 
     /// Fails only if the watches file or a chart cannot be used.
-    pub fn read(folder: &Path, watches_file: Option<&Path>) -> Result<Self, Error> {
+    pub fn read(folder: &Path, watches_file: Option<&Path>, tree: Option<Tree>) -> Result<Self, Error> {
         let watches_file = watches_file.map_or_else(|| within(folder, WATCHES_FILE), Path::to_owned);
         if !watches_file.is_file() {
             return Err(Error::NoProject(watches_file));
         }
         let mut search = Search { folder, unreadable: Vec::new() };
         let is_deployment = |document: &Document| document.kind() == "Deployment";
-        let manager = search.first_place_with(&Self::MANAGER_PLACES, is_deployment).into_iter().find(is_deployment);
-        let variables = literal_variables(manager.as_ref());
+        let written = || search.first_place_with(&Self::MANAGER_PLACES, is_deployment).into_iter().find(is_deployment);
+        let manager = tree.as_ref().and_then(Tree::manager).cloned().or_else(written);
+        let variables = literal_variables(manager.as_ref(), tree.as_ref());
         let variable = |name: &str| env::var(name).ok().or_else(|| variables.get(name).cloned());
         let surroundings = Surroundings { working_folder: &within(folder, ""), variable: &variable };
         let watches = watches::load_with(&watches_file, &surroundings)?;
@@ -80,7 +84,7 @@ impl Project {
         let role_places = if watches.ansible.is_empty() { &[][..] } else { &ROLE_PLACES };
         let (samples, beside_samples) =
             search.first_place_with(&Self::SAMPLE_PLACES, is_watched).into_iter().partition(is_watched);
-        Ok(Self {
+        let mut project = Self {
             name: search.name(),
             extra_roles: search.first_place_with(&[EXTRA_ROLE_FILE], |_| true),
             written_roles: search.first_place_with(role_places, |role| role.kind().ends_with("Role")),
@@ -94,14 +98,19 @@ impl Project {
             samples,
             beside_samples,
             manager,
+            tree: None,
             unreadable: search.unreadable,
             warnings: watches.warnings,
-        })
+        };
+        if let Some(tree) = tree {
+            project.adopt(tree);
+        }
+        Ok(project)
     }
 
     /// A project that is whole: every file can be read, and every watched kind is defined.
-    pub fn load(folder: &Path, watches_file: Option<&Path>) -> Result<Self, Error> {
-        let mut project = Self::read(folder, watches_file)?;
+    pub fn load(folder: &Path, watches_file: Option<&Path>, tree: Option<Tree>) -> Result<Self, Error> {
+        let mut project = Self::read(folder, watches_file, tree)?;
         if !project.unreadable.is_empty() {
             return Err(project.unreadable.remove(0));
         }
@@ -112,7 +121,8 @@ impl Project {
     /// Every file and folder that [`Project::read`] may read, except the watches file and charts elsewhere.
     pub fn places(folder: &Path) -> impl Iterator<Item = PathBuf> {
         let places = CRD_PLACES.iter().chain(&Self::SAMPLE_PLACES).chain(&Self::MANAGER_PLACES).chain(&[CHARTS_FOLDER]);
-        places.map(|place| within(folder, place))
+        let has_tree = [kustomize::DEFAULT, kustomize::MANIFESTS].iter().any(|tree| within(folder, tree).is_dir());
+        places.chain(has_tree.then_some(&"config")).map(|place| within(folder, place))
     }
 
     /// Where `opwright manifests` installs the project in this folder.
@@ -164,7 +174,7 @@ impl Project {
 
     /// The variables to which the operator's own Deployment gives a literal value, such as `RELATED_IMAGE_*`.
     pub fn variables(&self) -> BTreeMap<String, String> {
-        literal_variables(self.manager.as_ref())
+        literal_variables(self.manager.as_ref(), self.tree.as_ref())
     }
 
     /// Checks that a cluster with these CRDs would serve every watch. [`Error::NoCrd`] is the last to be reported.
@@ -213,13 +223,21 @@ pub(crate) fn is_of(resource: &Document, watch: &Watch) -> bool {
 
 /// The operator's container, which older projects put after a proxy for its metrics.
 pub(crate) fn manager_container(manager: &Document) -> &Json {
-    let containers = &manager.object["spec"]["template"]["spec"]["containers"];
-    items(containers).iter().find(|container| container["name"] == "manager").unwrap_or(&containers[0])
+    &manager.object["spec"]["template"]["spec"]["containers"][manager_index(manager)]
 }
 
-fn literal_variables(manager: Option<&Document>) -> BTreeMap<String, String> {
+pub(crate) fn manager_index(manager: &Document) -> usize {
+    let names = || items(&manager.object["spec"]["template"]["spec"]["containers"]).iter().map(|it| text(&it["name"]));
+    let signs: [fn(&str) -> bool; 3] =
+        [|name| name == "manager", |name| name.ends_with("operator"), |name| !name.ends_with("proxy")];
+    signs.into_iter().find_map(|sign| names().position(sign)).unwrap_or(0)
+}
+
+fn literal_variables(manager: Option<&Document>, tree: Option<&Tree>) -> BTreeMap<String, String> {
     let variables = manager.iter().flat_map(|manager| items(&manager_container(manager)["env"]));
-    variables.filter_map(|each| Some((each["name"].as_str()?.to_owned(), each["value"].as_str()?.to_owned()))).collect()
+    let literal =
+        variables.filter_map(|each| Some((each["name"].as_str()?.to_owned(), each["value"].as_str()?.to_owned())));
+    tree.into_iter().flat_map(Tree::referenced_variables).chain(literal).collect()
 }
 
 /// Leaves room for the longest ending that an object's name gets.
@@ -291,9 +309,9 @@ mod tests {
     fn a_broken_file_is_noted_and_the_rest_is_read() {
         let folder = Folder::with_chart(&[]);
         folder.write("config/samples/broken.yaml", "a: [");
-        let project = Project::read(&folder.path(""), None).unwrap();
+        let project = Project::read(&folder.path(""), None, None).unwrap();
         assert!(project.samples.len() == 1 && project.unreadable[0].to_string().contains("broken.yaml"));
-        assert!(Project::load(&folder.path(""), None).is_err());
+        assert!(Project::load(&folder.path(""), None, None).is_err());
     }
 
     #[test]
@@ -306,7 +324,7 @@ mod tests {
         ] {
             let folder = Folder::with_chart(&[]);
             folder.write("config/crd/bases/widgets.yaml", &CRD.replace(from, to));
-            let error = Project::load(&folder.path(""), None).err().unwrap().to_string();
+            let error = Project::load(&folder.path(""), None, None).err().unwrap().to_string();
             assert!(error.contains(expected), "{error}");
         }
     }

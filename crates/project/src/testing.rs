@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use crate::Project;
+use crate::kustomize::{self, Options};
 
 pub const WATCH: &str = "- {group: example.com, version: v1, kind: Widget, chart: helm-charts/widget}\n";
 pub const SAMPLE: &str = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: one}, spec: {}}";
@@ -50,6 +51,10 @@ impl Folder {
     }
 
     pub fn load(&self) -> Project {
-        Project::load(self.0.path(), None).unwrap()
+        self.load_with(&Options::default())
+    }
+
+    pub fn load_with(&self, options: &Options) -> Project {
+        Project::load(self.0.path(), None, kustomize::load(self.0.path(), options).tree.unwrap()).unwrap()
     }
 }

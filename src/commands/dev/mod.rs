@@ -23,6 +23,7 @@ use opwright_sandbox::{ControlPlane, NODE_NAME, Options};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::kustomize::TreeArgs;
 use crate::builtins::BuiltinArgs;
 use crate::charts::ChartArgs;
 use crate::{connection, output};
@@ -61,6 +62,11 @@ pub struct Args {
     /// Use this context of your kubeconfig instead of a local control plane. Only the samples are served, and they stay there
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     context: Option<String>,
+    #[command(flatten)]
+    tree: TreeArgs,
+    /// Refuse a kustomization's remote bases and files
+    #[arg(long)]
+    no_remote_bases: bool,
     /// Show the operator's log
     #[arg(long)]
     logs: bool,
@@ -96,7 +102,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     // Edits are followed from before the first read, so that none made during start-up is missed.
     let mut edits = Edits::default();
     edits.follow(Project::sources(&args));
-    let project = Project::load(&args)?;
+    let project = Project::load(&args, &mut edits)?;
     let mut screen = Screen::new(args.logs);
     project.warnings.iter().for_each(|warning| screen.warn(warning));
 

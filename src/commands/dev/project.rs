@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, bail, ensure};
+use opwright_project::kustomize::{self, Purpose, Tree};
 use opwright_project::{Document, Error, Project as Files, documents};
 use opwright_watches::{Selection, Watch};
 use opwright_yaml::{Diagnostic, Span};
 
 use super::Args;
+use super::edits::Edits;
 
 /// Kinds that a sample may refer to. Anything else beside the samples is usually an example of something else.
 const SUPPORTING_KINDS: [&str; 3] = ["Namespace", "Secret", "ConfigMap"];
@@ -32,10 +34,15 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn load(args: &Args) -> Result<Self> {
-        let own = args.dir().map(|dir| Files::read(dir, args.watches_file.as_deref())).transpose()?;
-        let mut files = args.builtins.project(own)?;
+    /// `edits` follows the files of a Kustomize tree from here on, even if it does not build.
+    pub fn load(args: &Args, edits: &mut Edits) -> Result<Self> {
+        let read = |dir| Files::read(dir, args.watches_file.as_deref(), build_tree(dir, args, edits)?);
+        let mut files = args.builtins.project(args.dir().map(read).transpose()?)?;
         let mut warnings: Vec<_> = files.warnings.iter().map(ToString::to_string).collect();
+        warnings.extend(files.tree.iter().flat_map(|tree| &tree.warnings).map(|warning| format!("warning: {warning}")));
+        if args.context.is_none() {
+            warnings.extend(files.crds.iter_mut().filter_map(drop_conversion_webhook));
+        }
         for error in std::mem::take(&mut files.unreadable) {
             let is_manager = |file: &Path| Files::MANAGER_PLACES.iter().any(|place| file.ends_with(place));
             if args.sample.is_empty() && !error.file().is_some_and(is_manager) {
@@ -76,7 +83,7 @@ impl Project {
         Ok(project)
     }
 
-    /// Every file and folder that [`Project::load`] may read, except the charts and roles.
+    /// Every file and folder that [`Project::load`] may read, except the charts, the roles and distant bases.
     pub fn sources(args: &Args) -> Vec<PathBuf> {
         let named = args.sample.iter().chain(&args.apply).cloned();
         args.dir().into_iter().flat_map(Files::places).chain(named).chain(args.watches_file()).collect()
@@ -168,6 +175,24 @@ impl Project {
         self.warnings.push(document.warning(field, format!("{document} is left out: {problem}")).to_string());
         Ok(())
     }
+}
+
+fn build_tree(dir: &Path, args: &Args, edits: &mut Edits) -> Result<Option<Tree>, Error> {
+    let loaded = kustomize::load(dir, &args.tree.options(Purpose::Deploy, !args.no_remote_bases));
+    edits.follow(loaded.sources);
+    let tree = loaded.tree.map_err(Error::Kustomize)?;
+    // Only the samples can have failed.
+    match tree.iter().flat_map(|tree| &tree.failures).find(|_| args.sample.is_empty()) {
+        Some(failure) => Err(Error::Kustomize(failure.clone())),
+        None => Ok(tree),
+    }
+}
+
+/// No pod runs in the local control plane, so the webhook could never answer. Gives a note if there was one.
+fn drop_conversion_webhook(crd: &mut Document) -> Option<String> {
+    let spec = crd.object.get_mut("spec").filter(|spec| spec["conversion"]["strategy"] == "Webhook")?;
+    spec.as_object_mut()?.remove("conversion");
+    Some(format!("note: the conversion webhook of {} is left out, as no pod runs here", crd.name()))
 }
 
 fn read_all(paths: &[PathBuf]) -> Result<Vec<Document>> {

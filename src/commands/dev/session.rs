@@ -116,7 +116,7 @@ impl<'a> Session<'a> {
             self.plane.map_or(Ok(()), ControlPlane::check)?;
             edits.follow(self.project.content.clone());
             if let Some(file) = edits.poll() {
-                problem = self.reload(&file).await.err();
+                problem = self.reload(&file, &mut edits).await.err();
             }
             problem = self.operator.check().err().or(problem);
 
@@ -131,9 +131,9 @@ impl<'a> Session<'a> {
     }
 
     /// If the project does not load, its last good version keeps running.
-    async fn reload(&mut self, saved: &Path) -> Result<()> {
+    async fn reload(&mut self, saved: &Path, edits: &mut Edits) -> Result<()> {
         self.screen.say(&format!("Reloading: {} changed", saved.display()));
-        self.project = Project::load(self.args)?;
+        self.project = Project::load(self.args, edits)?;
         self.project.warnings.iter().for_each(|warning| self.screen.warn(warning));
         self.deploy().await
     }

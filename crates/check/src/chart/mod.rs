@@ -196,6 +196,7 @@ pub(crate) fn crd_documents(chart: &Chart) -> Vec<Document> {
             file: file.clone(),
             source: source.clone(),
             node,
+            patches: Vec::new(),
         }));
     }
     documents

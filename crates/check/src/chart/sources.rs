@@ -37,7 +37,7 @@ impl<'c> Sources<'c> {
         }
         let source = part.text();
         let node = crate::input::outline(&source, text(&object["kind"]));
-        Some(Document { object, file: file_of(part).into(), source: source.into(), node })
+        Some(Document { object, file: file_of(part).into(), source: source.into(), node, patches: Vec::new() })
     }
 
     /// The word at a site.

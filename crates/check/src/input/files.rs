@@ -103,7 +103,13 @@ impl Unit {
                 if is_kustomization {
                     self.add_patches(file.parent().unwrap_or(file), &object);
                 } else if object["kind"].is_string() {
-                    self.documents.push(Document { object, file: file.to_owned(), source: source.clone(), node });
+                    self.documents.push(Document {
+                        object,
+                        file: file.to_owned(),
+                        source: source.clone(),
+                        node,
+                        patches: Vec::new(),
+                    });
                 } else {
                     self.add_operations(&object);
                 }

@@ -1,6 +1,7 @@
 //! Turns paths into units: the sets of files that make up one operator.
 
 mod files;
+mod tree;
 mod walk;
 
 use std::collections::HashSet;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use opwright_manifest::{PodPath, PodPaths, items};
 use opwright_project::Document;
+use opwright_project::kustomize::{Options, Tree};
 
 pub(crate) use files::{outline, read_text, read_yaml};
 pub(crate) use walk::{files_in, files_under, is_dockerfile};
@@ -50,7 +52,9 @@ pub(crate) struct Unit {
     pub documents: Vec<Document>,
     /// A project's objects in other folders, such as those of its tests.
     pub strays: Vec<Document>,
-    /// The files that a kustomization applies as patches.
+    /// What Kustomize built. Its objects are among the documents.
+    pub tree: Option<Tree>,
+    /// The files that a kustomization applies as patches, where it was not built.
     pub patch_files: HashSet<PathBuf>,
     /// The values that JSON patches add.
     pub patch_values: Vec<Json>,
@@ -67,7 +71,7 @@ pub(crate) struct Pod<'a> {
 }
 
 /// Single files and streams among the inputs make one unit together.
-pub(crate) fn read(inputs: &[Input], report: &mut Report) -> Vec<Unit> {
+pub(crate) fn read(inputs: &[Input], kustomize: &Options, report: &mut Report) -> Vec<Unit> {
     let (mut units, mut loose) = (Vec::new(), Unit::default());
     for input in inputs {
         let size =
@@ -103,6 +107,7 @@ pub(crate) fn read(inputs: &[Input], report: &mut Report) -> Vec<Unit> {
         let help = "name the operator's manifests too, or only the project's folder";
         report.add(Rule::Unreadable.error(Place::whole(file.display()), "no manifest goes with this Dockerfile", help));
     }
+    units.iter_mut().filter(|unit| unit.is_folder).for_each(|unit| unit.build_tree(kustomize, report));
     units.extend((!loose.documents.is_empty()).then_some(loose));
     units
 }

@@ -66,8 +66,8 @@ fn probes_that_only_connect_or_are_patched_in_count() {
     );
     folder.edit(MANAGER_FILE, "8081", "8080").is_silent();
     folder
-        .write("config/default/patch.yaml", MANAGER)
-        .write("config/default/kustomization.yaml", "patches: [{path: patch.yaml}]");
+        .write("config/overlay/patch.yaml", MANAGER)
+        .write("config/overlay/kustomization.yaml", "patches: [{path: patch.yaml}]");
     folder.finds(Rule::ProbeMismatch, "patch.yaml:13", "no port");
 }
 

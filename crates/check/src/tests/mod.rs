@@ -2,6 +2,7 @@
 
 mod ansible;
 mod charts;
+mod kustomize;
 mod layouts;
 mod manifests;
 mod projects;
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 use crate::{Finding, Input, Report, Rule, Settings, check};
 
 const CRD_FILE: &str = "config/crd/bases/apps.yaml";
+const KUSTOMIZATION: &str = "config/default/kustomization.yaml";
 const MANAGER_FILE: &str = "config/manager/manager.yaml";
 const ROLE_FILE: &str = "config/rbac/role.yaml";
 const SAMPLE_FILE: &str = "config/samples/app.yaml";
@@ -150,6 +152,14 @@ impl Folder {
             (SERVER_FILE, SERVER),
             (BOARD_FILE, BOARD),
         ])
+    }
+
+    /// Makes `config/default` build the Helm project's files, with these further settings.
+    fn kustomize(&self, settings: &str) -> &Self {
+        self.write("config/crd/kustomization.yaml", "resources: [bases/apps.yaml]")
+            .write("config/rbac/kustomization.yaml", "resources: [role.yaml]")
+            .write("config/manager/kustomization.yaml", "resources: [manager.yaml]")
+            .write(KUSTOMIZATION, &format!("resources: [../crd, ../rbac, ../manager]\nnamePrefix: app-\n{settings}"))
     }
 
     fn path(&self, path: &str) -> PathBuf {

@@ -38,13 +38,9 @@ fn a_probe_that_the_image_does_not_serve_is_found() {
 #[test]
 fn a_patch_counts_for_probes_once_kustomize_applies_it() {
     let folder = Folder::helm_project();
-    let patch = "kind: Deployment\nmetadata: {name: controller-manager}\nspec: {template: {spec: {containers: [{name: manager, args: ['--health-probe-bind-address=:9000']}]}}}";
+    let patch = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: controller-manager, namespace: system}\nspec: {template: {spec: {containers: [{name: manager, args: ['--health-probe-bind-address=:9000']}]}}}";
     folder.write("config/default/patch.yaml", patch).is_silent();
-    folder.write("config/default/kustomization.yaml", "patches: [{path: patch.yaml}]").finds(
-        Rule::ProbeMismatch,
-        "manager.yaml:13",
-        "9000",
-    );
+    folder.kustomize("patches: [{path: patch.yaml}]").finds(Rule::ProbeMismatch, "manager.yaml:13", "9000");
 }
 
 #[test]

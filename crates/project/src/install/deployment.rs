@@ -30,14 +30,16 @@ const KEPT_FLAGS: [&str; 11] = [
 ];
 
 pub(crate) struct Deployment {
-    /// Its ServiceAccount's too.
     pub name: String,
+    pub account: String,
     pub lease: String,
     pub spec: Json,
+    /// Of the operator's container.
+    pub(super) index: usize,
 }
 
 impl Deployment {
-    pub fn of(project: &Project, image: &Reference) -> Self {
+    pub(super) fn of(project: &Project, image: &Reference) -> Self {
         let name = format!("{}-controller-manager", project.name);
         let (old, old_container) = match &project.manager {
             Some(manager) => (&manager.object["spec"], manager_container(manager)),
@@ -66,7 +68,7 @@ impl Deployment {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         });
-        let mut deployment = Self { name, lease: lease.to_owned(), spec };
+        let mut deployment = Self { account: name.clone(), name, lease: lease.to_owned(), spec, index: 0 };
         deployment.set_variable("POD_NAMESPACE", "metadata.namespace");
         if let Some(service) = artifacts::service_name(project) {
             deployment.serve_artifacts(&service);
@@ -89,7 +91,11 @@ impl Deployment {
         }
     }
 
+    /// It takes the place of a volume of the same name, and of a mount at the same path.
     pub(super) fn mount(&mut self, volume: Json, mount: Json) {
+        retain(&mut self.spec["template"]["spec"]["volumes"], |old| old["name"] != volume["name"]);
+        let is_other = |old: &Json| ["name", "mountPath"].iter().all(|key| old[key] != mount[key]);
+        retain(&mut self.container()["volumeMounts"], is_other);
         append(&mut self.spec["template"]["spec"]["volumes"], volume);
         append(&mut self.container()["volumeMounts"], mount);
     }
@@ -102,7 +108,7 @@ impl Deployment {
     }
 
     pub fn variables(&self) -> &[Json] {
-        items(&self.spec["template"]["spec"]["containers"][0]["env"])
+        items(&self.spec["template"]["spec"]["containers"][self.index]["env"])
     }
 
     pub fn metrics_service(&self) -> Json {
@@ -111,9 +117,10 @@ impl Deployment {
     }
 
     pub fn mount_policy(&mut self, config_map: &str, policy: &str) {
+        retain(&mut self.container()["args"], |flag| !text(flag).starts_with("--policy="));
         let template = &mut self.spec["template"];
         // The file is read at start, so a new policy needs a new pod.
-        template["metadata"]["annotations"] = json!({"opwright.dev/policy-digest": digest_of(policy.as_bytes())});
+        template["metadata"]["annotations"]["opwright.dev/policy-digest"] = digest_of(policy.as_bytes()).into();
         let mount = json!({"name": "policy", "mountPath": POLICY_FOLDER, "readOnly": true});
         self.mount(json!({"name": "policy", "configMap": {"name": config_map}}), mount);
         self.add_flag(&format!("--policy={POLICY_FOLDER}/{POLICY_FILE}"));
@@ -124,12 +131,16 @@ impl Deployment {
     }
 
     pub(super) fn container(&mut self) -> &mut Json {
-        &mut self.spec["template"]["spec"]["containers"][0]
+        &mut self.spec["template"]["spec"]["containers"][self.index]
     }
 }
 
 pub(super) fn append(list: &mut Json, item: Json) {
     *list = items(list).iter().cloned().chain([item]).collect();
+}
+
+fn retain(list: &mut Json, is_kept: impl Fn(&Json) -> bool) {
+    *list = items(list).iter().filter(|item| is_kept(item)).cloned().collect();
 }
 
 fn own_flags(lease: &str) -> [String; 6] {

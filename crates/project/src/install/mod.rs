@@ -2,8 +2,11 @@
 
 pub(crate) mod artifacts;
 mod deployment;
+mod kustomized;
+pub(crate) mod manager;
 #[cfg(test)]
 mod tests;
+pub(crate) mod webhooks;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,6 +18,8 @@ use opwright_watches::ClusterOperator;
 use serde_json::json;
 
 pub(crate) use deployment::Deployment;
+use kustomized::Merge;
+pub use manager::RunFlags;
 
 use crate::image::Reference;
 use crate::project::default_namespace;
@@ -22,12 +27,14 @@ use crate::rights::{self, Needs, RBAC};
 use crate::{Error, Json, Project, documents};
 
 const POLICY_CRD: &str = include_str!("../../../../config/crd/opwright.dev_workloadpolicies.yaml");
+/// The field of a pod in which OLM lists the namespaces to serve.
+pub(crate) const TARGET_NAMESPACES: &str = "metadata.annotations['olm.targetNamespaces']";
 
 #[derive(Default)]
 pub struct Settings {
     /// By default the name that `opwright image` gives.
     pub image: Option<Reference>,
-    /// By default `<project>-system`.
+    /// By default that of the Kustomize tree, which must have been built for this one, or else `<project>-system`.
     pub namespace: Option<String>,
     pub extent: Extent,
     /// Files of WorkloadPolicy documents, which the operator enforces and its own pod obeys.
@@ -35,6 +42,8 @@ pub struct Settings {
     pub cluster_operator: Option<ClusterOperator>,
     /// Further flags for `run`.
     pub flags: Vec<String>,
+    /// Any other flag in a Kustomize tree is left out.
+    pub accepted_flags: RunFlags,
 }
 
 /// Which objects are printed. Whatever is printed may be piped to `kubectl delete`.
@@ -72,12 +81,15 @@ fn own_crds(project: &Project) -> impl Iterator<Item = Json> {
 
 pub fn installation(project: &Project, settings: &Settings) -> Result<Installation, Error> {
     let name = &project.name;
-    let namespace = settings.namespace.clone().unwrap_or_else(|| default_namespace(name));
+    let built = project.built_manager();
+    let own_namespace = built.map(|(_, manager)| manager.namespace_or("").to_owned());
+    let namespace = settings.namespace.clone().or(own_namespace).unwrap_or_else(|| default_namespace(name));
     if !is_label(&namespace) {
         let expected = "at most 63 lower-case letters, digits and dashes";
         return Err(Error::BadName { what: "a namespace", given: namespace, expected });
     }
     if let Some(manager) = project.manager.as_ref().filter(|manager| deployment::has_policy_flag(manager))
+        && built.is_none()
         && settings.policy_files.is_empty()
         && settings.extent != Extent::OperatorOnly
     {
@@ -86,14 +98,14 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     }
     let policies = opwright_engine::policy::read_policies(&settings.policy_files)?;
     let image = settings.image.clone().unwrap_or_else(|| Reference::local(name));
-    let mut deployment = Deployment::of(project, &image);
     let mut needs = Needs::of(project);
+    let mut deployment = Deployment::new(project, &image, &settings.accepted_flags, &mut needs.warnings)?;
     if let Some(published) = &settings.cluster_operator {
         deployment.add_flag(&published.flag());
         needs.add_cluster_operator();
     }
     settings.flags.iter().for_each(|flag| deployment.add_flag(flag));
-    let maker = Maker { project: name, namespace: &namespace, account: &deployment.name.clone() };
+    let maker = Maker { project: name, namespace: &namespace, account: &deployment.account.clone() };
 
     let mut objects = Vec::new();
     if settings.extent != Extent::OperatorOnly {
@@ -102,19 +114,10 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         }
         objects.extend(own_crds(project));
     }
-    objects.push(maker.object("v1", "ServiceAccount", maker.account, json!({})));
-    objects.extend(maker.role_and_binding("ClusterRole", "manager", needs.all().rules()));
-    let at_home = Some(needs.at_home.rules()).filter(|rules| !rules.is_empty());
-    objects.extend(at_home.into_iter().flat_map(|rules| maker.role_and_binding("Role", "manager", rules)));
-    objects.extend(maker.role_and_binding("Role", "leader-election", rights::for_lease(&deployment.lease).rules()));
-    let reader = json!({"rules": [{"nonResourceURLs": [METRICS_PATH], "verbs": ["get"]}]});
-    objects.push(maker.object(&format!("{RBAC}/v1"), "ClusterRole", &format!("{name}-metrics-reader"), reader));
-    objects.push(maker.object(
-        "v1",
-        "Service",
-        &format!("{name}-metrics"),
-        json!({"spec": deployment.metrics_service()}),
-    ));
+    objects.extend(match built {
+        Some((tree, _)) => maker.additions(project, tree, &deployment, &needs),
+        None => maker.surroundings(&deployment, &needs),
+    });
     objects.extend(artifacts::objects(project, &deployment).into_iter().map(|object| maker.place(object)));
     if !policies.is_empty() {
         let documents =
@@ -124,12 +127,20 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         deployment.mount_policy(&config_map, &text);
         objects.push(maker.object("v1", "ConfigMap", &config_map, json!({"data": {deployment::POLICY_FILE: text}})));
     }
-    let mut workload = [maker.object("apps/v1", "Deployment", maker.account, json!({"spec": deployment.spec}))];
+    let own = || maker.object("apps/v1", "Deployment", &deployment.name, json!({}));
+    let mut workload = [built.map_or_else(own, |(_, manager)| manager.object.clone())];
+    workload[0]["spec"] = deployment.spec;
     let labels = BTreeMap::from([("kubernetes.io/metadata.name".to_owned(), namespace.clone())]);
     let governing = policies.into_iter().filter(|policy| policy.governs(&namespace, &labels)).collect();
     Shape::new(PodOverrides::default(), PodPaths::default(), [(namespace.clone(), governing)].into())
         .apply(&mut workload)?;
     objects.extend(workload);
+    if let Some(tree) = &project.tree {
+        let is_namespace_shared = settings.namespace.is_some() && namespace != default_namespace(name);
+        let (image, extent, namespace) = (&image, settings.extent, &namespace);
+        let merge = Merge { project, tree, image, extent, namespace, is_namespace_shared };
+        objects = merge.with(objects, &mut needs.warnings);
+    }
     Ok(Installation { objects, warnings: needs.warnings })
 }
 
@@ -144,6 +155,21 @@ struct Maker<'a> {
 }
 
 impl Maker<'_> {
+    /// The account, the roles and the Service for metrics, where no Kustomize tree has them.
+    fn surroundings(&self, deployment: &Deployment, needs: &Needs) -> Vec<Json> {
+        let name = self.project;
+        let mut objects = vec![self.object("v1", "ServiceAccount", self.account, json!({}))];
+        objects.extend(self.role_and_binding("ClusterRole", "manager", needs.all().rules()));
+        let at_home = Some(needs.at_home.rules()).filter(|rules| !rules.is_empty());
+        objects.extend(at_home.into_iter().flat_map(|rules| self.role_and_binding("Role", "manager", rules)));
+        objects.extend(self.role_and_binding("Role", "leader-election", rights::for_lease(&deployment.lease).rules()));
+        let reader = json!({"rules": [{"nonResourceURLs": [METRICS_PATH], "verbs": ["get"]}]});
+        objects.push(self.object(&format!("{RBAC}/v1"), "ClusterRole", &format!("{name}-metrics-reader"), reader));
+        let service = json!({"spec": deployment.metrics_service()});
+        objects.push(self.object("v1", "Service", &format!("{name}-metrics"), service));
+        objects
+    }
+
     fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Json) -> Json {
         (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
         body["metadata"] = json!({"name": name, "labels": {"app.kubernetes.io/name": self.project}});

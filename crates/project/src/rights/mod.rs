@@ -1,5 +1,6 @@
 //! Derives the rights that an operator needs from what its charts can do.
 
+pub(crate) mod granted;
 mod scan;
 mod set;
 mod survey;
@@ -82,16 +83,14 @@ impl Needs {
     fn add_ansible(&mut self, project: &Project) {
         let kinds = Kinds(project.crds.iter().filter_map(|crd| Definition::of(&crd.object)).collect());
         project.ansible.iter().for_each(|watch| self.add_watched_kind(&watch.selection, &kinds));
-        let mut variables = project.manager.iter().flat_map(|manager| items(&manager_container(manager)["env"]));
-        let stays_home = variables.any(|variable| {
-            variable["name"] == "WATCH_NAMESPACE"
-                && variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
-        });
+        let stays_home = stays_home(project);
         for role in &project.written_roles {
             let rights = if stays_home && role.kind() == "Role" { &mut self.at_home } else { &mut self.essential };
             rights.extend(Rights::from_rules(items(&role.object["rules"])));
         }
-        if !project.ansible.is_empty() && project.written_roles.is_empty() && project.extra_roles.is_empty() {
+        let has_roles =
+            !project.written_roles.is_empty() || !project.extra_roles.is_empty() || project.built_manager().is_some();
+        if !project.ansible.is_empty() && !has_roles {
             self.warnings
                 .push(format!("the rights that Ansible's tasks need cannot be derived: put them in {EXTRA_ROLE_FILE}"));
         }
@@ -162,6 +161,14 @@ impl Needs {
             self.warnings.push(warning);
         }
     }
+}
+
+/// Whether the project's own Deployment serves only its own namespace.
+fn stays_home(project: &Project) -> bool {
+    let mut variables = project.manager.iter().flat_map(|manager| items(&manager_container(manager)["env"]));
+    variables.any(|variable| {
+        variable["name"] == "WATCH_NAMESPACE" && variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
+    })
 }
 
 /// The rights in the operator's own namespace, for leader election.

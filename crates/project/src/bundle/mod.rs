@@ -1,5 +1,7 @@
 //! A bundle for Operator Lifecycle Manager (OLM), in the format `registry+v1`.
 
+mod kustomized;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -12,13 +14,17 @@ use serde_json::json;
 
 use crate::files::{Changes, within};
 use crate::image::{Image, Reference};
-use crate::install::{Deployment, artifacts};
+use crate::install::{Deployment, RunFlags, TARGET_NAMESPACES, artifacts};
+use crate::project::manager_container;
 use crate::rights::{self, Needs};
 use crate::{Document, Error, Json, Project, documents, trial};
+use kustomized::{Parts, SCORECARD_FOLDER};
 
 /// Where Operator SDK keeps what a person writes for the catalog: descriptions, icon, maintainers.
-const BASES_FOLDER: &str = "config/manifests/bases";
+pub(crate) const BASES_FOLDER: &str = "config/manifests/bases";
+pub(crate) const CSV: &str = "ClusterServiceVersion";
 const ANNOTATION_PREFIX: &str = "operators.operatorframework.io.bundle";
+const TEST_ANNOTATION_PREFIX: &str = "operators.operatorframework.io.test";
 
 static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     let (number, word) = ("(0|[1-9][0-9]*)", "(0|[1-9][0-9]*|[0-9]*[a-z][0-9a-z]*(-[0-9a-z]+)*)");
@@ -34,6 +40,8 @@ pub struct Settings {
     pub default_channel: Option<String>,
     /// The version that this one upgrades.
     pub replaces: Option<String>,
+    /// Any other flag in a Kustomize tree is left out.
+    pub accepted_flags: RunFlags,
 }
 
 pub struct Bundle {
@@ -46,30 +54,35 @@ pub struct Bundle {
 impl Bundle {
     pub fn of(project: &Project, settings: &Settings) -> Result<Self, Error> {
         let package = settings.package.as_deref().unwrap_or(&project.name);
-        let annotations = annotations(package, settings)?;
+        let mut annotations = annotations(package, settings)?;
         let mut needs = Needs::of(project);
-        let mut deployment = Deployment::of(project, &settings.image);
-        deployment.set_variable("WATCH_NAMESPACE", "metadata.annotations['olm.targetNamespaces']");
-        let permissions = |rules| json!([{"serviceAccountName": deployment.name, "rules": rules}]);
-        let install = json!({
-            "clusterPermissions": permissions(needs.all().rules()),
-            "permissions": permissions([rights::for_lease(&deployment.lease).rules(), needs.at_home.rules()].concat()),
-            "deployments": [{"name": deployment.name, "spec": deployment.spec}],
-        });
+        let mut deployment = Deployment::new(project, &settings.image, &settings.accepted_flags, &mut needs.warnings)?;
+        deployment.set_variable("WATCH_NAMESPACE", TARGET_NAMESPACES);
+        let of_tree = |tree| Parts::of(project, tree, &settings.image, &deployment, &mut needs);
+        let mut parts = project.tree.as_ref().map(of_tree).transpose()?.unwrap_or_default();
+        let install = install(project, &deployment, &needs, &mut parts);
 
-        let mut description = read_base(&project.folder)?.unwrap_or_else(|| default_base(project, package));
+        let mut description = description(project, package)?;
         let version = plain_version(&settings.version)?;
-        let examples: Json = project.samples.iter().map(|sample| sample.object.clone()).collect();
+        let examples = examples(project, parts.examples, &mut needs.warnings);
         description["metadata"]["name"] = format!("{package}.v{version}").into();
         description["metadata"]["annotations"]["alm-examples"] = format!("{examples:#}").into();
         description["metadata"]["annotations"]["containerImage"] = settings.image.to_string().into();
         let spec = &mut description["spec"];
         spec["version"] = version.into();
+        spec["relatedImages"] = related_images(project, &settings.image, &install, spec, &mut needs.warnings);
         spec["install"] = json!({"strategy": "deployment", "spec": install});
+        if !parts.webhooks.is_empty() {
+            spec["webhookdefinitions"] = parts.webhooks.into();
+        }
         spec["customresourcedefinitions"]["owned"] = owned(project, items(&spec["customresourcedefinitions"]["owned"]));
-        spec["relatedImages"] = related_images(project, &settings.image, &deployment, &mut needs.warnings);
         if let Some(earlier) = &settings.replaces {
             spec["replaces"] = format!("{package}.v{}", plain_version(earlier)?).into();
+        }
+
+        if parts.files.keys().any(|path| path.starts_with(SCORECARD_FOLDER)) {
+            annotations.insert(format!("{TEST_ANNOTATION_PREFIX}.mediatype.v1"), "scorecard+v1".into());
+            annotations.insert(format!("{TEST_ANNOTATION_PREFIX}.config.v1"), SCORECARD_FOLDER.into());
         }
 
         // The WorkloadPolicy CRD stays out: OLM lets only one operator own a CRD.
@@ -82,6 +95,7 @@ impl Bundle {
             .into_iter()
             .map(|object| (format!("manifests/artifacts.{}.yaml", text(&object["kind"]).to_lowercase()), object));
         let files = crds
+            .chain(parts.files)
             .chain(for_artifacts)
             .chain(others)
             .map(|(path, object)| (path, opwright_yaml::from_json(&object)))
@@ -89,21 +103,24 @@ impl Bundle {
         Ok(Self { files, annotations, warnings: needs.warnings })
     }
 
-    /// Writes `manifests/`, `metadata/` and a `Dockerfile`. With `force`, an earlier description and CRDs go.
-    pub fn write(&self, folder: &Path, force: bool) -> Result<(), Error> {
+    /// Writes the files and a `Dockerfile`. With `force`, an earlier description and CRDs go. Gives the other files that
+    /// `manifests/` still holds, which may be a person's.
+    pub fn write(&self, folder: &Path, force: bool) -> Result<Vec<PathBuf>, Error> {
         let mut changes = Changes::default();
         let manifests = folder.join("manifests");
         let earlier: Vec<PathBuf> = if manifests.is_dir() { documents::files_in(&manifests)? } else { Vec::new() };
         // OLM refuses a second description, and a CRD that the description does not own.
-        let is_replaced = |document: &Document| document.is_crd() || document.kind() == "ClusterServiceVersion";
-        let stale =
-            earlier.into_iter().filter(|file| documents::read(file).is_ok_and(|all| all.iter().any(is_replaced)));
-        stale.for_each(|file| changes.remove(file));
+        let is_replaced = |document: &Document| document.is_crd() || document.kind() == CSV;
+        let (stale, mut others): (Vec<_>, Vec<_>) =
+            earlier.into_iter().partition(|file| documents::read(file).is_ok_and(|all| all.iter().any(is_replaced)));
+        stale.into_iter().for_each(|file| changes.remove(file));
+        others.retain(|file| self.files.keys().all(|path| folder.join(path) != *file));
         self.files.iter().for_each(|(path, content)| changes.create(folder.join(path), content.as_str()));
         let labels: String = self.annotations.iter().map(|(key, value)| format!("LABEL {key}={value}\n")).collect();
-        let copies = "COPY manifests /manifests/\nCOPY metadata /metadata/\n";
+        let folders: BTreeSet<_> = self.files.keys().filter_map(|path| Some(path.rsplit_once('/')?.0)).collect();
+        let copies: String = folders.iter().map(|folder| format!("COPY {folder} /{folder}/\n")).collect();
         changes.create(folder.join("Dockerfile"), format!("FROM scratch\n{labels}{copies}"));
-        changes.write(force)
+        changes.write(force).map(|()| others)
     }
 
     /// What the `Dockerfile` builds.
@@ -146,19 +163,65 @@ fn annotations(package: &str, settings: &Settings) -> Result<BTreeMap<String, St
     Ok(values.map(|(key, value)| (format!("{ANNOTATION_PREFIX}.{key}.v1"), value.to_owned())).into())
 }
 
-fn read_base(folder: &Path) -> Result<Option<Json>, Error> {
-    let bases = within(folder, BASES_FOLDER);
-    let documents = if bases.is_dir() { documents::read(&bases)? } else { Vec::new() };
-    let Some(base) = documents.into_iter().find(|document| document.kind() == "ClusterServiceVersion") else {
-        return Ok(None);
-    };
-    for field in ["metadata", "metadata.annotations", "spec", "spec.customresourcedefinitions"] {
-        let value = field.split('.').fold(&base.object, |value, key| &value[key]);
-        if !value.is_object() && !value.is_null() {
-            return Err(base.error(field, "expected a map").into());
+/// What the description says of Deployments and rights.
+fn install(project: &Project, deployment: &Deployment, needs: &Needs, parts: &mut Parts) -> Json {
+    let built = project.built_manager().map(|(_, manager)| manager);
+    if built.is_none() {
+        let permission = |rules| json!({"serviceAccountName": deployment.account, "rules": rules});
+        let at_home = [rights::for_lease(&deployment.lease).rules(), needs.at_home.rules()].concat();
+        parts.cluster_permissions.insert(0, permission(needs.all().rules()));
+        parts.permissions.insert(0, permission(at_home));
+    }
+    let labels = built.map_or(&Json::Null, |manager| &manager.object["metadata"]["labels"]);
+    parts.deployments.insert(0, kustomized::entry(&deployment.name, labels, &deployment.spec));
+    json!({
+        "clusterPermissions": parts.cluster_permissions,
+        "permissions": parts.permissions,
+        "deployments": parts.deployments,
+    })
+}
+
+/// Those that the tree builds, and the samples of any other kind.
+fn examples(project: &Project, mut built: Vec<Json>, warnings: &mut Vec<String>) -> Json {
+    let kinds: BTreeSet<_> = built.iter().map(|example| text(&example["kind"]).to_owned()).collect();
+    for sample in &project.samples {
+        if !kinds.contains(sample.kind()) {
+            built.push(sample.object.clone());
+        } else if project.tree.as_ref().is_some_and(|tree| sample.file.exists() && !tree.has_read(&sample.file)) {
+            warnings.push(sample.remark("kind", &format!("no kustomization lists {sample}, so it is not an example")));
         }
     }
-    Ok(Some(base.object))
+    built.into()
+}
+
+/// What a person wrote for the catalog, with the tree's patches.
+fn description(project: &Project, package: &str) -> Result<Json, Error> {
+    let built = Vec::from_iter(project.tree.iter().flat_map(|tree| tree.of_kind(CSV)));
+    let is_for_package = |base: &&&Document| base.name().split('.').next() == Some(package);
+    let base = match built[..] {
+        [] => {
+            let bases = within(&project.folder, BASES_FOLDER);
+            let documents = if bases.is_dir() { documents::read(&bases)? } else { Vec::new() };
+            documents.into_iter().find(|document| document.kind() == CSV)
+        }
+        [base] => Some(base.clone()),
+        [_, second, ..] => {
+            let error = || second.error("metadata.name", format!("none of the tree's {CSV}s is named after {package}"));
+            Some((*built.iter().find(is_for_package).ok_or_else(error)?).clone())
+        }
+    };
+    let mut usual = default_base(project, package);
+    let Some(base) = base else { return Ok(usual) };
+    base.expect_maps(&["metadata", "metadata.annotations", "spec", "spec.customresourcedefinitions"])?;
+    // A base that is not written yet holds only what patches gave it.
+    if !base.source.is_empty() || base.object["spec"]["installModes"].is_array() {
+        return Ok(base.object);
+    }
+    for pointer in ["/metadata/annotations", "/spec"] {
+        let given = base.object.pointer(pointer).and_then(Json::as_object).cloned().unwrap_or_default();
+        usual.pointer_mut(pointer).and_then(Json::as_object_mut).into_iter().for_each(|map| map.extend(given.clone()));
+    }
+    Ok(usual)
 }
 
 fn default_base(project: &Project, package: &str) -> Json {
@@ -166,7 +229,7 @@ fn default_base(project: &Project, package: &str) -> Json {
     let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
     json!({
         "apiVersion": "operators.coreos.com/v1alpha1",
-        "kind": "ClusterServiceVersion",
+        "kind": CSV,
         "metadata": {"annotations": {"capabilities": "Basic Install"}},
         "spec": {
             "displayName": package,
@@ -197,13 +260,22 @@ fn owned(project: &Project, described: &[Json]) -> Json {
     owned.into()
 }
 
-/// What a mirror must hold: the operator, its `RELATED_IMAGE_*` variables, and the pods of the samples.
-fn related_images(project: &Project, own: &Reference, deployment: &Deployment, warnings: &mut Vec<String>) -> Json {
+/// What a mirror must hold: the bundle's own pods, their `RELATED_IMAGE_*` variables, what the base lists, and the pods
+/// of the samples.
+fn related_images(project: &Project, own: &Reference, install: &Json, base: &Json, warnings: &mut Vec<String>) -> Json {
     let mut found = vec![("manager".to_owned(), own.to_string())];
-    for variable in deployment.variables() {
+    let pods = items(&install["deployments"]).iter().map(|deployment| &deployment["spec"]["template"]["spec"]);
+    let containers =
+        Vec::from_iter(pods.flat_map(|pod| items(&pod["containers"]).iter().chain(items(&pod["initContainers"]))));
+    for variable in containers.iter().flat_map(|container| items(&container["env"])) {
         let name = text(&variable["name"]).strip_prefix("RELATED_IMAGE_");
         found.extend(name.map(|name| (name.to_lowercase().replace('_', "-"), text(&variable["value"]).to_owned())));
     }
+    let replaced = project.manager.as_ref().map(|manager| &manager_container(manager)["image"]);
+    let listed =
+        items(&base["relatedImages"]).iter().filter(|it| it["name"] != "manager" && Some(&it["image"]) != replaced);
+    let named = containers.into_iter().chain(listed);
+    found.extend(named.map(|it| (text(&it["name"]).to_owned(), text(&it["image"]).to_owned())));
     for watch in &project.watches {
         let samples: Vec<_> = project.samples_of(watch).map(Some).collect();
         for sample in if samples.is_empty() { vec![None] } else { samples } {
@@ -245,7 +317,15 @@ mod tests {
 
     fn settings(version: &str) -> Settings {
         let (image, channels) = ("example.com/demo:1".parse().unwrap(), vec!["alpha".to_owned()]);
-        Settings { version: version.into(), image, package: None, channels, default_channel: None, replaces: None }
+        Settings {
+            version: version.into(),
+            image,
+            package: None,
+            channels,
+            default_channel: None,
+            replaces: None,
+            accepted_flags: RunFlags::new(),
+        }
     }
 
     fn description(folder: &Folder) -> Json {

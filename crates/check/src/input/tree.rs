@@ -1,0 +1,76 @@
+//! Puts what a folder's Kustomize tree builds in the place of the files that it is built from.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use opwright_project::Document;
+use opwright_project::kustomize::{self, Failure, Options, Purpose};
+
+use super::{Unit, read_text};
+use crate::crd::Crd;
+use crate::{Finding, Place, Report, Rule};
+
+/// In `config`, these have no effect unless the tree lists them.
+const INSTALLED_KINDS: [&str; 5] = ["Deployment", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
+
+impl Unit {
+    /// If the tree does not build, that is a finding, and the files stay as they are written.
+    pub(super) fn build_tree(&mut self, options: &Options, report: &mut Report) {
+        let options = Options { purpose: Purpose::Check, ..options.clone() };
+        let built = kustomize::load(&self.root, &options).tree;
+        let Ok(Some(tree)) = built.map_err(|failure| report.add(finding(&failure))) else { return };
+        report.findings.extend(tree.failures.iter().map(finding));
+
+        let mut was_read: HashMap<PathBuf, bool> = HashMap::new();
+        let mut is_source = |file: &Path| *was_read.entry(file.to_owned()).or_insert_with(|| tree.has_read(file));
+        let mut written = std::mem::take(&mut self.documents);
+        // The objects of a folder that failed to build are checked as they are written.
+        let is_built = |document: &Document| tree.objects.iter().chain(&tree.samples).any(|it| is_from(it, document));
+        written.retain(|document| {
+            !is_source(&document.file) || !tree.failures.is_empty() && !self.is_patch(document) && !is_built(document)
+        });
+        self.strays.retain(|document| !is_source(&document.file));
+        if tree.manager().is_some() {
+            let config = self.root.join("config");
+            let is_unlisted = |it: &mut Document| it.file.starts_with(&config) && INSTALLED_KINDS.contains(&it.kind());
+            self.strays.extend(written.extract_if(.., is_unlisted));
+            self.patch_values.clear();
+        }
+        let is_new = |sample: &&Document| tree.objects.iter().all(|known| known.object != sample.object);
+        let built = tree.objects.iter().chain(tree.samples.iter().filter(is_new));
+        self.documents = built.cloned().chain(written).collect();
+        self.tree = Some(tree);
+    }
+
+    /// A finding if the operator is installed by a tree that leaves this CRD out.
+    pub fn unlisted(&self, crd: Crd) -> Option<Finding> {
+        let tree = self.tree.as_ref().filter(|tree| tree.manager().is_some())?;
+        let is_listed = tree.objects.iter().any(|built| built.is_crd() && built.name() == crd.name());
+        (!is_listed).then(|| {
+            let message = format!("the operator watches {}, but {} does not build its CRD", crd.kind(), tree.name);
+            let help = "list its file in a kustomization, such as config/crd/kustomization.yaml";
+            Rule::WatchWithoutCrd.warning(crd.place(), message, help)
+        })
+    }
+}
+
+fn is_from(built: &Document, written: &Document) -> bool {
+    built.node == written.node
+}
+
+fn finding(Failure { error, needs_network }: &Failure) -> Finding {
+    let location = &error.location;
+    let source = read_text(Path::new(&*location.file), &mut Report::default()).unwrap_or_default();
+    let place = Place::of_line(&location.file, &source, location.line);
+    let field = if location.field.is_empty() { String::new() } else { format!("{}: ", location.field) };
+    let message = format!("the kustomization does not build: {field}{}", error.message);
+    if *needs_network {
+        Rule::Incomplete.warning(
+            place,
+            message,
+            "pass --remote-bases; until then its files are checked as they are written",
+        )
+    } else {
+        Rule::Unreadable.error(place, message, "until it does, its files are checked as they are written")
+    }
+}

@@ -1,0 +1,63 @@
+//! Projects are checked as their Kustomize tree builds them.
+
+use opwright_project::kustomize::Options;
+
+use super::*;
+use crate::Severity;
+
+fn json_patch(kind: &str, operation: &str) -> String {
+    format!("patches: [{{target: {{kind: {kind}}}, patch: '[{operation}]'}}]")
+}
+
+#[test]
+fn a_right_that_a_patch_removes_or_no_kustomization_lists_is_missing() {
+    let folder = Folder::helm_project();
+    folder.kustomize("").is_silent();
+    folder.kustomize(&json_patch("ClusterRole", r#"{"op": "remove", "path": "/rules/2"}"#));
+    folder.finds(Rule::MissingRbac, "role.yaml:4", "deployments.apps");
+    folder.write("config/rbac/unlisted.yaml", ROLE).finds(Rule::MissingRbac, "role.yaml:4", "deployments.apps");
+}
+
+#[test]
+fn a_field_that_only_a_patch_gives_the_crd_is_not_pruned() {
+    let folder = Folder::helm_project();
+    folder.edit(CRD_FILE, "              replicas: {type: integer}\n", "");
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/replicas";
+    let operation = format!(r#"{{"op": "add", "path": "{path}", "value": {{"type": "integer"}}}}"#);
+    folder.kustomize(&json_patch("CustomResourceDefinition", &operation)).is_silent();
+
+    let kustomize = Options { is_off: true, ..Options::default() };
+    let findings = folder.report_with(&Settings { kustomize, ..Settings::default() }).findings;
+    assert!(findings.iter().any(|finding| finding.rule == Rule::DeadField));
+}
+
+#[test]
+fn a_finding_points_into_the_patch_that_causes_it_and_is_suppressed_there() {
+    let folder = Folder::helm_project();
+    let patch = MANAGER.replace("/readyz", "/ping").replace("      - name:", "      - name: proxy\n      - name:");
+    folder.write("config/default/patch.yaml", &patch).kustomize("patches: [{path: patch.yaml}]");
+    folder.finds(Rule::ProbeMismatch, "config/default/patch.yaml:14", "/ping");
+    folder.edit("config/default/patch.yaml", "8081}", "8081} # opwright-ignore: probe-mismatch -- a fork").is_silent();
+}
+
+#[test]
+fn a_watched_crd_that_the_tree_leaves_out_is_found() {
+    let folder = Folder::helm_project();
+    folder.kustomize("").edit(KUSTOMIZATION, "../crd, ", "");
+    folder.finds(Rule::WatchWithoutCrd, "apps.yaml:3", "config/default does not build its CRD");
+}
+
+#[test]
+fn a_tree_that_does_not_build_is_a_finding_at_its_line() {
+    let folder = Folder::helm_project();
+    folder.kustomize("patches:\n- path: absent.yaml").finds(Rule::Unreadable, "kustomization.yaml:4", "absent.yaml");
+    folder.kustomize("").write("config/manifests/kustomization.yaml", "resources:\n- ../default\n- ../absent");
+    folder.finds(Rule::Unreadable, "manifests/kustomization.yaml:3", "absent");
+}
+
+#[test]
+fn a_remote_base_is_not_fetched_unasked() {
+    let folder = Folder::helm_project();
+    folder.kustomize("components: ['http://127.0.0.1:1/a/b//c']");
+    assert_eq!(folder.finds(Rule::Incomplete, "kustomization.yaml:3", "remote").severity, Severity::Warning);
+}
