@@ -503,7 +503,7 @@ proptest! {
         let mut objects = json!(opwright_yaml::documents_to_json(&[MANAGER, RBAC, WEBHOOK].join("---\n")).unwrap());
         let mut all = Vec::new();
         pointers(&objects, "", &mut all);
-        *objects.pointer_mut(place.get(&all)).unwrap() = wrong;
+        *objects.pointer_mut(&all[place.index(all.len())]).unwrap() = wrong;
         folder.write(TOP, "resources: [all.yaml]").write("config/default/all.yaml", &install::to_yaml(items(&objects)));
 
         let builds = |purpose| load(&folder.path(""), &Options { purpose, ..Options::default() }).tree.is_ok();
