@@ -33,9 +33,13 @@ impl Maker<'_> {
         let mut granted = grants(tree, self.account);
         granted.retain(|grant| grant.reaches(self.account, self.namespace));
         let Lacking { everywhere, at_home } = Lacking::of(project, needs, &deployment.lease, &granted);
+        // The tree's prefix is what tells this installation from others. The project's name may be only its folder's.
+        let prefix =
+            deployment.name.strip_suffix("controller-manager").unwrap_or(&deployment.name).trim_end_matches('-');
+        let maker = Maker { project: if prefix.is_empty() { self.project } else { prefix }, ..*self };
         for (kind, rights) in [("ClusterRole", everywhere), ("Role", at_home)] {
             let rules = Some(rights.rules()).filter(|rules| !rules.is_empty());
-            objects.extend(rules.into_iter().flat_map(|rules| self.role_and_binding(kind, "opwright", rules)));
+            objects.extend(rules.into_iter().flat_map(|rules| maker.role_and_binding(kind, "opwright", rules)));
         }
         objects
     }

@@ -210,6 +210,7 @@ fn manifests_hold_the_whole_tree_and_change_only_the_operators_container() {
 #[test]
 fn only_the_rights_that_the_tree_lacks_are_added() {
     let folder = project();
+    folder.write("PROJECT", "projectName: operator");
     let objects = installed(&folder).objects;
 
     let mut granted = rights(find(&objects, "ClusterRole", "demo-opwright-role"));
