@@ -40,7 +40,7 @@ spec:
       containers:
       - name: manager
         image: controller:latest
-        args: [--enable-leader-election, --max-concurrent-reconciles, '2', --config=settings.yaml, --zap-devel]
+        args: [--enable-leader-election, --max-concurrent-reconciles, '2', --config=settings.yaml, --metrics-secure=false]
 ";
 
 /// Scaffolds a project, and gives it a tree whose patch adds a short name to the CRD.
