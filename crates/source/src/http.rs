@@ -5,14 +5,16 @@ use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use opwright_tls::{KeyPair, Trust};
 use percent_encoding::percent_decode_str;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Identity, Method, StatusCode, Url};
+use reqwest::{Method, StatusCode, Url};
+use serde::Serialize;
 
 use crate::limits::{Limited, too_large};
-use crate::{Access, Error, Fault, Login, Proxy, digest_of};
+use crate::{Access, Error, Fault, Login, digest_of};
 
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// Docker Hub counts pulls over this long. A longer `Retry-After` is more likely a mistake than a request.
@@ -130,6 +132,13 @@ impl Http {
     }
 }
 
+/// Posts `body` once, and returns the status of the answer, which is not read.
+pub fn post_json(url: &Url, body: &impl Serialize, timeout: Duration) -> Result<u16, Error> {
+    let http = Http::new(url, &Access::default());
+    let answer = http.send_once(Method::POST, &http.home, |request| request.json(body).timeout(timeout))?;
+    Ok(answer.status().as_u16())
+}
+
 fn without_login(url: &Url) -> Url {
     let mut url = url.clone();
     // These fail only for a URL that cannot hold a login.
@@ -182,34 +191,25 @@ fn client(access: &Access, is_direct: bool) -> Result<Client, Error> {
 }
 
 fn new_client(access: &Access, is_direct: bool) -> Result<Client, Error> {
-    let authorities = Certificate::from_pem_bundle(access.authorities.as_bytes()).unwrap_or_default();
-    if authorities.is_empty() && !access.authorities.trim().is_empty() {
-        return Err(Fault::Login.because("the certificate authority is not a certificate in PEM"));
-    }
-    let identity = Some(access.identity.as_bytes()).filter(|pem| !pem.is_empty()).map(Identity::from_pem).transpose();
-    let identity =
-        identity.map_err(|_| Fault::Login.because("the client's certificate and key are not both in PEM"))?;
-    let proxy = access.proxy.as_ref().map(Proxy::for_http).transpose()?;
-    let build = |roots: Vec<Certificate>| {
-        let builder = Client::builder()
-            .user_agent(concat!("opwright/", env!("CARGO_PKG_VERSION")))
-            .redirect(Policy::none())
-            .timeout(LONGEST_SILENCE)
-            .pool_idle_timeout(Duration::from_secs(4))
-            .tls_danger_accept_invalid_certs(access.skips_verification)
-            .tls_certs_merge(roots);
-        let builder = identity.iter().cloned().fold(builder, |builder, identity| builder.identity(identity));
-        match proxy.clone() {
-            Some(proxy) => builder.proxy(proxy),
-            None if is_direct => builder.no_proxy(),
-            None => builder,
-        }
-        .build()
+    let trust =
+        if access.skips_verification { Trust::Anybody } else { Trust::PublicAnd(access.authorities.as_bytes()) };
+    // Each half is picked out of the one text.
+    let pair = Some(access.identity.as_bytes()).filter(|pem| !pem.is_empty());
+    let pair = pair.map(|pem| KeyPair { certificate: pem.into(), key: pem.into() });
+    let mut tls = opwright_tls::client_config(trust, pair.as_ref()).map_err(|cause| Fault::Login.because(cause))?;
+    tls.alpn_protocols = vec![b"http/1.1".into()];
+    let builder = Client::builder()
+        .user_agent(concat!("opwright/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .timeout(LONGEST_SILENCE)
+        .pool_idle_timeout(Duration::from_secs(4))
+        .tls_backend_preconfigured(tls);
+    let builder = match &access.proxy {
+        Some(proxy) => builder.proxy(proxy.for_http()?),
+        None if is_direct => builder.no_proxy(),
+        None => builder,
     };
-    // A system with no roots of its own gets Mozilla's.
-    let built_in = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());
-    let built = build(authorities.clone()).or_else(|_| build(built_in.chain(authorities).collect()));
-    built.map_err(|error| Fault::Login.because(format_args!("cannot set up TLS: {}", Error::from(error))))
+    builder.build().map_err(|error| Fault::Login.because(format_args!("cannot set up TLS: {}", Error::from(error))))
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ pub use access::{Access, Login, SshKey};
 pub use bases::RemoteBases;
 pub use digest::{Digesting, digest_of, is_digest};
 pub use error::{Error, Fault};
-pub use http::{login_of_url, parse_url};
+pub use http::{login_of_url, parse_url, post_json};
 pub use links::Links;
 pub use proxy::Proxy;
 pub use reqwest::Url;

@@ -17,6 +17,9 @@ use self::verifier::Verifier;
 pub enum Trust<'a> {
     /// Those that the system's authorities vouch for.
     System,
+    /// The same, and those that one of these certificates, in PEM, vouches for. A system without authorities of its
+    /// own gets Mozilla's.
+    PublicAnd(&'a [u8]),
     /// Those that one of these certificates, in PEM, vouches for. An empty text accepts none.
     Only(&'a [u8]),
     Anybody,

@@ -8,14 +8,19 @@ use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use crate::{Trust, certificates};
+
+const NO_AUTHORITY: &str = "the certificate authority holds no certificate in PEM";
 
 #[derive(Debug)]
 pub(crate) struct Verifier {
     /// The certificates that the user gave. `openssl req -x509` makes one that is both an authority and the server's
     /// own, which Go accepts and rustls does not.
     given: Vec<CertificateDer<'static>>,
+    /// Whether the same holds for the system's certificates, which `SSL_CERT_FILE` may name.
+    trusts_system: bool,
     others: Others,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -30,22 +35,31 @@ enum Others {
 
 impl Verifier {
     pub fn new(trust: Trust, provider: &Arc<CryptoProvider>) -> Result<Self, String> {
-        let given = if let Trust::Only(pem) = trust { certificates(pem) } else { Vec::new() };
+        let given = if let Trust::Only(pem) | Trust::PublicAnd(pem) = trust { certificates(pem) } else { Vec::new() };
         let others = match trust {
             Trust::Only([]) => Others::Refused,
             Trust::Only(_) => {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(given.iter().cloned());
                 let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
-                Others::Verified(verifier.map_err(|_| "the certificate authority holds no certificate in PEM")?)
+                Others::Verified(verifier.map_err(|_| NO_AUTHORITY)?)
             }
             Trust::System => {
                 let verifier = rustls_platform_verifier::Verifier::new(provider.clone());
                 Others::Verified(Arc::new(verifier.map_err(|error| error.to_string())?))
             }
+            Trust::PublicAnd(pem) if given.is_empty() && !pem.trim_ascii().is_empty() => {
+                return Err(NO_AUTHORITY.into());
+            }
+            Trust::PublicAnd(_) => {
+                let with = |roots| rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider.clone());
+                let verifier = with(given.clone()).or_else(|_| with([TLS_SERVER_ROOT_CERTS, &given].concat()));
+                Others::Verified(Arc::new(verifier.map_err(|error| error.to_string())?))
+            }
             Trust::Anybody => Others::Accepted,
         };
-        Ok(Self { given, others, algorithms: provider.signature_verification_algorithms })
+        let trusts_system = matches!(trust, Trust::System | Trust::PublicAnd(_));
+        Ok(Self { given, trusts_system, others, algorithms: provider.signature_verification_algorithms })
     }
 }
 
@@ -67,6 +81,10 @@ fn check_given(certificate: &CertificateDer, name: &ServerName, now: UnixTime) -
     Err(fault.into())
 }
 
+fn is_self_issued(certificate: &CertificateDer) -> bool {
+    x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| parsed.subject() == parsed.issuer())
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -79,10 +97,22 @@ impl ServerCertVerifier for Verifier {
         if self.given.contains(certificate) {
             return check_given(certificate, name, now).map(|()| ServerCertVerified::assertion());
         }
-        match &self.others {
+        let verdict = match &self.others {
             Others::Refused => Err(CertificateError::UnknownIssuer.into()),
             Others::Verified(verifier) => verifier.verify_server_cert(certificate, intermediates, name, ocsp, now),
             Others::Accepted => Ok(ServerCertVerified::assertion()),
+        };
+        match verdict {
+            Ok(verified) => Ok(verified),
+            // They are read only now, so that no client holds a second copy of them.
+            Err(_) if self.trusts_system && rustls_native_certs::load_native_certs().certs.contains(certificate) => {
+                check_given(certificate, name, now).map(|()| ServerCertVerified::assertion())
+            }
+            // rustls would blame it for being an authority, which is not why we refuse it.
+            Err(Error::InvalidCertificate(CertificateError::Other(_))) if is_self_issued(certificate) => {
+                Err(CertificateError::UnknownIssuer.into())
+            }
+            Err(error) => Err(error),
         }
     }
 
@@ -155,6 +185,8 @@ mod tests {
     fn one_that_only_looks_like_it_is_refused_unless_anybody_is_trusted() {
         let (trusted, shown) = (authority(|_| {}).pem(), authority(|_| {}));
         assert!(judge(Trust::Only(trusted.as_bytes()), &shown, "server.test").is_err());
+        let unknown = Err(CertificateError::UnknownIssuer.into());
+        assert_eq!(judge(Trust::PublicAnd(trusted.as_bytes()), &shown, "server.test"), unknown);
         assert!(judge(Trust::Only(&[]), &shown, "server.test").is_err());
         assert_eq!(judge(Trust::Anybody, &shown, "other.test"), Ok(()));
     }

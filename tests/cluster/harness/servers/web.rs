@@ -79,8 +79,20 @@ impl Web {
     }
 
     pub fn start_with_tls(wants_certificate: bool) -> Self {
-        let [server, client] =
-            ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap());
+        Self::start_showing(rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap(), wants_certificate)
+    }
+
+    /// With a certificate that is its own authority, as from `openssl req -x509`.
+    pub fn start_as_authority(wants_certificate: bool) -> Self {
+        let mut parameters = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let signing_key = rcgen::KeyPair::generate().unwrap();
+        let cert = parameters.self_signed(&signing_key).unwrap();
+        Self::start_showing(rcgen::CertifiedKey { cert, signing_key }, wants_certificate)
+    }
+
+    fn start_showing(server: rcgen::CertifiedKey<rcgen::KeyPair>, wants_certificate: bool) -> Self {
+        let client = rcgen::generate_simple_self_signed(["client".to_owned()]).unwrap();
         let mut trusted = RootCertStore::empty();
         trusted.add(client.cert.der().clone()).unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
