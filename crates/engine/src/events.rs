@@ -1,15 +1,17 @@
 //! Kubernetes Events, in the core API, which is the one that scaffolded roles grant.
 
+use futures_util::future::BoxFuture;
 use opwright_cluster::{Client, Detail, Resource};
 use opwright_manifest::ObjectId;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
+use crate::Subject;
 use crate::conditions::now;
 
 const LONGEST_MESSAGE: usize = 1024;
 
 /// An Event's `type`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     Normal,
     Warning,
@@ -23,6 +25,16 @@ pub struct Event<'a> {
     pub message: String,
 }
 
+/// Sends a kind's Events to somewhere else as well.
+pub trait Forwarder<C>: Send + Sync {
+    /// Must not wait. `record` is the Kubernetes Event that is about to be created, and may be amended. `versions` are
+    /// those of the resource that are known, the latest first.
+    fn forward(&self, event: &Event, versions: &[&Subject<C>], record: &mut Json);
+
+    /// Gives what is still on its way a short time to arrive, as the process is about to end.
+    fn flush(&self) -> BoxFuture<'_, ()>;
+}
+
 impl Event<'_> {
     /// A Warning is an error in the log, unless it only gives notice.
     pub(crate) fn log(&self) {
@@ -34,10 +46,10 @@ impl Event<'_> {
         }
     }
 
-    /// A failure is only logged: an Event is never the only place where something is said.
-    pub(crate) async fn publish(&self, client: &Client, about: &ObjectId, api_version: &str, uid: &str) {
+    /// As a Kubernetes object.
+    pub(crate) fn record(&self, about: &ObjectId, api_version: &str, uid: &str) -> Json {
         let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };
-        let event = json!({
+        json!({
             "metadata": {"namespace": namespace, "generateName": format!("{}-", about.name)},
             "involvedObject": {
                 "apiVersion": api_version, "kind": about.kind, "namespace": about.namespace, "name": about.name, "uid": uid,
@@ -47,8 +59,12 @@ impl Event<'_> {
             "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],
             "source": {"component": format!("{}-controller", about.kind.to_lowercase())},
             "firstTimestamp": now(), "lastTimestamp": now(), "count": 1,
-        });
-        if let Err(error) = client.create(&Resource::built_in("v1", "Event", true), &event, Detail::Metadata).await {
+        })
+    }
+
+    /// A failure is only logged: an Event is never the only place where something is said.
+    pub(crate) async fn publish(&self, client: &Client, record: &Json) {
+        if let Err(error) = client.create(&Resource::built_in("v1", "Event", true), record, Detail::Metadata).await {
             tracing::warn!(%error, reason = self.reason, "cannot record an Event");
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use opwright_apply::Informers;
 use opwright_cluster::{Client, Discovery, Resource};
@@ -53,6 +54,26 @@ impl Host {
             serving,
             policies,
         }))
+    }
+
+    /// For a command that shows what a pass would do. Each of its writes is a dry run, and it watches only namespaces
+    /// that are asked about.
+    pub async fn for_preview(
+        client: &Client,
+        operator: &str,
+        policies: Vec<Arc<Policy>>,
+    ) -> Result<Arc<Self>, RunError> {
+        let namespace = client.default_namespace().to_owned();
+        let serving = Serving {
+            namespaces: vec![namespace.clone()],
+            selector: Default::default(),
+            reconcile_period: Duration::ZERO,
+            workers: 1,
+            max_history: 0,
+            cluster_operator: None,
+        };
+        let process = Process::for_preview(client.dry_run(), namespace);
+        Self::start(&process, [operator.to_owned()].into(), serving, policies, f64::INFINITY).await
     }
 
     /// A kind that the named built-in needs, in the version that the cluster prefers.

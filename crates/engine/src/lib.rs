@@ -10,6 +10,7 @@ mod host;
 pub mod logging;
 mod metrics;
 pub mod policy;
+pub mod preview;
 mod process;
 mod queue;
 mod run;
@@ -21,9 +22,9 @@ pub mod values_from;
 
 pub use conditions::{Condition, Conditions};
 pub use driver::{
-    Content, Context, Failure, MetadataEdit, Progress, Reconcile, ServeOptions, Served, Subject, Workers, drive,
+    Content, Context, Failure, MetadataEdit, Naming, Progress, Reconcile, ServeOptions, Served, Subject, Workers, drive,
 };
-pub use events::{Event, Severity};
+pub use events::{Event, Forwarder, Severity};
 pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};
 pub use metrics::Metrics;

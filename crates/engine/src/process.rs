@@ -75,6 +75,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// With no server, no lease and no handler for signals.
+    pub(crate) fn for_preview(client: Client, namespace: String) -> Self {
+        Self { client, namespace, metrics: Arc::default(), stop: Stop::channel().1, lease: None }
+    }
+
     /// Probes are answered from here on, by a replica that stands by too.
     pub async fn start(settings: ProcessSettings) -> Result<Self, ProcessError> {
         let stop = Stop::on_signal().map_err(ProcessError::Signals)?;

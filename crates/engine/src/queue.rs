@@ -157,7 +157,7 @@ mod tests {
 
     #[tokio::test]
     async fn namespaces_take_turns() {
-        let queue = Queue::new(Metrics::new().controller("A", 1));
+        let queue = Queue::new(Metrics::new().controller("a".into(), 1));
         for name in ["a1", "a2", "a3", "b1", "c1", "c2"] {
             queue.add(&Name::new(&name[..1], name));
         }
@@ -166,7 +166,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_added_during_its_pass_gets_one_more_pass_afterwards() {
-        let queue = Queue::new(Metrics::new().controller("A", 1));
+        let queue = Queue::new(Metrics::new().controller("a".into(), 1));
         let (a, b) = (Name::new("", "a"), Name::new("", "b"));
         [&a, &a].into_iter().for_each(|name| queue.add(name));
         assert_eq!(next(&queue).as_deref(), Some("a"));

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use opwright_chart::SetKind;
 use opwright_cluster::{Client, Detail, Name, Resource, Subscription, Waker};
 use opwright_manifest::VALUES_SOURCE;
-use opwright_manifest::{Secrets, overlay};
+use opwright_manifest::{ObjectId, Secrets, overlay, text};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
@@ -15,6 +15,15 @@ use crate::Host;
 use crate::annotations::VALUES_FROM;
 
 const MOST_REFERENCES: usize = 32;
+
+/// As the API server stores a Secret.
+fn with_string_data_encoded(mut object: Json) -> Json {
+    let texts = object["stringData"].take();
+    let encoded = texts.as_object().into_iter().flatten();
+    let encoded = encoded.map(|(key, value)| (key.clone(), BASE64_STANDARD.encode(text(value)).into()));
+    object["data"] = object["data"].as_object().cloned().into_iter().flatten().chain(encoded).collect();
+    object
+}
 
 /// Names a key of a Secret or ConfigMap that holds values.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -120,11 +129,25 @@ impl Referenced {
 
     /// Reads each referenced object once.
     pub async fn read(client: &Client, namespace: &str, references: &[Reference]) -> Result<Self, ReferenceError> {
+        Self::read_preferring(&[], client, namespace, references).await
+    }
+
+    /// The same, where `written` objects, as a file has them, take the place of the cluster's.
+    pub async fn read_preferring(
+        written: &[Json],
+        client: &Client,
+        namespace: &str,
+        references: &[Reference],
+    ) -> Result<Self, ReferenceError> {
         let mut referenced = Self::default();
         for reference in references {
             let name = reference.name(namespace);
             let described = format!("{:?} {name}", reference.kind);
-            let object = client.get(&reference.resource(), &name, Detail::Full).await;
+            let resource = reference.resource();
+            let object = match written.iter().rfind(|object| ObjectId::of(object) == resource.id(&name)) {
+                Some(object) => Ok(Some(with_string_data_encoded(object.clone()))),
+                None => client.get(&resource, &name, Detail::Full).await,
+            };
             let object = object.map_err(|cause| ReferenceError::Unreachable(described.clone(), cause))?;
             referenced.add(reference, object.as_ref()).map_err(|cause| ReferenceError::Unusable(described, cause))?;
         }

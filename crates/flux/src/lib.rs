@@ -1,5 +1,6 @@
 //! Stands in for Flux's source-controller and helm-controller, from the same objects.
 
+mod events;
 mod feature_gates;
 mod interval;
 mod release;
@@ -14,6 +15,7 @@ use opwright_engine::{FrontEnd, Host, Starting};
 use tokio::task::JoinSet;
 
 pub use feature_gates::{FeatureGate, FeatureGates};
+pub use release::Comparer;
 pub use settings::Settings;
 use sources::Sources;
 

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use opwright_source::Url;
 use opwright_source::limits::HelmLimits;
 
 use crate::FeatureGates;
@@ -13,6 +14,8 @@ pub struct Settings {
     pub storage_address: String,
     /// The host in the URLs of artifacts; by default, that of `storage_address`.
     pub advertised_address: Option<String>,
+    /// Where notification-controller takes events.
+    pub events_address: Option<Url>,
     pub helm_limits: HelmLimits,
     pub feature_gates: FeatureGates,
     pub no_cross_namespace_refs: bool,

@@ -16,7 +16,7 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 
 /// Well within what the CRDs allow.
-const LONGEST_MESSAGE: usize = 8000;
+pub const LONGEST_MESSAGE: usize = 8000;
 
 #[derive(Clone, Debug)]
 pub struct Status {

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use opwright_engine::{Conditions, Host, RunError, ServeOptions, Served, Shard};
+use opwright_engine::{Conditions, Host, Naming, RunError, ServeOptions, Served, Shard};
+use opwright_manifest::items;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use crate::status::Status;
+use crate::Settings;
+use crate::events::{self, Describe, Notifier};
+use crate::status::{STALLED, Status};
 
 /// Flux's, so that either program can finish what the other began.
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
@@ -17,15 +20,33 @@ pub type Subject = opwright_engine::Subject<Content>;
 pub type Context = opwright_engine::Context<Content>;
 
 /// Starts to watch one of Flux's kinds. The API server shows every object in the version that it prefers.
-pub async fn watch(host: &Arc<Host>, group: &str, kind: &str) -> Result<Arc<Kind>, RunError> {
+///
+/// The kind gets Flux's metrics, and its Events go to notification-controller with the metadata that `describe` names.
+pub async fn watch(
+    host: &Arc<Host>,
+    settings: &Settings,
+    (group, kind): (&str, &str),
+    describe: Describe,
+) -> Result<Arc<Kind>, RunError> {
+    let notifier = Notifier::start(group, describe, settings.events_address.clone());
+    Served::start(host, ServeOptions { forwarder: Some(Box::new(notifier)), ..options(host, group, kind)? }).await
+}
+
+/// One of Flux's kinds, for a preview.
+pub fn unwatched(host: &Arc<Host>, group: &str, kind: &str) -> Result<Arc<Kind>, RunError> {
+    Ok(Arc::new(Served::unwatched(host, options(host, group, kind)?)))
+}
+
+fn options(host: &Host, group: &str, kind: &str) -> Result<ServeOptions<Content>, RunError> {
     let resource = host.resource_of_builtin("flux", group, kind)?;
     let options = ServeOptions::new(host, resource, Shard::Labelled(host.serving.selector.clone()), Content::of);
-    Served::start(host, ServeOptions { finalizers: vec![FINALIZER.to_owned()], ..options }).await
+    Ok(ServeOptions { finalizers: vec![FINALIZER.to_owned()], ..options })
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Content {
     pub is_suspended: bool,
+    is_stalled: bool,
     generation: i64,
     requested_at: Option<Box<str>>,
     /// As JSON text, which takes a fraction of the memory of a tree.
@@ -35,8 +56,10 @@ pub struct Content {
 
 impl Content {
     pub fn of(object: &Json) -> Self {
+        let is_stall = |condition: &Json| condition["type"] == STALLED && condition["status"] == "True";
         Self {
             is_suspended: object["spec"]["suspend"] == true,
+            is_stalled: items(&object["status"]["conditions"]).iter().any(is_stall),
             generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
             requested_at: object["metadata"]["annotations"][REQUESTED_AT].as_str().map(Box::from),
             spec: object["spec"].to_string().into(),
@@ -66,7 +89,8 @@ impl Content {
 }
 
 impl opwright_engine::Content for Content {
-    const ANNOTATION_PREFIXES: &[&str] = &["reconcile.fluxcd.io/"];
+    const ANNOTATION_PREFIXES: &[&str] = &["reconcile.fluxcd.io/", events::ANNOTATION_PREFIX];
+    const NAMING: Naming = Naming::Flux;
 
     fn conditions(&self) -> Conditions {
         self.status().conditions
@@ -74,5 +98,9 @@ impl opwright_engine::Content for Content {
 
     fn is_suspended(&self) -> bool {
         self.is_suspended
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.is_stalled
     }
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use opwright_engine::annotations::VALUES_FROM;
 use opwright_engine::policy::Governing;
+use opwright_engine::preview::dropped_fields;
 use opwright_engine::values_from::Referenced;
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape, overlay};
 use opwright_release::Values;
 use opwright_watches::{SETTINGS, Watch};
 use serde_json::{Map, Value as Json};
 
-use crate::schema::{Schema, dropped_fields};
+use crate::schema::Schema;
 
 /// How many dropped fields a notice lists.
 const MOST_NAMED: usize = 20;

@@ -24,23 +24,30 @@ pub async fn diff(
     values: &Values,
     pod_paths: &PodPaths,
 ) -> Result<Diff, Error> {
-    let (mut memo, waker): (Memo, Waker) = (Memo::default(), Arc::new(|| {}));
-    let mut release = Release::in_mode(Mode::Diff, (releases, target, front), &mut memo, &waker);
+    let mut memo = Memo::default();
+    let mut release = Release::for_diff(releases, target, front, &mut memo);
     release.objects.reader.secrets.extend(&values.secrets);
     let options = crate::reconcile::action_options(&target.options);
     let mut differ = Differ { release: &mut release, source, options: &options, pod_paths, diff: Diff::default() };
-    let (outcome, mut diff) = (differ.run(values).await, differ.diff);
-    outcome.map_err(|error| Error::Failed(release.describe(&error)))?;
-    diff.mask(&release.objects);
-    Ok(diff)
+    let outcome = differ.run(values).await;
+    differ.finish(outcome).map_err(Error::Failed)
 }
 
-struct Differ<'r, 'a> {
-    release: &'r mut Release<'a>,
-    source: &'r ChartSource,
-    options: &'r ActionOptions,
-    pod_paths: &'r PodPaths,
-    diff: Diff,
+impl<'a> Release<'a> {
+    /// A release whose objects are only compared.
+    pub fn for_diff(releases: &'a Releases, target: &'a Target, front: &'a dyn Front, memo: &'a mut Memo) -> Self {
+        let waker: Waker = Arc::new(|| {});
+        Self::in_mode(Mode::Diff, (releases, target, front), memo, &waker)
+    }
+}
+
+pub(crate) struct Differ<'r, 'a> {
+    pub release: &'r mut Release<'a>,
+    pub source: &'r ChartSource,
+    pub options: &'r ActionOptions,
+    pub pod_paths: &'r PodPaths,
+    /// What it holds at the start would be done before the revision.
+    pub diff: Diff,
 }
 
 impl Differ<'_, '_> {
@@ -49,6 +56,24 @@ impl Differ<'_, '_> {
         let mut latest = takeover::latest(self.release).await?;
         let mut decider = Decider { release: self.release, source: self.source, options: self.options };
         let reason = decider.reason_to_revise(latest.as_mut(), values).await?;
+        self.compare(latest, values, reason).await
+    }
+
+    /// Masks the diff, or the error.
+    pub fn finish(mut self, outcome: Result<(), Error>) -> Result<Diff, String> {
+        outcome.map_err(|error| self.release.describe(&error))?;
+        self.diff.mask(&self.release.objects);
+        Ok(self.diff)
+    }
+
+    /// Compares the cluster with a new revision if there is a reason for one, and else with the latest.
+    pub async fn compare(
+        &mut self,
+        latest: Option<Revision>,
+        values: &Values,
+        reason: Option<Reason>,
+    ) -> Result<(), Error> {
+        let mut earlier: Vec<_> = self.diff.differences.iter().map(|earlier| earlier.after.clone()).collect();
         let (mut state, plan, crds) = match (reason, latest) {
             (None, Some(latest)) => self.as_it_stands(latest).await?,
             (reason, mut latest) => self.as_revised(latest.as_mut(), values, reason).await?,
@@ -57,8 +82,8 @@ impl Differ<'_, '_> {
         let (options, mut objects) = (apply_options(release, self.options, state.stage), state.objects.clone());
         let changes = release.objects.apply(&mut objects, &plan.objects, &options).await?;
 
-        let crds = crds.objects();
-        let preflight = Preflight::new(&state, &plan, &crds, diff.revision.is_some());
+        earlier.extend(crds.objects());
+        let preflight = Preflight::new(&state, &plan, &earlier, diff.revision.is_some());
         let verdicts = preflight.judge(release, &changes).await?;
         diff.hooks = preflight.hooks().cloned().collect();
         diff.refusals.extend(verdicts.refused.iter().map(|(id, failure)| Error::message_of(id, failure)));
@@ -83,6 +108,7 @@ impl Differ<'_, '_> {
         let plan = planner::shaped(self.release, &mut latest, &shape).await?;
         let mut state = latest.state;
         planner::aim(self.release, &mut state, &plan, &shape);
+        self.release.memo.shape = Some(shape);
         let is_applied = state.is_applied();
         self.release.objects.note_ends(&mut state.objects.inventory, is_applied).await?;
         Ok((state, plan, CrdPlan::default()))

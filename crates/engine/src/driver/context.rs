@@ -37,6 +37,12 @@ impl<C: Content> Context<C> {
         Self { served, name, subject, state, requeue_at: None }
     }
 
+    /// For a pass that no driver runs, on a [host for previews](crate::Host::for_preview). None if the resource is
+    /// not known.
+    pub fn for_preview(served: &Arc<Served<C>>, name: &Name) -> Option<Self> {
+        Some(Self::new(served.clone(), name.clone(), served.subject(name)?, State::default()))
+    }
+
     /// The latest version that is known, with our own writes; none if the resource is gone.
     pub fn latest(&self) -> Option<Arc<Subject<C>>> {
         self.served.subject(&self.name).filter(|latest| latest.uid == self.subject.uid)
@@ -118,13 +124,13 @@ impl<C: Content> Context<C> {
 
     /// Logs and records an Event for something that this pass did.
     pub async fn record(&self, event: Event<'_>) {
-        self.served.record(&self.name, &self.subject.uid, event).await;
+        event.log();
+        self.record_unlogged(event).await;
     }
 
     /// Records an Event that the log does not need.
     pub async fn record_unlogged(&self, event: Event<'_>) {
-        let Served { host, resource, .. } = &*self.served;
-        event.publish(&host.client, &resource.id(&self.name), &resource.api_version(), &self.subject.uid).await;
+        self.served.publish(&self.name, &self.subject.uid, Some(&self.subject), event).await;
     }
 
     /// Records a Warning when a condition of this type first tells of trouble, or of other trouble than before, rather

@@ -25,7 +25,7 @@ pub use self::context::Context;
 use self::context::State;
 pub use self::metadata::MetadataEdit;
 pub use self::served::{ServeOptions, Served};
-pub use self::subject::{Content, Subject};
+pub use self::subject::{Content, Naming, Subject};
 use self::workers::Roster;
 pub use self::workers::Workers;
 use crate::Backoff;
@@ -111,6 +111,7 @@ struct Tracked<M> {
 #[derive(Default)]
 struct Outcome {
     has_failed: bool,
+    is_stalled: bool,
     requeue_at: Option<Instant>,
 }
 
@@ -144,24 +145,36 @@ impl<R: Reconcile> Driver<R> {
                         if outcome.has_failed {
                             driver.served.queue.metrics.retried();
                         }
-                        running.finish(if outcome.has_failed { "error" } else { "success" });
+                        running.finish(if outcome.has_failed || outcome.is_stalled { "error" } else { "success" });
                         (name, tracked, outcome)
                     });
                 }
             }
         }
         passes.join_all().await;
+        if let Some(forwarder) = &self.served.forwarder {
+            forwarder.flush().await;
+        }
     }
 
     /// A fault of ours in one resource's pass must not take the others down.
     async fn guarded_pass(&self, name: &Name, tracked: &mut Tracked<R::Memo>) -> Outcome {
         let kind = &self.served.resource.kind;
-        let span = tracing::error_span!("pass", kind, namespace = name.namespace, name = name.name);
+        // `flux logs --kind` goes by this field.
+        let flux_kind = (R::Content::NAMING == Naming::Flux).then_some(kind.as_str());
+        let span = tracing::error_span!(
+            "pass",
+            kind,
+            controllerKind = flux_kind,
+            namespace = name.namespace,
+            name = name.name
+        );
         let outcome = AssertUnwindSafe(self.pass(name, tracked)).catch_unwind().instrument(span).await;
         outcome.unwrap_or_else(|_| {
             tracing::error!(kind, namespace = name.namespace, name = name.name, "a pass ended in a panic");
             *tracked = Tracked::default();
-            Outcome { has_failed: true, requeue_at: Some((tokio::time::Instant::now() + RETRY_AFTER_PANIC).into_std()) }
+            let requeue_at = Some((tokio::time::Instant::now() + RETRY_AFTER_PANIC).into_std());
+            Outcome { has_failed: true, is_stalled: false, requeue_at }
         })
     }
 
@@ -186,7 +199,10 @@ impl<R: Reconcile> Driver<R> {
         served.add_to_metrics(name, &subject);
 
         let mut context = Context::new(served.clone(), name.clone(), subject, std::mem::take(&mut tracked.state));
+        let began = Instant::now();
         let result = self.reconcile(&mut context, &mut tracked.memo).await;
+        served.time_pass(name, began.elapsed());
+        let is_stalled = context.latest().is_some_and(|latest| latest.is_stalled() && !latest.is_suspended());
         let Context { mut state, requeue_at, .. } = context;
         if let Err(Failure::Error(message)) = &result {
             tracing::error!("{message}");
@@ -198,7 +214,7 @@ impl<R: Reconcile> Driver<R> {
             self.forget(name, std::mem::take(&mut tracked.memo)).await;
         }
         tracked.state = state;
-        Outcome { has_failed: result.is_err(), requeue_at }
+        Outcome { has_failed: result.is_err(), is_stalled, requeue_at }
     }
 
     async fn reconcile(&self, context: &mut Context<R::Content>, memo: &mut R::Memo) -> Result<(), Failure> {

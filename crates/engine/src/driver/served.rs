@@ -1,17 +1,18 @@
 //! The resources of one served kind: their watch, their cache and their queue.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource, Summarizer, Waker, lock};
 use opwright_manifest::{ObjectId, PodPaths};
 use opwright_watches::ClusterOperator;
 use serde_json::Value as Json;
 
-use super::{Content, Subject, Workers};
+use super::{Content, Naming, Subject, Workers};
 use crate::annotations::CLUSTER_OPERATOR;
 use crate::queue::Queue;
-use crate::{Event, Host, RunError, Shard, patiently};
+use crate::{Event, Forwarder, Host, RunError, Shard, patiently};
 
 /// How often a write is tried while others keep changing the resource.
 const ATTEMPTS: usize = 5;
@@ -27,13 +28,14 @@ pub struct ServeOptions<C> {
     pub finalizers: Vec<String>,
     /// The resources count in this one, besides that of the process.
     pub cluster_operator: Option<ClusterOperator>,
+    pub forwarder: Option<Box<dyn Forwarder<C>>>,
 }
 
 impl<C> ServeOptions<C> {
     /// With the process's number of workers, and no finalizer.
     pub fn new(host: &Host, resource: Arc<Resource>, shard: Shard, read: fn(&Json) -> C) -> Self {
         let workers = Workers::Busy(host.serving.workers);
-        Self { resource, shard, read, workers, finalizers: Vec::new(), cluster_operator: None }
+        Self { resource, shard, read, workers, finalizers: Vec::new(), cluster_operator: None, forwarder: None }
     }
 }
 
@@ -45,11 +47,14 @@ pub struct Served<C: Content> {
     pub(super) workers: Workers,
     pub(super) finalizers: Vec<String>,
     pub(super) shard: Shard,
+    pub(super) forwarder: Option<Box<dyn Forwarder<C>>>,
     cluster_operator: Option<ClusterOperator>,
     /// This controller's entry in the status of a policy.
     title: Arc<str>,
     /// By namespace; one with none where all are watched.
     caches: Vec<(String, Cache<Subjects<C>>)>,
+    /// In a preview, these take the place of the caches.
+    assumed: Mutex<BTreeMap<Name, Arc<Subject<C>>>>,
     subjects: Arc<Subjects<C>>,
 }
 
@@ -86,37 +91,54 @@ impl<C: Content> Summarizer for Subjects<C> {
 impl<C: Content> Served<C> {
     /// Returns once every resource is known and queued. [`super::drive`] starts the passes.
     pub async fn start(host: &Arc<Host>, options: ServeOptions<C>) -> Result<Arc<Self>, RunError> {
-        let ServeOptions { resource, shard, read, workers, finalizers, cluster_operator } = options;
-        let queue = Queue::new(host.metrics.controller(&resource.kind, workers.count()));
-        let subjects =
-            Arc::new(Subjects { shard: shard.clone(), read, queue: queue.clone(), diverged: Mutex::default() });
-        let namespaces = if resource.namespaced { &host.serving.namespaces[..] } else { &[] };
+        let mut served = Self::unwatched(host, options);
+        let Self { resource, shard, subjects, .. } = &served;
         let watch = |namespace: &String| {
             let (resource, labels) = (resource.clone(), shard.label_filter());
             let query = Query { resource, namespace: namespace.clone(), labels, detail: Detail::Full };
             (namespace.clone(), Cache::start(host.client.clone(), query, subjects.clone()))
         };
-        let caches =
-            if namespaces.is_empty() { vec![watch(&String::new())] } else { namespaces.iter().map(watch).collect() };
-        let title = shard.title(&resource, namespaces).into();
-        host.policies.serve(&title);
-        for (_, cache) in &caches {
+        served.caches = match namespaces_of(host, resource) {
+            [] => vec![watch(&String::new())],
+            namespaces => namespaces.iter().map(watch).collect(),
+        };
+        host.policies.serve(&served.title);
+        for (_, cache) in &served.caches {
             let filled = patiently(|| cache.filled()).await;
-            filled.map_err(|cause| RunError::Watch { kind: resource.kind.clone(), cause })?;
+            filled.map_err(|cause| RunError::Watch { kind: served.resource.kind.clone(), cause })?;
         }
-        let host = host.clone();
-        Ok(Arc::new(Self {
-            host,
+        Ok(Arc::new(served))
+    }
+
+    /// For a preview. It knows only the resources that it is told to [assume](Self::assume).
+    pub fn unwatched(host: &Arc<Host>, options: ServeOptions<C>) -> Self {
+        let ServeOptions { resource, shard, read, workers, finalizers, cluster_operator, forwarder } = options;
+        let queue = Queue::new(host.metrics.controller(C::NAMING.controller(&resource.kind), workers.count()));
+        Self {
+            host: host.clone(),
+            title: shard.title(&resource, namespaces_of(host, &resource)).into(),
+            caches: Vec::new(),
+            assumed: Mutex::default(),
+            subjects: Arc::new(Subjects {
+                shard: shard.clone(),
+                read,
+                queue: queue.clone(),
+                diverged: Mutex::default(),
+            }),
             resource,
             queue,
             workers,
             finalizers,
             shard,
+            forwarder,
             cluster_operator,
-            title,
-            caches,
-            subjects,
-        }))
+        }
+    }
+
+    /// Has an [unwatched](Self::unwatched) kind take this for a resource's present state.
+    pub fn assume(&self, object: &Json) {
+        let subject = Subject::new(object, (self.subjects.read)(object));
+        lock(&self.assumed).insert(Name::of(object), Arc::new(subject));
     }
 
     fn cache(&self, namespace: &str) -> Option<&Cache<Subjects<C>>> {
@@ -125,7 +147,10 @@ impl<C: Content> Served<C> {
 
     /// The latest version that is known; none if the resource is gone or not ours.
     pub fn subject(&self, name: &Name) -> Option<Arc<Subject<C>>> {
-        Option::clone(&*self.cache(&name.namespace)?.get(name)?)
+        match self.cache(&name.namespace) {
+            Some(cache) => Option::clone(&*cache.get(name)?),
+            None => lock(&self.assumed).get(name).cloned(),
+        }
     }
 
     /// Waits while the resource's watch is broken. What was known before may since have been edited, or undone.
@@ -143,13 +168,18 @@ impl<C: Content> Served<C> {
     /// Those of one namespace, in the order of their names.
     pub fn subjects_in(&self, namespace: &str) -> Vec<Arc<Subject<C>>> {
         let cached = self.cache(namespace).map(|cache| cache.starting_with(&Name::new(namespace, "")));
-        cached.into_iter().flatten().filter_map(Arc::unwrap_or_clone).collect()
+        let assumed = lock(&self.assumed);
+        let assumed =
+            assumed.iter().filter(|(name, _)| name.namespace == namespace).map(|(_, subject)| subject.clone());
+        cached.into_iter().flatten().filter_map(Arc::unwrap_or_clone).chain(assumed).collect()
     }
 
     /// The served resource with this UID.
     pub fn name_of(&self, uid: &str) -> Option<Name> {
         let mut all = self.caches.iter().flat_map(|(_, cache)| cache.all());
-        all.find(|(_, subject)| subject.as_deref().is_some_and(|subject| subject.uid == uid)).map(|(name, _)| name)
+        let cached = all.find(|(_, subject)| subject.as_deref().is_some_and(|subject| subject.uid == uid));
+        let assumed = || lock(&self.assumed).iter().find(|(_, it)| it.uid == uid).map(|(name, _)| name.clone());
+        cached.map(|(name, _)| name).or_else(assumed)
     }
 
     /// Takes in a resource as the API server has just shown it, and queues a pass if that is news.
@@ -170,7 +200,17 @@ impl<C: Content> Served<C> {
     /// Logs an Event, and records it for the resource.
     pub async fn record(&self, name: &Name, uid: &str, event: Event<'_>) {
         event.log();
-        event.publish(&self.host.client, &self.resource.id(name), &self.resource.api_version(), uid).await;
+        self.publish(name, uid, None, event).await;
+    }
+
+    /// `earlier` is the resource as it was when the pass began.
+    pub(super) async fn publish(&self, name: &Name, uid: &str, earlier: Option<&Subject<C>>, event: Event<'_>) {
+        let mut record = event.record(&self.resource.id(name), &self.resource.api_version(), uid);
+        if let Some(forwarder) = &self.forwarder {
+            let latest = self.subject(name).filter(|latest| latest.uid == uid);
+            forwarder.forward(&event, &Vec::from_iter(latest.as_deref().into_iter().chain(earlier)), &mut record);
+        }
+        event.publish(&self.host.client, &record).await;
     }
 
     /// Tells the policies which of a resource's objects are workloads, for the counts in their status.
@@ -225,8 +265,20 @@ impl<C: Content> Served<C> {
         self.host.metrics.resource_seen(group, version, kind, &name.namespace, &name.name, subject.created);
     }
 
+    pub(super) fn time_pass(&self, name: &Name, duration: Duration) {
+        if C::NAMING == Naming::Flux {
+            self.host.metrics.durations.observe(&self.resource.kind, name, duration);
+        }
+    }
+
     pub(super) fn remove_from_metrics(&self, name: &Name) {
         let Resource { group, version, kind, .. } = &*self.resource;
+        self.host.metrics.durations.remove(kind, name);
         self.host.metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
     }
+}
+
+/// Those that are served; none for all.
+fn namespaces_of<'a>(host: &'a Host, resource: &Resource) -> &'a [String] {
+    if resource.namespaced { &host.serving.namespaces } else { &[] }
 }

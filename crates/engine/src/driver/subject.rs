@@ -15,12 +15,37 @@ pub trait Content: PartialEq + Send + Sync + 'static {
     /// The prefixes of the annotations that are kept, besides `opwright.dev/`.
     const ANNOTATION_PREFIXES: &[&str] = &[];
 
+    /// Whose names the kind has in metrics and logs.
+    const NAMING: Naming = Naming::OperatorSdk;
+
     /// Those of the stored status.
     fn conditions(&self) -> Conditions;
 
     /// A suspended resource does not count in a ClusterOperator.
     fn is_suspended(&self) -> bool {
         false
+    }
+
+    /// Whether the status says that no retry can help. A pass that leaves a resource so counts as an error.
+    fn is_stalled(&self) -> bool {
+        false
+    }
+}
+
+/// The program whose dashboards and tools are to find a kind's metrics and log lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    OperatorSdk,
+    Flux,
+}
+
+impl Naming {
+    /// The label `controller` of a kind's metrics.
+    pub(super) fn controller(self, kind: &str) -> String {
+        match self {
+            Self::OperatorSdk => format!("{}-controller", kind.to_lowercase()),
+            Self::Flux => kind.to_lowercase(),
+        }
     }
 }
 

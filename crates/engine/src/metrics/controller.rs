@@ -65,8 +65,7 @@ impl Controllers {
         Self { families: Arc::new(families), all: Mutex::default() }
     }
 
-    pub(super) fn add(&self, kind: &str, workers: usize) -> ControllerMetrics {
-        let name = format!("{}-controller", kind.to_lowercase());
+    pub(super) fn add(&self, name: String, workers: usize) -> ControllerMetrics {
         let mut all = lock(&self.all);
         if let Some(same_name) = all.iter().find(|controller| controller.0.name == name) {
             return same_name.clone();

@@ -1,6 +1,7 @@
-//! Prometheus metrics, under the names that dashboards for helm-operator already query.
+//! Prometheus metrics, under the names that dashboards for helm-operator and Flux already query.
 
 mod controller;
+mod durations;
 mod process;
 mod resources;
 
@@ -13,6 +14,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use controller::Controllers;
 pub use controller::{ControllerMetrics, Running};
+use durations::Durations;
 use process::Process;
 use resources::Resources;
 
@@ -27,6 +29,7 @@ pub struct Metrics {
     registry: Registry,
     controllers: Controllers,
     resources: Resources,
+    pub(crate) durations: Durations,
     requests: Family<Labels<2>, Counter>,
     changes: Family<Labels<2>, Counter>,
     leadership: Family<Labels<1>, Gauge>,
@@ -46,6 +49,7 @@ impl Metrics {
         Self {
             controllers: Controllers::register(&mut registry),
             resources,
+            durations: Durations::register(&mut registry),
             pages: Mutex::default(),
             requests: register(&mut registry, "rest_client_requests", "Requests to the API server", Family::default()),
             changes: register(&mut registry, "opwright_changes", "What was done to releases", Family::default()),
@@ -59,8 +63,8 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn controller(&self, kind: &str, workers: usize) -> ControllerMetrics {
-        self.controllers.add(kind, workers)
+    pub(crate) fn controller(&self, name: String, workers: usize) -> ControllerMetrics {
+        self.controllers.add(name, workers)
     }
 
     /// `code` is `None` for a request that got no answer.
@@ -142,7 +146,7 @@ mod tests {
     #[test]
     fn a_pass_is_counted_under_controller_runtimes_names() {
         let metrics = Metrics::new();
-        let controller = metrics.controller("Widget", 2);
+        let controller = metrics.controller("widget-controller".into(), 2);
         let of =
             |name: &str| value(&metrics, &format!("controller_runtime_{name}{{controller=\"widget-controller\"}}"));
         let queue = |name: &str| {
@@ -166,7 +170,7 @@ mod tests {
     #[test]
     fn an_abandoned_pass_frees_its_worker() {
         let metrics = Metrics::new();
-        drop(metrics.controller("Widget", 1).started(Duration::ZERO, 0));
+        drop(metrics.controller("widget-controller".into(), 1).started(Duration::ZERO, 0));
         assert_eq!(value(&metrics, r#"controller_runtime_active_workers{controller="widget-controller"}"#), Some(0.0));
     }
 

@@ -79,6 +79,11 @@ impl Policies {
         governing(&all, namespaces, |namespace| self.labels.of(namespace)).await
     }
 
+    /// Why the cluster may have policies that are not known.
+    pub async fn why_unread(&self) -> Option<String> {
+        self.objects.why_unread().await
+    }
+
     /// The shape that `make` gives a resource's overrides under the policies of these namespaces.
     pub async fn shape(
         &self,

@@ -77,7 +77,7 @@ impl Controller {
     }
 }
 
-fn helm_chart(name: &Name, spec: &Spec, template: &ChartTemplate) -> Json {
+pub(super) fn helm_chart(name: &Name, spec: &Spec, template: &ChartTemplate) -> Json {
     let mut chart = json!({"kind": "HelmChart", "metadata": template.metadata, "spec": template.spec});
     (chart["metadata"]["namespace"], chart["metadata"]["name"]) = (json!(name.namespace), json!(name.name));
     let source = &chart["spec"]["sourceRef"];
@@ -95,7 +95,7 @@ fn helm_chart(name: &Name, spec: &Spec, template: &ChartTemplate) -> Json {
 }
 
 /// So that a restart, or a take-over from Flux, writes nothing.
-fn already_says(live: &Json, wanted: &Json) -> bool {
+pub(super) fn already_says(live: &Json, wanted: &Json) -> bool {
     let settled = |chart: &Json| {
         let mut spec = chart["spec"].as_object().cloned().unwrap_or_default();
         let interval = duration("", spec.remove("interval").as_ref().and_then(Json::as_str), Default::default());

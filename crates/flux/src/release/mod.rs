@@ -11,6 +11,7 @@ mod next;
 mod options;
 mod post_render;
 mod preserve;
+mod preview;
 mod removal;
 mod selection;
 mod spec;
@@ -22,7 +23,7 @@ use std::time::{Duration, Instant};
 
 use opwright_chart::Chart;
 use opwright_cluster::Name;
-use opwright_engine::values_from::Followed;
+use opwright_engine::values_from::{Followed, Referenced};
 use opwright_engine::{Backoff, Event, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
 use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Releases, Values};
@@ -31,12 +32,15 @@ use tokio::task::JoinSet;
 use self::dependencies::Dependents;
 use self::ledger::Ledger;
 use self::preserve::Preserved;
+pub use self::preview::Comparer;
 use self::spec::Spec;
 use crate::Settings;
 use crate::sources::{Following, SourceState, Sources};
 use crate::status::{READY, RECONCILING};
 use crate::subject::{Content, Context, FINALIZER, Kind, Subject, watch};
 
+const GROUP: &str = "helm.toolkit.fluxcd.io";
+const KIND: &str = "HelmRelease";
 /// The label of every object and record that a HelmRelease has.
 pub const OPERATOR: &str = "helmrelease.helm.toolkit.fluxcd.io";
 /// For what is awaited and may not be watched, such as another shard's release.
@@ -48,7 +52,7 @@ pub async fn start(
     sources: Arc<Sources>,
     controllers: &mut JoinSet<()>,
 ) -> Result<(), RunError> {
-    let kind = watch(host, "helm.toolkit.fluxcd.io", "HelmRelease").await?;
+    let kind = watch(host, &settings, (GROUP, KIND), crate::events::metadata::of_release).await?;
     let (releases, dependents) = (Releases::new(host.informers.clone(), &[OPERATOR.to_owned()]), Dependents::default());
     drive(kind.clone(), Controller { kind, releases, sources, settings, dependents }, controllers);
     Ok(())
@@ -198,6 +202,8 @@ impl Controller {
         let held = visit.context.add_finalizer(FINALIZER).await;
         held.map_err(|error| Halt::Fail("FinalizerError", format!("cannot add the finalizer: {error}")))?;
         if subject.is_suspended {
+            // As in Flux, so that whatever waits for it goes by its conditions.
+            visit.ledger.status.set("observedGeneration", subject.generation);
             return Ok(None);
         }
         if let Some(field) = spec.unsupported() {
@@ -250,9 +256,13 @@ impl Controller {
         let references = visit.spec.values_from.iter().map(spec::ValuesReference::reference).collect();
         let (host, waker) = (&self.kind.host, self.kind.waker(visit.name));
         let referenced = memo.references.follow(host, &visit.name.namespace, references, POLL, &waker).await?;
-        let map = values::merge(&referenced.parts, visit.spec.values.as_ref())?;
-        let mut secrets = referenced.secrets.clone();
-        map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
-        Ok(Values { map: Arc::new(map), secrets })
+        values_of(&visit.spec, referenced)
     }
+}
+
+fn values_of(spec: &Spec, referenced: &Referenced) -> Result<Values, String> {
+    let map = values::merge(&referenced.parts, spec.values.as_ref())?;
+    let mut secrets = referenced.secrets.clone();
+    map.iter().for_each(|(key, value)| secrets.add_if_named_so(key, value));
+    Ok(Values { map: Arc::new(map), secrets })
 }

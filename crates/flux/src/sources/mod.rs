@@ -10,6 +10,7 @@ mod github;
 mod helm_chart;
 mod helm_repository;
 mod oci_repository;
+mod preview;
 mod records;
 mod report;
 mod server;
@@ -49,7 +50,7 @@ pub enum SourceKind {
 }
 
 impl SourceKind {
-    const ALL: [Self; 4] = [Self::GitRepository, Self::HelmRepository, Self::OciRepository, Self::HelmChart];
+    pub const ALL: [Self; 4] = [Self::GitRepository, Self::HelmRepository, Self::OciRepository, Self::HelmChart];
 
     pub fn named(kind: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.name() == kind)
@@ -100,7 +101,7 @@ impl Sources {
     ) -> Result<Arc<Self>, RunError> {
         let mut kinds = Vec::new();
         for kind in SourceKind::ALL {
-            kinds.push(watch(host, GROUP, kind.name()).await?);
+            kinds.push(watch(host, settings, (GROUP, kind.name()), crate::events::metadata::of_source).await?);
         }
         let board = Arc::<Board>::default();
         let sources = Arc::new(Self {

@@ -6,18 +6,19 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use opwright_apply::{Diff, Informers};
-use opwright_cluster::{Client, Detail, Discovery, Error, Name, Resource, Scope};
+use opwright_cluster::{Client, Discovery, Name, Scope};
 use opwright_engine::annotations::{PAUSED, VALUES_FROM};
 use opwright_engine::operator_label;
 use opwright_engine::policy::PolicySnapshot;
+use opwright_engine::preview::{as_stored, notices_of_dropped_fields};
 use opwright_engine::values_from::{Reference, Referenced};
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, items, text};
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, text};
 use opwright_release::preview::diff;
 use opwright_release::{ChartSource, Front, Releases};
 use opwright_watches::Watch;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::{PreviewError, dropped_fields};
+use super::PreviewError;
 use crate::inputs::{Overrides, Spec};
 use crate::schema::Schema;
 use crate::subject::{Defaults, subject_of, target_of};
@@ -40,13 +41,13 @@ impl Comparer {
     /// `written` must name a namespace. For a cluster-scoped resource that is the operator's own.
     pub async fn compare(&self, watch: &Watch, written: &Json) -> Result<Diff, PreviewError> {
         let resource = self.discovery.resolve(text(&written["apiVersion"]), &watch.kind).await?;
-        let stored = self.as_stored(&resource, written.clone()).await?;
+        let stored = as_stored(&self.client, &resource, written.clone()).await?;
         let subject = subject_of(&stored);
         let served = self.discovery.resolve(&format!("{}/{}", watch.group, watch.version), &watch.kind).await?;
         let home = Name::of(written).namespace;
         let defaults = Defaults { client: &self.client, namespace: &home, period: Duration::ZERO, max_history: 0 };
         let (target, mut notices) = target_of(&subject, &Name::of(&stored), watch, &served, defaults);
-        notices.extend(dropped_fields(&written["spec"], &stored["spec"]));
+        notices.extend(notices_of_dropped_fields(&written["spec"], &stored["spec"]));
         notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
 
         let mut spec = Spec::new(stored["spec"].clone(), subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
@@ -70,33 +71,6 @@ impl Comparer {
         comparison.notices.extend(notices);
         Ok(comparison)
     }
-
-    /// The resource as the operator would see it after `kubectl apply`: checked, pruned and with its defaults.
-    async fn as_stored(&self, resource: &Resource, mut written: Json) -> Result<Json, Error> {
-        if !resource.namespaced {
-            written["metadata"]["namespace"].take();
-        }
-        let Some(live) = self.client.get(resource, &Name::of(&written), Detail::Full).await? else {
-            return match self.client.dry_run().create(resource, &written, Detail::Full).await {
-                // Its namespace has yet to be made.
-                Err(error) if error.is_not_found() => Ok(written),
-                outcome => outcome,
-            };
-        };
-        let mut annotations = live["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        annotations.retain(|key, _| !was_applied(&live, key));
-        annotations.extend(written["metadata"]["annotations"].as_object().cloned().unwrap_or_default());
-        let set = |path: &str, value: Json| json!({"op": "add", "path": path, "value": value});
-        let patch = json!([set("/metadata/annotations", annotations.into()), set("/spec", written["spec"].take())]);
-        self.client.dry_run().patch(&resource.path(&Name::of(&live)), &patch).await
-    }
-}
-
-/// An apply removes the annotations that an earlier one set, and leaves those of `kubectl annotate`.
-fn was_applied(live: &Json, annotation: &str) -> bool {
-    let is_apply = |entry: &&Json| entry["operation"] == "Apply" || entry["manager"] == "kubectl-client-side-apply";
-    let owns = |entry: &Json| entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{annotation}")).is_some();
-    items(&live["metadata"]["managedFields"]).iter().filter(is_apply).any(owns)
 }
 
 /// A comparison asks only for the shape: it neither rolls out nor holds the resource.

@@ -12,7 +12,6 @@ use serde_json::Value as Json;
 pub use live::Comparer;
 pub use offline::Renderer;
 
-use crate::schema;
 use opwright_watches::Watch;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,10 +38,4 @@ pub fn watch_for<'a>(watches: &'a [Watch], resource: &Json) -> Result<&'a Watch,
             None => "no watch names its kind".to_owned(),
         })
     })
-}
-
-/// A notice for each field of the spec as written that the API server would drop.
-fn dropped_fields(written: &Json, stored: &Json) -> impl Iterator<Item = String> + use<> {
-    let paths = schema::dropped_fields(written, stored, "spec").into_iter();
-    paths.map(|path| format!("{path} has no effect: the CRD has no such field"))
 }

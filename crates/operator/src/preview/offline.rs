@@ -9,13 +9,14 @@ use opwright_chart::Capabilities;
 use opwright_cluster::Name;
 use opwright_engine::annotations::VALUES_FROM;
 use opwright_engine::policy::{governing, labels_of};
+use opwright_engine::preview::notices_of_dropped_fields;
 use opwright_engine::values_from::{Reference, Referenced};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy};
 use opwright_release::preview::{Draft, Sketch};
 use opwright_watches::Watch;
 use serde_json::Value as Json;
 
-use super::{PreviewError, dropped_fields};
+use super::PreviewError;
 use crate::annotations;
 use crate::inputs::Spec;
 use crate::schema::Schema;
@@ -35,7 +36,7 @@ impl Renderer<'_> {
         let (_, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
         let schema = Schema::among(self.surroundings, resource);
         let stored = schema.stored(resource["spec"].clone());
-        notices.extend(dropped_fields(&resource["spec"], &stored));
+        notices.extend(notices_of_dropped_fields(&resource["spec"], &stored));
 
         let mut spec = Spec::new(stored, subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
         let referenced = self.referenced(&subject, &release.namespace).map_err(PreviewError::Input)?;

@@ -59,18 +59,6 @@ impl Schema {
     }
 }
 
-/// The path of each field that pruning has dropped.
-pub fn dropped_fields(written: &Json, stored: &Json, path: &str) -> Vec<String> {
-    let of_field = |(key, value): (&String, &Json)| match stored.get(key) {
-        Some(kept) => dropped_fields(value, kept, &format!("{path}.{key}")),
-        None if value.is_null() => Vec::new(),
-        None => vec![format!("{path}.{key}")],
-    };
-    let of_item = |(index, item)| dropped_fields(item, &stored[index], &format!("{path}[{index}]"));
-    let fields = written.as_object().into_iter().flatten().flat_map(of_field);
-    fields.chain(items(written).iter().enumerate().flat_map(of_item)).collect()
-}
-
 fn field_schema<'a>(schema: &'a Json, key: &str) -> Option<&'a Json> {
     schema["properties"].get(key).or(schema.get("additionalProperties")).filter(|schema| schema.is_object())
 }

@@ -1,6 +1,7 @@
 //! Helm's actions, for a front end that chooses each of them itself, as Flux does. It asks how the latest revision
 //! stands, gives one command, and asks again.
 
+mod diff;
 mod latest;
 
 use std::time::Duration;
