@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use opwright_engine::policy::{PolicyError, read_policies};
+use opwright_flux::Comparer;
 use opwright_manifest::names::is_subdomain;
 use opwright_manifest::{ObjectId, Policy, objects_of, text};
+use opwright_project::Embedded;
 use opwright_watches::{self as watches, Surroundings, Watch};
 use serde_json::Value as Json;
 
@@ -41,11 +43,14 @@ pub struct InputArgs {
     namespace: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Input {
     pub watches: Vec<Watch>,
     pub policies: Vec<Arc<Policy>>,
     /// The documents of a watched kind, each with its namespace filled in.
     pub resources: Vec<Json>,
+    /// The HelmReleases, likewise.
+    pub releases: Vec<Json>,
     pub others: Vec<Json>,
 }
 
@@ -75,20 +80,52 @@ impl InputArgs {
     }
 
     pub fn read(&self, default_namespace: &str) -> anyhow::Result<Input> {
-        let (watches, policies, file) = (self.watches()?, self.policies()?, self.file()?);
+        let (watches, policies) = (self.watches()?, self.policies()?);
+        let input = Input { watches, policies, others: read_objects(self.file()?)?, ..Input::default() };
+        self.sort(input, default_namespace)
+    }
+
+    /// The same, for a file that may hold HelmReleases. They need no project.
+    pub fn read_with_releases(&self, default_namespace: &str) -> anyhow::Result<Input> {
+        let (mut releases, mut others): (Vec<_>, Vec<_>) =
+            read_objects(self.file()?)?.into_iter().partition(Comparer::compares);
+        let watches = if releases.is_empty() || self.has_watches() { self.watches()? } else { Vec::new() };
+        for release in &mut releases {
+            self.place(release, default_namespace).with_context(|| self.file().map(name_of).unwrap_or_default())?;
+        }
+        let is_input = |id: ObjectId| id.is("", "Secret") || id.is("", "ConfigMap");
+        for other in others.iter_mut().filter(|it| Comparer::is_source(it) || is_input(ObjectId::of(it))) {
+            if other["metadata"].is_object() && text(&other["metadata"]["namespace"]).is_empty() {
+                other["metadata"]["namespace"] = self.namespace.as_deref().unwrap_or(default_namespace).into();
+            }
+        }
+        let input = Input { watches, policies: self.policies()?, releases, others, ..Input::default() };
+        self.sort(input, default_namespace)
+    }
+
+    fn has_watches(&self) -> bool {
+        let is_named = self.project.is_some() || self.watches_file.is_some();
+        let is_here = self.project().is_some_and(|project| project.join("watches.yaml").exists());
+        is_named || is_here || self.builtins.chosen().iter().any(Embedded::has_watches)
+    }
+
+    /// Moves the objects of watched kinds from the others to the resources.
+    fn sort(&self, input: Input, default_namespace: &str) -> anyhow::Result<Input> {
+        let (Input { watches, policies, releases, others, .. }, file) = (input, self.file()?);
         let is_watched = |object: &Json| watches.iter().any(|watch| ObjectId::of(object).is(&watch.group, &watch.kind));
-        let (mut resources, others): (Vec<_>, Vec<_>) = read_objects(file)?.into_iter().partition(is_watched);
-        if resources.is_empty() {
+        let (mut resources, others): (Vec<_>, Vec<_>) = others.into_iter().partition(is_watched);
+        if resources.is_empty() && releases.is_empty() {
             let kinds: Vec<_> = watches.iter().map(|w| format!("{} in {}/{}", w.kind, w.group, w.version)).collect();
             bail!("{} holds nothing that the operator watches, which is {}", name_of(file), kinds.join(" and "));
         }
-        for other in others.iter().map(ObjectId::of).filter(|id| id.group.contains('.') && !id.is_crd()) {
+        let unused = others.iter().filter(|other| releases.is_empty() || !Comparer::is_source(other));
+        for other in unused.map(ObjectId::of).filter(|id| id.group.contains('.') && !id.is_crd()) {
             output::warn(format!("{other} is passed over: no watch names its kind"));
         }
         for resource in &mut resources {
             self.place(resource, default_namespace).with_context(|| name_of(file))?;
         }
-        Ok(Input { watches, policies, resources, others })
+        Ok(Input { watches, policies, resources, releases, others })
     }
 
     fn watches(&self) -> anyhow::Result<Vec<Watch>> {

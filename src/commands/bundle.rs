@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use opwright_project::bundle::{Bundle, Settings};
 use opwright_project::image::Reference;
 
-use super::shipping::{ProjectArgs, RegistryArgs, parse_tag, reported};
+use super::shipping::{FluxFlags, ProjectArgs, RegistryArgs, parse_tag, reported};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -42,12 +42,16 @@ pub struct Args {
     push: Option<Reference>,
     #[command(flatten)]
     registry: RegistryArgs,
+    #[command(flatten)]
+    flux: FluxFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { version, image, package, channels, default_channel, replaces, .. } = args;
-    let settings = Settings { version, image, package, channels, default_channel, replaces };
-    let bundle = Bundle::of(&args.project.load()?, &settings).map_err(reported)?;
+    let project = args.project.load()?;
+    let flags = args.flux.for_run(&project)?;
+    let settings = Settings { version, image, package, channels, default_channel, replaces, flags };
+    let bundle = Bundle::of(&project, &settings).map_err(reported)?;
     bundle.warnings.iter().for_each(output::warn);
     if let Some(name) = &args.push {
         args.registry.push(&bundle.image()?, name)?;

@@ -1,20 +1,25 @@
 //! `opwright diff`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use opwright_apply::{Diff, Difference};
+use opwright_cluster::Client;
 use opwright_cluster_version::{Archive, KIND, VERSION_NAME};
+use opwright_flux::{FeatureGate, FeatureGates};
 use opwright_manifest::ObjectId;
 use opwright_operator::preview::{Comparer, watch_for};
+use opwright_source::helm::Package;
 use serde_json::Value as Json;
 use similar::TextDiff;
 
+use crate::charts::RepositoryArgs;
 use crate::connection::{self, ConnectionArgs};
 use crate::output::{self, Palette};
 use crate::platform;
-use crate::preview::InputArgs;
+use crate::preview::{Input, InputArgs};
 
 /// After this the diff is still right, but may be longer than it need be.
 const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
@@ -27,13 +32,33 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     release_image: Option<String>,
     #[command(flatten)]
+    releases: ReleaseArgs,
+    #[command(flatten)]
     connection: ConnectionArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For a HelmRelease")]
+struct ReleaseArgs {
+    /// A chart's folder or .tgz, in place of the one from its source
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
+    /// The operator's flag of this name
+    #[arg(long, value_name = "NAME")]
+    default_service_account: Option<String>,
+    /// The operator's flag of this name
+    #[arg(long, value_name = "NAME=BOOL,…", value_delimiter = ',')]
+    feature_gates: Vec<FeatureGate>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match platform::payload_at(args.input.file()?)? {
         Some((archive, image)) => connection::block_on(diff_payload(&args, archive, image)),
-        None => connection::block_on(diff(&args)),
+        None => {
+            // Fetching its dependencies blocks, which the runtime's own thread must not.
+            let chart = args.releases.chart.as_deref().map(|chart| RepositoryArgs::default().complete(chart));
+            connection::block_on(diff(&args, chart.transpose()?))
+        }
     }
 }
 
@@ -48,21 +73,57 @@ async fn diff_payload(args: &Args, archive: Archive, image: Option<String>) -> a
     Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn diff(args: &Args) -> anyhow::Result<ExitCode> {
+async fn diff(args: &Args, chart: Option<Package>) -> anyhow::Result<ExitCode> {
     let client = args.connection.connect().await?;
-    let input = args.input.read(client.default_namespace())?;
-    let comparer = Comparer::start(client, input.policies).await?;
+    let input = args.input.read_with_releases(client.default_namespace())?;
+    let count = input.releases.len();
+    ensure!(chart.is_none() || count == 1, "--chart is for a file with one HelmRelease, and this one has {count}");
+    let mut is_same = input.resources.is_empty() || diff_resources(&client, &input).await?;
+    is_same &= input.releases.is_empty() || diff_releases(&client, &input, &args.releases, chart).await?;
+    Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn diff_resources(client: &Client, input: &Input) -> anyhow::Result<bool> {
+    let comparer = Comparer::start(client.clone(), input.policies.clone()).await?;
     comparer.policies.blind_spot.iter().for_each(output::warn);
     let mut is_same = true;
     for resource in &input.resources {
         let id = ObjectId::of(resource);
         let comparison = async { comparer.compare(watch_for(&input.watches, resource)?, resource).await };
-        let comparison = comparison.await.with_context(|| id.to_string())?;
-        let revision =
-            comparison.revision.map_or("; no new revision".to_owned(), |number| format!("; revision {number}"));
-        is_same &= show(&id.to_string(), &comparison, &revision)?;
+        is_same &= show_release(&id, &comparison.await.with_context(|| id.to_string())?)?;
     }
-    Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(is_same)
+}
+
+async fn diff_releases(
+    client: &Client,
+    input: &Input,
+    args: &ReleaseArgs,
+    chart: Option<Package>,
+) -> anyhow::Result<bool> {
+    let settings = opwright_flux::Settings {
+        feature_gates: FeatureGates::of(&args.feature_gates),
+        default_service_account: args.default_service_account.clone(),
+        ..Default::default()
+    };
+    let comparer = opwright_flux::Comparer::start(
+        client,
+        (settings, input.policies.clone()),
+        input.others.clone(),
+        chart.as_ref(),
+    );
+    let (mut comparer, mut is_same) = (comparer.await.map_err(anyhow::Error::msg)?, true);
+    for release in &input.releases {
+        let id = ObjectId::of(release);
+        let comparison = comparer.compare(release).await.map_err(anyhow::Error::msg);
+        is_same &= show_release(&id, &comparison.with_context(|| id.to_string())?)?;
+    }
+    Ok(is_same)
+}
+
+fn show_release(owner: &ObjectId, comparison: &Diff) -> anyhow::Result<bool> {
+    let revision = comparison.revision.map_or("; no new revision".to_owned(), |number| format!("; revision {number}"));
+    show(&owner.to_string(), comparison, &revision)
 }
 
 /// Says whether nothing would change. `ending` follows the counts.

@@ -7,7 +7,7 @@ use opwright_project::image::Reference;
 use opwright_project::install::{self, Extent, Settings};
 use opwright_watches::ClusterOperator;
 
-use super::shipping::{ProjectArgs, reported};
+use super::shipping::{FluxFlags, ProjectArgs, reported};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -35,6 +35,8 @@ pub struct Args {
     /// Print no CRD and no Namespace: what `kubectl delete -f -` can take without anybody's data
     #[arg(long, conflicts_with = "crds_only")]
     operator_only: bool,
+    #[command(flatten)]
+    flux: FluxFlags,
 }
 
 impl Args {
@@ -53,8 +55,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         install::crds(&project)
     } else {
         let is_platform = project.builtins.iter().any(|builtin| builtin.name == opwright_cluster_version::NAME);
+        let mut flags = args.flux.for_run(&project)?;
+        flags.extend(args.image.iter().filter(|_| is_platform).map(|image| format!("--release-image={image}")));
         let settings = Settings {
-            flags: args.image.iter().filter(|_| is_platform).map(|image| format!("--release-image={image}")).collect(),
+            flags,
             extent: args.extent(),
             image: args.image,
             namespace: args.namespace,

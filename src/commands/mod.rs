@@ -33,7 +33,7 @@ pub enum Command {
     Render(render::Args),
     /// Show what applying a resource would change in the cluster
     Diff(diff::Args),
-    /// Show a resource's objects, and why any of them is not ready
+    /// List a kind's resources, or show one's objects and why any of them is not ready
     Status(status::Args),
     /// Find the defects of an operator, a chart, a bundle or a cluster
     Check(check::Args),

@@ -19,13 +19,14 @@ use opwright_engine::{ProcessSettings, ServerSettings};
 use opwright_manifest::Selector;
 use opwright_manifest::parse_duration;
 use opwright_operator::Helm;
+use opwright_project::install::FLUX_LEASE;
 use opwright_watches::{self as watches, ClusterOperator};
 
 use crate::builtins::BuiltinArgs;
 use crate::connection::ConnectionArgs;
 use crate::platform::PlatformArgs;
 use ansible::AnsibleArgs;
-pub use flux::FluxArgs;
+pub use flux::{FluxArgs, parse_events_address};
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// An image's entry point names it, whether or not the image has a project.
@@ -160,7 +161,7 @@ struct LogArgs {
     zap_time_encoding: TimeEncoding,
 }
 
-trait GoSwitch {
+pub trait GoSwitch {
     /// Go's boolean flags: `--flag`, `--flag=true` or `--flag=false`.
     fn go_switch(self) -> Self;
 }
@@ -265,7 +266,7 @@ impl ElectionArgs {
             return Ok(None);
         }
         let id = self.leader_election_id.clone().or_else(|| variable("OPERATOR_NAME")).filter(|id| !id.is_empty());
-        let id = id.or(is_flux.then(|| flux::LEASE.to_owned())).context("--leader-elect needs --leader-election-id")?;
+        let id = id.or(is_flux.then(|| FLUX_LEASE.to_owned())).context("--leader-elect needs --leader-election-id")?;
         let (duration, renew_deadline, retry_period) =
             (self.leader_elect_lease_duration, self.leader_elect_renew_deadline, self.leader_elect_retry_period);
         ensure!(
@@ -381,10 +382,12 @@ mod tests {
             args.settings(&|name| (name == "RUNTIME_NAMESPACE").then(|| "own".into())).unwrap();
         assert_eq!(
             (process.servers.probe_address.as_str(), process.lease.unwrap().name.name.as_str()),
-            (":9440", flux::LEASE)
+            (":9440", "helm-controller-leader-election")
         );
         assert_eq!((serving.namespaces, serving.workers), (vec!["own".to_owned()], 7));
-        assert_eq!(args.flux.without_effect.0, ["events-addr", "insecure-kubeconfig-exec"]);
+        assert_eq!(args.flux.without_effect.0, ["insecure-kubeconfig-exec"]);
+        assert_eq!(args.flux.settings().events_address.unwrap().as_str(), "http://events/");
+        assert!(parse("run --events-addr=").flux.settings().events_address.is_none());
         assert!(args.flux.settings().no_cross_namespace_refs);
     }
 

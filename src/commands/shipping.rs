@@ -4,9 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::error::ErrorKind;
+use opwright_flux::FeatureGate;
+use opwright_manifest::names::is_subdomain;
 use opwright_project::image::{Image, Reference, Registry, Transport};
 use opwright_project::{Error, Project};
+use opwright_source::Url;
 
+use super::run::{GoSwitch, parse_events_address};
 use crate::builtins::BuiltinArgs;
 use crate::output;
 
@@ -33,6 +37,50 @@ impl ProjectArgs {
         project.warnings.iter().for_each(output::tell);
         Ok(project)
     }
+}
+
+// The flags of `run` that an installation of the built-in `flux` may need.
+#[derive(clap::Args)]
+#[command(next_help_heading = "With --builtin flux")]
+pub struct FluxFlags {
+    /// Have the operator refuse a source in another namespace
+    #[arg(long, go_switch())]
+    no_cross_namespace_refs: Option<bool>,
+    /// Have the operator use this account for a resource that names none
+    #[arg(long, value_name = "NAME", value_parser = parse_account)]
+    default_service_account: Option<String>,
+    /// Have the operator post its events to notification-controller at this URL
+    #[arg(long, value_name = "URL", value_parser = parse_events_address)]
+    events_addr: Option<Url>,
+    /// Give the operator these feature gates of Flux's
+    #[arg(long, value_name = "NAME=BOOL,…", value_delimiter = ',', value_parser = parse_gate)]
+    feature_gates: Vec<String>,
+}
+
+impl FluxFlags {
+    /// As `run` takes them.
+    pub fn for_run(&self, project: &Project) -> Result<Vec<String>> {
+        let given = [
+            ("no-cross-namespace-refs", self.no_cross_namespace_refs.map(|is_on| is_on.to_string())),
+            ("default-service-account", self.default_service_account.clone()),
+            ("events-addr", self.events_addr.as_ref().map(Url::to_string)),
+            ("feature-gates", Some(self.feature_gates.join(",")).filter(|gates| !gates.is_empty())),
+        ];
+        let given: Vec<_> = given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        if let Some((name, _)) = given.first().filter(|_| !project.serves_flux()) {
+            return Err(crate::cli::wrong_call(format!("--{name} needs --builtin flux")));
+        }
+        Ok(given.iter().map(|(name, value)| format!("--{name}={value}")).collect())
+    }
+}
+
+/// An empty name, as from a variable that is not set, would leave every release with the operator's rights.
+fn parse_account(text: &str) -> Result<String, &'static str> {
+    is_subdomain(text).then(|| text.to_owned()).ok_or("expected the name of a ServiceAccount")
+}
+
+fn parse_gate(text: &str) -> Result<String, String> {
+    text.parse::<FeatureGate>().map(|_| text.to_owned())
 }
 
 #[derive(clap::Args)]

@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use opwright_cluster::{Catalog, Changes, Client, Detail, Discovery, Name, Query, Resource, Scope, Subscription};
 use opwright_cluster_version::{GROUP, KIND, VERSION_NAME};
 use opwright_manifest::{items, split_api_version, text};
+use serde::Serialize;
 use tokio::sync::Notify;
 
 use crate::connection::{self, ConnectionArgs};
@@ -25,8 +26,8 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The resource. KIND may be a kind, a plural or a short name, followed by .GROUP if need be; clusterversion needs no NAME
-    #[arg(value_name = "KIND/NAME")]
+    /// The resource, or a kind to list. KIND may be a kind, a plural or a short name, followed by .GROUP if need be
+    #[arg(value_name = "KIND[/NAME]")]
     resource: String,
     /// The name, where it is not joined to the kind
     #[arg(hide = true)]
@@ -34,7 +35,10 @@ pub struct Args {
     /// The resource's namespace [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Print the tree again whenever it changes, until the resource is deleted
+    /// List the kind's resources in all namespaces
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Print it again whenever it changes, until the resource is deleted
     #[arg(short, long)]
     watch: bool,
     #[arg(short, long, value_enum, default_value = "tree", value_name = "FORMAT")]
@@ -53,11 +57,18 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (kind, name) = match (args.resource.split_once('/'), &args.name) {
         (Some((kind, name)), None) if !kind.is_empty() && !name.is_empty() => (kind, name),
-        (None, Some(name)) => (args.resource.as_str(), name.as_str()),
+        (None, Some(name)) if !name.is_empty() => (args.resource.as_str(), name.as_str()),
         (None, None) if is_cluster_version(&args.resource) => (args.resource.as_str(), VERSION_NAME),
-        _ => return Err(crate::cli::wrong_call("expected KIND/NAME, such as cache/demo")),
+        (None, None) if !args.resource.is_empty() => (args.resource.as_str(), ""),
+        _ => return Err(crate::cli::wrong_call("expected KIND or KIND/NAME, such as cache/demo")),
     };
-    connection::block_on(show(&args, kind, name))?;
+    match name {
+        "" => connection::block_on(list(&args, kind))?,
+        _ if args.all_namespaces && !is_cluster_version(kind) => {
+            return Err(crate::cli::wrong_call("--all-namespaces lists a kind, so it takes no NAME"));
+        }
+        _ => connection::block_on(show(&args, kind, name))?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -83,17 +94,18 @@ async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
     };
 
     let mut shown = read().await?.with_context(|| format!("there is no {} {name}", resource.kind))?;
-    print(args, &shown)?;
+    print(args, &shown, |palette| shown.draw(palette))?;
     if !args.watch {
         return Ok(());
     }
     let mut watches = Watches::new(&client);
     loop {
-        watches.wait_for_change(&discovery.catalog(), &shown).await;
+        watches.follow_tree(&discovery.catalog(), &shown).await;
+        watches.wait_for_change().await;
         match read().await {
             Ok(Some(tree)) if tree == shown => {}
             Ok(Some(tree)) => {
-                print(args, &tree)?;
+                print(args, &tree, |palette| tree.draw(palette))?;
                 shown = tree;
             }
             Ok(None) => return Ok(writeln!(io::stderr(), "{} {name} was deleted", resource.kind)?),
@@ -102,15 +114,53 @@ async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
     }
 }
 
-fn print(args: &Args, tree: &Tree) -> anyhow::Result<()> {
-    let text = match (args.output, args.watch) {
-        (Format::Json, true) => serde_json::to_string(tree)? + "\n",
-        (Format::Json, false) => serde_json::to_string_pretty(tree)? + "\n",
-        (Format::Tree, true) if io::stdout().is_terminal() => {
-            CLEAR_SCREEN.to_owned() + &tree.draw(Palette::of_stdout())
+async fn list(args: &Args, kind: &str) -> anyhow::Result<()> {
+    let client = args.connection.connect().await?;
+    let catalog = Discovery::start(client.clone()).await?.catalog();
+    let home = if args.all_namespaces { "" } else { args.namespace.as_deref().unwrap_or(client.default_namespace()) };
+    let resource = find_kind(&client, &catalog, kind, &Name::new(home, "")).await?;
+    let query = all_in(&resource, home, Detail::Full);
+    let read = async || -> anyhow::Result<Vec<Tree>> {
+        let mut resources = Vec::new();
+        client.list_each(&query, usize::MAX, |object| resources.push(tree::summary(&object))).await?;
+        Ok(resources)
+    };
+    let print = |resources: &[Tree]| {
+        print(args, &resources, |palette| tree::draw_list(resources, home, palette))?;
+        if resources.is_empty() && args.output == Format::Tree {
+            let place = if query.namespace.is_empty() { String::new() } else { format!(" in the namespace {home}") };
+            crate::output::tell(format_args!("There is no {}{place}", resource.kind));
         }
-        (Format::Tree, true) => tree.draw(Palette::of_stdout()) + "\n",
-        (Format::Tree, false) => tree.draw(Palette::of_stdout()),
+        anyhow::Ok(())
+    };
+
+    let mut shown = read().await?;
+    print(&shown)?;
+    if !args.watch {
+        return Ok(());
+    }
+    let mut watches = Watches::new(&client);
+    watches.follow(&resource, &query.namespace).await;
+    loop {
+        watches.wait_for_change().await;
+        match read().await {
+            Ok(resources) if resources == shown => {}
+            Ok(resources) => {
+                print(&resources)?;
+                shown = resources;
+            }
+            Err(error) => crate::output::warn(format!("{error}; trying again")),
+        }
+    }
+}
+
+fn print(args: &Args, shown: &impl Serialize, draw: impl FnOnce(Palette) -> String) -> anyhow::Result<()> {
+    let text = match (args.output, args.watch) {
+        (Format::Json, true) => serde_json::to_string(shown)? + "\n",
+        (Format::Json, false) => serde_json::to_string_pretty(shown)? + "\n",
+        (Format::Tree, true) if io::stdout().is_terminal() => CLEAR_SCREEN.to_owned() + &draw(Palette::of_stdout()),
+        (Format::Tree, true) => draw(Palette::of_stdout()) + "\n",
+        (Format::Tree, false) => draw(Palette::of_stdout()),
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
@@ -134,17 +184,31 @@ async fn find_kind(client: &Client, catalog: &Catalog, written: &str, name: &Nam
     if let [resource] = found[..] {
         return Ok(resource.clone());
     }
-    let answers = join_all(found.iter().map(|resource| client.get(resource, name, Detail::Metadata))).await;
-    let holding: Vec<_> = found.iter().zip(answers).filter(|(_, answer)| matches!(answer, Ok(Some(_)))).collect();
+    let answers = join_all(found.iter().map(|resource| holds(client, resource, name))).await;
+    let holding: Vec<_> = found.iter().zip(answers).filter(|(_, holds)| *holds).collect();
     if let [(resource, _)] = holding[..] {
         return Ok(Arc::clone(resource));
     }
     let choices: Vec<_> = found.iter().map(|resource| format!("{}.{}", resource.plural, resource.group)).collect();
     bail!(
-        "{} of {} has an object {name}",
+        "{} of {} has {}",
         if holding.is_empty() { "none" } else { "more than one" },
-        choices.join(", ")
+        choices.join(", "),
+        if name.name.is_empty() { "objects there".to_owned() } else { format!("an object {name}") }
     )
+}
+
+/// An empty name stands for any.
+async fn holds(client: &Client, resource: &Arc<Resource>, name: &Name) -> bool {
+    match name.name.as_str() {
+        "" => client.list(&all_in(resource, &name.namespace, Detail::Metadata)).await.is_ok_and(|all| !all.is_empty()),
+        _ => matches!(client.get(resource, name, Detail::Metadata).await, Ok(Some(_))),
+    }
+}
+
+fn all_in(resource: &Arc<Resource>, namespace: &str, detail: Detail) -> Query {
+    let namespace = if resource.namespaced { namespace } else { "" };
+    Query { resource: resource.clone(), namespace: namespace.to_owned(), labels: String::new(), detail }
 }
 
 /// Empty for a user who may not list definitions.
@@ -174,21 +238,26 @@ impl Watches {
         Self { changes, changed: Arc::default(), subscriptions: HashMap::new() }
     }
 
-    async fn wait_for_change(&mut self, catalog: &Catalog, tree: &Tree) {
+    async fn follow_tree(&mut self, catalog: &Catalog, tree: &Tree) {
         for node in tree.nodes() {
-            let Some(resource) = catalog.preferred(split_api_version(&node.api_version).0, &node.kind) else {
-                continue;
-            };
-            let key = (resource.clone(), node.namespace.clone());
-            if !self.subscriptions.contains_key(&key) {
-                let changed = self.changed.clone();
-                let wake = Arc::new(move || changed.notify_one());
-                self.subscriptions
-                    .insert(key, self.changes.subscribe(resource, Name::new(&node.namespace, ""), wake).await);
-                // Something may have changed before the watch began.
-                self.changed.notify_one();
+            if let Some(resource) = catalog.preferred(split_api_version(&node.api_version).0, &node.kind) {
+                self.follow(resource, &node.namespace).await;
             }
         }
+    }
+
+    async fn follow(&mut self, resource: &Arc<Resource>, namespace: &str) {
+        let key = (resource.clone(), namespace.to_owned());
+        if !self.subscriptions.contains_key(&key) {
+            let changed = self.changed.clone();
+            let wake = Arc::new(move || changed.notify_one());
+            self.subscriptions.insert(key, self.changes.subscribe(resource, Name::new(namespace, ""), wake).await);
+            // Something may have changed before the watch began.
+            self.changed.notify_one();
+        }
+    }
+
+    async fn wait_for_change(&self) {
         tokio::time::timeout(LONGEST_PAUSE, self.changed.notified()).await.ok();
         tokio::time::sleep(SHORTEST_PAUSE).await;
     }

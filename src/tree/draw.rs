@@ -14,33 +14,58 @@ struct Row {
     cause: String,
 }
 
+/// One line for each resource, then one for each notice. A namespace other than `home` is named.
+pub fn draw_list(resources: &[Tree], home: &str, palette: Palette) -> String {
+    let (mut rows, mut notices) = (Vec::new(), String::new());
+    for resource in resources {
+        resource.add_rows(home, "", "", &mut rows);
+        let label = resource.label(home);
+        notices.extend(resource.notices.iter().map(|notice| draw_notice(&format!("{label}: {notice}"), palette)));
+    }
+    draw_rows(rows, palette) + &notices
+}
+
+fn draw_rows(rows: Vec<Row>, palette: Palette) -> String {
+    let width = rows.iter().map(|row| row.label.chars().count()).max().unwrap_or(0);
+    let mut drawing = String::new();
+    for Row { label, health, cause } in rows {
+        let word = health.map(|health| palette.paint(health.style(), &format!("{health:?}"))).unwrap_or_default();
+        let gap = " ".repeat("Progressing".len() - health.map_or(0, |health| format!("{health:?}").len()));
+        drawing += format!("{label:width$}  {word}{gap}  {}", printable(&cause)).trim_end();
+        drawing.push('\n');
+    }
+    drawing
+}
+
+fn draw_notice(notice: &str, palette: Palette) -> String {
+    format!("{} {}\n", palette.paint(State::Progressing.style(), "notice:"), printable(notice))
+}
+
 impl Tree {
     /// One line for each object, then one for each notice.
     pub fn draw(&self, palette: Palette) -> String {
         let mut rows = Vec::new();
         self.add_rows(&self.namespace, "", "", &mut rows);
-        let width = rows.iter().map(|row| row.label.chars().count()).max().unwrap_or(0);
-        let mut drawing = String::new();
-        for Row { label, health, cause } in rows {
-            let word = health.map(|health| palette.paint(health.style(), &format!("{health:?}"))).unwrap_or_default();
-            let gap = " ".repeat("Progressing".len() - health.map_or(0, |health| format!("{health:?}").len()));
-            drawing += format!("{label:width$}  {word}{gap}  {}", printable(&cause)).trim_end();
-            drawing.push('\n');
-        }
-        for notice in &self.notices {
-            drawing += &format!("{} {}\n", palette.paint(State::Progressing.style(), "notice:"), printable(notice));
-        }
-        drawing
+        let notices = self.notices.iter().map(|notice| draw_notice(notice, palette));
+        draw_rows(rows, palette) + &notices.collect::<String>()
     }
 
-    fn add_rows(&self, home: &str, branch: &str, indent: &str, rows: &mut Vec<Row>) {
-        let mut label = format!("{branch}{}/{}", self.kind, printable(&self.name));
+    fn label(&self, home: &str) -> String {
+        let mut label = format!("{}/{}", self.kind, printable(&self.name));
         if !self.namespace.is_empty() && self.namespace != home {
-            label += &format!(" in {}", self.namespace);
+            label += &format!(" in {}", printable(&self.namespace));
         }
         if !self.hook.is_empty() {
             label += &format!(" ({} hook)", self.hook.join(", "));
         }
+        if self.is_dependency {
+            label += " (dependency)";
+        }
+        label
+    }
+
+    fn add_rows(&self, home: &str, branch: &str, indent: &str, rows: &mut Vec<Row>) {
+        let label = format!("{branch}{}", self.label(home));
         rows.push(Row { label, health: Some(self.health), cause: self.cause.clone() });
 
         let shown = self.children_to_show();

@@ -1,5 +1,6 @@
 //! A resource with its objects and their pods, each with its health and the cause.
 
+mod dependencies;
 mod draw;
 pub mod platform;
 mod pods;
@@ -9,7 +10,8 @@ use opwright_manifest::{Health, ObjectId, text};
 use serde::Serialize;
 use serde_json::Value as Json;
 
-pub use read::read;
+pub use draw::draw_list;
+pub use read::{read, summary};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +27,9 @@ pub struct Tree {
     /// The events that it is a hook for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hook: Vec<String>,
+    /// It is no object of its parent's, but a resource that its parent waits for.
+    #[serde(rename = "dependency", skip_serializing_if = "std::ops::Not::not")]
+    pub is_dependency: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
     pub children: Vec<Tree>,
@@ -47,7 +52,8 @@ impl Tree {
     fn leaf(object: &Json, health: State, cause: impl Into<String>) -> Self {
         let ObjectId { kind, namespace, name, .. } = ObjectId::of(object);
         let (api_version, cause) = (text(&object["apiVersion"]).to_owned(), cause.into());
-        Self { api_version, kind, namespace, name, health, cause, hook: vec![], notices: vec![], children: vec![] }
+        let (hook, is_dependency, notices, children) = Default::default();
+        Self { api_version, kind, namespace, name, health, cause, hook, is_dependency, notices, children }
     }
 
     fn judged(object: &Json, health: Health) -> Self {

@@ -7,7 +7,7 @@ use opwright_release::preview::{self, Part};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::{State, Tree, condition, pods};
+use super::{State, Tree, condition, dependencies, pods};
 
 /// How many objects of a release are read at once.
 const BATCH: usize = 8;
@@ -19,6 +19,7 @@ pub async fn read(client: &Client, catalog: &Catalog, resource: &Json) -> Tree {
         return reader.live(resource, Vec::new()).await;
     }
     let mut tree = root(resource);
+    tree.children = dependencies::awaited_by(client, catalog, resource).await;
     let parts = match opwright_ansible::record::children_of(resource) {
         Some(children) => Ok(Some(children.iter().filter_map(|id| part_of_role(catalog, id)).collect())),
         None if condition(resource, "Successful").is_object() => Ok(None),
@@ -35,6 +36,11 @@ pub async fn read(client: &Client, catalog: &Catalog, resource: &Json) -> Tree {
         tree.children.extend(join_all(batch.iter().map(|part| reader.part(part))).await.into_iter().flatten());
     }
     tree
+}
+
+/// The resource alone, by what its status says.
+pub fn summary(resource: &Json) -> Tree {
+    if has_health_of_its_own(resource) { Tree::judged(resource, health(resource)) } else { root(resource) }
 }
 
 fn part_of_role(catalog: &Catalog, ObjectId { group, kind, namespace, name }: &ObjectId) -> Option<Part> {
@@ -55,10 +61,19 @@ fn root(resource: &Json) -> Tree {
     let is_current = |failure: &&Json| {
         failure.get("observedGeneration").is_none_or(|seen| *seen == resource["metadata"]["generation"])
     };
+    let is_flux = ObjectId::of(resource).group.ends_with(".toolkit.fluxcd.io");
+    let is_suspended = is_flux && resource["spec"]["suspend"] == true;
     let mut tree = match holds("ReleaseFailed").or(holds("Irreconcilable")).or(holds("Failure").filter(is_current)) {
         Some(failure) => Tree::leaf(resource, State::Failed, message(failure)),
+        None if is_flux && resource["kind"] == "HelmRepository" && resource["spec"]["type"] == "oci" => {
+            Tree::leaf(resource, State::Ready, "")
+        }
         None if items(&resource["status"]["conditions"]).is_empty() => {
             Tree::leaf(resource, State::Unknown, "no operator has reported on it")
+        }
+        // No pass is coming for its latest generation.
+        None if is_suspended && holds("Ready").is_some() && resource["metadata"]["deletionTimestamp"].is_null() => {
+            Tree::leaf(resource, State::Ready, "")
         }
         None => Tree::judged(resource, health(resource)),
     };
@@ -66,7 +81,17 @@ fn root(resource: &Json) -> Tree {
     if !resource["metadata"]["deletionTimestamp"].is_null() && ready["status"] == "False" {
         tree.cause = message(ready);
     }
+    // Flux's `status.observedGeneration` stays behind during a wait or a retry, whose cause only `Ready` gives.
+    if is_flux
+        && tree.health == State::Progressing
+        && ready.is_object()
+        && ready["status"] != "True"
+        && is_current(&ready)
+    {
+        tree.cause = message(ready);
+    }
     tree.notices = holds("Paused").into_iter().chain(holds("Notice")).map(message).collect();
+    tree.notices.extend(is_suspended.then(|| "it is suspended".to_owned()));
     tree
 }
 

@@ -1,11 +1,14 @@
 //! HelmRelease, with charts from an index made by real Helm.
 
+mod diff;
 mod drift;
+mod events;
 mod failures;
 mod feature_gates;
 mod inputs;
 mod masking;
 mod offline;
+mod status;
 mod takeover;
 mod unread_policies;
 

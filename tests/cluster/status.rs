@@ -144,5 +144,34 @@ fn what_does_not_exist_is_named() {
     assert_mentions(&case.opwright(&["status", &case.qualified("absent")]).failure(), &["there is no App", "absent"]);
     assert_mentions(&case.opwright(&["status", "nothing/web"]).failure(), &["serves no kind `nothing`"]);
     assert_mentions(&case.opwright(&["status", &case.qualified("web"), "--context=absent"]).failure(), &["absent"]);
-    assert_eq!(case.opwright(&["status", "web"]).code, Some(2));
+    assert_eq!(case.opwright(&["status", "web/"]).code, Some(2));
+    assert_eq!(case.opwright(&["status", "-A", "app/web"]).code, Some(2));
+}
+
+#[test]
+fn a_kind_is_listed_with_the_health_of_each_resource() {
+    let case = Case::new(&[SETTINGS, BREAKABLE]);
+    let (kind, _operator) = (format!("apps.{}", case.group), case.start());
+    let none = case.opwright(&["status", &kind]);
+    assert_mentions(&none.stderr, &["There is no App in the namespace"]);
+    assert_eq!(none.success(), "");
+
+    let web = case.install("web", json!({}));
+    case.create("bad", json!({"broken": true})).wait_condition("Ready", false, &["asks for a failure"]);
+    let list = case.opwright(&["status", "app"]).success();
+    let rows: Vec<Vec<_>> = list.lines().map(|line| line.split_whitespace().take(2).collect()).collect();
+    assert_eq!(rows, [["App/bad", "Failed"], ["App/web", "Ready"]], "{list}");
+    assert_mentions(&list, &["asks for a failure"]);
+    let everywhere = case.neighbour().opwright(&["status", &kind, "-A"]).success();
+    assert_mentions(&everywhere, &[&format!("App/web in {}", case.namespace)]);
+
+    let mut command = case.opwright_command(&["status", &kind, "-A", "--watch", "-ojson"]);
+    let mut watching = command.stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(watching.stdout.take().unwrap()).lines();
+    let mut counts = lines.map(|line| line.unwrap().parse::<Json>().unwrap().as_array().unwrap().len());
+    let before = counts.next();
+    web.uninstall();
+    let after = counts.find(|count| *count != 2);
+    watching.kill().and_then(|()| watching.wait()).unwrap();
+    assert_eq!((before, after), (Some(2), Some(1)));
 }

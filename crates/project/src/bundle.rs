@@ -34,6 +34,8 @@ pub struct Settings {
     pub default_channel: Option<String>,
     /// The version that this one upgrades.
     pub replaces: Option<String>,
+    /// Further flags for `run`.
+    pub flags: Vec<String>,
 }
 
 pub struct Bundle {
@@ -50,6 +52,7 @@ impl Bundle {
         let mut needs = Needs::of(project);
         let mut deployment = Deployment::of(project, &settings.image);
         deployment.set_variable("WATCH_NAMESPACE", "metadata.annotations['olm.targetNamespaces']");
+        settings.flags.iter().for_each(|flag| deployment.add_flag(flag));
         let permissions = |rules| json!([{"serviceAccountName": deployment.name, "rules": rules}]);
         let install = json!({
             "clusterPermissions": permissions(needs.all().rules()),
@@ -245,7 +248,8 @@ mod tests {
 
     fn settings(version: &str) -> Settings {
         let (image, channels) = ("example.com/demo:1".parse().unwrap(), vec!["alpha".to_owned()]);
-        Settings { version: version.into(), image, package: None, channels, default_channel: None, replaces: None }
+        let (package, default_channel, replaces, flags) = Default::default();
+        Settings { version: version.into(), image, package, channels, default_channel, replaces, flags }
     }
 
     fn description(folder: &Folder) -> Json {

@@ -24,9 +24,13 @@ impl Embedded {
         format!("--builtin={}", all.iter().map(|each| each.name).collect::<Vec<_>>().join(","))
     }
 
+    pub fn has_watches(&self) -> bool {
+        self.files.iter().any(|(path, _)| *path == WATCHES_FILE)
+    }
+
     /// Adds its watches to those of a process, in which each kind can have one operator.
     pub fn add_watches(&self, to: &mut Vec<Watch>) -> Result<Vec<opwright_yaml::Diagnostic>, Error> {
-        if self.files.iter().all(|(path, _)| *path != WATCHES_FILE) {
+        if !self.has_watches() {
             return Ok(Vec::new());
         }
         let (folder, variable) = (self.folder(), |name: &str| std::env::var(name).ok());
@@ -88,6 +92,10 @@ impl Project {
             project.builtins.push(*builtin);
         }
         Ok(project)
+    }
+
+    pub fn serves_flux(&self) -> bool {
+        self.builtins.iter().any(|builtin| builtin.name == "flux")
     }
 
     pub fn is_on_disk(&self) -> bool {

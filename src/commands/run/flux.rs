@@ -7,21 +7,19 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use opwright_flux::{FeatureGate, FeatureGates};
 use opwright_source::limits::HelmLimits;
+use opwright_source::{Url, parse_url};
 
 use super::GoSwitch;
 
 /// Where Flux's Deployments expect the probes.
 pub const PROBE_PORT: u16 = 9440;
-/// With it, we never work at the same time as the helm-controller that we replace.
-pub const LEASE: &str = "helm-controller-leader-election";
 
 /// They tune what we do another way, or ask for what we lack.
-const WITHOUT_EFFECT: [&str; 31] = [
+const WITHOUT_EFFECT: [&str; 30] = [
     "artifact-digest-algo",
     "artifact-retention-records",
     "artifact-retention-ttl",
     "default-kubeconfig-service-account",
-    "events-addr",
     "helm-cache-max-size",
     "helm-cache-purge-interval",
     "helm-cache-ttl",
@@ -62,6 +60,9 @@ pub struct FluxArgs {
     /// The host in the URLs of artifacts [default: that of --storage-addr]
     #[arg(long, value_name = "HOST", env = "STORAGE_ADV_ADDR")]
     storage_adv_addr: Option<String>,
+    /// Post events to notification-controller at this URL
+    #[arg(long, value_name = "URL", value_parser = EventsAddress::parse)]
+    events_addr: Option<EventsAddress>,
     /// The largest index of a Helm repository
     #[arg(long, value_name = "BYTES", default_value_t = HelmLimits::default().index_bytes)]
     helm_index_max_size: u64,
@@ -91,6 +92,7 @@ impl FluxArgs {
             storage_path: self.storage_path.clone(),
             storage_address: self.storage_addr.clone(),
             advertised_address: given(&self.storage_adv_addr),
+            events_address: self.events_addr.clone().and_then(|address| address.0),
             helm_limits: HelmLimits { index_bytes: self.helm_index_max_size, chart_bytes: self.helm_chart_max_size },
             feature_gates: FeatureGates::of(&self.feature_gates),
             no_cross_namespace_refs: self.no_cross_namespace_refs == Some(true),
@@ -103,6 +105,20 @@ impl FluxArgs {
         let own = || variable("RUNTIME_NAMESPACE").filter(|name| !name.is_empty());
         let needed = || own().context("--watch-all-namespaces=false needs the variable RUNTIME_NAMESPACE");
         (self.watch_all_namespaces == Some(false)).then(needed).transpose()
+    }
+}
+
+pub fn parse_events_address(text: &str) -> Result<Url, String> {
+    parse_url(text, &["http", "https"]).map_err(|error| error.to_string())
+}
+
+/// Flux's Deployments have an empty one where notification-controller is not installed.
+#[derive(Clone)]
+struct EventsAddress(Option<Url>);
+
+impl EventsAddress {
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.is_empty()).then(|| parse_events_address(text)).transpose().map(Self)
     }
 }
 

@@ -14,7 +14,7 @@ const FLUX_NAMESPACE: &str = "flux-system";
 
 /// The Service's name, if the project has artifacts.
 pub(super) fn service_name(project: &Project) -> Option<String> {
-    project.builtins.iter().any(|builtin| builtin.name == "flux").then(|| format!("{}-artifacts", project.name))
+    project.serves_flux().then(|| format!("{}-artifacts", project.name))
 }
 
 impl Deployment {

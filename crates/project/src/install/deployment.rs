@@ -4,7 +4,7 @@ use opwright_engine::{LIVENESS_PATH, PROBE_PORT, READINESS_PATH};
 use opwright_manifest::{items, text};
 use serde_json::json;
 
-use super::artifacts;
+use super::{FLUX_LEASE, artifacts};
 use crate::image::{Reference, digest_of};
 use crate::project::manager_container;
 use crate::{Document, Json, Project};
@@ -15,9 +15,11 @@ pub(super) const METRICS_PORT: u16 = 8443;
 
 /// What is taken over from the Deployment of an existing project.
 const KEPT_POD_FIELDS: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
-const KEPT_FLAGS: [&str; 11] = [
+const KEPT_FLAGS: [&str; 13] = [
     "--ansible-",
     "--default-service-account",
+    "--events-addr",
+    "--feature-gates",
     "--inject-owner-ref",
     "--max-concurrent-reconciles",
     "--max-history",
@@ -33,6 +35,8 @@ pub(crate) struct Deployment {
     /// Its ServiceAccount's too.
     pub name: String,
     pub lease: String,
+    /// Its own, and not those of its pods.
+    pub labels: Json,
     pub spec: Json,
 }
 
@@ -45,8 +49,8 @@ impl Deployment {
         };
         let old_flags = flags_of(old_container);
         // With one lease, the old operator and the new one never work at the same time.
-        let lease =
-            old_flags.iter().find_map(|flag| flag.strip_prefix("--leader-election-id=")).unwrap_or(&project.name);
+        let usual = if project.serves_flux() && project.manager.is_none() { FLUX_LEASE } else { &project.name };
+        let lease = old_flags.iter().find_map(|flag| flag.strip_prefix("--leader-election-id=")).unwrap_or(usual);
         // A Deployment's selector cannot change.
         let labels = Some(old["selector"]["matchLabels"].clone())
             .filter(Json::is_object)
@@ -66,10 +70,13 @@ impl Deployment {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         });
-        let mut deployment = Self { name, lease: lease.to_owned(), spec };
+        let labels = json!({"app.kubernetes.io/name": project.name});
+        let mut deployment = Self { name, lease: lease.to_owned(), labels, spec };
         deployment.set_variable("POD_NAMESPACE", "metadata.namespace");
         if let Some(service) = artifacts::service_name(project) {
             deployment.serve_artifacts(&service);
+            // `flux logs` and `flux check` find the controllers by it.
+            deployment.labels["app.kubernetes.io/part-of"] = "flux".into();
         }
         if !project.ansible.is_empty() {
             deployment.make_room_for_ansible(project.manager.is_none());
@@ -119,8 +126,9 @@ impl Deployment {
         self.add_flag(&format!("--policy={POLICY_FOLDER}/{POLICY_FILE}"));
     }
 
+    /// The flag is passed as it is, whatever in it looks like a variable to the kubelet.
     pub fn add_flag(&mut self, flag: &str) {
-        append(&mut self.container()["args"], flag.into());
+        append(&mut self.container()["args"], flag.replace('$', "$$").into());
     }
 
     pub(super) fn container(&mut self) -> &mut Json {

@@ -21,6 +21,8 @@ use crate::project::default_namespace;
 use crate::rights::{self, Needs, RBAC};
 use crate::{Error, Json, Project, documents};
 
+/// With it, we never work at the same time as the helm-controller that we replace in its namespace.
+pub const FLUX_LEASE: &str = "helm-controller-leader-election";
 const POLICY_CRD: &str = include_str!("../../../../config/crd/opwright.dev_workloadpolicies.yaml");
 
 #[derive(Default)]
@@ -125,6 +127,7 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         objects.push(maker.object("v1", "ConfigMap", &config_map, json!({"data": {deployment::POLICY_FILE: text}})));
     }
     let mut workload = [maker.object("apps/v1", "Deployment", maker.account, json!({"spec": deployment.spec}))];
+    workload[0]["metadata"]["labels"] = deployment.labels;
     let labels = BTreeMap::from([("kubernetes.io/metadata.name".to_owned(), namespace.clone())]);
     let governing = policies.into_iter().filter(|policy| policy.governs(&namespace, &labels)).collect();
     Shape::new(PodOverrides::default(), PodPaths::default(), [(namespace.clone(), governing)].into())
