@@ -7,7 +7,7 @@ use opwright_project::bundle::{Bundle, Settings};
 use opwright_project::image::Reference;
 use opwright_project::kustomize::Purpose;
 
-use super::shipping::{ProjectArgs, RegistryArgs, parse_tag, reported, run_flags};
+use super::shipping::{FluxFlags, ProjectArgs, RegistryArgs, parse_tag, reported, run_flags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -43,13 +43,16 @@ pub struct Args {
     push: Option<Reference>,
     #[command(flatten)]
     registry: RegistryArgs,
+    #[command(flatten)]
+    flux: FluxFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { version, image, package, channels, default_channel, replaces, .. } = args;
-    let settings =
-        Settings { version, image, package, channels, default_channel, replaces, accepted_flags: run_flags() };
-    let bundle = Bundle::of(&args.project.load_for(Purpose::Bundle, None)?, &settings).map_err(reported)?;
+    let project = args.project.load_for(Purpose::Bundle, None)?;
+    let (flags, accepted_flags) = (args.flux.for_run(&project)?, run_flags());
+    let settings = Settings { version, image, package, channels, default_channel, replaces, flags, accepted_flags };
+    let bundle = Bundle::of(&project, &settings).map_err(reported)?;
     bundle.warnings.iter().for_each(output::warn);
     if let Some(name) = &args.push {
         args.registry.push(&bundle.image()?, name)?;

@@ -42,6 +42,8 @@ pub struct Settings {
     pub replaces: Option<String>,
     /// Any other flag in a Kustomize tree is left out.
     pub accepted_flags: RunFlags,
+    /// Further flags for `run`.
+    pub flags: Vec<String>,
 }
 
 pub struct Bundle {
@@ -58,6 +60,7 @@ impl Bundle {
         let mut needs = Needs::of(project);
         let mut deployment = Deployment::new(project, &settings.image, &settings.accepted_flags, &mut needs.warnings)?;
         deployment.set_variable("WATCH_NAMESPACE", TARGET_NAMESPACES);
+        settings.flags.iter().for_each(|flag| deployment.add_flag(flag));
         let of_tree = |tree| Parts::of(project, tree, &settings.image, &deployment, &mut needs);
         let mut parts = project.tree.as_ref().map(of_tree).transpose()?.unwrap_or_default();
         let install = install(project, &deployment, &needs, &mut parts);
@@ -172,7 +175,7 @@ fn install(project: &Project, deployment: &Deployment, needs: &Needs, parts: &mu
         parts.cluster_permissions.insert(0, permission(needs.all().rules()));
         parts.permissions.insert(0, permission(at_home));
     }
-    let labels = built.map_or(&Json::Null, |manager| &manager.object["metadata"]["labels"]);
+    let labels = if built.is_some() { &deployment.labels } else { &Json::Null };
     parts.deployments.insert(0, kustomized::entry(&deployment.name, labels, &deployment.spec));
     json!({
         "clusterPermissions": parts.cluster_permissions,
@@ -317,15 +320,8 @@ mod tests {
 
     fn settings(version: &str) -> Settings {
         let (image, channels) = ("example.com/demo:1".parse().unwrap(), vec!["alpha".to_owned()]);
-        Settings {
-            version: version.into(),
-            image,
-            package: None,
-            channels,
-            default_channel: None,
-            replaces: None,
-            accepted_flags: RunFlags::new(),
-        }
+        let (package, default_channel, replaces, flags, accepted_flags) = Default::default();
+        Settings { version: version.into(), image, package, channels, default_channel, replaces, flags, accepted_flags }
     }
 
     fn description(folder: &Folder) -> Json {

@@ -26,7 +26,7 @@ impl Deployment {
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         let Some((tree, manager)) = project.built_manager() else { return Ok(Self::of(project, image)) };
-        manager.expect_maps(&["spec.template.metadata", "spec.template.metadata.annotations"])?;
+        manager.expect_maps(&["metadata.labels", "spec.template.metadata", "spec.template.metadata.annotations"])?;
         warnings.extend(webhooks::unanswered(tree, manager));
         let mut warn = |field: &str, message: String| warnings.push(manager.remark(field, &message));
         let (old, index) = (manager_container(manager), manager_index(manager));
@@ -56,6 +56,7 @@ impl Deployment {
             name: manager.name().to_owned(),
             account: account_of(manager).to_owned(),
             lease,
+            labels: manager.object["metadata"]["labels"].clone(),
             spec: manager.object["spec"].clone(),
             index,
         };

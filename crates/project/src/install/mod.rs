@@ -26,6 +26,8 @@ use crate::project::default_namespace;
 use crate::rights::{self, Needs, RBAC};
 use crate::{Error, Json, Project, documents};
 
+/// With it, we never work at the same time as the helm-controller that we replace in its namespace.
+pub const FLUX_LEASE: &str = "helm-controller-leader-election";
 const POLICY_CRD: &str = include_str!("../../../../config/crd/opwright.dev_workloadpolicies.yaml");
 /// The field of a pod in which OLM lists the namespaces to serve.
 pub(crate) const TARGET_NAMESPACES: &str = "metadata.annotations['olm.targetNamespaces']";
@@ -130,6 +132,9 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     let own = || maker.object("apps/v1", "Deployment", &deployment.name, json!({}));
     let mut workload = [built.map_or_else(own, |(_, manager)| manager.object.clone())];
     workload[0]["spec"] = deployment.spec;
+    if deployment.labels.is_object() {
+        workload[0]["metadata"]["labels"] = deployment.labels;
+    }
     let labels = BTreeMap::from([("kubernetes.io/metadata.name".to_owned(), namespace.clone())]);
     let governing = policies.into_iter().filter(|policy| policy.governs(&namespace, &labels)).collect();
     Shape::new(PodOverrides::default(), PodPaths::default(), [(namespace.clone(), governing)].into())

@@ -51,7 +51,7 @@ impl<'a> Builder<'a> {
             remote: Some(self),
             allows_outside_files: self.options.allows_outside_files,
             sorts: true,
-            adds_managed_by_label: false,
+            ..Default::default()
         };
         // Without the dot, a folder such as `github.com/a/b` would be taken for an address.
         let path = Path::new(".").join(self.project).join(folder);

@@ -146,8 +146,9 @@ fn installed(folder: &Folder) -> Installation {
 fn bundle_of(folder: &Folder) -> Result<Bundle, Error> {
     let (package, default_channel, replaces) = Default::default();
     let (version, image, channels) = ("1.0.0".into(), IMAGE.parse().unwrap(), vec!["alpha".into()]);
-    let accepted_flags = accepted_flags();
-    let settings = bundle::Settings { version, image, package, channels, default_channel, replaces, accepted_flags };
+    let (flags, accepted_flags) = (Vec::new(), accepted_flags());
+    let settings =
+        bundle::Settings { version, image, package, channels, default_channel, replaces, flags, accepted_flags };
     Bundle::of(&folder.load_with(&Options { purpose: Purpose::Bundle, ..Options::default() }), &settings)
 }
 
