@@ -155,6 +155,12 @@ fn needs_file(document: &mut Document, tree: &Tree, accounts: &BTreeSet<&str>, w
                 warnings.push(document.remark("roleRef", &message));
                 return true;
             }
+            let home = document.namespace_or("");
+            let is_elsewhere = tree.of_kind("Deployment").all(|deployment| deployment.namespace_or("") != home);
+            if document.kind() == "RoleBinding" && !home.is_empty() && is_elsewhere {
+                let message = format!("OLM grants the rules of {document} in the operator's namespaces, not in {home}");
+                warnings.push(document.remark("metadata.namespace", &message));
+            }
             let others = Vec::from_iter(items(&document.object["subjects"]).iter().filter(|to| !is_ours(to)).cloned());
             document.object["subjects"] = others.clone().into();
             !others.is_empty()

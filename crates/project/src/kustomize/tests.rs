@@ -454,6 +454,20 @@ fn a_bundle_keeps_the_bindings_that_its_permissions_cannot_stand_for() {
 }
 
 #[test]
+fn a_bundle_says_that_it_cannot_grant_rights_in_another_namespace() {
+    let folder = project();
+    edit(&folder, TOP, "namespace: demo-system\n", "");
+    edit(
+        &folder,
+        "config/rbac/all.yaml",
+        "ClusterRoleBinding\nmetadata: {",
+        "RoleBinding\nmetadata: {namespace: far, ",
+    );
+    edit(&folder, "config/rbac/all.yaml", "name: controller-manager}]", "name: demo-controller-manager}]");
+    assert_warns(&bundled(&folder).1, &["not in far"]);
+}
+
+#[test]
 fn webhooks_are_shipped_and_one_that_the_operator_would_have_to_answer_is_pointed_out() {
     let folder = project();
     add(&folder, WEBHOOK);
