@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use opwright_project::bundle::{Bundle, Settings};
 use opwright_project::image::Reference;
+use opwright_project::kustomize::Purpose;
 
-use super::shipping::{ProjectArgs, RegistryArgs, parse_tag, reported};
+use super::shipping::{FluxFlags, ProjectArgs, RegistryArgs, parse_tag, reported, run_flags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -42,18 +43,24 @@ pub struct Args {
     push: Option<Reference>,
     #[command(flatten)]
     registry: RegistryArgs,
+    #[command(flatten)]
+    flux: FluxFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { version, image, package, channels, default_channel, replaces, .. } = args;
-    let settings = Settings { version, image, package, channels, default_channel, replaces };
-    let bundle = Bundle::of(&args.project.load()?, &settings).map_err(reported)?;
+    let project = args.project.load_for(Purpose::Bundle, None)?;
+    let (flags, accepted_flags) = (args.flux.for_run(&project)?, run_flags());
+    let settings = Settings { version, image, package, channels, default_channel, replaces, flags, accepted_flags };
+    let bundle = Bundle::of(&project, &settings).map_err(reported)?;
     bundle.warnings.iter().for_each(output::warn);
     if let Some(name) = &args.push {
         args.registry.push(&bundle.image()?, name)?;
     } else {
         let folder = args.output_dir.unwrap_or_else(|| args.project.dir().join("bundle"));
-        bundle.write(&folder, args.force)?;
+        for file in bundle.write(&folder, args.force)? {
+            output::warn(format_args!("{} was there before and is kept: remove it if it is outdated", file.display()));
+        }
         output::print(format!("{}\n", folder.display()))?;
     }
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,7 @@
 mod account;
 mod common;
 mod dependencies;
+mod events;
 mod feature_gates;
 mod health_checks;
 mod interval;
@@ -22,6 +23,7 @@ use tokio::task::JoinSet;
 
 pub use feature_gates::{FeatureGate, FeatureGates};
 pub use release::{digest::of_values as digest_of_values, values::merge as merge_values};
+pub use release::Comparer;
 pub use settings::Settings;
 use sources::Sources;
 pub use variables::substitute as substitute_variables;

@@ -126,6 +126,10 @@ fn a_kustomization_is_applied_follows_its_source_and_takes_its_objects_along() {
     let revision = fleet.push(&[("app/settings.yaml", &config_map("settings", "2"))]);
     app.wait_condition("Ready", true, &["ReconciliationSucceeded", &format!("Applied revision: {revision}")]);
     assert_eq!(settings.at("/data/value"), "2");
+    let annotations = json!({"kustomize.toolkit.fluxcd.io/revision": revision, "kustomize.toolkit.fluxcd.io/commit_status": "update"});
+    crate::harness::wait_until("an Event for the commit's status", || {
+        case.list("Event", "").iter().any(|event| event["metadata"]["annotations"] == annotations)
+    });
     let status = app.at("/status");
     assert_eq!([&status["lastAppliedRevision"], &status["history"][0]["metadata"]["revision"]], [&revision; 2]);
     assert_eq!((items(&status["history"]).len(), items(&status["conditions"]).len()), (2, 1));

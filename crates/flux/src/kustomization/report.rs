@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use opwright_apply::{ChangeSet, Outcome};
-use opwright_engine::Severity;
+use opwright_engine::{Event, Severity};
 use opwright_manifest::{ObjectId, items, text};
 use serde_json::{Value as Json, json};
 
+use crate::events::Metadata;
 use crate::status::{READY, RECONCILING, STALLED, Status};
 
 pub const SUCCEEDED: &str = "ReconciliationSucceeded";
 pub const HEALTHY: &str = "Healthy";
 const PROGRESSING: &str = "Progressing";
+const FINISHED: &str = "Reconciliation finished";
 const NOTICE: &str = "Notice";
 /// In the metadata of the latest history entry, the seal of the objects as they were applied.
 const SEAL: &str = "opwright.dev/applied";
@@ -92,7 +94,7 @@ impl Report {
             || !self.is_latest(attempt, SUCCEEDED)
         {
             self.add_to_history(attempt, SUCCEEDED, took);
-            self.news.push((Severity::Normal, SUCCEEDED, format!("Reconciliation finished in {}", spell(took))));
+            self.news.push((Severity::Normal, SUCCEEDED, format!("{FINISHED} in {}", spell(took))));
         }
         let mut history = self.status.get("history").clone();
         if let Some(Json::Object(metadata)) = history.pointer_mut("/0/metadata") {
@@ -181,6 +183,18 @@ impl Report {
         let history = json!([&entry].into_iter().chain(others).take(LONGEST_HISTORY).collect::<Vec<_>>());
         self.status.set("history", history);
     }
+}
+
+/// With `commit_status`, notification-controller tells a Git host that the revision has been applied.
+pub fn event_metadata(event: &Event, status: &Status) -> Metadata {
+    if ["ArtifactFailed", "DependencyNotReady"].contains(&event.reason) {
+        return Metadata::new();
+    }
+    let (revision, latest) = (status.get("lastAttemptedRevision"), &status.get("history")[0]["metadata"]);
+    let origin = if latest["revision"] == *revision { text(&latest["originRevision"]) } else { "" };
+    let commit_status = if event.reason == SUCCEEDED && event.message.starts_with(FINISHED) { "update" } else { "" };
+    let keys = ["revision", "originRevision", "commit_status"].into_iter();
+    keys.zip([text(revision), origin, commit_status].map(str::to_owned)).collect()
 }
 
 /// An object as Flux names it.

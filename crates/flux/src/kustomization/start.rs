@@ -37,7 +37,7 @@ async fn serve(host: &Arc<Host>, settings: Arc<Settings>, sources: Arc<Sources>,
     let rivals = Arc::new(if settings.serves_kustomizations.is_some() { Rivals::none() } else { Rivals::watch(host) });
     let kind = loop {
         rivals.outlast().await;
-        match watch(host, GROUP, KIND).await {
+        match watch(host, &settings, (GROUP, KIND), super::report::event_metadata).await {
             Ok(kind) => break kind,
             Err(error) => tracing::error!("{error}"),
         }

@@ -96,7 +96,7 @@ fn serve(answer: impl Fn(&str, &str) -> String + Send + 'static) -> (String, mps
 fn a_login_is_exchanged_for_a_token_that_no_other_host_sees() {
     let (store, uploads) = serve(|_, _| "201 Created\r\n\r\n".into());
     let (address, requests) = serve(move |request, own| match request {
-        _ if request.contains("/token?scope=repository%3Aa%3Apull%2Cpush&service=s")
+        _ if request.contains("/token?service=s&scope=repository%3Aa%3Apull%2Cpush")
             && request.ends_with("Basic dTpw") =>
         {
             "200 OK\r\n\r\n{\"token\": \"granted\"}".into()

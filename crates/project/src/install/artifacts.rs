@@ -14,11 +14,13 @@ const FLUX_NAMESPACE: &str = "flux-system";
 
 /// The Service's name, if the project has artifacts.
 pub(super) fn service_name(project: &Project) -> Option<String> {
-    project.builtins.iter().any(|builtin| builtin.name == "flux").then(|| format!("{}-artifacts", project.name))
+    project.serves_flux().then(|| format!("{}-artifacts", project.name))
 }
 
 impl Deployment {
     pub(super) fn serve_artifacts(&mut self, service: &str) {
+        // `flux logs` and `flux check` find the controllers by it.
+        self.labels["app.kubernetes.io/part-of"] = "flux".into();
         // Only the leader has artifacts, so only it is ready, and a new pod could not become so beside the old one.
         self.spec["strategy"] = json!({"type": "Recreate"});
         self.mount(json!({"name": "artifacts", "emptyDir": {}}), json!({"name": "artifacts", "mountPath": FOLDER}));

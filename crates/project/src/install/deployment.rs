@@ -4,7 +4,7 @@ use opwright_engine::{LIVENESS_PATH, PROBE_PORT, READINESS_PATH};
 use opwright_manifest::{items, text};
 use serde_json::json;
 
-use super::artifacts;
+use super::{FLUX_LEASE, artifacts};
 use crate::image::{Reference, digest_of};
 use crate::project::manager_container;
 use crate::{Document, Json, Project};
@@ -15,9 +15,11 @@ pub(super) const METRICS_PORT: u16 = 8443;
 
 /// What is taken over from the Deployment of an existing project.
 const KEPT_POD_FIELDS: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
-const KEPT_FLAGS: [&str; 11] = [
+const KEPT_FLAGS: [&str; 13] = [
     "--ansible-",
     "--default-service-account",
+    "--events-addr",
+    "--feature-gates",
     "--inject-owner-ref",
     "--max-concurrent-reconciles",
     "--max-history",
@@ -30,14 +32,18 @@ const KEPT_FLAGS: [&str; 11] = [
 ];
 
 pub(crate) struct Deployment {
-    /// Its ServiceAccount's too.
     pub name: String,
+    pub account: String,
     pub lease: String,
+    /// Its own, and not those of its pods.
+    pub labels: Json,
     pub spec: Json,
+    /// Of the operator's container.
+    pub(super) index: usize,
 }
 
 impl Deployment {
-    pub fn of(project: &Project, image: &Reference) -> Self {
+    pub(super) fn of(project: &Project, image: &Reference) -> Self {
         let name = format!("{}-controller-manager", project.name);
         let (old, old_container) = match &project.manager {
             Some(manager) => (&manager.object["spec"], manager_container(manager)),
@@ -45,8 +51,8 @@ impl Deployment {
         };
         let old_flags = flags_of(old_container);
         // With one lease, the old operator and the new one never work at the same time.
-        let lease =
-            old_flags.iter().find_map(|flag| flag.strip_prefix("--leader-election-id=")).unwrap_or(&project.name);
+        let usual = if project.serves_flux() && project.manager.is_none() { FLUX_LEASE } else { &project.name };
+        let lease = old_flags.iter().find_map(|flag| flag.strip_prefix("--leader-election-id=")).unwrap_or(usual);
         // A Deployment's selector cannot change.
         let labels = Some(old["selector"]["matchLabels"].clone())
             .filter(Json::is_object)
@@ -66,7 +72,8 @@ impl Deployment {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         });
-        let mut deployment = Self { name, lease: lease.to_owned(), spec };
+        let labels = json!({"app.kubernetes.io/name": project.name});
+        let mut deployment = Self { account: name.clone(), name, lease: lease.to_owned(), labels, spec, index: 0 };
         deployment.set_variable("POD_NAMESPACE", "metadata.namespace");
         if let Some(service) = artifacts::service_name(project) {
             deployment.serve_artifacts(&service);
@@ -89,7 +96,11 @@ impl Deployment {
         }
     }
 
+    /// It takes the place of a volume of the same name, and of a mount at the same path.
     pub(super) fn mount(&mut self, volume: Json, mount: Json) {
+        retain(&mut self.spec["template"]["spec"]["volumes"], |old| old["name"] != volume["name"]);
+        let is_other = |old: &Json| ["name", "mountPath"].iter().all(|key| old[key] != mount[key]);
+        retain(&mut self.container()["volumeMounts"], is_other);
         append(&mut self.spec["template"]["spec"]["volumes"], volume);
         append(&mut self.container()["volumeMounts"], mount);
     }
@@ -102,7 +113,7 @@ impl Deployment {
     }
 
     pub fn variables(&self) -> &[Json] {
-        items(&self.spec["template"]["spec"]["containers"][0]["env"])
+        items(&self.spec["template"]["spec"]["containers"][self.index]["env"])
     }
 
     pub fn metrics_service(&self) -> Json {
@@ -111,25 +122,31 @@ impl Deployment {
     }
 
     pub fn mount_policy(&mut self, config_map: &str, policy: &str) {
+        retain(&mut self.container()["args"], |flag| !text(flag).starts_with("--policy="));
         let template = &mut self.spec["template"];
         // The file is read at start, so a new policy needs a new pod.
-        template["metadata"]["annotations"] = json!({"opwright.dev/policy-digest": digest_of(policy.as_bytes())});
+        template["metadata"]["annotations"]["opwright.dev/policy-digest"] = digest_of(policy.as_bytes()).into();
         let mount = json!({"name": "policy", "mountPath": POLICY_FOLDER, "readOnly": true});
         self.mount(json!({"name": "policy", "configMap": {"name": config_map}}), mount);
         self.add_flag(&format!("--policy={POLICY_FOLDER}/{POLICY_FILE}"));
     }
 
+    /// The flag is passed as it is, whatever in it looks like a variable to the kubelet.
     pub fn add_flag(&mut self, flag: &str) {
-        append(&mut self.container()["args"], flag.into());
+        append(&mut self.container()["args"], flag.replace('$', "$$").into());
     }
 
     pub(super) fn container(&mut self) -> &mut Json {
-        &mut self.spec["template"]["spec"]["containers"][0]
+        &mut self.spec["template"]["spec"]["containers"][self.index]
     }
 }
 
 pub(super) fn append(list: &mut Json, item: Json) {
     *list = items(list).iter().cloned().chain([item]).collect();
+}
+
+fn retain(list: &mut Json, is_kept: impl Fn(&Json) -> bool) {
+    *list = items(list).iter().filter(|item| is_kept(item)).cloned().collect();
 }
 
 fn own_flags(lease: &str) -> [String; 6] {
