@@ -3,6 +3,7 @@
 mod drift;
 mod failures;
 mod feature_gates;
+mod history;
 mod inputs;
 mod masking;
 mod offline;
@@ -180,8 +181,20 @@ fn hooks_run_after_the_wait_and_tests_once_for_each_revision() {
     probe.wait_exists();
     assert_ne!(release.condition("Ready")["status"], "True");
     probe.enter_phase("Succeeded");
-    release.wait_condition("Ready", true, &["TestSucceeded"]);
-    assert_eq!(release.at("/status/history/0/testHooks"), json!({"web-probe": {"phase": "Succeeded"}}));
+    release.wait_condition("Ready", true, &["TestSucceeded", "1 test hook completed successfully"]);
+    let runs = release.at("/status/history/0/testHooks");
+    assert_eq!((runs.as_object().unwrap().len(), text(&runs["web-probe"]["phase"])), (1, "Succeeded"));
+    let times = [
+        &release.at("/status/history/0/lastDeployed"),
+        &runs["web-probe"]["lastStarted"],
+        &runs["web-probe"]["lastCompleted"],
+    ]
+    .map(|time| text(time).to_owned());
+    assert!(times.is_sorted(), "{times:?}");
+    let recorded = case.helm_json(&["status", "web"]);
+    let phases = items(&recorded["hooks"]).iter().map(|hook| (text(&hook["name"]), &hook["last_run"]["phase"]));
+    let phases = Json::from_iter(phases.map(|(name, phase)| (name, phase.clone())));
+    assert_eq!(phases, json!({"web-after": "Succeeded", "web-probe": "Succeeded", "web-skipped": ""}));
     operator.assert_idle();
 
     let uid = probe.uid();
@@ -190,6 +203,7 @@ fn hooks_run_after_the_wait_and_tests_once_for_each_revision() {
     probe.enter_phase("Failed");
     release.wait_condition("TestSuccess", false, &["web-probe"]);
     release.wait_condition("Ready", true, &["UpgradeSucceeded"]);
+    assert_eq!((release.at("/status/failures"), release.at("/status/upgradeFailures")), (json!(1), Json::Null));
     assert_eq!(case.object("ConfigMap", "web-after").at("/data/greeting"), "hello");
     release.uninstall();
     assert!(probe.exists(), "as with Helm, only its delete policy removes a hook");

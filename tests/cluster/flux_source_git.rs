@@ -89,7 +89,7 @@ fn archive_is_shaped_by_ignore_rules_includes_and_sparse_checkout() {
 
     let include = json!([{"repository": {"name": "other"}, "fromPath": "shared"}]);
     source.set(json!({"ignore": null, "sparseCheckout": ["b"], "include": include}));
-    source.wait_condition("IncludeUnavailable", true, &["other' does not exist"]);
+    source.wait_condition("IncludeUnavailable", true, &["NotFound", "other' does not exist"]);
     let included = case.source(KIND, "other", json!({"url": other.url}));
     source.wait_ready();
     assert_eq!(operator.paths_in(&source), ["b/note.md", "other/x"]);
@@ -276,12 +276,15 @@ fn chart_follows_its_version_or_every_commit_and_gains_its_dependencies() {
         "by-commit",
         json!({"chart": "app", "reconcileStrategy": "Revision", "valuesFiles": files}),
     );
-    by_commit.wait_condition("Ready", false, &["ValuesFilesError", "none.yaml"]);
-    by_commit.upgrade(json!({"ignoreMissingValuesFiles": true}));
+    by_commit.wait_condition("Stalled", true, &["ValuesFilesError", "none.yaml"]);
+    by_commit.upgrade(json!({"valuesFiles": ["prod.yaml"]}));
+    assert!(by_commit.at("/status/observedValuesFiles").is_null());
+    by_commit.upgrade(json!({"valuesFiles": files, "ignoreMissingValuesFiles": true}));
+    assert_eq!(by_commit.at("/status/observedValuesFiles"), json!(["app/values.yaml", "prod.yaml"]));
     let (before, commit) =
         (by_version.at("/status/artifact"), repo.commit(&[("app/values.yaml", "a: 2\nm: {x: 1}\n")]));
     source.reconcile();
-    let version = format!("1.0.0+{}.2", &commit[..12]);
+    let version = format!("1.0.0+{}.3", &commit[..12]);
     by_commit.wait_revision(&version);
     assert_eq!(operator.files_of(&by_commit)["app/values.yaml"], "a: 2\nm:\n  x: 1\n  z: 2\n");
     std::fs::write(case.folder().join("app.tgz"), operator.download(&by_commit.at("/status/url")).unwrap()).unwrap();

@@ -32,14 +32,33 @@ fn reference_and_layer_selector_choose_what_is_stored() {
         assert_eq!(json!(operator.files_of(&source)), json!({"tag": tag}));
         assert_eq!(source.at("/status/artifact/metadata"), json!({"example.com/tag": tag}));
     }
+    source.wait_condition("Ready", true, &[&format!("stored artifact for digest '{one}'")]);
     source.upgrade(json!({"ignore": "tag"}));
     assert_eq!(operator.paths_in(&source), ["a.png"]);
     source.upgrade(json!({"layerSelector": {"mediaType": "other", "operation": "copy"}}));
     assert_eq!(operator.download(&source.at("/status/url")), Some(second));
     source.set(json!({"layerSelector": {"mediaType": "none"}}));
     source.wait_condition("Ready", false, &["OCIArtifactLayerOperationFailed", "no layer of the type none"]);
+    source.set(json!({"ref": {"digest": null, "semver": "9.x"}}));
+    source.wait_condition("Ready", false, &["ReadOperationFailed"]);
     source.set(json!({"url": web.registry() + "/app:1.0.0"}));
     source.wait_condition("Stalled", true, &["URLInvalid"]);
+}
+
+#[test]
+fn a_version_that_a_registry_lacks_is_asked_for_again() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    web.push_chart("app", "1.0.0", &[]);
+    let _operator = case.flux().start();
+    case.source("HelmRepository", "repo", json!({"url": web.registry(), "type": "oci"}));
+    let from = json!({"kind": "HelmRepository", "name": "repo"});
+    let chart = case.source("HelmChart", "app", json!({"chart": "app", "version": "2.x", "sourceRef": from}));
+    chart.wait_condition("Ready", false, &["ChartPullError"]);
+    assert!(chart.condition("Stalled").is_null());
+
+    web.push_chart("app", "2.0.0", &[]);
+
+    chart.wait_revision("2.0.0");
 }
 
 #[test]

@@ -88,6 +88,10 @@ impl<'a> History<'a> {
         self.records.iter().rfind(|stored| stored.status == Status::Deployed)
     }
 
+    pub fn deployed_before(&self, number: u32) -> Option<u32> {
+        self.records.iter().rfind(|stored| stored.number < number && stored.was_deployed()).map(|stored| stored.number)
+    }
+
     pub fn was_ever_deployed(&self) -> bool {
         self.records.iter().any(|stored| stored.was_deployed())
     }

@@ -82,6 +82,9 @@ impl Hooks<'_, '_> {
                 let running = RunningHook { id: entry.id.clone(), body: entry.body, since: now(), tag, expires_after };
                 revision.state.hooks.running = Some(running);
             } else {
+                self.note_run(revision, &entry.id, now(), "Succeeded").await?;
+                // One write of the record will do for a row of hooks that take no time.
+                revision.is_body_changed |= hooks.get(done + 1).is_none_or(|it| runs_to_completion(it.object.id()));
                 revision.state.hooks.succeed();
             }
         }
@@ -140,8 +143,12 @@ impl Hooks<'_, '_> {
         let (id, event, left) = (&running.id, revision.state.event(), time_left(&running, self.timeout));
         // Before a hook is called overdue, the watch is doubted.
         match state_of(self.release, &running, left.is_none()).await? {
-            Some(RunState::Succeeded) => revision.state.hooks.succeed(),
+            Some(RunState::Succeeded) => {
+                self.note_end(revision, &running, "Succeeded").await?;
+                revision.state.hooks.succeed();
+            }
             Some(RunState::Failed(cause)) => {
+                self.note_end(revision, &running, "Failed").await?;
                 let message = self.release.describe(&format!("the {event} hook {id} failed: {cause}"));
                 let message = message.trim_end_matches([':', ' ']).to_owned();
                 revision.state.hooks.abandon();
@@ -164,6 +171,22 @@ impl Hooks<'_, '_> {
         Ok(())
     }
 
+    /// Fills in Helm's `last_run`, which is stored with the record's next change.
+    async fn note_run(&self, revision: &mut Revision, id: &ObjectId, since: i64, phase: &str) -> Result<(), Error> {
+        let time = |seconds| jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string();
+        let run = json!({"started_at": time(since), "completed_at": time(now()), "phase": phase});
+        for hook in self.release.history.body(revision).await?.record.hooks.iter_mut().filter(|hook| hook.is(id)) {
+            hook.other.insert("last_run".into(), run.clone());
+        }
+        Ok(())
+    }
+
+    async fn note_end(&self, revision: &mut Revision, running: &RunningHook, phase: &str) -> Result<(), Error> {
+        self.note_run(revision, &running.id, running.since, phase).await?;
+        revision.is_body_changed = true;
+        Ok(())
+    }
+
     fn await_retry(&mut self, progress: &mut HookProgress) -> Result<(), Error> {
         let Some(failed) = &progress.failed else { return Ok(()) };
         let left = Backoff::delay(FIRST_RETRY, progress.attempts).saturating_sub(since(failed.at));
@@ -177,7 +200,9 @@ impl Hooks<'_, '_> {
 
     /// For a revision that has failed for good: a hook that is overdue now counts as failed.
     pub async fn give_up(&mut self, revision: &mut Revision) -> Result<(), Error> {
-        if revision.state.hooks.running.is_some() { self.delete_after_failure(revision).await } else { Ok(()) }
+        let Some(running) = revision.state.hooks.running.clone() else { return Ok(()) };
+        self.note_end(revision, &running, "Failed").await?;
+        self.delete_after_failure(revision).await
     }
 
     async fn delete_after_failure(&mut self, revision: &mut Revision) -> Result<(), Error> {

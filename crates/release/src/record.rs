@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use opwright_chart::Rendered;
 use opwright_cluster::Name;
-use opwright_manifest::{Fingerprint, Secrets, objects_of, text};
+use opwright_manifest::{Fingerprint, ObjectId, Secrets, objects_of, text};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value as Json, json, value::RawValue};
 
@@ -78,6 +78,12 @@ pub(crate) struct Hook {
     pub delete_policies: Vec<String>,
     #[serde(flatten)]
     pub other: Map<String, Json>,
+}
+
+impl Hook {
+    pub fn is(&self, id: &ObjectId) -> bool {
+        self.kind == id.kind && self.name == id.name
+    }
 }
 
 impl From<opwright_chart::Hook> for Hook {

@@ -96,9 +96,6 @@ pub(crate) struct State {
     pub failure: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
-    /// The name of the test hook that failed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub failed_test: Option<String>,
 }
 
 /// How a revision's test hooks have fared.

@@ -44,8 +44,17 @@ fn a_failed_install_is_uninstalled_between_attempts() {
 
     release.wait_condition("Stalled", true, &["install after 2 attempt"]);
 
-    release.wait_condition("Ready", false, &["UninstallSucceeded"]);
+    release.wait_condition("Ready", false, &["InstallFailed", "web-service"]);
+    release.wait_condition("Remediated", true, &["UninstallSucceeded", "uninstall remediation for release"]);
+    let tried = release.at("/status/history/0");
+    assert_eq!([&tried["status"], &tried["action"]], ["uninstalled", "uninstall-remediation"]);
     assert!(release.history().is_empty() && !site.case.object("ConfigMap", "web-settings").exists());
+
+    release.upgrade(json!({"values": null}));
+    assert_eq!(
+        (release.at("/status/history/0/action"), release.condition("Remediated")),
+        (json!("install"), Json::Null)
+    );
 }
 
 #[test]
@@ -58,7 +67,7 @@ fn pods_that_never_get_ready_fail_the_upgrade_which_is_rolled_back() {
 
     release.wait_condition("Stalled", true, &["upgrade after 2 attempt"]);
     release.wait_condition("Released", false, &["timed out after 1 s", "web-server"]);
-    release.wait_condition("Ready", false, &["RollbackSucceeded"]);
+    release.wait_condition("Ready", false, &["RollbackSucceeded", "to previous release", "web.v3"]);
     assert_eq!(release.history(), ["1 superseded", "2 failed", "3 superseded", "4 failed", "5 deployed"]);
     assert_eq!(case.helm_json(&["history", "web"])[4]["description"], "Rollback to 3");
     assert!(site.greeting() == "hello" && !case.object("ConfigMap", "web-extra").exists());
@@ -81,6 +90,40 @@ fn a_failed_test_is_remediated_too() {
 
     release.wait_condition("Stalled", true, &["upgrade after 1 attempt"]);
     assert_eq!((site.greeting(), release.history().pop()), (json!("hello"), Some("3 deployed".into())));
+}
+
+#[test]
+fn a_rollback_passes_over_a_revision_that_failed_its_tests() {
+    let site = Site::new(&[SETTINGS, SERVICE, &held_hook("probe", "test", "")]);
+    let _operator = site.case.flux().start();
+    let release = site.install("web", json!({}));
+    release.set(json!({"values": {"greeting": "untested"}, "test": {"enable": true}}));
+    let probe = site.case.object("Pod", "web-probe");
+    probe.wait_exists();
+    probe.enter_phase("Failed");
+    release.wait_condition("Stalled", true, &[]);
+
+    release.set(json!({"values": refused(), "upgrade": {"remediation": {"remediateLastFailure": true}}}));
+
+    release.wait_condition("Ready", false, &["RollbackSucceeded", "web.v1"]);
+    assert_eq!(site.greeting(), "hello");
+}
+
+#[test]
+fn a_request_ends_the_wait_for_a_retry() {
+    let site = Site::new(&[SETTINGS, SERVICE]);
+    let operator = site.case.flux().start();
+    let upgrade = json!({"strategy": {"name": "RetryOnFailure", "retryInterval": "1h"}});
+    let release = site.install("web", json!({"upgrade": upgrade, "interval": "100ms"}));
+    release.set(json!({"values": refused()}));
+    release.wait_condition("Reconciling", true, &["tried again"]);
+
+    release.reconcile();
+
+    release.wait("to have failed twice", |it| it["status"]["upgradeFailures"] == 2);
+    release.wait_condition("Reconciling", true, &["tried again"]);
+    operator.assert_idle();
+    assert_eq!(release.history(), ["1 deployed", "2 failed", "3 failed"]);
 }
 
 #[test]

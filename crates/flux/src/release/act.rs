@@ -9,19 +9,26 @@ use opwright_cluster::{Client, Detail, Resource};
 use opwright_engine::{Backoff, Severity};
 use opwright_manifest::{ObjectId, PodPaths};
 use opwright_release::{Action, Actions, Change, Command, Latest, Phase, Release, Report, Step, Target, Values};
-use serde_json::json;
+use serde_json::{Map, Value as Json, json};
 
 use super::front::ReleaseFront;
-use super::ledger::{Count, Ledger, RELEASED, REMEDIATED, word_for};
-use super::next::{Next, Stall, next};
-use super::{Controller, Halt, Memo, Visit, options};
+use super::ledger::{Count, Ledger, RELEASED, REMEDIATED, UNINSTALL_REMEDIATION, word_for};
+use super::next::{Attempts, Next, Stall, next};
+use super::{ARTIFACT_FAILED, Controller, Halt, Memo, Visit, options};
+use crate::sources::Artifact;
 use crate::status::{RECONCILING, STALLED};
 
 const HANDLED_FORCE: &str = "lastHandledForceAt";
 const HANDLED_RESET: &str = "lastHandledResetAt";
 const MOST_NAMED: usize = 10;
 
-/// Says that the chart is only an outline, from which no revision can be made.
+/// Where the chart comes from, if a revision is to be made.
+pub(super) enum Supply {
+    Stored { artifact: Arc<Artifact>, skips_schemas: bool, defaults: Option<Arc<Map<String, Json>>> },
+    Missing(Missing),
+}
+
+/// Says that there is only the chart's outline, from which no revision can be made.
 pub(super) struct Missing {
     /// How the pass ends if the chart is needed.
     pub halt: Halt,
@@ -36,17 +43,19 @@ impl Controller {
         &self,
         visit: &mut Visit<'_>,
         memo: &mut Memo,
-        chart: Arc<Chart>,
+        outline: Arc<Chart>,
         values: &Values,
-        missing: Option<Missing>,
+        supply: Supply,
     ) -> Result<Option<Instant>, Halt> {
         let (name, subject, spec) = (visit.name, visit.subject, visit.spec.clone());
         let options = options::of_actions(&spec, &visit.ledger.status, subject.generation).map_err(Halt::invalid)?;
         let uninstall = options::of_uninstall(&spec).map_err(Halt::invalid)?;
         let target = self.target(name, subject, &spec, spec.place(name)).map_err(Halt::invalid)?;
-        let source = options::chart_source(chart, name, &spec);
+        let source = options::chart_source(outline, name, &spec);
+        let (_turn, whole_source);
         visit.ledger.status.set("storageNamespace", target.storage_namespace.as_str());
-        if visit.ledger.is_requested(subject, "requested", "lastHandledReconcileAt") {
+        let is_requested = visit.ledger.is_requested(subject, "requested", "lastHandledReconcileAt");
+        if is_requested {
             memo.release.forget_refusal();
         }
         if visit.ledger.is_requested(subject, "reset", HANDLED_RESET) {
@@ -56,14 +65,19 @@ impl Controller {
         let front = ReleaseFront::new(&self.kind, subject, &spec, &target.storage_namespace);
         let release = Release::new(&self.releases, &target, &front, &mut memo.release, &self.kind.waker(name));
         let mut actions = Actions::new(release, &source, values, &options);
-        let decide = |latest: &Option<Latest>, ledger: &Ledger| {
+        let decide = |latest: &Option<Latest>, ledger: &Ledger, is_requested| {
             let attempts = ledger.attempts(ledger.is_requested(subject, "force", HANDLED_FORCE));
+            let attempts = Attempts { is_requested, ..attempts };
             next(&spec, latest.as_ref(), attempts, jiff::Timestamp::now().as_second())
         };
 
-        let before = look(visit, &mut actions, &target).await?;
-        let mut step = decide(&before, &visit.ledger);
+        let before = look(visit, &mut actions, &target, false).await?;
+        let mut step = decide(&before, &visit.ledger, is_requested);
         let mut notice = None;
+        let (stored, missing) = match supply {
+            Supply::Stored { artifact, skips_schemas, defaults } => (Some((artifact, skips_schemas, defaults)), None),
+            Supply::Missing(missing) => (None, Some(missing)),
+        };
         if let Some(missing) = missing {
             // An uninstall waits too, as no install could follow it.
             if missing.is_needed || matches!(step, Next::Uninstall | Next::Run(Command::Revise)) {
@@ -80,6 +94,7 @@ impl Controller {
         let failures = visit.ledger.count(Count::All).max(0).try_into().unwrap_or(u32::MAX);
         if step == Next::Run(Command::Revise)
             && failures > 0
+            && !is_requested
             && !visit.ledger.is_requested(subject, "force", HANDLED_FORCE)
         {
             let paced = memo.retry.filter(|backoff| backoff.failures == failures);
@@ -103,6 +118,15 @@ impl Controller {
         if step == Next::Run(Command::Revise) && is_installing && spec.install.create_namespace {
             create_namespace(&target.client, &target.release.namespace).await?;
         }
+        if let Some((artifact, skips_schemas, defaults)) = stored.filter(|_| step == Next::Run(Command::Revise)) {
+            _turn = self.sources.turn_for(&artifact).await;
+            let chart = self.sources.chart(&artifact, skips_schemas, defaults).await;
+            let chart =
+                chart.map_err(|cause| Halt::Fail(ARTIFACT_FAILED, format!("cannot load the chart: {cause}")))?;
+            whole_source = options::chart_source(chart, name, &spec);
+            actions.render_from(&whole_source);
+        }
+        let started = Instant::now();
         let mut report = match step {
             Next::Run(command) => actions.run(command).await,
             Next::Uninstall => actions.release.uninstall(uninstall, Data::KeepIfBound).await,
@@ -111,13 +135,13 @@ impl Controller {
         };
         if step == Next::Uninstall && report.waiting.is_none() {
             let failure = report.failure.as_ref().map(|failure| failure.message.as_str());
-            visit.ledger.conclude(REMEDIATED, "Uninstall", &visit.ledger.title(), failure);
+            visit.ledger.conclude_remediation("Uninstall", &visit.ledger.title(), failure);
         }
         if step == Next::Uninstall && report.is_complete() {
-            visit.ledger.forget_inventory();
+            visit.ledger.note_uninstalled();
         }
         visit.needs_retry = report.failure.as_ref().is_some_and(|failure| failure.needs_retry);
-        let after = look(visit, &mut actions, &target).await?;
+        let after = look(visit, &mut actions, &target, true).await?;
         let is_revised = after.as_ref().map(|it| it.revision) != before.as_ref().map(|it| it.revision);
         if step == Next::Run(Command::Revise) && (is_revised || report.failure.is_some()) {
             let is_forced = visit.ledger.is_requested(subject, "force", HANDLED_FORCE);
@@ -128,27 +152,42 @@ impl Controller {
         let was_deployed = !is_revised && before.as_ref().is_some_and(|before| before.phase == Phase::Deployed);
         note_drift(&mut visit.ledger, &target, &report, was_deployed);
         self.kind.count_workloads(name, &report.objects, &PodPaths::default()).await;
-        let following = if matches!(step, Next::Retry(_)) { step } else { decide(&after, &visit.ledger) };
-        let again = summarize(visit, (&target, &source.chart), after.as_ref(), (step, following), &report);
+        let following = if matches!(step, Next::Retry(_)) { step } else { decide(&after, &visit.ledger, false) };
+        let again = summarize(visit, (&target, &source.chart), after.as_ref(), (step, following), (&report, started));
         Ok(report.again.into_iter().chain(again).min())
     }
 }
 
-/// How the release stands, with the ledger brought up to that.
-async fn look(visit: &mut Visit<'_>, actions: &mut Actions<'_>, target: &Target) -> Result<Option<Latest>, Halt> {
+/// How the release stands, with the ledger brought up to that. `has_acted` says that what is new has just happened.
+async fn look(
+    visit: &mut Visit<'_>,
+    actions: &mut Actions<'_>,
+    target: &Target,
+    has_acted: bool,
+) -> Result<Option<Latest>, Halt> {
     let unknown =
         |cause| Halt::Fail("StateError", format!("cannot tell how the release {} stands: {cause}", target.release));
-    let latest = actions.latest().await.map_err(unknown)?;
-    match &latest {
+    let Some(mut latest) = actions.latest().await.map_err(unknown)? else {
         // The record may be lost, and then only the inventory says where to look for the objects.
-        None => visit.ledger.forget_history(),
-        Some(latest) if !visit.ledger.knows(latest) => {
-            let snapshot = actions.snapshot(latest.revision).await.map_err(unknown)?;
-            visit.ledger.enter(&visit.spec, &target.release, latest, &snapshot);
+        if visit.ledger.head()["action"] != UNINSTALL_REMEDIATION {
+            visit.ledger.forget_history();
         }
-        Some(_) => {}
+        return Ok(None);
+    };
+    // A revision that failed its tests is nothing to go back to.
+    let tests_count = visit.spec.test_failure_counts(Action::Upgrade);
+    while let Some(failed) = latest.fallback.filter(|it| tests_count && visit.ledger.has_failed_test(*it)) {
+        latest.fallback = actions.deployed_before(failed);
     }
-    Ok(latest)
+    if !visit.ledger.knows(&latest) {
+        let snapshot = actions.snapshot(latest.revision).await.map_err(unknown)?;
+        let has_ended = visit.ledger.enter(&visit.spec, &target.release, &latest, &snapshot);
+        if has_ended && has_acted {
+            let began = snapshot.last_deployed.parse().unwrap_or_else(|_| jiff::Timestamp::now());
+            visit.ledger.note_duration(jiff::Timestamp::now().duration_since(began).unsigned_abs());
+        }
+    }
+    Ok(Some(latest))
 }
 
 /// Sets the conditions that sum the release up. Returns when to go on, unless the release itself will say.
@@ -157,7 +196,7 @@ fn summarize(
     (target, chart): (&Target, &Chart),
     latest: Option<&Latest>,
     (done, following): (Next, Next),
-    report: &Report,
+    (report, started): (&Report, Instant),
 ) -> Option<Instant> {
     let Visit { spec, ledger, subject, .. } = visit;
     let made_by = latest.map_or(Action::Install, |latest| latest.made_by);
@@ -176,6 +215,8 @@ fn summarize(
             ledger.status.conditions.remove(REMEDIATED);
             if ledger.conclude(RELEASED, action, &title, Some(&failure.message)) {
                 ledger.count_one(Count::All);
+                ledger.status.set("lastAttemptedReleaseAction", action.to_lowercase());
+                ledger.note_duration(started.elapsed());
             }
         }
         if is_refused || done == Next::Uninstall {

@@ -1,5 +1,7 @@
 //! A HelmRelease's status: its history, its counts of failures, and Flux's conditions. No I/O.
 
+use std::time::Duration;
+
 use opwright_cluster::Name;
 use opwright_engine::Severity;
 use opwright_manifest::{items, text};
@@ -14,6 +16,8 @@ use crate::subject::Subject;
 
 pub const RELEASED: &str = "Released";
 pub const REMEDIATED: &str = "Remediated";
+/// The `action` of an entry in the history whose release was uninstalled after it failed.
+pub const UNINSTALL_REMEDIATION: &str = "uninstall-remediation";
 const TEST_SUCCESS: &str = "TestSuccess";
 const LONGEST_HISTORY: usize = 5;
 
@@ -102,6 +106,7 @@ impl Ledger {
             failed_installs: self.count(Count::Installs),
             failed_upgrades: self.count(Count::Upgrades),
             is_forced,
+            is_requested: false,
         }
     }
 
@@ -160,26 +165,58 @@ impl Ledger {
         }
     }
 
+    /// As [`Self::conclude`], for a `Rollback` or an `Uninstall`, which Flux words otherwise.
+    pub fn conclude_remediation(&mut self, action: &str, subject: &str, failure: Option<&str>) {
+        let what = if action == "Rollback" { "rollback to previous" } else { "uninstall remediation for" };
+        let (ending, end, severity) = match failure {
+            None => ("Succeeded", "succeeded".to_owned(), Severity::Normal),
+            Some(cause) => ("Failed", format!("failed: {cause}"), Severity::Warning),
+        };
+        let (reason, message) = (format!("{action}{ending}"), format!("Helm {what} {subject} {end}"));
+        self.announce(REMEDIATED, failure.is_none(), &reason, &message, severity);
+    }
+
+    /// Of the last install or upgrade.
+    pub fn note_duration(&mut self, duration: Duration) {
+        self.status.set("lastAttemptedReleaseActionDuration", format!("{:.3}s", duration.as_secs_f64()));
+    }
+
     /// The release in the history, as messages name it.
     pub fn title(&self) -> String {
+        self.title_at(&self.head()["version"])
+    }
+
+    fn title_at(&self, revision: &Json) -> String {
         let [namespace, name, chart, version] =
             ["namespace", "name", "chartName", "chartVersion"].map(|key| text(&self.head()[key]));
-        format!("release {namespace}/{name}.v{} with chart {chart}@{version}", self.head()["version"])
+        format!("release {namespace}/{name}.v{revision} with chart {chart}@{version}")
+    }
+
+    pub fn has_failed_test(&self, revision: u32) -> bool {
+        let entries = items(self.status.get("history")).iter().filter(|entry| entry["version"] == revision);
+        entries.filter_map(|entry| entry["testHooks"].as_object()).flatten().any(|(_, run)| run["phase"] == "Failed")
     }
 
     pub fn knows(&self, latest: &Latest) -> bool {
         let head = self.head();
         head["version"] == latest.revision
             && head["status"] == helm_status(latest)
-            && head["testHooks"].is_object() == is_tested(latest)
+            && (head["testHooks"].is_object() == is_tested(latest) || latest.phase == Phase::Uninstalled)
     }
 
     pub fn forget_release(&mut self) {
         self.forget_history();
-        self.forget_inventory();
+        self.status.set("inventory", Json::Null);
     }
 
-    pub fn forget_inventory(&mut self) {
+    /// After a remediation. The history goes on saying what was tried, though its record may be gone.
+    pub fn note_uninstalled(&mut self) {
+        let mut entry = self.head().clone();
+        if entry.is_object() {
+            (entry["status"], entry["action"]) = (json!("uninstalled"), json!(UNINSTALL_REMEDIATION));
+            entry["deleted"] = format!("{:.0}", jiff::Timestamp::now()).into();
+            self.status.set("history", [entry]);
+        }
         self.status.set("inventory", Json::Null);
     }
 
@@ -189,33 +226,45 @@ impl Ledger {
     }
 
     /// Takes in a latest that it does not [know](Self::knows). The history and the counts change in one write, so
-    /// that no failure is counted twice or not at all.
-    pub fn enter(&mut self, spec: &Spec, release: &Name, latest: &Latest, snapshot: &Snapshot) {
+    /// that no failure is counted twice or not at all. Returns whether an install or upgrade has ended.
+    pub fn enter(&mut self, spec: &Spec, release: &Name, latest: &Latest, snapshot: &Snapshot) -> bool {
         let (before, action) = (self.head().clone(), latest.made_by);
-        let is_new_revision = before["version"] != latest.revision;
-        self.add_to_history(release, latest, snapshot);
+        let is_new_revision = before["version"] != latest.revision || before["action"] == UNINSTALL_REMEDIATION;
+        self.add_to_history(spec, release, latest, snapshot);
         if is_new_revision && action != Action::Rollback {
             [REMEDIATED, TEST_SUCCESS].iter().for_each(|kind| self.status.conditions.remove(kind));
             self.status.set("lastAttemptedReleaseAction", word_for(action));
         }
         let (title, name) = (self.title(), format!("{action:?}"));
-        let kind = if action == Action::Rollback { REMEDIATED } else { RELEASED };
-        let mut has_failed = false;
-        match &latest.phase {
-            Phase::Failed(cause) => {
-                self.conclude(kind, &name, &title, Some(cause));
-                has_failed = true;
+        let outcome = match &latest.phase {
+            Phase::Failed(cause) => Some(Some(cause.as_str())),
+            Phase::Deployed if is_new_revision || before["status"] != "deployed" => Some(None),
+            _ => None,
+        };
+        match outcome {
+            Some(failure) if action == Action::Rollback => {
+                let target = self.title_at(&latest.fallback.unwrap_or(latest.revision).into());
+                self.conclude_remediation(&name, &target, failure);
             }
-            Phase::Deployed if is_new_revision || before["status"] != "deployed" => {
-                self.conclude(kind, &name, &title, None);
-            }
-            _ => {}
+            Some(failure) => drop(self.conclude(RELEASED, &name, &title, failure)),
+            None => {}
         }
+        let mut has_failed = outcome.flatten().is_some();
         match latest.tests.as_ref().filter(|_| latest.phase == Phase::Deployed) {
-            Some(Tests::Passed) => drop(self.conclude(TEST_SUCCESS, "Test", &title, None)),
+            Some(Tests::Passed) => {
+                let hooks = match snapshot.tests.len() {
+                    0 => "no test hooks".to_owned(),
+                    1 => "1 test hook completed successfully".to_owned(),
+                    count => format!("{count} test hooks completed successfully"),
+                };
+                self.conclude(TEST_SUCCESS, "Test", &format!("{title}: {hooks}"), None);
+            }
             Some(Tests::Failed(cause)) => {
                 self.conclude(TEST_SUCCESS, "Test", &title, Some(cause));
                 has_failed = spec.test_failure_counts(action);
+                if !has_failed && latest.failed_at.is_some() {
+                    self.count_one(Count::All);
+                }
             }
             _ => {}
         }
@@ -227,12 +276,14 @@ impl Ledger {
                 Action::Rollback => {}
             }
         }
+        outcome.is_some() && action != Action::Rollback
     }
 
-    fn add_to_history(&mut self, release: &Name, latest: &Latest, snapshot: &Snapshot) {
+    fn add_to_history(&mut self, spec: &Spec, release: &Name, latest: &Latest, snapshot: &Snapshot) {
         let time = |written: &str| format!("{:.0}", written.parse::<jiff::Timestamp>().unwrap_or_default());
+        // An `apiVersion` would say that the digest is made as Flux makes it. Flux would find otherwise, and upgrade.
         let mut entry = json!({
-            "apiVersion": "v2", "name": release.name, "namespace": release.namespace, "version": latest.revision,
+            "name": release.name, "namespace": release.namespace, "version": latest.revision,
             "status": helm_status(latest), "action": word_for(latest.made_by),
             "chartName": snapshot.chart_name, "chartVersion": snapshot.chart_version, "appVersion": snapshot.app_version,
             "configDigest": digest::of_values(&snapshot.values), "digest": digest::of_text(&snapshot.manifest),
@@ -242,15 +293,17 @@ impl Ledger {
             entry["ociDigest"] = digest.into();
         }
         if is_tested(latest) {
-            let run = |name: &String| match &latest.tests {
-                Some(Tests::Failed(_)) if latest.failed_test.as_ref() == Some(name) => json!({"phase": "Failed"}),
-                Some(Tests::Failed(_)) => json!({}),
-                _ => json!({"phase": "Succeeded"}),
+            let shown = |run: &Json| {
+                let ends = [("lastStarted", "started_at"), ("lastCompleted", "completed_at")];
+                let mut shown = Json::from_iter(ends.map(|(field, key)| (field, time(text(&run[key])))));
+                shown["phase"] = run["phase"].clone();
+                if text(&run["phase"]).is_empty() { json!({}) } else { shown }
             };
-            entry["testHooks"] = snapshot.tests.iter().map(|name| (name.clone(), run(name))).collect();
+            entry["testHooks"] = snapshot.tests.iter().map(|(name, run)| (name.clone(), shown(run))).collect();
         }
-        // It goes back to the revision that a rollback would return to.
-        let kept = latest.fallback.unwrap_or(0).into()..u64::from(latest.revision);
+        // It goes back to the revision that a rollback would return to, unless failures are retried instead.
+        let may_roll_back = spec.of_action(latest.made_by).retry_interval().is_none();
+        let kept = latest.fallback.filter(|_| may_roll_back).unwrap_or(0).into()..u64::from(latest.revision);
         let mut history = items(self.status.get("history")).to_vec();
         history.retain(|earlier| earlier["version"].as_u64().is_some_and(|version| kept.contains(&version)));
         for earlier in
@@ -295,7 +348,8 @@ impl Ledger {
             self.status.conditions.remove(TEST_SUCCESS);
         }
         if !self.status.holds(RELEASED) {
-            let action = if latest.made_by == Action::Install { "Install" } else { "Upgrade" };
+            let was_upgrading = self.status.conditions.get(RELEASED).is_some_and(|it| it.reason == "UpgradeFailed");
+            let action = if latest.made_by == Action::Install && !was_upgrading { "Install" } else { "Upgrade" };
             self.conclude(RELEASED, action, &self.title(), None);
         }
         super::options::output_digests(spec).into_iter().for_each(|(field, digest)| self.status.set(field, digest));
@@ -306,12 +360,19 @@ impl Ledger {
         let kinds =
             [REMEDIATED, TEST_SUCCESS, RELEASED].into_iter().filter(|kind| *kind != TEST_SUCCESS || tests_count);
         let ended: Vec<_> = kinds.filter_map(|kind| self.status.conditions.get(kind).cloned()).collect();
+        // After an uninstall, the failure that led to it says more.
+        let decisive = ended.iter().position(|it| it.reason != "UninstallSucceeded").unwrap_or(0);
         for (index, condition) in ended.iter().enumerate() {
             let holds = condition.status == "True";
             // They now describe this generation too.
             self.status.mark(&condition.kind, holds, &condition.reason, &condition.message);
-            if index == 0 {
-                self.status.mark(READY, holds && condition.kind != REMEDIATED, &condition.reason, &condition.message);
+            if index == decisive {
+                self.status.mark(
+                    READY,
+                    holds && index == 0 && condition.kind != REMEDIATED,
+                    &condition.reason,
+                    &condition.message,
+                );
             }
         }
     }

@@ -28,17 +28,19 @@ use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Releases, Values};
 use tokio::task::JoinSet;
 
+use self::act::Supply;
 use self::dependencies::Dependents;
 use self::ledger::Ledger;
 use self::preserve::Preserved;
 use self::spec::Spec;
 use crate::Settings;
-use crate::sources::{Following, SourceState, Sources};
+use crate::sources::{ChartError, Following, SourceState, Sources};
 use crate::status::{READY, RECONCILING};
 use crate::subject::{Content, Context, FINALIZER, Kind, Subject, watch};
 
 /// The label of every object and record that a HelmRelease has.
 pub const OPERATOR: &str = "helmrelease.helm.toolkit.fluxcd.io";
+const ARTIFACT_FAILED: &str = "ArtifactFailed";
 /// For what is awaited and may not be watched, such as another shard's release.
 const POLL: Duration = Duration::from_secs(30);
 
@@ -69,11 +71,9 @@ struct Memo {
     source: Option<Following>,
     /// Since when the source has been waited for, with no word of how it stands.
     pending_since: Option<Instant>,
-    /// Holding it keeps it compiled, for every release that uses it.
-    chart: Option<Arc<Chart>>,
+    /// Holding it saves every release that uses the chart from compiling that at each pass.
+    outline: Option<Arc<Chart>>,
     preserved: Option<Arc<Preserved>>,
-    /// The chart with the preserved defaults, held for the same reason.
-    preserving_chart: Option<Arc<Chart>>,
     helm_chart: Fingerprint,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
@@ -211,7 +211,7 @@ impl Controller {
             memo.source = Some(self.sources.follow(&source, waker.clone()));
         }
         let kept = self.keep_helm_chart(Some((&source.name, &spec)), &mut visit.ledger, &mut memo.helm_chart).await;
-        kept.map_err(|error| Halt::Fail("ArtifactFailed", format!("cannot write {source}: {error}")))?;
+        kept.map_err(|error| Halt::Fail(ARTIFACT_FAILED, format!("cannot write {source}: {error}")))?;
         self.await_dependencies(name, &spec).await?;
 
         let artifact = match self.sources.state(&source) {
@@ -224,26 +224,26 @@ impl Controller {
         let mut values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
         let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
         let action = if is_installed { &spec.upgrade } else { &spec.install };
-        let load = async |defaults| {
-            let chart = self.sources.chart(&artifact, action.disable_schema_validation, defaults).await;
-            chart.map_err(|cause| Halt::Fail("ArtifactFailed", format!("cannot load the chart of {source}: {cause}")))
-        };
-        let mut chart = load(None).await?;
-        memo.chart = Some(chart.clone());
+        let skips_schemas = action.disable_schema_validation;
+        let outline = self.sources.outline(&artifact, skips_schemas).await.map_err(|error| {
+            let reason = if matches!(error, ChartError::WrongTag(_)) { "ChartMutateError" } else { ARTIFACT_FAILED };
+            Halt::Fail(reason, format!("cannot load the chart of {source}: {error}"))
+        })?;
+        memo.outline = Some(outline.clone());
 
-        if let Some(old) = self.outdated_place(visit, &chart) {
+        if let Some(old) = self.outdated_place(visit, &outline) {
             return self.make_way(visit, memo, old).await;
         }
-        if visit.ledger.aim_at(subject.generation, chart.version(), artifact.oci_digest(), &values.map) {
+        if visit.ledger.aim_at(subject.generation, outline.version(), artifact.reported_digest(), &values.map) {
             memo.release.forget_refusal();
             memo.retry = None;
         }
-        let preserved = Box::pin(self.preserved(visit, memo, (&chart, &values))).await?;
+        let preserved = Box::pin(self.preserved(visit, memo, (&outline, &values))).await?;
         if let Some(preserved) = &preserved {
-            (chart, values) = (load(Some(preserved.defaults.clone())).await?, preserved.under(values));
+            values = preserved.under(values);
         }
-        memo.preserving_chart = preserved.map(|_| chart.clone());
-        Box::pin(self.act(visit, memo, chart, &values, None)).await
+        let supply = Supply::Stored { artifact, skips_schemas, defaults: preserved.map(|it| it.defaults.clone()) };
+        Box::pin(self.act(visit, memo, outline, &values, supply)).await
     }
 
     async fn values(&self, visit: &Visit<'_>, memo: &mut Memo) -> Result<Values, String> {

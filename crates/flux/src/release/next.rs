@@ -31,11 +31,13 @@ pub struct Attempts {
     pub failed_installs: i64,
     pub failed_upgrades: i64,
     pub is_forced: bool,
+    /// A reconcile has been asked for, which ends the wait for a retry.
+    pub is_requested: bool,
 }
 
 impl Spec {
     /// A rollback is part of an upgrade.
-    fn of_action(&self, action: Action) -> &spec::Action {
+    pub fn of_action(&self, action: Action) -> &spec::Action {
         if action == Action::Install { &self.install } else { &self.upgrade }
     }
 
@@ -46,7 +48,7 @@ impl Spec {
 }
 
 impl spec::Action {
-    fn retry_interval(&self) -> Option<Duration> {
+    pub fn retry_interval(&self) -> Option<Duration> {
         let interval = duration("", self.strategy.retry_interval.as_deref(), DEFAULT_RETRY_INTERVAL);
         // The time of a failure is kept in whole seconds.
         (self.strategy.name == "RetryOnFailure")
@@ -102,7 +104,7 @@ fn after_failure(spec: &Spec, latest: &Latest, attempts: Attempts, now: i64) -> 
     if let Some(interval) = terms.retry_interval() {
         let waited = now.saturating_sub(latest.failed_at.unwrap_or(0)).try_into().unwrap_or(0);
         let left = interval.saturating_sub(Duration::from_secs(waited));
-        return if left.is_zero() { Next::Run(Command::Revise) } else { Next::Retry(left) };
+        return if left.is_zero() || attempts.is_requested { Next::Run(Command::Revise) } else { Next::Retry(left) };
     }
     let remediation = &terms.remediation;
     let undoes_last =
@@ -135,16 +137,7 @@ mod tests {
             let written = json!({"install": terms(), "upgrade": terms()});
             let spec = Spec::deserialize(&written).unwrap();
             let revision = |made_by, phase, is_in_sync, fallback| {
-                Some(Latest {
-                    revision: 1,
-                    made_by,
-                    phase,
-                    is_in_sync,
-                    tests: None,
-                    failed_test: None,
-                    failed_at: Some(0),
-                    fallback,
-                })
+                Some(Latest { revision: 1, made_by, phase, is_in_sync, tests: None, failed_at: Some(0), fallback })
             };
             let mut latest = revision(Action::Install, Phase::Deployed, false, None).filter(|_| random.bool());
             let (mut attempts, failed) = (Attempts::default(), || Phase::Failed(String::new()));

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use opwright_chart::Chart;
 use opwright_manifest::text;
-use serde_json::json;
 
-use super::act::Missing;
-use super::{Controller, Halt, Memo, Visit, digest};
-use crate::sources::{SourceRef, SourceState};
+use super::act::{Missing, Supply};
+use super::{ARTIFACT_FAILED, Controller, Halt, Memo, Visit, digest};
+use crate::sources::{SourceRef, SourceState, outline};
 use crate::status::READY;
 
 const SOURCE_NOT_READY: &str = "SourceNotReady";
@@ -29,11 +28,11 @@ impl Controller {
             SourceState::NotReady { message, is_lost, .. } => {
                 (Halt::Wait(SOURCE_NOT_READY, format!("{source} is not ready: {message}")), is_lost)
             }
-            SourceState::Absent => (Halt::Wait(SOURCE_NOT_READY, format!("{source} does not exist")), false),
+            SourceState::Absent => (Halt::Wait(ARTIFACT_FAILED, format!("{source} does not exist")), false),
             _ => (Halt::Pending, false),
         };
         let is_installed = visit.ledger.place(visit.name) == Some(visit.spec.place(visit.name));
-        let Some(outline) = is_installed.then(|| outline(visit)).flatten() else { return Err(halt) };
+        let Some(outline) = is_installed.then(|| last_outline(visit)).flatten() else { return Err(halt) };
         if matches!(halt, Halt::Pending) {
             let due = *memo.pending_since.get_or_insert_with(Instant::now) + PATIENCE;
             if due > Instant::now() {
@@ -48,7 +47,10 @@ impl Controller {
         let status = &visit.ledger.status;
         let is_unchanged = is_lost
             && *status.get("lastAttemptedGeneration") == visit.subject.generation
-            && status.conditions.get(READY).is_some_and(|ready| ready.reason != SOURCE_NOT_READY);
+            && status
+                .conditions
+                .get(READY)
+                .is_some_and(|ready| ![SOURCE_NOT_READY, ARTIFACT_FAILED].contains(&&*ready.reason));
         let values = match self.values(visit, memo).await {
             Ok(values) => values,
             Err(cause) => return Err(if is_unchanged { Halt::Fail("ValuesError", cause) } else { halt }),
@@ -60,16 +62,13 @@ impl Controller {
             Some(preserved) => preserved.under(values),
             None => values,
         };
-        Box::pin(self.act(visit, memo, outline, &values, Some(missing))).await
+        Box::pin(self.act(visit, memo, outline, &values, Supply::Missing(missing))).await
     }
 }
 
-/// The name and version of the chart that was last asked for, which tell whether a revision is in sync. Were it ever
-/// rendered, it would fail rather than give an empty release.
-fn outline(visit: &Visit<'_>) -> Option<Arc<Chart>> {
+/// The name and version of the chart that was last asked for tell whether a revision is in sync.
+fn last_outline(visit: &Visit<'_>) -> Option<Arc<Chart>> {
     let head = visit.ledger.head();
     let version = visit.ledger.status.get("lastAttemptedRevision").as_str().unwrap_or(text(&head["chartVersion"]));
-    let description = json!({"apiVersion": "v2", "name": head["chartName"], "version": version}).to_string();
-    let files = [("Chart.yaml", description.as_bytes()), ("templates/none.yaml", br#"{{ fail "there is no chart" }}"#)];
-    Chart::from_files("chart", files.into_iter()).ok().map(Arc::new)
+    outline(text(&head["chartName"]), version, false, "").ok()
 }

@@ -121,8 +121,12 @@ impl GitRepository {
     fn fetch_with(&self, access: &Access, work: &Work) -> Result<Fetched, Failure> {
         let failed = Failure::of_fetch("GitOperationFailed");
         let inputs = self.inputs(&work.namespace);
-        let included = inputs.iter().map(|input| work.artifact_of(input)).collect::<Result<Vec<_>, _>>();
-        let included = included.map_err(|cause| Failure::new(INCLUDE_UNAVAILABLE, "NoArtifact", cause))?;
+        let included = inputs.iter().map(|input| {
+            let exists = work.sources.kind(input.kind).subject(&input.name).is_some();
+            let reason = if exists { "NoArtifact" } else { "NotFound" };
+            work.artifact_of(input).map_err(|cause| Failure::new(INCLUDE_UNAVAILABLE, reason, cause))
+        });
+        let included = included.collect::<Result<Vec<_>, _>>()?;
         let selector = match work.pinned.as_ref().and_then(|revision| revision.rsplit_once("sha1:")) {
             Some((label, id)) => Selector::Commit { id: id.into(), branch: label.trim_end_matches('@').into() },
             None => self.r#ref.selector(),

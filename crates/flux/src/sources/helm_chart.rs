@@ -10,7 +10,7 @@ use opwright_cluster::Name;
 use opwright_source::helm::{Offer, Package, Repository, Supplier, with_metadata};
 use opwright_source::{Error, Fault, Tree, clean_path};
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::helm_repository::HelmRepository;
 use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec, naming_links};
@@ -115,15 +115,15 @@ impl HelmChart {
     ) -> Result<Fetched, Failure> {
         let range = work.pinned.as_ref().filter(|_| self.values_files().is_empty()).unwrap_or(&self.version);
         let Some(index) = index else {
-            let tag = repository.choose_tag(&self.chart, range).map_err(not_pulled)?;
+            let tag = repository.choose_tag(&self.chart, range).map_err(not_in_reach)?;
             let trust = self.verify.as_ref().map(|verify| verify.trust(work)).transpose()?;
             let origin = digest_of_inputs((edition, &tag, &trust));
             if let Some(stored) = work.stored(&origin) {
                 return Ok(stored);
             }
-            let offer = repository.find_in_registry(&self.chart, &tag).map_err(not_pulled)?;
+            let offer = repository.find_in_registry(&self.chart, &tag).map_err(not_in_reach)?;
             trust.iter().try_for_each(|trust| repository.verify(&offer, trust)).map_err(not_verified)?;
-            let mut fetched = self.pull(repository, &offer, work)?.fetched(origin, None);
+            let mut fetched = self.pull(repository, &offer, work)?.fetched(self, origin, None);
             fetched.details.is_verified = trust.is_some();
             return Ok(fetched);
         };
@@ -134,7 +134,7 @@ impl HelmChart {
         let origin = digest_of_inputs((edition, &offer.version, offer.digest()));
         match work.stored(&origin) {
             Some(stored) => Ok(stored.observing(SOURCE_REVISION, json!(index.revision))),
-            None => Ok(self.pull(repository, &offer, work)?.fetched(origin, Some(&index.revision))),
+            None => Ok(self.pull(repository, &offer, work)?.fetched(self, origin, Some(&index.revision))),
         }
     }
 
@@ -211,7 +211,7 @@ impl HelmChart {
             let values = self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?;
             store(package, &version, &values, work).map(|built| Built { broken_links, ..built })
         })?;
-        Ok(built.fetched(origin, Some(&commit.revision)))
+        Ok(built.fetched(self, origin, Some(&commit.revision)))
     }
 
     fn read_values(&self, read: impl Fn(&str) -> Result<Option<Vec<u8>>, Error>) -> Result<Files, Failure> {
@@ -255,8 +255,13 @@ fn not_in_registry() -> Failure {
 fn not_pulled(error: Error) -> Failure {
     match error.fault {
         Fault::Reference => bad_reference(error),
-        _ => Failure::of_fetch("ChartPullError")(error),
+        _ => not_in_reach(error),
     }
+}
+
+/// Unlike a new index, a push to a registry wakes nobody. So what a registry lacks is asked for again.
+fn not_in_reach(error: Error) -> Failure {
+    Failure::of_fetch("ChartPullError")(error)
 }
 
 fn bad_reference(error: Error) -> Failure {
@@ -264,7 +269,7 @@ fn bad_reference(error: Error) -> Failure {
 }
 
 fn bad_values(error: Error) -> Failure {
-    Failure::new(BUILD_FAILED, "ValuesFilesError", error)
+    Failure::new(BUILD_FAILED, "ValuesFilesError", error).stalling()
 }
 
 fn not_packaged(error: Error) -> Failure {
@@ -272,7 +277,7 @@ fn not_packaged(error: Error) -> Failure {
 }
 
 impl Built {
-    fn fetched(self, origin: String, source_revision: Option<&str>) -> Fetched {
+    fn fetched(self, spec: &HelmChart, origin: String, source_revision: Option<&str>) -> Fetched {
         let Self { name, version, blob, is_packaged, values_files, broken_links } = self;
         let (reason, verb) =
             if is_packaged { ("ChartPackageSucceeded", "packaged") } else { ("ChartPullSucceeded", "pulled") };
@@ -281,9 +286,11 @@ impl Built {
             message += &format!(" and merged values files [{}]", values_files.join(" "));
         }
         message += &naming_links("broken links", broken_links.iter().map(String::as_str));
+        // They are the spec's, unless some may be missing.
+        let is_listed = spec.ignore_missing_values_files && !values_files.is_empty();
         let observed = vec![
             ("observedChartName", json!(name)),
-            ("observedValuesFiles", if values_files.is_empty() { Json::Null } else { json!(values_files) }),
+            ("observedValuesFiles", json!(is_listed.then_some(values_files))),
             (SOURCE_REVISION, json!(source_revision)),
         ];
         let file_name = format!("{name}-{version}.tgz");

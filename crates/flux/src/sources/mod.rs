@@ -32,6 +32,7 @@ use crate::subject::{Kind, watch};
 use board::Board;
 pub use board::{Following, SourceState};
 use charts::Charts;
+pub use charts::{ChartError, outline};
 use controller::control;
 use records::Restored;
 pub use storage::Artifact;

@@ -76,7 +76,7 @@ impl Spec for OciRepository {
             return Ok(stored);
         }
         let mut session = Session::open(&place, &access, "pull").map_err(not_pulled)?;
-        let revision = work.pinned.clone().map_or_else(|| self.resolve(&mut session), Ok).map_err(not_pulled)?;
+        let revision = work.pinned.clone().map_or_else(|| self.resolve(&mut session), Ok)?;
         let origin = origin_of(&revision);
         if let Some(stored) = work.stored(&origin) {
             return Ok(stored);
@@ -102,7 +102,7 @@ fn bad_layer(error: Error) -> Failure {
 
 impl OciRepository {
     /// The revision that the spec selects.
-    fn resolve(&self, session: &mut Session) -> Result<String, Error> {
+    fn resolve(&self, session: &mut Session) -> Result<String, Failure> {
         let Selection { digest, semver, semver_filter, tag } = &self.r#ref;
         if !digest.is_empty() {
             return Ok(digest.clone());
@@ -112,10 +112,11 @@ impl OciRepository {
             ("", tag) => tag.replace('+', "_"),
             (range, _) => {
                 let is_chart = self.layer_selector.as_ref().is_some_and(|selector| selector.media_type == CHART_LAYER);
-                session.highest_tag(range, semver_filter, if is_chart { TagSyntax::Chart } else { TagSyntax::Plain })?
+                let syntax = if is_chart { TagSyntax::Chart } else { TagSyntax::Plain };
+                session.highest_tag(range, semver_filter, syntax).map_err(Failure::of_fetch("ReadOperationFailed"))?
             }
         };
-        Ok(format!("{tag}@{}", session.resolve(&tag)?))
+        Ok(format!("{tag}@{}", session.resolve(&tag).map_err(not_pulled)?))
     }
 
     fn pull(
@@ -152,6 +153,7 @@ impl OciRepository {
         let observed =
             vec![("observedIgnore", json!(self.ignore)), ("observedLayerSelector", json!(self.layer_selector))];
         let mut fetched = Fetched::new(artifact, origin, observed);
+        fetched.details.message = fetched.details.message.replacen("for revision", "for digest", 1);
         (fetched.details.metadata, fetched.details.is_verified) = (metadata, self.verify.is_some());
         Ok(fetched)
     }

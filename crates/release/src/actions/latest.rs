@@ -27,8 +27,6 @@ pub struct Latest {
     pub is_in_sync: bool,
     /// None until its tests are first run.
     pub tests: Option<Tests>,
-    /// The name of the test hook that failed.
-    pub failed_test: Option<String>,
     /// The Unix time at which it or its tests failed; none if that happened under another program.
     pub failed_at: Option<i64>,
     /// The latest earlier revision that was deployed.
@@ -81,8 +79,8 @@ pub struct Snapshot {
     pub manifest: String,
     /// Its objects and the chart's CRDs, each with the version of its API.
     pub objects: Vec<(ObjectId, String)>,
-    /// The names of the test hooks that are run.
-    pub tests: Vec<String>,
+    /// The names of the test hooks that are run, each with Helm's `last_run`.
+    pub tests: Vec<(String, Json)>,
 }
 
 impl State {
@@ -112,7 +110,7 @@ pub(super) async fn read(
         let body = release.history.body(&mut latest).await?;
         let is_same = is_candidate && was_made_from(body, &source.chart, values) && takeover::is_served(release, body)?;
         if is_foreign {
-            (latest.state.tests, latest.state.failed_test) = tests_of(body);
+            latest.state.tests = tests_of(body);
         }
         // Anything but these inputs will do, and saves reading the record again.
         latest.state.inputs = if is_same { inputs } else { Fingerprint::of(&latest.stored.uid) };
@@ -164,16 +162,14 @@ impl Latest {
                 state.failure.as_deref().unwrap_or("it failed or was cut off under another program").into(),
             ),
         };
-        let fallback = history.records.iter().rfind(|stored| stored.number < latest.number() && stored.was_deployed());
         Self {
             revision: latest.number(),
             made_by: state.action(),
             phase,
             is_in_sync,
             tests: state.tests.clone(),
-            failed_test: state.failed_test.clone(),
             failed_at: state.since,
-            fallback: fallback.map(|stored| stored.number),
+            fallback: history.deployed_before(latest.number()),
         }
     }
 }
@@ -188,6 +184,10 @@ impl Snapshot {
         let mut stored = body.chart();
         let metadata = stored["metadata"].take();
         let info = |key: &str| body.record.info.get(key).map_or("", text).to_owned();
+        let last_run = |id: &ObjectId| {
+            let hook = body.record.hooks.iter().find(|hook| hook.is(id));
+            (id.name.clone(), hook.and_then(|hook| hook.other.get("last_run")).cloned().unwrap_or_default())
+        };
         Self {
             chart_name: text(&metadata["name"]).to_owned(),
             chart_version: text(&metadata["version"]).to_owned(),
@@ -195,7 +195,7 @@ impl Snapshot {
             first_deployed: info("first_deployed"),
             last_deployed: info("last_deployed"),
             objects,
-            tests: plan.hooks_of("test").iter().map(|hook| hook.object.id().name.clone()).collect(),
+            tests: plan.hooks_of("test").iter().map(|hook| last_run(hook.object.id())).collect(),
             values: body.record.config.unwrap_or_default(),
             defaults: stored["values"].as_object_mut().map(std::mem::take).unwrap_or_default(),
             manifest: body.record.manifest,
@@ -203,12 +203,12 @@ impl Snapshot {
     }
 }
 
-/// What `helm test`, or its library, has left in the record, with the name of the test that failed.
-fn tests_of(body: &Body) -> (Option<Tests>, Option<String>) {
+/// What `helm test`, or its library, has left in the record.
+fn tests_of(body: &Body) -> Option<Tests> {
     let tests = || body.record.hooks.iter().filter(|hook| hook.events.iter().any(|event| event == "test"));
     let ended = |phase| tests().find(|hook| hook.other.get("last_run").is_some_and(|run| run["phase"] == phase));
     match ended("Failed") {
-        Some(hook) => (Some(Tests::Failed(format!("the test {} failed", hook.name))), Some(hook.name.clone())),
-        None => (ended("Succeeded").map(|_| Tests::Passed), None),
+        Some(hook) => Some(Tests::Failed(format!("the test {} failed", hook.name))),
+        None => ended("Succeeded").map(|_| Tests::Passed),
     }
 }

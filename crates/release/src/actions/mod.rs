@@ -77,6 +77,17 @@ impl<'a> Actions<'a> {
         Self { release, source, values, options }
     }
 
+    /// Until a revision is to be made, the source's chart may be an outline, with just the real one's name, version and
+    /// CRDs' names. This gives the real one.
+    pub fn render_from(&mut self, source: &'a ChartSource) {
+        self.source = source;
+    }
+
+    /// The latest revision before this one that was deployed.
+    pub fn deployed_before(&self, revision: u32) -> Option<u32> {
+        self.release.history.deployed_before(revision)
+    }
+
     /// None if there is no release. The error is fit for a status.
     pub async fn latest(&mut self) -> Result<Option<Latest>, String> {
         let read = latest::read(&mut self.release, self.source, self.values, self.options.trusts_record).await;
@@ -181,9 +192,6 @@ impl<'a> Actions<'a> {
             Err(error) => Err(error),
         };
         if let Ok(verdict) = &outcome {
-            let plan = planner::plan_of(release, revision).await?;
-            let unfinished = plan.hooks_of("test").get(revision.state.hooks.done).copied();
-            revision.state.failed_test = unfinished.map(|hook| hook.object.id().name.clone());
             revision.state.enter(Stage::Done);
             revision.state.since = (*verdict != Tests::Passed).then(now);
             revision.state.tests = Some(verdict.clone());
