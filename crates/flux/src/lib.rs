@@ -22,8 +22,8 @@ use opwright_engine::{FrontEnd, Host, Starting};
 use tokio::task::JoinSet;
 
 pub use feature_gates::{FeatureGate, FeatureGates};
-pub use release::{digest::of_values as digest_of_values, values::merge as merge_values};
 pub use release::Comparer;
+pub use release::{digest::of_values as digest_of_values, values::merge as merge_values};
 pub use settings::Settings;
 use sources::Sources;
 pub use variables::substitute as substitute_variables;

@@ -65,8 +65,8 @@ impl Comparer {
         let host = Host::for_preview(client, OPERATOR, policies).await.map_err(|error| error.to_string())?;
         let kind = unwatched(&host, GROUP, KIND).map_err(|error| error.to_string())?;
         let controller = Controller {
- dependents: Dependents::new(kind.clone(), settings.feature_gates),
- kind,
+            dependents: Dependents::new(kind.clone(), settings.feature_gates),
+            kind,
             releases: Releases::new(host.informers.clone(), &[OPERATOR.to_owned()]),
             sources: Sources::for_preview(&host, &settings).map_err(|error| error.to_string())?,
             settings: Arc::new(settings),

@@ -70,9 +70,9 @@ impl Sources {
             used: Default::default(),
         };
         let fetched = tokio::task::spawn_blocking(move || spec.fetch(&work)).await;
-        let artifact = fetched.map_err(|error| error.to_string())?.map_err(failed)?.artifact;
-        self.board.post(source, &subject, SourceState::Ready(artifact.clone()), Some(artifact.clone()));
-        Ok(Some(artifact))
+        let fetched = fetched.map_err(|error| error.to_string())?.map_err(failed)?;
+        self.board.post(source, &subject, SourceState::Ready(fetched.artifact.clone()), Some(&fetched));
+        Ok(Some(fetched.artifact))
     }
 
     /// The artifact of a chart that comes from no source.
