@@ -113,7 +113,9 @@ impl Inputs {
 
 /// One Kustomization's inputs, read once for each generation and then watched.
 #[derive(Default)]
-pub struct Followed(Option<(i64, Reading<Result<Arc<Inputs>, Halt>>)>);
+pub struct Followed(Option<(i64, Reading<Outcome>)>);
+
+type Outcome = Result<Arc<Inputs>, Halt>;
 
 impl Followed {
     pub async fn follow(
@@ -122,8 +124,8 @@ impl Followed {
         (spec, generation): (&Spec, i64),
         wanted: &[Wanted],
         waker: &Waker,
-    ) -> Result<Arc<Inputs>, Halt> {
-        let is_current = |(read_for, reading): &&(i64, Reading<Result<_, Halt>>)| {
+    ) -> Outcome {
+        let is_current = |(read_for, reading): &&(i64, Reading<Outcome>)| {
             *read_for == generation && reading.is_current(POLL) && !matches!(reading.value, Err(Halt::Retry(..)))
         };
         if let Some((_, reading)) = self.0.as_ref().filter(is_current) {
@@ -135,7 +137,7 @@ impl Followed {
     }
 }
 
-async fn read(host: &Host, spec: &Spec, all: &[Wanted]) -> Result<Arc<Inputs>, Halt> {
+async fn read(host: &Host, spec: &Spec, all: &[Wanted]) -> Outcome {
     let mut found = Vec::new();
     for wanted in all {
         let unread = |error| format!("{}: cannot read {:?} {}: {error}", wanted.field(), wanted.kind, wanted.name);
