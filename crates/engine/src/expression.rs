@@ -207,7 +207,7 @@ mod tests {
         let squaring = |step: &str| format!("size(['aaaaaaaa']{}) > 0", format!(".map(x, {step})").repeat(6));
         let replacing = squaring("x.replace('', x)");
         let joining = squaring("x.split('').join(x)");
-        let quoting = format!("size({}'\"'{}) > 0", "strings.quote(".repeat(28), ")".repeat(28));
+        let quoting = format!("size({}'{}'{}) > 0", "strings.quote(".repeat(10), "\"".repeat(3000), ")".repeat(10));
         let comparing = format!("['{}'].all(x, sets.equivalent(x.split(''), x.split('')))", "a".repeat(1000));
         for source in [loops, doubling, replacing, joining, quoting, comparing] {
             assert_eq!(holds(&source), Err("it handles more than 200000 values".into()), "{source}");

@@ -98,9 +98,10 @@ mod tests {
         let (single, file) = ((Some("db.host"), "single"), (None, "db: {host: file, name: file}"));
         assert_eq!(merged(&[single, file], json!({}))["db"]["host"], "file");
         assert_eq!(merged(&[file, single], json!({}))["db"]["host"], "single");
+        // The target path has become a part of the spec's map, which comes last.
         assert_eq!(
             merged(&[single, file], json!({"db": {"name": "own"}})),
-            json!({"db": {"host": "file", "name": "own"}})
+            json!({"db": {"host": "single", "name": "own"}})
         );
     }
 
