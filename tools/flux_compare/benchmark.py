@@ -14,11 +14,9 @@ from local_cluster import Json, SetupError
 
 from .case import Case, Resource, condition, is_ready
 from .charts import from_folder
-from .plane import Controllers, Setup, Side, control_plane
+from .plane import Controllers, Setup, control_plane
 from .releases import add_account
 from .servers import Files
-
-SIDES: tuple[Side, ...] = ("flux", "opwright")
 
 
 def at_version(chart: dict[str, bytes], version: str) -> Files:
@@ -26,15 +24,11 @@ def at_version(chart: dict[str, bytes], version: str) -> Files:
     return chart | {"Chart.yaml": yaml.safe_dump(metadata).encode()}
 
 
-def measure(case: Case, phase: str, count: int, write: Callable[[int], Resource], version: str = "") -> Json:
-    """From the first write until every release is ready, at `version` if one is given."""
-
-    def is_done(release: Resource) -> bool:
-        obj = release.latest()
-        return bool(obj and is_ready(obj) and obj["status"]["history"][0]["chartVersion"].startswith(version))
+def measure(case: Case, phase: str, count: int, write: Callable[[int], Resource]) -> Json:
+    """From the first write until every release is ready."""
 
     def are_done() -> bool:
-        while waiting and is_done(waiting[-1]):
+        while waiting and (obj := waiting[-1].latest()) and is_ready(obj):
             waiting.pop()
         return not waiting
 
@@ -48,39 +42,38 @@ def measure(case: Case, phase: str, count: int, write: Callable[[int], Resource]
     return {f"{phase}, {what}": figure for what, figure in (spent | {"peak MiB": controllers.peak_mib()}).items()}
 
 
-def on_both_sides(setup: Setup, flags: list[str], load: Callable[[Case], Json]) -> None:
-    figures = {}
-    for side in SIDES:
+def on_each_side(setup: Setup, flags: list[str], load: Callable[[Case], Json]) -> None:
+    figures = []
+    for side in setup.measured:
         with control_plane(setup) as plane, ExitStack() as cleanup:
             controllers = cleanup.enter_context(Controllers(plane, side, "benchmark", flags).running())
-            figures[side] = load(Case(plane, "benchmark", controllers, cleanup))
-    print("| | Flux | Opwright | Ratio |\n|---|--:|--:|--:|")
-    for what, flux in figures["flux"].items():
-        ours = figures["opwright"][what]
-        print(f"| {what} | {flux:.1f} | {ours:.1f} | {flux / ours:.1f} |")
+            figures.append(load(Case(plane, "benchmark", controllers, cleanup)))
+    print("| |", *(f"{side.title()} |" for side in setup.measured))
+    print("|---|" + "--:|" * len(figures))
+    for what in figures[0]:
+        print(f"| {what} |", *(f"{measured[what]:.1f} |" for measured in figures))
 
 
 def many_releases(setup: Setup, folder: Path, name: str, values: Json, count: int) -> None:
-    """As Flux's benchmark does: each release has a HelmChart of its own from one registry, and is impersonated. All
-    are installed, and then upgraded to another version of the chart."""
+    """As Flux's benchmark does: each release has a HelmChart of its own from one registry, corrects drift
+    and is impersonated. All are installed, and then upgraded by a change of their CPU request."""
     chart = from_folder(folder, name)
 
     def load(case: Case) -> Json:
-        for version in ("1.0.0", "1.1.0"):
-            case.server.push_chart(at_version(chart, version))
-        source = case.registry()
+        case.server.push_chart(chart)
+        spec = {"chart": case.template(case.registry(), chart=name), "serviceAccountName": "deployer", "values": values}
+        spec |= {"driftDetection": {"mode": "enabled"}, "upgrade": {"crds": "CreateReplace"}}
         add_account(case, "cluster-admin")
 
         def install(index: int) -> Resource:
-            template = case.template(source, chart=name, version="1.0.0")
-            return case.release_of(source, f"app-{index}", chart=template, values=values, serviceAccountName="deployer")
+            return case.create("HelmRelease", f"app-{index}", **spec)
 
         def upgrade(index: int) -> Resource:
-            return Resource(case, "HelmRelease", f"app-{index}").set(chart={"spec": {"version": "1.1.0"}})
+            return Resource(case, "HelmRelease", f"app-{index}").set(values={"resources": {"requests": {"cpu": "2m"}}})
 
-        return measure(case, "Install", count, install) | measure(case, "Upgrade", count, upgrade, "1.1.0")
+        return measure(case, "Install", count, install) | measure(case, "Upgrade", count, upgrade)
 
-    on_both_sides(setup, ["--concurrent=10"], load)
+    on_each_side(setup, ["--concurrent=10"], load)
 
 
 def many_versions(setup: Setup, folder: Path, name: str, values: Json, count: int) -> None:
@@ -99,4 +92,4 @@ def many_versions(setup: Setup, folder: Path, name: str, values: Json, count: in
 
         return measure(case, "Install", count, install)
 
-    on_both_sides(setup, [], load)
+    on_each_side(setup, [], load)

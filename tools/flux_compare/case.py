@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from .servers import CHART_LAYER, Server
 # Says which controllers serve an object.
 SHARD = "flux-compare"
 REQUEST = "reconcile.fluxcd.io/{}At"
+QUIET_SECONDS = 1.0
 TOKENS = itertools.count()
 
 
@@ -58,8 +60,12 @@ def is_settled(obj: Json) -> bool:
     return has_answered(obj) and is_observed and not condition(obj, "Reconciling")
 
 
+def is_true(obj: Json) -> bool:
+    return bool(condition(obj, "Ready")["status"] == "True")
+
+
 def is_ready(obj: Json) -> bool:
-    return is_settled(obj) and bool(condition(obj, "Ready")["status"] == "True")
+    return is_settled(obj) and is_true(obj)
 
 
 class Resource:
@@ -91,6 +97,16 @@ class Resource:
     def until(self, holds: Callable[[Json], Any]) -> Json | None:
         return self.case.plane.wait(lambda: obj if (obj := self.latest()) and holds(obj) else None)
 
+    def until_quiet(self, holds: Callable[[Json], Any]) -> Json | None:
+        """Flux writes the conditions before the rest of a status, and often nothing marks its last write."""
+        since: dict[str, float] = {}
+
+        def has_lasted(obj: Json) -> bool:
+            now = time.monotonic()
+            return now - since.setdefault(obj["metadata"]["resourceVersion"], now) > QUIET_SECONDS
+
+        return self.until(lambda obj: holds(obj) and has_lasted(obj))
+
     def wait(self) -> Resource:
         if not self.until(is_ready):
             raise SetupError(f"{self.kind} {self.name} is not ready: {condition(self.latest() or {}, 'Ready')}")
@@ -98,7 +114,7 @@ class Resource:
 
     def note(self, step: str, holds: Callable[[Json], Any], is_retrying: bool = False) -> Resource:
         """Waits for a state, and notes the facts. Flux must reach it, or else the scenario itself is wrong."""
-        obj = self.until(holds)
+        obj = self.until_quiet(holds)
         if obj is None:
             obj = self.latest() or {}
             self.case.missed.append(f"{step}: {condition(obj, 'Ready')}")
@@ -130,7 +146,9 @@ class Resource:
 
     def ends(self, step: str) -> Resource:
         """For a source that one side may accept and the other not."""
-        return self.note(step, has_answered, is_retrying=True)
+        return self.note(
+            step, lambda obj: has_answered(obj) and (is_settled(obj) or not is_true(obj)), is_retrying=True
+        )
 
     def delete(self, step: str) -> None:
         self.case.cluster.call("DELETE", self.path)
@@ -176,7 +194,7 @@ class Case:
         return {"name": name}
 
     def create(self, kind: str, name: str, /, **spec: Any) -> Resource:
-        self.add(kind, name, KINDS[kind][0], spec={"interval": "1h"} | spec)
+        self.add(kind, name, KINDS[kind][0], spec={"interval": "1h0m0s"} | spec)
         return Resource(self, kind, name)
 
     def path(self, plural: str, name: str) -> str:

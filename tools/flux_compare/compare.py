@@ -11,15 +11,12 @@ from pathlib import Path
 
 from local_cluster import NETWORK_ERRORS, Json, SetupError
 
-from . import releases, sources
+from . import releases, sources  # noqa: F401 (they register the scenarios)
 from .case import SCENARIOS, SHARD, Case, Scenario
-from .deliberate import DELIBERATE
+from .deliberate import ABSENT, DELIBERATE
 from .plane import Controllers, Plane, Setup, Side, control_plane
 
-__all__ = ["compare", "releases", "sources"]
-
 AT_ONCE = 12
-ABSENT = "(absent)"
 
 
 def controllers_for(plane: Plane, side: Side, name: str, flags: list[str]) -> Controllers:
@@ -81,7 +78,7 @@ def report(theirs: Json, ours: Json) -> bool:
             flux, opwright = expected.get(path, ABSENT), found.get(path, ABSENT)
             if flux == opwright:
                 continue
-            if known := next((it for it in DELIBERATE if it.covers(f"{name}/{path}", opwright)), None):
+            if known := next((it for it in DELIBERATE if it.covers(f"{name}/{path}", flux, opwright)), None):
                 reasons.add(known.title)
             else:
                 faults.append(f"{path}: Flux has {flux!r:.200}, Opwright {opwright!r:.200}")

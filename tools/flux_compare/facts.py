@@ -23,10 +23,12 @@ OBJECTS = {
     "/apis/apps/v1": ["deployments"],
     "/apis/batch/v1": ["jobs"],
 }
+# Neither records, nor what a scenario made itself, nor the Secret by which we tell how a resource was deleted.
+CHILDREN = "?labelSelector=owner!%3Dhelm,!flux-compare,!opwright.dev/cascade"
 TIMES = {"firstDeployed", "lastDeployed", "deleted", "lastStarted", "lastCompleted", "lastUpdateTime"}
 # Only whether these are there is compared.
 VARYING = TIMES | {"lastAttemptedReleaseActionDuration", "digest", "size", "path", "url", "clusterIP", "clusterIPs"}
-OUR_MARKS = ("opwright.dev/operator", "opwright.dev/owner")
+OUR_MARKS = {f"opwright.dev/{name}" for name in ("operator", "owner", "hook-of", "hook-run")}
 
 
 def flatten(value: Any, path: str) -> Json:
@@ -44,7 +46,7 @@ def steady(value: Any) -> Any:
     if isinstance(value, dict):
         kept = {key: item for key, item in value.items() if key not in OUR_MARKS and "controller-uid" not in key}
         return {key: "present" if key in VARYING else steady(item) for key, item in kept.items()}
-    return value
+    return "token" if str(value).startswith("kube-api-access-") else value
 
 
 def of_status(obj: Json, is_retrying: bool) -> Json:
@@ -66,20 +68,28 @@ def of_status(obj: Json, is_retrying: bool) -> Json:
 
 
 def of_artifact(obj: Json) -> Json:
-    """The digest of each file. Helm writes a chart's metadata anew when it packages one, so those are parsed."""
+    """The digest of each file."""
     url = obj.get("status", {}).get("artifact", {}).get("url", "")
     if urlsplit(url).hostname != "127.0.0.1":
         return {}
     with build_opener(ProxyHandler({})).open(url, timeout=60) as reply:
         content = reply.read()
     files: Json = {"has its digest": digest_of(content) == obj["status"]["artifact"]["digest"]}
-    if obj["kind"] == "HelmRepository":
-        return files
+    return files if obj["kind"] == "HelmRepository" else files | files_in(content, "")
+
+
+def files_in(content: bytes, folder: str) -> Json:
+    """To Helm, a subchart may be a folder or an archive, and it writes a chart's metadata anew when it packages."""
+    files: Json = {}
     with tarfile.open(fileobj=io.BytesIO(content)) as tar:
         for entry in tar:
             if file := None if entry.issym() else tar.extractfile(entry):
-                is_parsed = entry.name.endswith(("Chart.yaml", "values.yaml"))
-                files[entry.name] = yaml.safe_load(file) if is_parsed else digest_of(file.read())[:19]
+                path = folder + entry.name
+                if path.endswith(".tgz"):
+                    files |= files_in(file.read(), path.rpartition("/")[0] + "/")
+                else:
+                    is_parsed = path.endswith(("Chart.yaml", "values.yaml"))
+                    files[path] = yaml.safe_load(file) if is_parsed else digest_of(file.read())[:19]
     return files
 
 
@@ -94,7 +104,8 @@ def of_record(secret: Json, record: Json) -> Json:
     info, labels = record["info"], secret["metadata"]["labels"]
     objects = list(filter(None, yaml.safe_load_all(record.get("manifest", ""))))
     hooks = {
-        hook["name"]: {key: hook.get(key) for key in ("events", "kind", "path", "delete_policies")}
+        hook["name"]: {key: hook.get(key) for key in ("events", "kind", "path")}
+        | {"policies": hook.get("delete_policies") or ["before-hook-creation"]}
         | {"phase": hook["last_run"].get("phase"), "object": yaml.safe_load(hook["manifest"])}
         for hook in record.get("hooks") or []
     }
@@ -105,7 +116,7 @@ def of_record(secret: Json, record: Json) -> Json:
         "notes": info.get("notes") or "",
         "namespace": record["namespace"],
         "chart": record["chart"]["metadata"],
-        "values": json.dumps(record.get("config") or {}, sort_keys=True),
+        "values": record.get("config") or {},
         "apply method": record.get("apply_method"),
         "order": [f"{obj['kind']} {obj['metadata']['name']}" for obj in objects],
         "manifest": {f"{obj['kind']} {obj['metadata']['name']}": obj for obj in objects},
@@ -121,12 +132,11 @@ def of_object(obj: Json) -> Json:
 
 
 def of_namespace(plane: Plane, namespace: str) -> Json:
-    """Its records, and the objects that the scenario did not make itself."""
     records = {f"{it[1]['name']}.v{it[1]['version']}": of_record(*it) for it in records_in(plane, namespace)}
     objects = {
         f"{plural} {obj['metadata']['name']}": of_object(obj)
         for root, plurals in OBJECTS.items()
         for plural in plurals
-        for obj in plane.items(root, namespace, plural, "?labelSelector=owner!%3Dhelm,!flux-compare")
+        for obj in plane.items(root, namespace, plural, CHILDREN)
     }
     return {"records": records, "objects": objects}

@@ -40,6 +40,7 @@ class Setup:
     opwright: Path
     patience: float
     logs: Path | None
+    measured: list[Side]
 
 
 class Plane:
@@ -90,14 +91,14 @@ class Controllers:
         self.reserved = [reserve_port() for _ in range(3)]
         self.processes: list[subprocess.Popen[bytes]] = []
 
-    def start(self) -> None:
+    def start(self, once_sources_run: Callable[[], object] = lambda: None) -> None:
         setup = self.plane.setup
         storage, *probes = (reserved.getsockname()[1] for reserved in self.reserved)
         serving = [f"--storage-{flag}=127.0.0.1:{storage}" for flag in ("addr", "adv-addr")]
         serving.append(f"--storage-path={self.home / 'storage'}")
         commands = [(setup.opwright, ["run", "--builtin=flux", *serving, *self.helm_flags])]
         if self.side == "flux":
-            # By default it looks at what it waits for only every 30 s.
+            # By default Flux looks at what it waits for only every 30 s.
             eager = ["--requeue-dependency=2s"]
             commands = [
                 (setup.flux / "source-controller", serving + eager),
@@ -118,6 +119,8 @@ class Controllers:
                 )
             self.processes.append(process)
             self._wait_until_up(process, probe, log)
+            if len(self.processes) == 1:
+                once_sources_run()
 
     def _wait_until_up(self, process: subprocess.Popen[bytes], probe: int, log: Path) -> None:
         has_ended_waiting = self.plane.wait(lambda: process.poll() is not None or bool(local_get(probe, "/readyz")))
@@ -139,9 +142,9 @@ class Controllers:
             process.wait()
 
     @contextmanager
-    def running(self) -> Iterator[Controllers]:
+    def running(self, once_sources_run: Callable[[], object] = lambda: None) -> Iterator[Controllers]:
         try:
-            self.start()
+            self.start(once_sources_run)
             yield self
         finally:
             self.stop()

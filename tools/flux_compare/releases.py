@@ -476,6 +476,12 @@ def failed_test_is_rolled_back(case: Case) -> None:
 
 
 @scenario
+def rollback_passes_over_failed_tests(case: Case) -> None:
+    release = case.release(test={"enable": True}).wait().set(values=FAILING_TEST).stalled("tests")
+    release.set(values={"server": "fail"}, upgrade={"remediation": {"remediateLastFailure": True}}).stalled("failed")
+
+
+@scenario
 def upgrade_is_uninstalled(case: Case) -> None:
     terms = {"remediation": {"remediateLastFailure": True, "strategy": "uninstall"}}
     case.release(upgrade=terms).wait().set(values=FAILING_HOOK).stalled("failed")

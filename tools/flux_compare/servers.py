@@ -106,10 +106,11 @@ class Server(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Clients hang up, and refuse certificates."""
 
-    def use_tls(self) -> str:
-        """Returns the certificate, which is as `openssl req -x509` makes one."""
+    def use_tls(self, is_authority: bool = True) -> str:
+        """Returns the certificate. `openssl req -x509` makes that of an authority, unless it is told not to."""
         key, certificate = self.folder / "tls.key", self.folder / "tls.crt"
         names = ["-subj", "/CN=charts", "-addext", "subjectAltName=IP:127.0.0.1"]
+        names += [] if is_authority else ["-addext", "basicConstraints=CA:FALSE"]
         run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *names)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate, key)

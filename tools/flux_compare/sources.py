@@ -91,7 +91,8 @@ def equal_git_tags(case: Case) -> None:
 @scenario
 def git_logins(case: Case) -> None:
     case.server.commit(FILES)
-    ca = {"ca.crt": case.server.use_tls()}
+    # Flux sends no password over plain HTTP.
+    ca = {"ca.crt": case.server.use_tls(is_authority=False)}
     logins = {
         "password": (basic("user", "right"), {"username": "user", "password": "right"}),
         "token-as-user": (basic("token", ""), {"username": "token"}),

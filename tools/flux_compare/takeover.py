@@ -60,12 +60,15 @@ class Installed:
             raise SetupError(f"{self} does not settle: {condition(self.release.latest() or {}, 'Ready')}")
         return obj
 
-    def reconcile(self) -> None:
-        """Has whoever runs now look at the source and the release, unless that is suspended."""
+    def fetch(self) -> None:
         if self.variant != "registry":
             self.source.request().wait()
         if self.variant != "oci-repository":
             Resource(self.release.case, "HelmChart", f"{self.release.namespace}-app").request().wait()
+
+    def reconcile(self) -> None:
+        """Has whoever runs now look at the source and the release, unless that is suspended."""
+        self.fetch()
         if not (self.release.latest() or {})["spec"].get("suspend"):
             self.release.request()
             self.settle()
@@ -74,7 +77,7 @@ class Installed:
         plane, namespace = self.release.case.plane, self.release.namespace
         obj = self.release.latest() or {}
         workloads = [it for plural in WORKLOADS for it in plane.items("/apis/apps/v1", namespace, plural)]
-        secrets = plane.items("/api/v1", namespace, "secrets", "?labelSelector=owner!%3Dhelm")
+        secrets = plane.items("/api/v1", namespace, "secrets", facts.CHILDREN)
         return {
             "revision": max(record["version"] for _, record in facts.records_in(plane, namespace)),
             "pods": {it["metadata"]["uid"]: it["spec"]["template"] for it in workloads},
@@ -161,12 +164,13 @@ def there_and_back(plane: Plane, charts: dict[str, dict[str, bytes]], cleanup: E
                 it.reconcile()
                 it.release.set(suspend=False)
         is_free = tell("Taking over", move(releases, pool, states))
-        # Every third release gets a revision of ours, which changes no object by itself.
+        # Every third release gets a revision of ours.
         upgraded = [it for it in releases[::3] if not it.variant.startswith(("failed", "rolled"))]
         list(pool.map(lambda it: (it.release.set(values={"by": "opwright"}), it.settle()), upgraded))
     states = list(pool.map(Installed.state, releases))
 
-    with flux.running():
+    # helm-controller would spend minutes asking our address for charts, if their statuses still gave it.
+    with flux.running(lambda: list(pool.map(Installed.fetch, releases))):
         moves = move(releases, pool, states)
         tell("Handing back, as Flux left them", [it for it in moves if it[0] not in upgraded])
         tell("Handing back, after an upgrade by Opwright", [it for it in moves if it[0] in upgraded])

@@ -31,6 +31,8 @@ pub enum RunError {
 /// A runtime with one thread for all requests, and threads that can render.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
+    // The allocator keeps megabytes for each thread that has worked on a large chart, until that thread ends.
+    builder.thread_keep_alive(std::time::Duration::from_millis(100));
     builder.enable_all().thread_stack_size(opwright_chart::RENDER_STACK_BYTES).build()
 }
 

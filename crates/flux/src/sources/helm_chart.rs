@@ -2,11 +2,12 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::thread;
 
-use opwright_chart::Files;
 use opwright_chart::limits::MAX_FILE_BYTES;
-use opwright_cluster::Name;
+use opwright_chart::{Files, RENDER_STACK_BYTES};
+use opwright_cluster::{Name, lock};
 use opwright_source::helm::{Offer, Package, Repository, Supplier, with_metadata};
 use opwright_source::{Error, Fault, Tree, clean_path};
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use serde_json::json;
 
 use super::helm_repository::HelmRepository;
 use super::spec::{BUILD_FAILED, Common, FETCH_FAILED, Failure, Fetched, Spec, naming_links};
-use super::storage::Blob;
+use super::storage::{Blob, Storage};
 use super::verify::{Verify, not_verified};
 use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
@@ -142,7 +143,8 @@ impl HelmChart {
         let storage = &work.sources.storage;
         let pulled = work.once(("chart", repository.digest(), offer), || {
             let archive = repository.download(offer)?;
-            let Package { name, version, .. } = Package::unpack(&self.chart, &archive)?;
+            let identify = || Package::unpack(&self.chart, &archive).map(|package| (package.name, package.version));
+            let (name, version) = in_turn(identify)??;
             let blob = storage.keep(|out| Ok(out.write_all(&archive)?))?;
             Ok(Built {
                 name,
@@ -158,15 +160,16 @@ impl HelmChart {
             return Ok(pulled);
         }
         let version = with_metadata(&pulled.version, &work.generation.to_string());
+        let merge = || {
+            let archive = std::fs::read(pulled.blob.path()).map_err(|error| not_packaged(error.into()))?;
+            let package = Package::unpack(&self.chart, &archive).map_err(not_packaged)?;
+            let values =
+                self.read_values(|path| Ok(clean_path(path).and_then(|path| package.file(&path)).map(Vec::from)))?;
+            store(package, &version, &values, storage)
+        };
         work.once(
             ("values", &pulled.blob.digest, &version, self.values_files(), self.ignore_missing_values_files),
-            || {
-                let archive = std::fs::read(pulled.blob.path()).map_err(|error| not_packaged(error.into()))?;
-                let package = Package::unpack(&self.chart, &archive).map_err(not_packaged)?;
-                let values =
-                    self.read_values(|path| Ok(clean_path(path).and_then(|path| package.file(&path)).map(Vec::from)))?;
-                store(package, &version, &values, work)
-            },
+            || in_turn(merge).map_err(not_packaged)?,
         )
     }
 
@@ -209,7 +212,7 @@ impl HelmChart {
             let completed = package.complete(&mut Dependencies { tree, work, broken_links: &mut broken_links });
             completed.map_err(|error| Failure::of(BUILD_FAILED, "DependencyBuildError", error))?;
             let values = self.read_values(|path| tree.read(path, MAX_FILE_BYTES as u64))?;
-            store(package, &version, &values, work).map(|built| Built { broken_links, ..built })
+            store(package, &version, &values, &work.sources.storage).map(|built| Built { broken_links, ..built })
         })?;
         Ok(built.fetched(self, origin, Some(&commit.revision)))
     }
@@ -229,14 +232,25 @@ impl HelmChart {
     }
 }
 
-fn store(mut package: Package, version: &str, values: &Files, work: &Work) -> Result<Built, Failure> {
+/// Any number of downloads may end at once, and an unpacked chart is many times the size of its archive. So one is
+/// unpacked at a time, on a thread whose end gives its memory back.
+fn in_turn<T: Send>(unpack: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = lock(&TURN);
+    thread::scope(|scope| {
+        let running = thread::Builder::new().stack_size(RENDER_STACK_BYTES).spawn_scoped(scope, unpack)?;
+        Ok(running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+fn store(mut package: Package, version: &str, values: &Files, storage: &Storage) -> Result<Built, Failure> {
     if !values.is_empty() {
         package.set_values(values).map_err(bad_values)?;
     }
     if package.version != version {
         package.set_version(version).map_err(not_packaged)?;
     }
-    let blob = work.sources.storage.keep(|out| package.pack(out)).map_err(not_packaged)?;
+    let blob = storage.keep(|out| package.pack(out)).map_err(not_packaged)?;
     let values_files = values.iter().map(|(path, _)| path.clone()).collect();
     Ok(Built {
         name: package.name,
