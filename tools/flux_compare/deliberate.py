@@ -27,7 +27,6 @@ HISTORY = "An entry in the history has no apiVersion, and keeps its action"
 SUPERSEDED = "A revision that failed or was uninstalled is never marked superseded"
 CURRENT = "The status describes the present spec and objects"
 BUILT_FROM = "A HelmChart names only a source revision that it was built from"
-TARGET_PATH = "A target path always wins over `values`"
 LINKS = "A chart from Git follows symbolic links"
 REVISION = "An install after a kept history is told its real revision"
 
@@ -47,7 +46,6 @@ DELIBERATE = [
     Deliberate(CURRENT, r"drift/disabled/status/(Drifted|order of conditions)"),
     Deliberate(CURRENT, r"last-install-is-remediated/failed/status/inventory", ours=ABSENT),
     Deliberate(CURRENT, r"last-install-is-remediated/failed/status/history/0/status", "uninstalling", "uninstalled"),
-    Deliberate(TARGET_PATH, r"target-path-and-values/(?!nested).*(/values.*|[cC]onfigDigest)"),
     Deliberate("A release that is in sync is adopted without a revision", r"suspension/created again/.*"),
     Deliberate("A new target namespace leaves nothing in the old", r"release-name/shortened/objects.*"),
     Deliberate("`crds: Create` replaces no CRD", r"crds/Create/apples.*/description", "3.0.0", "1.0.0"),
