@@ -48,7 +48,7 @@ def lifecycle(case: Case) -> None:
 def default_status(case: Case) -> None:
     spec = {"interval": "1h", "suspend": True, "chartRef": {"kind": "HelmChart", "name": "none"}}
     case.note("status", case.add("HelmRelease", "web", "helm.toolkit.fluxcd.io/v2", spec=spec)["status"])
-    Resource(case, "HelmRelease", "web").note("suspended", lambda obj: obj["metadata"].get("finalizers"))
+    Resource(case, "HelmRelease", "web").note("suspended", lambda obj: obj["status"]["observedGeneration"] == 1)
 
 
 @scenario

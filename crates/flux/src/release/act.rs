@@ -152,7 +152,12 @@ impl Controller {
         let was_deployed = !is_revised && before.as_ref().is_some_and(|before| before.phase == Phase::Deployed);
         note_drift(&mut visit.ledger, &target, &report, was_deployed);
         self.kind.count_workloads(name, &report.objects, &PodPaths::default()).await;
-        let following = if matches!(step, Next::Retry(_)) { step } else { decide(&after, &visit.ledger, false) };
+        let decided = decide(&after, &visit.ledger, false);
+        // As in Flux, a generation is observed while a retry interval runs, but not during the back-off after an error.
+        if matches!(decided, Next::Retry(_)) && report.failure.is_none() {
+            visit.ledger.status.set("observedGeneration", subject.generation);
+        }
+        let following = if matches!(step, Next::Retry(_)) { step } else { decided };
         let again = summarize(visit, (&target, &source.chart), after.as_ref(), (step, following), (&report, started));
         Ok(report.again.into_iter().chain(again).min())
     }
@@ -252,7 +257,6 @@ fn summarize(
             ledger.summarize(tests_count);
             ledger.status.conditions.remove(STALLED);
             ledger.status.mark(RECONCILING, true, "ProgressingWithRetry", "the release will be tried again");
-            ledger.status.set("observedGeneration", subject.generation);
             return Instant::now().checked_add(wait);
         }
         _ => {
