@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use opwright_cluster::Error;
-use opwright_engine::{Condition, Conditions, Refusal, StatusPatch};
+use opwright_engine::{Condition, Conditions, Event, Refusal, Severity, StatusPatch};
 use opwright_manifest::{difference, text};
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
@@ -91,6 +91,19 @@ impl Status {
             (patch != json!({})).then_some(StatusPatch::Merge(patch))
         };
         context.write_status(&wanted, edit).await
+    }
+
+    /// Writes the status, and then records the Events that it gave rise to. They stay in `news` if the write fails.
+    pub(crate) async fn publish(
+        &self,
+        context: &mut Context,
+        news: &mut Vec<(Severity, impl AsRef<str>, String)>,
+    ) -> Result<(), Error> {
+        self.write(context).await?;
+        for (severity, reason, message) in std::mem::take(news) {
+            context.record(Event { severity, reason: reason.as_ref(), message }).await;
+        }
+        Ok(())
     }
 
     fn to_json(&self) -> Json {

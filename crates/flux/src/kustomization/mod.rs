@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 use opwright_apply::{Applier, Identity, Marks, Mode, Owner};
 use opwright_cluster::{Client, Name, lock};
-use opwright_engine::{Event, Failure, Progress, Reconcile};
+use opwright_engine::{Failure, Progress, Reconcile};
 use opwright_manifest::{Fingerprint, text};
 use tokio::sync::Semaphore;
 
@@ -126,13 +126,8 @@ pub struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    /// Writes the status if it has changed, and then records the Events that it gave rise to.
     async fn save(&mut self) -> Result<(), opwright_cluster::Error> {
-        self.report.status.write(self.context).await?;
-        for (severity, reason, message) in std::mem::take(&mut self.report.news) {
-            self.context.record(Event { severity, reason, message }).await;
-        }
-        Ok(())
+        self.report.status.publish(self.context, &mut self.report.news).await
     }
 }
 

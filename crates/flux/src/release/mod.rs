@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use opwright_chart::Chart;
 use opwright_cluster::Name;
 use opwright_engine::values_from::{Followed, Referenced};
-use opwright_engine::{Backoff, Event, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
+use opwright_engine::{Backoff, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
 use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Releases, Values};
 use tokio::task::JoinSet;
@@ -112,13 +112,8 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    /// Writes the status if it has changed, and then records the Events that it gave rise to.
     async fn save(&mut self) -> Result<(), opwright_cluster::Error> {
-        self.ledger.status.write(self.context).await?;
-        for (severity, reason, message) in std::mem::take(&mut self.ledger.news) {
-            self.context.record(Event { severity, reason: &reason, message }).await;
-        }
-        Ok(())
+        self.ledger.status.publish(self.context, &mut self.ledger.news).await
     }
 }
 
