@@ -56,6 +56,11 @@ impl BuiltinArgs {
     }
 }
 
+/// The built-in that serves a Flux repository.
+pub fn flux() -> Result<Embedded> {
+    find("flux").map_err(anyhow::Error::msg)
+}
+
 fn names() -> String {
     FOLDERS.iter().map(|folder| folder.name).collect::<Vec<_>>().join(", ")
 }

@@ -8,6 +8,7 @@ mod connection;
 mod output;
 mod platform;
 mod preview;
+mod repository;
 mod tree;
 
 use std::io;

@@ -21,7 +21,7 @@ const LARGEST_FILE: u64 = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// The custom resources, as YAML or JSON; - reads them from stdin
+    /// The custom resources, as YAML or JSON, or a cluster's folder in a Flux repository; - reads stdin
     #[arg(required_unless_present = "filename")]
     file: Option<PathBuf>,
     /// FILE, in kubectl's spelling
@@ -70,6 +70,17 @@ impl InputArgs {
 
     pub fn file(&self) -> anyhow::Result<&Path> {
         self.file.as_deref().or(self.filename.as_deref()).context("no file is given")
+    }
+
+    /// FILE, if it is a cluster's folder in a Flux repository.
+    pub fn cluster_folder(&self) -> anyhow::Result<Option<&Path>> {
+        let folder = Some(self.file()?).filter(|place| place.is_dir() && !place.join("watches.yaml").exists());
+        if folder.is_some() && (self.namespace.is_some() || self.project.is_some() || self.watches_file.is_some()) {
+            return Err(crate::cli::wrong_call(
+                "--namespace, --project and --watches-file are not for a Flux repository",
+            ));
+        }
+        Ok(folder)
     }
 
     pub fn policies(&self) -> anyhow::Result<Vec<Arc<Policy>>> {
@@ -186,7 +197,7 @@ fn definitions_in(project: &Path) -> Vec<Json> {
     objects.filter(|object| ObjectId::of(object).is_crd()).collect()
 }
 
-fn read_objects(file: &Path) -> anyhow::Result<Vec<Json>> {
+pub fn read_objects(file: &Path) -> anyhow::Result<Vec<Json>> {
     let (name, mut bytes) = (name_of(file), Vec::new());
     let source: io::Result<Box<dyn Read>> =
         if file == "-" { Ok(Box::new(io::stdin())) } else { File::open(file).map(|file| Box::new(file) as _) };

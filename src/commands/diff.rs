@@ -1,6 +1,6 @@
 //! `opwright diff`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use opwright_apply::{Diff, Difference};
 use opwright_cluster::Client;
 use opwright_cluster_version::{Archive, KIND, VERSION_NAME};
-use opwright_flux::{FeatureGate, FeatureGates};
+use opwright_flux::{FeatureGate, FeatureGates, Outcome, Repository, Settings};
 use opwright_manifest::ObjectId;
 use opwright_operator::preview::{Comparer, watch_for};
 use opwright_source::helm::Package;
@@ -20,6 +20,7 @@ use crate::connection::{self, ConnectionArgs};
 use crate::output::{self, Palette};
 use crate::platform;
 use crate::preview::{Input, InputArgs};
+use crate::repository::{WorkingTreeArgs, tell_trouble};
 
 /// After this the diff is still right, but may be longer than it need be.
 const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
@@ -34,11 +35,13 @@ pub struct Args {
     #[command(flatten)]
     releases: ReleaseArgs,
     #[command(flatten)]
+    working_tree: WorkingTreeArgs,
+    #[command(flatten)]
     connection: ConnectionArgs,
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "For a HelmRelease")]
+#[command(next_help_heading = "For a HelmRelease or a Kustomization")]
 struct ReleaseArgs {
     /// A chart's folder or .tgz, in place of the one from its source
     #[arg(long, value_name = "PATH")]
@@ -51,10 +54,24 @@ struct ReleaseArgs {
     feature_gates: Vec<FeatureGate>,
 }
 
+impl ReleaseArgs {
+    fn settings(&self) -> Settings {
+        Settings {
+            feature_gates: FeatureGates::of(&self.feature_gates),
+            default_service_account: self.default_service_account.clone(),
+            ..Settings::default()
+        }
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match platform::payload_at(args.input.file()?)? {
         Some((archive, image)) => connection::block_on(diff_payload(&args, archive, image)),
         None => {
+            if let Some(folder) = args.input.cluster_folder()? {
+                return connection::block_on(diff_repository(&args, folder));
+            }
+            args.working_tree.refuse(false)?;
             // Fetching its dependencies blocks, which the runtime's own thread must not.
             let chart = args.releases.chart.as_deref().map(|chart| RepositoryArgs::default().complete(chart));
             connection::block_on(diff(&args, chart.transpose()?))
@@ -83,6 +100,26 @@ async fn diff(args: &Args, chart: Option<Package>) -> anyhow::Result<ExitCode> {
     Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+async fn diff_repository(args: &Args, folder: &Path) -> anyhow::Result<ExitCode> {
+    ensure!(args.releases.chart.is_none(), "--chart is for a file with one HelmRelease");
+    let (tree, folder) = args.working_tree.locate(folder, true)?;
+    let settings = Settings { working_tree: Some(tree), ..args.releases.settings() };
+    let (policies, given) = (args.input.policies()?, args.working_tree.given()?);
+    let client = args.connection.connect().await?;
+    let outcomes =
+        async { Repository::open(&folder, (settings, policies), &given, Some(&client)).await?.compare().await };
+    let mut is_same = true;
+    for outcome in outcomes.await.map_err(anyhow::Error::msg)? {
+        is_same &= !tell_trouble(&outcome);
+        let Outcome { owner, result: Ok(comparison) } = outcome else { continue };
+        is_same &= match owner.kind.as_str() {
+            "HelmRelease" => show_release(&owner, &comparison)?,
+            _ => show(&owner.to_string(), &comparison, "")?,
+        };
+    }
+    Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
 async fn diff_resources(client: &Client, input: &Input) -> anyhow::Result<bool> {
     let comparer = Comparer::start(client.clone(), input.policies.clone()).await?;
     comparer.policies.blind_spot.iter().for_each(output::warn);
@@ -101,14 +138,9 @@ async fn diff_releases(
     args: &ReleaseArgs,
     chart: Option<Package>,
 ) -> anyhow::Result<bool> {
-    let settings = opwright_flux::Settings {
-        feature_gates: FeatureGates::of(&args.feature_gates),
-        default_service_account: args.default_service_account.clone(),
-        ..Default::default()
-    };
     let comparer = opwright_flux::Comparer::start(
         client,
-        (settings, input.policies.clone()),
+        (args.settings(), input.policies.clone()),
         input.others.clone(),
         chart.as_ref(),
     );

@@ -25,13 +25,13 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Develop an operator against a local control plane, reloading on save
+    /// Develop an operator or a Flux repository against a local control plane, reloading on save
     Dev(dev::Args),
     /// Run the operator
     Run(Box<run::Args>),
-    /// Print the objects that a resource would get, with no cluster
+    /// Print the objects that a resource or a Flux repository would give, with no cluster
     Render(render::Args),
-    /// Show what applying a resource would change in the cluster
+    /// Show what applying a resource or a Flux repository would change in the cluster
     Diff(diff::Args),
     /// List a kind's resources, or show one's objects and why any of them is not ready
     Status(status::Args),

@@ -29,6 +29,7 @@ mod fetching;
 mod flux_installation;
 mod flux_kustomization;
 mod flux_release;
+mod flux_repository;
 mod flux_source_access;
 mod flux_source_git;
 mod flux_source_github;

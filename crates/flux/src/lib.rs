@@ -8,13 +8,16 @@ mod feature_gates;
 mod health_checks;
 mod interval;
 mod kustomization;
+mod objects;
 mod release;
+mod repository;
 mod selection;
 mod settings;
 mod sources;
 mod status;
 mod subject;
 mod variables;
+mod working_tree;
 
 use std::sync::Arc;
 
@@ -24,9 +27,11 @@ use tokio::task::JoinSet;
 pub use feature_gates::{FeatureGate, FeatureGates};
 pub use release::Comparer;
 pub use release::{digest::of_values as digest_of_values, values::merge as merge_values};
+pub use repository::{Outcome, Rendering, Repository, Trouble};
 pub use settings::Settings;
 use sources::Sources;
 pub use variables::substitute as substitute_variables;
+pub use working_tree::{FLUX_SYSTEM, WorkingTree};
 
 /// The front end for Flux's kinds.
 pub struct Flux(pub Settings);

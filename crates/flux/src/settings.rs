@@ -4,8 +4,8 @@ use opwright_cluster::Name;
 use opwright_source::Url;
 use opwright_source::limits::HelmLimits;
 
-use crate::FeatureGates;
 use crate::sources::SourceRef;
+use crate::{FeatureGates, WorkingTree};
 
 /// What the flags of Flux's controllers say, beyond [`opwright_engine::Serving`].
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,8 @@ pub struct Settings {
     pub no_remote_bases: bool,
     /// The Secret in the operator's namespace whose age keys serve a Kustomization that names none.
     pub sops_age_secret: Option<String>,
+    /// The repository that `render`, `diff` or `dev` tries.
+    pub working_tree: Option<WorkingTree>,
 }
 
 impl Settings {

@@ -44,7 +44,17 @@ impl Rules {
     }
 
     pub fn ignores(&self, file: &str) -> bool {
-        self.0.iter().rfind(|rule| rule.matches(file)).is_some_and(|rule| !rule.brings_back)
+        let decides = |rule: &&Rule| {
+            let reached = rule.reach(file);
+            reached.get(1..reached.len() - usize::from(rule.only_folders)).is_some_and(|it| it.contains(&true))
+        };
+        self.0.iter().rfind(decides).is_some_and(|rule| !rule.brings_back)
+    }
+
+    /// As in Git, for a walk that enters no ignored folder: only the rules that match the entry itself count.
+    pub fn ignores_entry(&self, path: &str, is_folder: bool) -> bool {
+        let decides = |rule: &&Rule| (is_folder || !rule.only_folders) && rule.reach(path).last() == Some(&true);
+        self.0.iter().rfind(decides).is_some_and(|rule| !rule.brings_back)
     }
 }
 
@@ -65,13 +75,14 @@ impl Rule {
         Some(Self { folder: folder.to_owned(), parts, only_folders, brings_back })
     }
 
-    fn matches(&self, file: &str) -> bool {
-        let Some(relative) = file.strip_prefix(&self.folder) else { return false };
+    /// For each count of the path's first names, from none to all, whether the rule matches those.
+    fn reach(&self, file: &str) -> Vec<bool> {
+        let Some(relative) = file.strip_prefix(&self.folder) else { return vec![false] };
         let names: Vec<&str> = relative.split('/').collect();
         // `reached[n]`: the parts so far match the first `n` names.
         let mut reached: Vec<bool> = (0..=names.len()).map(|count| count == 0).collect();
         for part in &self.parts {
-            let Some(first) = reached.iter().position(|is_reached| *is_reached) else { return false };
+            let Some(first) = reached.iter().position(|is_reached| *is_reached) else { return vec![false] };
             match part {
                 None => reached[first..].fill(true),
                 Some(glob) => {
@@ -82,7 +93,7 @@ impl Rule {
                 }
             }
         }
-        reached[1..names.len() + usize::from(!self.only_folders)].contains(&true)
+        reached
     }
 }
 

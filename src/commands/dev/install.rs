@@ -122,7 +122,7 @@ impl Installer<'_> {
         Ok(self.client.get(&resource, &name, Detail::Metadata).await?.is_some_and(|live| !is_sample(&live)))
     }
 
-    async fn create_namespace(&self, name: &str) -> Result<()> {
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
         let namespaces = Resource::built_in("v1", "Namespace", false);
         if !matches!(self.client.get(&namespaces, &Name::new("", name), Detail::Metadata).await, Ok(None)) {
             // It exists, or we may not ask. In the second case the apply that follows will tell.

@@ -6,8 +6,10 @@ mod install;
 mod operator;
 mod preflight;
 mod project;
+mod rehearsal;
 mod screen;
 mod session;
+mod standing;
 mod view;
 
 use std::ffi::OsString;
@@ -26,15 +28,17 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::kustomize::TreeArgs;
 use crate::builtins::BuiltinArgs;
 use crate::charts::ChartArgs;
+use crate::repository::{WorkingTreeArgs, is_cluster_folder};
 use crate::{connection, output};
 use edits::Edits;
 use project::Project;
+use rehearsal::Rehearsal;
 use screen::Screen;
 use session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The operator project's folder [default: ., or none with --builtin]
+    /// The operator project's folder, or a cluster's folder in a Flux repository [default: ., or none with --builtin]
     #[arg(conflicts_with = "helm_chart")]
     dir: Option<PathBuf>,
     #[command(flatten)]
@@ -73,6 +77,11 @@ pub struct Args {
     /// More flags for the operator, as `opwright run` takes them
     #[arg(last = true, value_name = "RUN_FLAGS")]
     run_flags: Vec<OsString>,
+    #[command(flatten)]
+    working_tree: WorkingTreeArgs,
+    /// Decrypt what SOPS has encrypted. The local control plane keeps it in a temporary folder until it stops
+    #[arg(long)]
+    decrypt: bool,
 }
 
 impl Args {
@@ -87,6 +96,11 @@ impl Args {
         Ok(Some(folder))
     }
 
+    /// DIR, if it is a cluster's folder in a Flux repository.
+    fn cluster_folder(&self) -> Option<&Path> {
+        self.dir().filter(|dir| self.watches_file.is_none() && is_cluster_folder(dir))
+    }
+
     fn dir(&self) -> Option<&Path> {
         self.builtins.own_folder(self.dir.as_deref(), self.watches_file.as_deref())
     }
@@ -99,6 +113,10 @@ impl Args {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let _scaffolded = args.scaffold()?;
+    if let Some(folder) = args.cluster_folder() {
+        return rehearse(&args, folder);
+    }
+    args.working_tree.refuse(args.decrypt)?;
     // Edits are followed from before the first read, so that none made during start-up is missed.
     let mut edits = Edits::default();
     edits.follow(Project::sources(&args));
@@ -109,13 +127,36 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let plane = if args.context.is_some() { None } else { Some(start_control_plane(&mut screen)?) };
     let connection =
         Connection { kubeconfig: plane.as_ref().map(|plane| plane.kubeconfig().into()), context: args.context.clone() };
+    until_stopped(&args, async {
+        let client = Client::connect(&connection, None).await?;
+        Session::new(&args, project, plane.as_ref(), client, screen).await?.run(edits).await
+    })
+}
+
+fn rehearse(args: &Args, folder: &Path) -> Result<ExitCode> {
+    if args.context.is_some() {
+        return Err(crate::cli::wrong_call(
+            "a Flux repository is tried only on a local control plane; `opwright diff` compares it with a cluster",
+        ));
+    }
+    let has_other_builtins = args.builtins.chosen().iter().any(|builtin| builtin.name != "flux");
+    if !args.sample.is_empty() || args.namespace.is_some() || has_other_builtins {
+        return Err(crate::cli::wrong_call("--sample, --namespace and --builtin are not for a Flux repository"));
+    }
+    let (mut edits, mut screen) = (Edits::default(), Screen::new(args.logs));
+    let rehearsal = connection::block_on(Rehearsal::load(args, folder, &mut edits))?;
+    let plane = start_control_plane(&mut screen)?;
+    let connection = Connection { kubeconfig: Some(plane.kubeconfig().into()), context: None };
+    until_stopped(args, async {
+        let client = Client::connect(&connection, None).await?;
+        rehearsal::Session::start(args, rehearsal, &plane, client, screen).await?.run(edits).await
+    })
+}
+
+fn until_stopped(args: &Args, work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
     connection::block_on(async {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
-        let work = async {
-            let client = Client::connect(&connection, None).await?;
-            Session::new(&args, project, plane.as_ref(), client, screen).await?.run(edits).await
-        };
         tokio::select! {
             outcome = work => return outcome,
             _ = interrupt.recv() => {}

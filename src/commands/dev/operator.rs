@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail};
+use opwright_flux::{FLUX_SYSTEM, WorkingTree};
 use opwright_project::Embedded;
 use opwright_sandbox::{ControlPlane, ProcessGroup};
 
@@ -36,13 +37,11 @@ impl<'a> Operator<'a> {
     }
 
     pub fn start(&mut self, project: &Project, namespace: &str, claim: Option<&Claim>) -> Result<()> {
-        self.stop();
-        let mut command = Command::new(&self.program);
+        let mut command = self.command();
         command
             .current_dir(self.args.dir().unwrap_or(Path::new(".")))
             .envs(&project.variables)
             .env("POD_NAMESPACE", namespace);
-        command.args(["run", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-encoder=console"]);
         command
             .arg("--watches-file")
             .arg(self.args.watches_file().map(path::absolute).transpose()?.unwrap_or_default());
@@ -61,6 +60,34 @@ impl<'a> Operator<'a> {
                 command.env("KUBECONFIG", env::join_paths(absolute)?);
             }
         }
+        self.spawn(command)
+    }
+
+    /// Starts the built-in `flux` for a repository, whose Deployments of Flux's own controllers run nothing here.
+    pub fn start_for(&mut self, tree: &WorkingTree) -> Result<()> {
+        let (mut command, plane) = (self.command(), self.plane.context("there is no local control plane")?);
+        command.args([
+            "--watches-file",
+            "",
+            "--builtin=flux",
+            "--storage-addr=127.0.0.1:0",
+            "--serve-kustomizations=true",
+        ]);
+        command.arg(format!("--working-tree={}", serde_json::to_string(tree)?));
+        command.args(self.args.no_remote_bases.then_some("--no-remote-bases"));
+        command.arg("--storage-path").arg(self.group.folder());
+        command.env("POD_NAMESPACE", FLUX_SYSTEM).env("KUBECONFIG", plane.kubeconfig()).env_remove("WATCH_NAMESPACE");
+        self.spawn(command)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(["run", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-encoder=console"]);
+        command
+    }
+
+    fn spawn(&mut self, mut command: Command) -> Result<()> {
+        self.stop();
         command.args(&self.args.run_flags).stdout(self.output()?).stderr(self.output()?);
         self.process = Some(self.group.spawn(&mut command)?);
         Ok(())

@@ -21,7 +21,7 @@ use super::view::View;
 use crate::output;
 use crate::tree::{State, Tree};
 
-const TICK: Duration = Duration::from_millis(200);
+pub const TICK: Duration = Duration::from_millis(200);
 /// How long `--once` lets a failure stand, since a retry may cure it: one sample may need another's objects.
 const FAILURE_GRACE: Duration = Duration::from_secs(4);
 

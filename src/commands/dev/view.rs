@@ -73,7 +73,7 @@ impl View {
 }
 
 /// A CRD's schema may drop `observedGeneration`, in which case the condition has to be taken at its word.
-fn is_ready(resource: &Json) -> bool {
+pub fn is_ready(resource: &Json) -> bool {
     let generation = &resource["metadata"]["generation"];
     let is_current = |holder: &Json| holder.get("observedGeneration").is_none_or(|observed| observed == generation);
     let says_ready = |condition: &&Json| condition["type"] == "Ready" && condition["status"] == "True";

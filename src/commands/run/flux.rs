@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
-use opwright_flux::{FeatureGate, FeatureGates};
+use opwright_flux::{FeatureGate, FeatureGates, WorkingTree};
 use opwright_source::limits::HelmLimits;
 use opwright_source::{Url, parse_url};
 
@@ -88,6 +88,9 @@ pub struct FluxArgs {
     /// The Secret in the operator's namespace with the age keys for a Kustomization whose `decryption` names none
     #[arg(long, value_name = "NAME")]
     sops_age_secret: Option<String>,
+    /// How `dev` hands a repository over
+    #[arg(long, hide = true, value_parser = crate::repository::parse_working_tree)]
+    working_tree: Option<WorkingTree>,
     /// Flux's feature gates. One that cannot be honoured is refused
     #[arg(long, value_name = "NAME=BOOL,…", value_delimiter = ',')]
     pub feature_gates: Vec<FeatureGate>,
@@ -113,6 +116,7 @@ impl FluxArgs {
             serves_kustomizations: self.serve_kustomizations,
             no_remote_bases: self.no_remote_bases == Some(true),
             sops_age_secret: given(&self.sops_age_secret),
+            working_tree: self.working_tree.clone(),
         }
     }
 

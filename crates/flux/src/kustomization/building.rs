@@ -27,7 +27,7 @@ pub struct LastBuild {
 
 /// Notes that a build needs a server. It is then run again, without keeping others from their turn.
 #[derive(Default)]
-struct Postponed(Cell<bool>);
+pub struct Postponed(pub Cell<bool>);
 
 impl Remote for Postponed {
     fn download(&self, _: &str, _: usize) -> Result<Vec<u8>, String> {
@@ -52,7 +52,7 @@ impl Controller {
         let default_keys = self.settings.sops_age_secret.as_ref();
         let default_keys = default_keys.map(|name| opwright_cluster::Name::new(&host.namespace, name));
         let (wanted, waker) = (Wanted::all(&visit.spec, visit.name, default_keys), self.kind.waker(visit.name));
-        let inputs = memo.inputs.follow(host, (&visit.spec, generation), &wanted, &waker).await?;
+        let inputs = memo.inputs.follow((host, &self.settings), (&visit.spec, generation), &wanted, &waker).await?;
         let digest = Fingerprint::of(&(generation, &artifact.digest, inputs.digest()));
         let stands = |last: &&LastBuild| {
             last.inputs == digest && !(last.is_remote && visit.is_poll) && !matches!(last.outcome, Err(Halt::Retry(..)))
@@ -81,13 +81,15 @@ impl Controller {
         let (spec, settings, scratch) = (visit.spec.clone(), self.settings.clone(), self.sources.scratch());
         let deadline = Instant::now().checked_add(visit.times.timeout);
         let build = move || {
-            let (postponed, is_strict) = (Postponed::default(), settings.feature_gates.strict_post_build_substitutions);
-            let remote = (!settings.no_remote_bases).then_some(&postponed as &dyn Remote);
-            let builder = Builder { tree: &tree, spec: &spec, inputs: &inputs, remote, is_strict };
+            let postponed = Postponed::default();
+            let builder = Builder::new(&tree, &spec, &inputs, &settings, &postponed);
             let local = builder.build();
             drop(turn);
             match postponed.0.get() {
                 false => (local, false),
+                true if settings.working_tree.as_ref().is_some_and(|tree| tree.is_offline) => {
+                    (Err(Halt::Stall("Offline", "it has a remote base, and --offline is given".into())), false)
+                }
                 true => (Builder { remote: Some(&RemoteBases::new(scratch, deadline)), ..builder }.build(), true),
             }
         };

@@ -1,7 +1,7 @@
 //! SOPS in a build: which files and objects are decrypted, and when.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -11,6 +11,8 @@ use opwright_sops::{Error, Format, Keys, MAX_FILE_SIZE, Mac, decrypt_file, decry
 use opwright_source::Tree;
 use serde_json::Value as Json;
 
+use super::placeholders;
+
 pub struct Decryptor<'a> {
     tree: &'a Tree,
     keys: Keys,
@@ -18,6 +20,8 @@ pub struct Decryptor<'a> {
     /// The files whose MAC has been checked.
     verified: RefCell<HashSet<Arc<str>>>,
     needs_key_service: Cell<bool>,
+    /// The files for which placeholders stand; none where that is not allowed.
+    unopened: Option<RefCell<BTreeSet<String>>>,
 }
 
 /// Whether the object asks to be applied as it is, as one does that another controller decrypts.
@@ -26,10 +30,30 @@ pub fn is_disabled(object: &Json) -> bool {
 }
 
 impl<'a> Decryptor<'a> {
-    pub fn new(tree: &'a Tree, keys: &BTreeMap<String, Vec<u8>>) -> Result<Self, String> {
+    pub fn new(tree: &'a Tree, keys: &BTreeMap<String, Vec<u8>>, allows_placeholders: bool) -> Result<Self, String> {
         let keys = Keys::from_secret(keys).map_err(|error| format!("spec.decryption: {error}"))?;
         let (secrets, verified, needs_key_service) = Default::default();
-        Ok(Self { tree, keys, secrets, verified, needs_key_service })
+        Ok(Self {
+            tree,
+            keys,
+            secrets,
+            verified,
+            needs_key_service,
+            unopened: allows_placeholders.then(RefCell::default),
+        })
+    }
+
+    /// The files for which placeholders stand.
+    pub fn unopened(&self) -> BTreeSet<String> {
+        self.unopened.as_ref().map(|files| files.borrow().clone()).unwrap_or_default()
+    }
+
+    /// Whether a placeholder may stand for a file that has failed so. If it may, the file is noted.
+    fn passes_over(&self, file: &str, error: &Error) -> bool {
+        let lacks_key =
+            matches!(error, Error::WrongKey { .. } | Error::TooFewKeys { .. } | Error::NeedsKeyService { .. });
+        let unopened = self.unopened.as_ref().filter(|_| lacks_key);
+        unopened.map(|files| files.borrow_mut().insert(file.trim_start_matches('/').to_owned())).is_some()
     }
 
     /// All that has been decrypted.
@@ -49,6 +73,10 @@ impl<'a> Decryptor<'a> {
         }
         if is_encrypted(&built.object) {
             let plain = decrypt_object(&built.object, &self.keys, &mut self.secrets.borrow_mut());
+            if plain.as_ref().is_err_and(|error| self.passes_over(&built.location.file, error)) {
+                built.object = placeholders::for_object(&built.object);
+                return Ok(());
+            }
             built.object = plain.map_err(|error| self.explain(error))?;
             return self.verify(&built.location.file).map_err(|error| self.explain(error));
         }
@@ -58,7 +86,12 @@ impl<'a> Decryptor<'a> {
             // A generator breaks long values into lines.
             let Ok(bytes) = BASE64_STANDARD.decode(text(value).replace(['\n', '\r'], "")) else { continue };
             if let Some(format) = Format::of_encrypted(&bytes) {
-                let plain = self.file(&bytes, format, Format::of_path(key));
+                let plain = match self.file(&bytes, format, Format::of_path(key)) {
+                    Err(error) if self.passes_over(&built.location.file, &error) => {
+                        Ok(placeholders::for_file(key, Format::Binary, &bytes))
+                    }
+                    plain => plain,
+                };
                 *value =
                     BASE64_STANDARD.encode(plain.map_err(|error| format!("{key}: {}", self.explain(error)))?).into();
             }
@@ -100,11 +133,12 @@ impl Decrypt for Decryptor<'_> {
             Format::Binary if usage == Usage::SecretEnv => Format::Dotenv,
             format => format,
         };
-        match format.is_encrypted(&content) {
-            true => self
-                .file(&content, format, format)
-                .map_err(|error| format!("cannot decrypt it: {}", self.explain(error))),
-            false => Ok(content),
+        if !format.is_encrypted(&content) {
+            return Ok(content);
+        }
+        match self.file(&content, format, format) {
+            Err(error) if self.passes_over(name, &error) => Ok(placeholders::for_file(name, format, &content)),
+            plain => plain.map_err(|error| format!("cannot decrypt it: {}", self.explain(error))),
         }
     }
 }

@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 
 use super::spec::Spec;
 use super::{Halt, POLL};
+use crate::Settings;
 use crate::variables::is_variable_name;
 
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Inputs {
     pub keys: BTreeMap<String, Vec<u8>>,
     /// The variables that came from Secrets.
     pub secrets: Secrets,
+    /// An object with variables is not known, as happens without a cluster. What it may have held is left unfilled.
+    pub is_partial: bool,
 }
 
 /// A Secret or ConfigMap that a spec names.
@@ -28,8 +31,8 @@ pub struct Inputs {
 pub struct Wanted {
     pub kind: Kind,
     pub name: Name,
-    is_optional: bool,
-    holds_keys: bool,
+    pub is_optional: bool,
+    pub holds_keys: bool,
 }
 
 impl Wanted {
@@ -50,8 +53,12 @@ impl Wanted {
             .collect()
     }
 
-    fn resource(&self) -> Arc<Resource> {
+    pub fn resource(&self) -> Arc<Resource> {
         Arc::new(Resource::built_in("v1", &format!("{:?}", self.kind), true))
+    }
+
+    pub fn unread(&self, error: opwright_cluster::Error) -> String {
+        format!("{}: cannot read {:?} {}: {error}", self.field(), self.kind, self.name)
     }
 
     fn field(&self) -> &'static str {
@@ -61,17 +68,24 @@ impl Wanted {
 
 impl Inputs {
     /// `found` has each wanted object, or its absence. Later variables win, and those of the spec come last.
-    pub fn of(spec: &Spec, found: &[(&Wanted, Option<Json>)]) -> Result<Self, String> {
+    pub fn of(spec: &Spec, found: &[(&Wanted, Option<Json>)], settings: &Settings) -> Result<Self, String> {
         let mut inputs = Self::default();
         for (wanted, object) in found {
             match object {
                 Some(object) => inputs.add(wanted, object)?,
-                None if wanted.is_optional => {}
+                None if wanted.is_optional || (wanted.holds_keys && settings.working_tree.is_some()) => {}
                 None => return Err(format!("{}: {:?} {} does not exist", wanted.field(), wanted.kind, wanted.name)),
             }
         }
         for (name, value) in spec.post_build.iter().flat_map(|post_build| &post_build.substitute) {
             inputs.set(name, value).map_err(|cause| format!("spec.postBuild.substitute: {cause}"))?;
+        }
+        match &settings.working_tree {
+            Some(tree) if tree.decrypts => {
+                drop(inputs.keys.insert("SOPS_AGE_KEY_FILE.agekey".into(), tree.age_keys.clone()))
+            }
+            Some(_) => inputs.keys.clear(),
+            None => {}
         }
         Ok(inputs)
     }
@@ -120,7 +134,7 @@ type Outcome = Result<Arc<Inputs>, Halt>;
 impl Followed {
     pub async fn follow(
         &mut self,
-        host: &Host,
+        (host, settings): (&Host, &Settings),
         (spec, generation): (&Spec, i64),
         wanted: &[Wanted],
         waker: &Waker,
@@ -132,17 +146,16 @@ impl Followed {
             return reading.value.clone();
         }
         let objects = wanted.iter().map(|wanted| (wanted.resource(), wanted.name.clone())).collect();
-        let reading = host.informers.changes.read(objects, waker, read(host, spec, wanted)).await;
+        let reading = host.informers.changes.read(objects, waker, read(host, settings, spec, wanted)).await;
         self.0.insert((generation, reading)).1.value.clone()
     }
 }
 
-async fn read(host: &Host, spec: &Spec, all: &[Wanted]) -> Outcome {
+async fn read(host: &Host, settings: &Settings, spec: &Spec, all: &[Wanted]) -> Outcome {
     let mut found = Vec::new();
     for wanted in all {
-        let unread = |error| format!("{}: cannot read {:?} {}: {error}", wanted.field(), wanted.kind, wanted.name);
         let object = host.client.get(&wanted.resource(), &wanted.name, Detail::Full).await;
-        found.push((wanted, object.map_err(|error| Halt::Retry(super::BUILD_FAILED, unread(error)))?));
+        found.push((wanted, object.map_err(|error| Halt::Retry(super::BUILD_FAILED, wanted.unread(error)))?));
     }
-    Inputs::of(spec, &found).map(Arc::new).map_err(|cause| Halt::Fail(super::BUILD_FAILED, cause))
+    Inputs::of(spec, &found, settings).map(Arc::new).map_err(|cause| Halt::Fail(super::BUILD_FAILED, cause))
 }

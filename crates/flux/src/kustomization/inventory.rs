@@ -68,6 +68,12 @@ pub fn recorded(subject: &Subject, status: &Status, wanted: &[Listed], catalog: 
     entries
 }
 
+/// The same, to be pruned.
+pub fn stale(subject: &Subject, status: &Status, wanted: &[Listed], catalog: &Catalog) -> Vec<Entry> {
+    // What a Secret holds is in the source's history. The gate spares one that says otherwise.
+    recorded(subject, status, wanted, catalog).into_iter().map(|entry| Entry { is_plain: true, ..entry }).collect()
+}
+
 /// Adds objects that are about to be made, and says whether any was missing.
 pub fn extend<'a>(status: &mut Status, more: impl Iterator<Item = &'a Listed>) -> Result<bool, String> {
     let known = items(&status.get("inventory")["entries"]);

@@ -3,13 +3,16 @@
 mod build;
 mod building;
 mod cascade;
+mod compare;
 mod decrypt;
 mod generate;
 mod health;
 mod inputs;
 mod inventory;
 mod order;
+mod placeholders;
 mod plan;
+mod preview;
 mod removal;
 mod report;
 mod rivals;
@@ -23,16 +26,18 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use opwright_apply::{Applier, Identity, Marks, Mode, Owner};
-use opwright_cluster::{Client, Name, lock};
+use opwright_cluster::{Client, Name, Resource, lock};
 use opwright_engine::{Event, Failure, Progress, Reconcile};
 use opwright_manifest::{Fingerprint, text};
 use tokio::sync::Semaphore;
 
 use self::building::LastBuild;
+pub use self::compare::Comparison;
+pub use self::preview::{Planned, Written};
 use self::report::{Attempt, Report};
 use self::rivals::Rivals;
 use self::spec::{Spec, Times};
-pub use self::start::start;
+pub use self::start::{GROUP, KIND, start};
 use self::sync::{Sync, Target};
 use crate::Settings;
 use crate::account::Account;
@@ -206,26 +211,22 @@ impl Controller {
             *memo = Memo::default();
             return Ok(());
         }
-        if let Some(field) = spec.unsupported() {
-            return Err(Halt::Stall("Unsupported", format!("{field} is not supported, so nothing is done")));
-        }
-        let expressions = check_expressions(&spec.depends_on, &spec.health_check_exprs);
-        expressions.map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
-        spec.ignore.check("spec.ignore").map_err(|cause| Halt::Stall("InvalidSpec", cause))?;
+        check(&spec)?;
 
         if spec.deletes_objects() && (!memo.has_witness || visit.attempt.is_requested) {
             let unmade = |error| Halt::Retry(APPLY_FAILED, format!("cannot make the witness of a deletion: {error}"));
             Box::pin(self.keep_witness(visit)).await.map_err(unmade)?;
             memo.has_witness = true;
         }
-        let source = self.source_of(name, &spec)?;
+        let source = source_of(&self.settings, name, &spec)?;
         let Some(artifact) = self.artifact(visit, memo, &source).await? else { return Ok(()) };
         visit.attempt.revision.clone_from(&artifact.revision);
         visit.attempt.origin_revision = self.sources.origin_revision(&source);
         if visit.is_poll || !visit.report.is_settled_at(visit.subject.generation, &artifact.revision) {
             let lags = |other: &Name, dependency: &Content| {
-                let has_our_source =
-                    dependency.spec().is_ok_and(|its| self.source_of(other, &its).is_ok_and(|its| its == source));
+                let has_our_source = dependency
+                    .spec()
+                    .is_ok_and(|its| source_of(&self.settings, other, &its).is_ok_and(|its| its == source));
                 let is_behind = text(dependency.status().get("lastAppliedRevision")) != artifact.revision;
                 (has_our_source && is_behind).then_some("revision is not up to date")
             };
@@ -238,18 +239,6 @@ impl Controller {
         let client = self.client(visit);
         let applier = self.applier(visit, &client, &mut memo.objects);
         Sync { controller: self, visit, applier, target: &mut memo.target, build: &build, objects: None }.run().await
-    }
-
-    fn source_of(&self, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
-        let named = &spec.source_ref;
-        let kind = SourceKind::named(&named.kind);
-        let Some(kind) = kind.filter(|kind| matches!(kind, SourceKind::GitRepository | SourceKind::OciRepository))
-        else {
-            return Err(Halt::Stall("Unsupported", format!("spec.sourceRef.kind: {} is not supported", named.kind)));
-        };
-        let source = SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) };
-        self.settings.check_reference(&source, own).map_err(|cause| Halt::Stall("AccessDenied", cause))?;
-        Ok(source)
     }
 
     /// None if the artifact is lost and the Kustomization was ready, which it then stays.
@@ -286,12 +275,36 @@ impl Controller {
 
     fn applier<'a>(&'a self, visit: &Visit<'_>, client: &'a Client, memo: &'a mut opwright_apply::Memo) -> Applier<'a> {
         let name = visit.name;
-        let owner =
-            Owner { uid: name.to_string(), is_referenced: false, ..visit.subject.owner(name, &self.kind.resource) };
-        let identity = Identity { marks: Marks::Kustomization, ..Identity::new(owner, name.clone()) };
+        let identity = identity_of(visit.subject, name, &self.kind.resource);
         let settings = opwright_apply::Settings { mode: Mode::Apply, period: Duration::MAX, repairs_at_once: true };
         Applier::new((&self.kind.host.informers, client), identity, settings, memo, &self.kind.waker(name))
     }
+}
+
+/// Finds what no attempt can get past.
+fn check(spec: &Spec) -> Result<(), Halt> {
+    if let Some(field) = spec.unsupported() {
+        return Err(Halt::Stall("Unsupported", format!("{field} is not supported, so nothing is done")));
+    }
+    let expressions = check_expressions(&spec.depends_on, &spec.health_check_exprs);
+    expressions.map_err(|cause| Halt::Stall("InvalidCELExpression", cause))?;
+    spec.ignore.check("spec.ignore").map_err(|cause| Halt::Stall("InvalidSpec", cause))
+}
+
+fn source_of(settings: &Settings, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
+    let named = &spec.source_ref;
+    let kind = SourceKind::named(&named.kind);
+    let Some(kind) = kind.filter(|kind| matches!(kind, SourceKind::GitRepository | SourceKind::OciRepository)) else {
+        return Err(Halt::Stall("Unsupported", format!("spec.sourceRef.kind: {} is not supported", named.kind)));
+    };
+    let source = SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) };
+    settings.check_reference(&source, own).map_err(|cause| Halt::Stall("AccessDenied", cause))?;
+    Ok(source)
+}
+
+fn identity_of(subject: &Subject, name: &Name, resource: &Resource) -> Identity {
+    let owner = Owner { uid: name.to_string(), is_referenced: false, ..subject.owner(name, resource) };
+    Identity { marks: Marks::Kustomization, ..Identity::new(owner, name.clone()) }
 }
 
 impl Memo {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use opwright_apply::{ApplyOptions, Drift, TakeOwnership};
 use opwright_engine::values_from::Kind;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -100,6 +101,11 @@ impl Spec {
         let logs_in = self.decryption.as_ref().is_some_and(|decryption| !decryption.service_account_name.is_empty());
         (self.kube_config.is_some().then_some("spec.kubeConfig"))
             .or(logs_in.then_some("spec.decryption.serviceAccountName"))
+    }
+
+    pub fn apply_options(&self) -> ApplyOptions {
+        let drift = if self.ignore.is_empty() { Drift::Reapply } else { Drift::Correct };
+        ApplyOptions { take_ownership: TakeOwnership::Always, recreate: self.force, drift, ..ApplyOptions::default() }
     }
 
     pub fn deletes_objects(&self) -> bool {

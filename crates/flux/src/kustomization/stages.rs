@@ -4,9 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_apply::{
-    ApplyOptions, Backoff, ChangeSet, Drift, Entry, HealthOptions, ObjectSet, Prerequisites, TakeOwnership,
-};
+use opwright_apply::{Backoff, ChangeSet, Entry, HealthOptions, ObjectSet, Prerequisites};
 use opwright_manifest::{Health, ObjectId};
 
 use super::order::Stage;
@@ -38,12 +36,6 @@ impl Sync<'_, '_> {
         let is_known = self.visit.report.success_of(&self.build.digest).is_some();
         self.visit.report.changes(&changes, is_known);
         held.map(|()| !changes.0.is_empty())
-    }
-
-    fn options(&self) -> ApplyOptions {
-        let spec = &self.visit.spec;
-        let drift = if spec.ignore.is_empty() { Drift::Reapply } else { Drift::Correct };
-        ApplyOptions { take_ownership: TakeOwnership::Always, recreate: spec.force, drift, ..ApplyOptions::default() }
     }
 
     fn pending(&self) -> impl Iterator<Item = &Entry> {
@@ -114,7 +106,7 @@ impl Sync<'_, '_> {
         if pending.len() == 1 {
             return Ok(None);
         }
-        let (objects, options) = (self.objects().await?, self.options());
+        let (objects, options) = (self.objects().await?, self.visit.spec.apply_options());
         let tried = self.applier.dry_run(&mut ObjectSet::of(pending), &objects, &options).await.map_err(unreachable)?;
         let json_of =
             |is_changing| objects.iter().filter(move |it| changing.contains(it.id()) == is_changing).map(|it| &it.json);
@@ -130,7 +122,7 @@ impl Sync<'_, '_> {
     }
 
     async fn apply_stage(&mut self, stage: Stage, is_admitted: bool, all: &mut ChangeSet) -> Result<(), Halt> {
-        let (set, options) = (&self.target.set, self.options());
+        let (set, options) = (&self.target.set, self.visit.spec.apply_options());
         let held: HashSet<&ObjectId> =
             set.inventory.iter().filter(|it| !is_admitted && !it.is_applied()).map(|it| &it.id).collect();
         let mut due = self.applier.find_due(set, &options).await.map_err(unreachable)?;

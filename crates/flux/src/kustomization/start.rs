@@ -14,8 +14,8 @@ use crate::dependencies::Dependents;
 use crate::sources::Sources;
 use crate::subject::watch;
 
-const GROUP: &str = "kustomize.toolkit.fluxcd.io";
-const KIND: &str = "Kustomization";
+pub const GROUP: &str = "kustomize.toolkit.fluxcd.io";
+pub const KIND: &str = "Kustomization";
 
 pub fn start(host: &Arc<Host>, settings: Arc<Settings>, sources: Arc<Sources>, controllers: &mut JoinSet<()>) {
     if settings.serves_kustomizations == Some(false) {

@@ -14,6 +14,7 @@ use super::inventory::{self, RETAINED};
 use super::plan::{Outline, Plan, plan};
 use super::report::{HEALTHY, path_of, spell};
 use super::{APPLY_FAILED, Controller, HEALTH_FAILED, Halt, POLL, PRUNE_FAILED, Visit};
+use crate::subject::Subject;
 
 /// The plan that a Kustomization's objects are held to, and how far they have got.
 #[derive(Default)]
@@ -55,9 +56,7 @@ impl Sync<'_, '_> {
         let ending = self.applier.finish(outcome.is_ok(), is_awaited);
         self.visit.context.requeue_at(ending.again);
         let Target { set, outline, .. } = &*self.target;
-        let retained = set.stale.iter().filter(|entry| entry.retained.is_some()).map(|Entry { id, .. }| {
-            format!("{id} has left the source, but stays, as it holds data; to delete it, annotate the Kustomization with {PRUNE_DATA}=true")
-        });
+        let retained = set.stale.iter().filter(|entry| entry.retained.is_some()).map(notice_of_retained);
         let of_objects = set.inventory.iter().filter_map(|entry| entry.notice.clone()).chain(retained);
         let of_plan = self.build.notice.iter().chain(&outline.notices).cloned();
         let notices = Vec::from_iter(of_plan.chain(of_objects).chain(ending.notices)).join("\n");
@@ -113,9 +112,7 @@ impl Sync<'_, '_> {
         let (mut set, report) = (std::mem::take(&mut self.target.set), &self.visit.report);
         let is_first = set.inventory.is_empty();
         set.aim_at(objects.iter().map(|object| object.entry.clone()));
-        set.stale = inventory::recorded(subject, &report.status, &outline.listed, &catalog);
-        // What a Secret holds is in the source's history. The gate spares one that says otherwise.
-        set.stale.iter_mut().for_each(|entry| entry.is_plain = true);
+        set.stale = inventory::stale(subject, &report.status, &outline.listed, &catalog);
         if let Some(seal) = report.seal_of(&self.build.digest).filter(|_| is_first) {
             self.applier.recall(&mut set, seal).await.map_err(|error| Halt::Retry(APPLY_FAILED, error.to_string()))?;
         }
@@ -158,8 +155,7 @@ impl Sync<'_, '_> {
             set.stale.retain(|entry| entry.retained.is_some());
         } else if !set.stale.is_empty() {
             self.controller.rivals.check()?;
-            let has_consent =
-                visit.subject.annotation(PRUNE_DATA).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
+            let has_consent = has_consent(visit.subject);
             let pruned = self.applier.gate().prune(set, PruneOptions { has_consent, is_automatic: false }).await;
             visit.report.changes(&pruned.map_err(|error| failed(&error))?, false);
         }
@@ -213,4 +209,15 @@ impl Sync<'_, '_> {
         let left = self.visit.times.timeout.checked_sub(since.elapsed());
         left.inspect(|left| self.applier.again_in(*left)).is_some()
     }
+}
+
+/// Whether pruning may delete what holds data.
+pub fn has_consent(subject: &Subject) -> bool {
+    subject.annotation(PRUNE_DATA).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"))
+}
+
+pub fn notice_of_retained(Entry { id, .. }: &Entry) -> String {
+    format!(
+        "{id} has left the source, but stays, as it holds data; to delete it, annotate the Kustomization with {PRUNE_DATA}=true"
+    )
 }

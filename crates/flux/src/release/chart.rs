@@ -7,35 +7,35 @@ use serde_json::{Value as Json, json};
 use super::ledger::Ledger;
 use super::spec::{ChartTemplate, Spec};
 use super::{Controller, Halt};
+use crate::Settings;
 use crate::common::namespace_or;
 use crate::interval::duration;
 use crate::sources::{SourceKind, SourceRef};
 
 const RECORDED_IN: &str = "helmChart";
 
-impl Controller {
-    /// The HelmChart or OCIRepository that the spec leads to.
-    pub(super) fn source_of(&self, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
-        let source = match (&spec.chart, &spec.chart_ref) {
-            (Some(template), None) => {
-                let namespace =
-                    namespace_or(template.spec.get("sourceRef").map_or("", |it| text(&it["namespace"])), own);
-                let name = Name::new(namespace, &format!("{}-{}", own.namespace, own.name));
-                SourceRef { kind: SourceKind::HelmChart, name }
-            }
-            (None, Some(named)) => {
-                let kind = SourceKind::named(&named.kind);
-                let kind = kind.filter(|kind| matches!(kind, SourceKind::HelmChart | SourceKind::OciRepository));
-                let kind =
-                    kind.ok_or_else(|| Halt::invalid("spec.chartRef.kind is neither HelmChart nor OCIRepository"))?;
-                SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) }
-            }
-            _ => return Err(Halt::invalid("exactly one of spec.chart and spec.chartRef must be set")),
-        };
-        self.settings.check_reference(&source, own).map_err(|cause| Halt::Stall("AccessDenied", cause))?;
-        Ok(source)
-    }
+/// The HelmChart or OCIRepository that the spec leads to.
+pub(super) fn source_of(settings: &Settings, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
+    let source = match (&spec.chart, &spec.chart_ref) {
+        (Some(template), None) => {
+            let namespace = namespace_or(template.spec.get("sourceRef").map_or("", |it| text(&it["namespace"])), own);
+            let name = Name::new(namespace, &format!("{}-{}", own.namespace, own.name));
+            SourceRef { kind: SourceKind::HelmChart, name }
+        }
+        (None, Some(named)) => {
+            let kind = SourceKind::named(&named.kind);
+            let kind = kind.filter(|kind| matches!(kind, SourceKind::HelmChart | SourceKind::OciRepository));
+            let kind =
+                kind.ok_or_else(|| Halt::invalid("spec.chartRef.kind is neither HelmChart nor OCIRepository"))?;
+            SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) }
+        }
+        _ => return Err(Halt::invalid("exactly one of spec.chart and spec.chartRef must be set")),
+    };
+    settings.check_reference(&source, own).map_err(|cause| Halt::Stall("AccessDenied", cause))?;
+    Ok(source)
+}
 
+impl Controller {
     /// Makes, changes or removes the HelmChart of the spec's template. `applied` remembers what is known to stand.
     pub(super) async fn keep_helm_chart(
         &self,

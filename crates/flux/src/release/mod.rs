@@ -6,6 +6,7 @@ pub(crate) mod digest;
 mod front;
 mod ledger;
 mod next;
+mod offline;
 mod options;
 mod post_render;
 mod preserve;
@@ -28,6 +29,7 @@ use tokio::task::JoinSet;
 
 use self::act::Supply;
 use self::ledger::Ledger;
+pub use self::offline::{chart_of, sketch};
 use self::preserve::Preserved;
 pub use self::preview::Comparer;
 use self::spec::Spec;
@@ -38,8 +40,8 @@ use crate::sources::{ChartError, Following, SourceState, Sources};
 use crate::status::{READY, RECONCILING};
 use crate::subject::{Content, Context, FINALIZER, Kind, Subject, watch};
 
-const GROUP: &str = "helm.toolkit.fluxcd.io";
-const KIND: &str = "HelmRelease";
+pub const GROUP: &str = "helm.toolkit.fluxcd.io";
+pub const KIND: &str = "HelmRelease";
 /// The label of every object and record that a HelmRelease has.
 pub const OPERATOR: &str = "helmrelease.helm.toolkit.fluxcd.io";
 const ARTIFACT_FAILED: &str = "ArtifactFailed";
@@ -205,7 +207,7 @@ impl Controller {
             return Ok(None);
         }
         check(&spec)?;
-        let source = self.source_of(name, &spec)?;
+        let source = chart::source_of(&self.settings, name, &spec)?;
         let waker = self.kind.waker(name);
         if memo.source.as_ref().is_none_or(|following| following.source != source) {
             memo.source = Some(self.sources.follow(&source, waker.clone()));

@@ -8,12 +8,12 @@ use opwright_cluster::{Client, Detail, Error, Name, Query, Resource};
 use opwright_engine::Host;
 use opwright_engine::preview::{as_stored, notices_of_dropped_fields};
 use opwright_engine::values_from::Referenced;
-use opwright_manifest::{ObjectId, Policy, text};
+use opwright_manifest::{ObjectId, Policy, Secrets, text};
 use opwright_release::{Actions, Command, Phase, Release, Releases};
 use opwright_source::helm::Package;
 use serde_json::{Value as Json, json};
 
-use super::chart::{already_says, helm_chart};
+use super::chart::{already_says, helm_chart, source_of};
 use super::front::ReleaseFront;
 use super::ledger::Ledger;
 use super::next::{Next, next};
@@ -27,8 +27,8 @@ use crate::subject::{Context, Kind, unwatched};
 /// Compares HelmReleases with their releases.
 pub struct Comparer {
     controller: Controller,
-    /// Sources, Secrets and ConfigMaps that would be applied along with the HelmReleases.
-    beside: Vec<Json>,
+    /// They may stand in a HelmRelease's own values.
+    secrets: Secrets,
     /// Takes the place of each HelmRelease's chart.
     chart: Option<Arc<Artifact>>,
     /// The namespaces whose sources have been read.
@@ -52,10 +52,10 @@ impl Comparer {
 
     /// Whether the object is a source, which counts in the place of the cluster's.
     pub fn is_source(object: &Json) -> bool {
-        SourceKind::ALL.iter().any(|kind| ObjectId::of(object).is(sources::GROUP, kind.name()))
+        SourceKind::of(object).is_some()
     }
 
-    /// Each object `beside` the HelmReleases must name its namespace.
+    /// The sources, Secrets and ConfigMaps `beside` the HelmReleases would be applied too, and must name their namespace.
     pub async fn start(
         client: &Client,
         (settings, policies): (Settings, Vec<Arc<Policy>>),
@@ -63,16 +63,28 @@ impl Comparer {
         chart: Option<&Package>,
     ) -> Result<Self, String> {
         let host = Host::for_preview(client, OPERATOR, policies).await.map_err(|error| error.to_string())?;
-        let kind = unwatched(&host, GROUP, KIND).map_err(|error| error.to_string())?;
+        let sources = Sources::for_preview(Some(host.client.clone()), &settings)?;
+        beside.into_iter().for_each(|object| sources.objects.add(object));
+        let chart = chart.map(|chart| sources.keep_chart(chart)).transpose()?;
+        Ok(Self { chart, ..Self::on(&host, Arc::new(settings), sources, Secrets::default())? })
+    }
+
+    /// The objects that `sources` has as written would be applied too.
+    pub(crate) fn on(
+        host: &Arc<Host>,
+        settings: Arc<Settings>,
+        sources: Arc<Sources>,
+        secrets: Secrets,
+    ) -> Result<Self, String> {
+        let kind = unwatched(host, GROUP, KIND).map_err(|error| error.to_string())?;
         let controller = Controller {
             dependents: Dependents::new(kind.clone(), settings.feature_gates),
             kind,
             releases: Releases::new(host.informers.clone(), &[OPERATOR.to_owned()]),
-            sources: Sources::for_preview(&host, &settings).map_err(|error| error.to_string())?,
-            settings: Arc::new(settings),
+            sources,
+            settings,
         };
-        let chart = chart.map(|chart| controller.sources.keep_chart(chart)).transpose()?;
-        Ok(Self { controller, beside, chart, read: HashSet::new() })
+        Ok(Self { controller, secrets, chart: None, read: HashSet::new() })
     }
 
     /// `written` must name its namespace. The error holds no secret.
@@ -84,12 +96,13 @@ impl Comparer {
             outcome => outcome,
         }
         .map_err(|error| error.to_string())?;
-        let stored = assume_applied(&kind, written).await?;
+        let stored = stored_form(&kind.host, written).await?;
+        kind.assume(&stored);
         let mut context = Context::for_preview(&kind, &name).ok_or("the API server shows it under another name")?;
         let subject = context.subject.clone();
         let spec = Arc::new(subject.spec::<Spec>()?.with_defaults(self.controller.settings.feature_gates));
         check(&spec)?;
-        let source = self.controller.source_of(&name, &spec)?;
+        let source = source_of(&self.controller.settings, &name, &spec)?;
         let artifact = match &self.chart {
             Some(chart) => chart.clone(),
             None => self.fetch(&source, &spec, &name.namespace).await?,
@@ -112,19 +125,16 @@ impl Comparer {
     async fn fetch(&mut self, source: &SourceRef, spec: &Spec, user: &str) -> Result<Arc<Artifact>, String> {
         let (sources, namespace) = (&self.controller.sources, &source.name.namespace);
         if self.read.insert(namespace.clone()) {
-            for kind in SourceKind::ALL.map(|kind| sources.kind(kind)) {
-                assume_listed(kind, namespace).await.map_err(|error| error.to_string())?;
-                let is_here = |object: &&Json| {
-                    let id = ObjectId::of(object);
-                    id.is(sources::GROUP, &kind.resource.kind) && id.namespace == *namespace
-                };
-                for written in self.beside.iter().filter(is_here) {
-                    assume_applied(kind, written).await?;
+            let host = &self.controller.kind.host;
+            sources.assume_listed(host, namespace).await.map_err(|error| error.to_string())?;
+            for written in sources.objects.all_written(|id| id.group == sources::GROUP && id.namespace == *namespace) {
+                if let Some(kind) = SourceKind::of(&written) {
+                    sources.assume(kind, &stored_form(host, &written).await?);
                 }
             }
         }
         if let Some(template) = &spec.chart {
-            assume_helm_chart(sources.kind(SourceKind::HelmChart), helm_chart(&source.name, spec, template));
+            assume_helm_chart(sources, helm_chart(&source.name, spec, template));
         }
         sources.check_access(source, user).await?;
         sources.fetch_now(source).await?.ok_or_else(|| format!("{source} has no artifact"))
@@ -136,8 +146,11 @@ impl Comparer {
         let (name, subject, spec, client) =
             (visit.name, visit.subject, visit.spec.clone(), &controller.kind.host.client);
         let references: Vec<_> = spec.values_from.iter().map(ValuesReference::reference).collect();
-        let referenced = Referenced::read_preferring(&self.beside, client, &name.namespace, &references).await;
+        let is_named = |id: &ObjectId| id.namespace == name.namespace && references.iter().any(|it| it.name == id.name);
+        let beside = controller.sources.objects.all_written(is_named);
+        let referenced = Referenced::read_preferring(&beside, client, &name.namespace, &references).await;
         let mut values = values_of(&spec, &referenced.map_err(|error| error.to_string())?)?;
+        values.secrets.extend(&self.secrets);
         let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
         let skips_schemas = if is_installed { &spec.upgrade } else { &spec.install }.disable_schema_validation;
         let mut chart = controller.sources.chart(artifact, skips_schemas, None).await?;
@@ -202,24 +215,22 @@ async fn assume_listed(kind: &Kind, namespace: &str) -> Result<(), Error> {
     kind.host.client.list_each(&query, usize::MAX, |object| kind.assume(&object)).await.map(drop)
 }
 
-/// Returns the object as the API server would store it.
-async fn assume_applied(kind: &Kind, written: &Json) -> Result<Json, String> {
+/// The object as the API server would store it.
+async fn stored_form(host: &Host, written: &Json) -> Result<Json, String> {
     let stored = async {
-        let resource = kind.host.discovery.resolve(text(&written["apiVersion"]), &kind.resource.kind).await?;
-        as_stored(&kind.host.client, &resource, written.clone()).await
+        let resource = host.discovery.resolve(text(&written["apiVersion"]), text(&written["kind"])).await?;
+        as_stored(&host.client, &resource, written.clone()).await
     };
-    let stored = stored.await.map_err(|error| error.to_string())?;
-    kind.assume(&stored);
-    Ok(stored)
+    stored.await.map_err(|error| error.to_string())
 }
 
 /// The generation counts, as it joins the version of a chart with `valuesFiles`.
-fn assume_helm_chart(charts: &Kind, mut wanted: Json) {
-    let live = charts.subject(&Name::of(&wanted));
+fn assume_helm_chart(sources: &Sources, mut wanted: Json) {
+    let live = sources.subject(&SourceRef { kind: SourceKind::HelmChart, name: Name::of(&wanted) });
     let is_same = |spec: Json| already_says(&json!({"spec": spec}), &json!({"spec": wanted["spec"]}));
     if live.as_ref().is_none_or(|live| !live.spec().is_ok_and(is_same)) {
         wanted["metadata"]["generation"] = live.map_or(1, |live| live.generation + 1).into();
-        charts.assume(&wanted);
+        sources.assume(SourceKind::HelmChart, &wanted);
     }
 }
 

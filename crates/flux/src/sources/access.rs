@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use opwright_cluster::{Client, Detail, Name, Resource};
+use opwright_cluster::Name;
 use serde::Deserialize;
 
 use super::{SourceKind, SourceRef, Sources};
+use crate::objects::Objects;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -42,26 +43,24 @@ impl Sources {
         if source.name.namespace == namespace {
             return Ok(());
         }
-        let client = &self.kind(source.kind).host.client;
         let sharing = self.sharing_of(source)?;
-        sharing.admit(client, source, namespace).await?;
+        sharing.admit(&self.objects, source, namespace).await?;
         let Some(Origin { kind, name }) = sharing.source_ref else { return Ok(()) };
         let Some(kind) = SourceKind::named(&kind) else { return Ok(()) };
         let origin = SourceRef { kind, name: Name::new(&source.name.namespace, &name) };
-        self.sharing_of(&origin)?.admit(client, &origin, namespace).await
+        self.sharing_of(&origin)?.admit(&self.objects, &origin, namespace).await
     }
 
     fn sharing_of(&self, source: &SourceRef) -> Result<Sharing, String> {
-        let subject = self.kind(source.kind).subject(&source.name).ok_or_else(|| format!("{source} does not exist"))?;
+        let subject = self.subject(source).ok_or_else(|| format!("{source} does not exist"))?;
         subject.spec().map_err(|cause| format!("cannot tell who may use {source}: {cause}"))
     }
 }
 
 impl Sharing {
-    async fn admit(&self, client: &Client, source: &SourceRef, namespace: &str) -> Result<(), String> {
+    async fn admit(&self, objects: &Objects, source: &SourceRef, namespace: &str) -> Result<(), String> {
         let Some(access_from) = &self.access_from else { return Ok(()) };
-        let namespaces = Resource::built_in("v1", "Namespace", false);
-        let read = client.get(&namespaces, &Name::new("", namespace), Detail::Metadata).await;
+        let read = objects.get("Namespace", &Name::new("", namespace)).await;
         let object = read.map_err(|error| format!("cannot tell whether {source} may be used: {error}"))?;
         let labels = &object.unwrap_or_default()["metadata"]["labels"];
         let selects =

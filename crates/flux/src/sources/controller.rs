@@ -173,7 +173,7 @@ impl<S: Spec> Controller<S> {
 
 /// The record comes before any dependent hears of the artifact.
 fn fetch_and_record(spec: &impl Spec, work: &Work, source: &SourceRef, subject: &Subject) -> Result<Fetched, Failure> {
-    let fetched = spec.fetch(work)?;
+    let fetched = work.fetch(spec, source)?;
     if let Some(lost) = work.pinned.as_ref().filter(|lost| **lost != fetched.artifact.revision) {
         let message = format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");
         return Err(Failure::new(FETCH_FAILED, "Suspended", message).stalling());

@@ -88,8 +88,9 @@ impl Spec for GitRepository {
         }
         let (mut paths, mut seen) = (vec![vec![name.name.clone()]], HashSet::new());
         while let Some(path) = paths.pop() {
-            let subject =
-                path.last().and_then(|last| sources.kind(Self::KIND).subject(&Name::new(&name.namespace, last)));
+            let subject = path.last().and_then(|last| {
+                sources.subject(&SourceRef { kind: Self::KIND, name: Name::new(&name.namespace, last) })
+            });
             for include in subject.and_then(|subject| subject.spec::<Self>().ok()).unwrap_or_default().include {
                 let (next, longer) =
                     (&include.repository.name, [&path[..], std::slice::from_ref(&include.repository.name)].concat());
@@ -101,6 +102,18 @@ impl Spec for GitRepository {
             }
         }
         Ok(())
+    }
+
+    fn followed_url(&self) -> Option<&str> {
+        let follows = match self.r#ref.selector() {
+            Selector::Name(name) => name.starts_with("refs/heads/"),
+            selector => matches!(selector, Selector::Branch(_)),
+        };
+        follows.then_some(&self.url)
+    }
+
+    fn shape(&self, tree: Tree, work: &Work) -> Result<Tree, Failure> {
+        self.shape_with(tree, &self.included(work)?, work)
     }
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
@@ -121,12 +134,7 @@ impl GitRepository {
     fn fetch_with(&self, access: &Access, work: &Work) -> Result<Fetched, Failure> {
         let failed = Failure::of_fetch("GitOperationFailed");
         let inputs = self.inputs(&work.namespace);
-        let included = inputs.iter().map(|input| {
-            let exists = work.sources.kind(input.kind).subject(&input.name).is_some();
-            let reason = if exists { "NoArtifact" } else { "NotFound" };
-            work.artifact_of(input).map_err(|cause| Failure::new(INCLUDE_UNAVAILABLE, reason, cause))
-        });
-        let included = included.collect::<Result<Vec<_>, _>>()?;
+        let included = self.included(work)?;
         let selector = match work.pinned.as_ref().and_then(|revision| revision.rsplit_once("sha1:")) {
             Some((label, id)) => Selector::Commit { id: id.into(), branch: label.trim_end_matches('@').into() },
             None => self.r#ref.selector(),
@@ -142,14 +150,10 @@ impl GitRepository {
         let packed = match work.stored(&origin) {
             Some(stored) => (stored.artifact.blob.clone(), stored.artifact.links.clone()),
             None => work.once(("commit", &self.url, access.digest(), &commit.id, shape), || {
-                let mut tree = repository
+                let tree = repository
                     .check_out(&commit, self.recurse_submodules, &work.sources.storage.folder)
                     .map_err(&failed)?;
-                if !self.sparse_checkout.is_empty() {
-                    tree.keep_only(&self.sparse_checkout)
-                        .map_err(|error| failed(error.about("spec.sparseCheckout")))?;
-                }
-                let tree = self.shape(tree, &included, work).map_err(Failure::of_archiving)?;
+                let tree = self.shape_with(tree, &included, work)?;
                 work.sources.storage.keep_tree(tree).map_err(Failure::of_archiving)
             })?,
         };
@@ -187,7 +191,23 @@ impl GitRepository {
         Ok((access, None))
     }
 
-    fn shape(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
+    fn included(&self, work: &Work) -> Result<Vec<Arc<Artifact>>, Failure> {
+        let artifact_of = |input: &SourceRef| {
+            let reason = if work.sources.subject(input).is_some() { "NoArtifact" } else { "NotFound" };
+            work.artifact_of(input).map_err(|cause| Failure::new(INCLUDE_UNAVAILABLE, reason, cause))
+        };
+        self.inputs(&work.namespace).iter().map(artifact_of).collect()
+    }
+
+    fn shape_with(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Failure> {
+        if !self.sparse_checkout.is_empty() {
+            let failed = Failure::of_fetch("GitOperationFailed");
+            tree.keep_only(&self.sparse_checkout).map_err(|error| failed(error.about("spec.sparseCheckout")))?;
+        }
+        self.include_and_ignore(tree, included, work).map_err(Failure::of_archiving)
+    }
+
+    fn include_and_ignore(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
         for (Include { repository, from_path, to_path }, artifact) in self.include.iter().zip(included) {
             let other = artifact.unpack(&work.sources.storage.folder)?;
             let grafted = tree.graft(&other, from_path, if to_path.is_empty() { &repository.name } else { to_path });

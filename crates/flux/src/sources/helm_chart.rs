@@ -79,7 +79,7 @@ impl Spec for HelmChart {
 
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
         let source = work.source(SourceKind::named(&self.source_ref.kind).unwrap_or(Self::KIND), &self.source_ref.name);
-        let subject = work.sources.kind(source.kind).subject(&source.name).filter(|subject| !subject.is_deleting);
+        let subject = work.sources.subject(&source).filter(|subject| !subject.is_deleting);
         let subject = subject
             .ok_or_else(|| Failure::new(FETCH_FAILED, "SourceUnavailable", format_args!("{source} does not exist")))?;
         let artifact =
@@ -330,7 +330,7 @@ impl Supplier for Dependencies<'_> {
         if !url.contains("://") {
             return Err(Fault::Reference.because("its repository must be given as a URL"));
         }
-        let subjects = self.work.sources.kind(SourceKind::HelmRepository).subjects_in(&self.work.namespace);
+        let subjects = self.work.sources.subjects_in(SourceKind::HelmRepository, &self.work.namespace);
         let mut described = subjects.iter().filter_map(|subject| subject.spec::<HelmRepository>().ok());
         let described = described.find(|known| known.url.trim_end_matches('/') == url.trim_end_matches('/'));
         let repository = described.unwrap_or_else(|| HelmRepository::public(url)).open(chart, self.work);

@@ -56,6 +56,7 @@ impl HelmRepository {
 
     /// In a registry, the login may depend on the chart.
     pub fn open(&self, chart: &str, work: &Work) -> Result<Repository, Failure> {
+        work.check_online()?;
         self.common.check()?;
         if self.is_static() != self.url.starts_with("oci:") {
             let message = "a HelmRepository has an oci:// URL if, and only if, its type is oci";

@@ -19,6 +19,7 @@ mod storage;
 mod trees;
 mod verify;
 mod work;
+mod working_tree;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -26,11 +27,14 @@ use std::sync::{Arc, Mutex};
 
 use opwright_cluster::{Name, Waker, lock};
 use opwright_engine::{Host, RunError};
+use opwright_manifest::ObjectId;
 use opwright_source::limits::HelmLimits;
+use serde_json::Value as Json;
 use tokio::task::JoinSet;
 
-use crate::Settings;
-use crate::subject::{Kind, watch};
+use crate::objects::Objects;
+use crate::subject::{Kind, Subject, watch};
+use crate::{Settings, WorkingTree};
 use board::Board;
 pub use board::{Following, SourceState};
 use charts::Charts;
@@ -58,6 +62,12 @@ impl SourceKind {
         Self::ALL.into_iter().find(|known| known.name() == kind)
     }
 
+    /// None for an object that is no source of ours.
+    pub fn of(object: &Json) -> Option<Self> {
+        let id = ObjectId::of(object);
+        Self::named(&id.kind).filter(|_| id.group == GROUP)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::GitRepository => "GitRepository",
@@ -81,8 +91,11 @@ impl fmt::Display for SourceRef {
 }
 
 pub struct Sources {
-    /// In the order of [`SourceKind::ALL`].
+    /// In the order of [`SourceKind::ALL`]. A preview has none, but the sources that it is told to assume.
     kinds: Vec<Arc<Kind>>,
+    assumed: Mutex<HashMap<SourceRef, Arc<Subject>>>,
+    pub objects: Objects,
+    working_tree: Option<WorkingTree>,
     board: Arc<Board>,
     charts: Charts,
     trees: trees::Trees,
@@ -109,6 +122,9 @@ impl Sources {
         let board = Arc::<Board>::default();
         let sources = Arc::new(Self {
             kinds,
+            assumed: Mutex::default(),
+            objects: Objects::new(Some(host.client.clone())),
+            working_tree: settings.working_tree.clone(),
             charts: Charts::default(),
             trees: trees::Trees::default(),
             storage: Storage::open(settings.storage_path.as_deref()).map_err(RunError::FrontEnd)?,
@@ -129,8 +145,28 @@ impl Sources {
         Ok(sources)
     }
 
+    /// Not for a preview.
     pub fn kind(&self, kind: SourceKind) -> &Arc<Kind> {
         &self.kinds[kind as usize]
+    }
+
+    pub fn subject(&self, source: &SourceRef) -> Option<Arc<Subject>> {
+        match self.kinds.get(source.kind as usize) {
+            Some(kind) => kind.subject(&source.name),
+            None => lock(&self.assumed).get(source).cloned(),
+        }
+    }
+
+    /// In the order of their names.
+    fn subjects_in(&self, kind: SourceKind, namespace: &str) -> Vec<Arc<Subject>> {
+        if let Some(kind) = self.kinds.get(kind as usize) {
+            return kind.subjects_in(namespace);
+        }
+        let assumed = lock(&self.assumed);
+        let mut found =
+            Vec::from_iter(assumed.iter().filter(|(it, _)| it.kind == kind && it.name.namespace == namespace));
+        found.sort_by_key(|(source, _)| &source.name);
+        found.into_iter().map(|(_, subject)| subject.clone()).collect()
     }
 
     /// Calls `waker` whenever the source's state changes, until the result is dropped. Read the state afterwards.
@@ -144,7 +180,7 @@ impl Sources {
     }
 
     pub fn state(&self, source: &SourceRef) -> SourceState {
-        match self.kind(source.kind).subject(&source.name) {
+        match self.subject(source) {
             Some(subject) if !subject.is_deleting => self.board.state(source, &subject),
             _ => SourceState::Absent,
         }

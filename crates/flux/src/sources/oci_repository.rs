@@ -63,6 +63,11 @@ impl Spec for OciRepository {
         self.verify.as_ref().map_or(Ok(()), Verify::check)
     }
 
+    fn shape(&self, mut tree: Tree, _: &Work) -> Result<Tree, Failure> {
+        tree.ignore(self.ignore.as_deref().unwrap_or_default()).map_err(Failure::of_archiving)?;
+        Ok(tree)
+    }
+
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure> {
         let place = Reference::of_url(&self.url).map_err(not_pulled)?;
         if place.pinned().is_some() {

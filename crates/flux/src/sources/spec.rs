@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_cluster::Name;
-use opwright_source::{Error, Fault};
+use opwright_source::{Error, Fault, Tree};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
@@ -47,7 +47,17 @@ pub(super) trait Spec: DeserializeOwned + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Runs on a thread of its own.
+    /// The URL of a source that follows a Git branch.
+    fn followed_url(&self) -> Option<&str> {
+        None
+    }
+
+    /// Makes the files of its artifact from all those of a working tree.
+    fn shape(&self, tree: Tree, _work: &Work) -> Result<Tree, Failure> {
+        Ok(tree)
+    }
+
+    /// Runs on a thread of its own. [`Work::fetch`] alone calls it.
     fn fetch(&self, work: &Work) -> Result<Fetched, Failure>;
 }
 

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use opwright_cluster::{Detail, Name, Resource, lock};
+use opwright_cluster::{Name, lock};
 use opwright_source::digest_of;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
@@ -72,9 +72,8 @@ impl Work {
 
     /// A Secret or a ServiceAccount of the source's own namespace, if it exists.
     pub fn read(&self, kind: &str, name: &str) -> Result<Option<Json>, Failure> {
-        let (resource, name) = (Resource::built_in("v1", kind, true), Name::new(&self.namespace, name));
-        let client = &self.sources.kind(SourceKind::HelmChart).host.client;
-        let object = self.runtime.block_on(client.get(&resource, &name, Detail::Full));
+        let name = Name::new(&self.namespace, name);
+        let object = self.runtime.block_on(self.sources.objects.get(kind, &name));
         object.map_err(|error| {
             Failure::new(FETCH_FAILED, "AuthenticationFailed", format_args!("cannot read the {kind} '{name}': {error}"))
         })

@@ -12,6 +12,7 @@ use opwright_engine::policy::{governing, labels_of};
 use opwright_engine::preview::notices_of_dropped_fields;
 use opwright_engine::values_from::{Reference, Referenced};
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, Policy};
+use opwright_release::ChartSource;
 use opwright_release::preview::{Draft, Sketch};
 use opwright_watches::Watch;
 use serde_json::Value as Json;
@@ -44,7 +45,7 @@ impl Renderer<'_> {
         notices.extend(spec.notices);
         let overrides = spec.overrides.map_err(PreviewError::Input)?;
         let draft = Draft::render(
-            (&watch.chart, &watch.rules),
+            (&ChartSource::new(watch.chart.clone()), &watch.rules),
             &ObjectId::of(resource),
             &values,
             self.capabilities,

@@ -7,7 +7,7 @@ use opwright_manifest::{items, text};
 use serde_json::Value as Json;
 
 pub use crate::diff::diff;
-pub use offline::{Draft, Sketch};
+pub use offline::{Draft, Sketch, known_kinds};
 
 use crate::Error;
 use crate::plan::Plan;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use opwright_chart::{Capabilities, Chart, HelmVersion, Lookup, Release, Rendered, Request, Tape};
+use opwright_chart::{Capabilities, Lookup, Release, Rendered, Request, Tape};
 use opwright_cluster::{Catalog, Name, Resource};
 use opwright_manifest::{ObjectId, Rules, Shape, built_in_kinds, look_up_among, objects_of, text};
 use serde_json::{Map, Value as Json};
@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::reach::{Asked, Bounds, Footprint};
 use crate::record::Record;
 use crate::renderer::hooks_of;
-use crate::{Error, Values};
+use crate::{ChartSource, Error, Values};
 
 /// Rendered, and not yet shaped: which policies apply depends on its namespaces.
 pub struct Draft {
@@ -53,25 +53,28 @@ impl Draft {
     /// Lookups find what is `known`. A custom kind is taken to have a namespace, unless a CRD there or in the chart
     /// says no.
     pub fn render(
-        (chart, rules): (&Chart, &Rules),
+        (source, rules): (&ChartSource, &Rules),
         resource: &ObjectId,
         values: &Values,
         capabilities: &Capabilities,
         known: &[Json],
     ) -> Result<Self, Error> {
-        let release = &Name::from(resource);
+        let (chart, release) = (&*source.chart, &Name::from(resource));
         check_name(release)?;
         let Name { namespace, name } = release.clone();
         let request = Request {
             values: &values.map,
             release: Release { name, namespace, revision: 1, is_upgrade: false },
             capabilities,
-            helm_version: HelmVersion::V3,
+            helm_version: source.helm_version,
         };
         let among = || Among { known, tpl_text: None, asked: BTreeSet::new() };
         let (mut lookups, mut tape) = (among(), Tape::default());
-        let rendered =
+        let mut rendered =
             chart.render(&request, &mut lookups, &mut tape).map_err(|error| Error::Render(error.to_string()))?;
+        if let Some(post_renderer) = &source.post_renderer {
+            post_renderer.post_render(&mut rendered).map_err(Error::Input)?;
+        }
         let mut crds = Vec::new();
         for file in &rendered.crds {
             crds.extend(objects_of(&file.text).map_err(|error| Error::Render(format!("{}: {error}", file.path)))?);
@@ -118,7 +121,8 @@ impl Draft {
     }
 }
 
-fn known_kinds<'a>(objects: impl Iterator<Item = &'a Json>) -> Catalog {
+/// Kubernetes' own kinds, and those of the CRDs among these objects.
+pub fn known_kinds<'a>(objects: impl Iterator<Item = &'a Json>) -> Catalog {
     let built_in = built_in_kinds().map(|known| (known.group, known.kind, known.namespaced));
     let definitions = objects.filter(|object| ObjectId::of(object).is_crd()).map(|crd| &crd["spec"]);
     let defined =

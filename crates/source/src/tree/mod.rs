@@ -1,6 +1,7 @@
 //! Regular files by path, on their way from a source to an archive. Links are kept beside them.
 
 mod chart;
+pub(crate) mod folder;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};

@@ -1,0 +1,96 @@
+//! Finds the Kustomization that applies a cluster's folder, and what a new cluster needs before that can run.
+
+use opwright_cluster::{Detail, Name, Query};
+use opwright_manifest::ObjectId;
+use opwright_sops::is_encrypted;
+use serde_json::{Value as Json, json};
+
+use super::{Repository, Trouble};
+use crate::kustomization::{self, Written};
+use crate::sources::SourceKind;
+use crate::working_tree::FLUX_SYSTEM;
+
+/// For a folder that no Kustomization applies, where Flux's usual name is taken.
+const SPARE_NAME: &str = "working-tree";
+/// What the first Kustomization may need of its own objects: its rights and its variables.
+const NEEDED_FIRST: [&str; 8] =
+    ["Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ConfigMap", "Secret"];
+
+/// The sources that flux-operator or `flux bootstrap` would make. Their URLs are never asked.
+pub(super) fn usual_sources() -> [Json; 2] {
+    [("GitRepository", "https"), ("OCIRepository", "oci")].map(|(kind, scheme)| {
+        json!({
+            "apiVersion": "source.toolkit.fluxcd.io/v1",
+            "kind": kind,
+            "metadata": {"name": FLUX_SYSTEM, "namespace": FLUX_SYSTEM},
+            "spec": {"url": format!("{scheme}://working-tree.invalid/repository"), "interval": "10m"},
+        })
+    })
+}
+
+fn usual_kustomization(name: &str, folder: &str) -> Result<Written, String> {
+    Written::read(&json!({
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "metadata": {"name": name, "namespace": FLUX_SYSTEM},
+        "spec": {
+            "sourceRef": {"kind": "GitRepository", "name": FLUX_SYSTEM},
+            "path": format!("./{folder}"),
+            "interval": "10m",
+            "prune": true,
+            "decryption": {"provider": "sops"},
+        },
+    }))
+}
+
+impl Repository {
+    /// It is the folder's own, else the cluster's, else one as Flux would make it.
+    pub(super) async fn entry(&self) -> Result<Written, String> {
+        let (site, folder) = (&self.site, &self.folder);
+        let objects = usual_kustomization(FLUX_SYSTEM, folder)?.peek(site).await.map_err(Trouble::into_message)?;
+        // Its source and its variables may be among its own objects. A cluster knows better than a placeholder.
+        let is_input = |object: &&Json| match ObjectId::of(object) {
+            id if id.is("", "Secret") => site.host.is_none() && !is_encrypted(object),
+            id => id.is("", "ConfigMap") || SourceKind::of(object).is_some(),
+        };
+        objects.iter().filter(is_input).for_each(|object| site.add(object));
+
+        let live = self.live_kustomizations().await?;
+        let all = objects.iter().filter(|object| Written::is_one(object)).chain(&live);
+        let mut all: Vec<_> = all.filter_map(|object| Written::read(object).ok()).collect();
+        let is_taken = all.iter().any(|written| written.name == Name::new(FLUX_SYSTEM, FLUX_SYSTEM));
+        match all.iter().position(|written| written.applies(site, folder)) {
+            Some(position) => Ok(all.swap_remove(position)),
+            None => usual_kustomization(if is_taken { SPARE_NAME } else { FLUX_SYSTEM }, folder),
+        }
+    }
+
+    async fn live_kustomizations(&self) -> Result<Vec<Json>, String> {
+        let Some(host) = &self.site.host else { return Ok(Vec::new()) };
+        let resource = host.resource_of_builtin("flux", kustomization::GROUP, kustomization::KIND);
+        let resource = resource.map_err(|error| error.to_string())?;
+        let query = Query { resource, namespace: String::new(), labels: String::new(), detail: Detail::Full };
+        host.client.list(&query).await.map_err(|error| format!("cannot list the cluster's Kustomizations: {error}"))
+    }
+
+    /// What an empty cluster must be given, in order, so that the operator applies the rest.
+    pub async fn seeds(&self) -> Result<Vec<Json>, String> {
+        let entry = self.entry().await?;
+        let planned = entry.plan(&self.site).await.map_err(Trouble::into_message)?;
+        let is_needed = |object: &&Json| {
+            let id = ObjectId::of(object);
+            let is_near = id.namespace.is_empty() || id.namespace == entry.name.namespace;
+            let is_own_source = SourceKind::of(object).is_some() && self.is_working_tree(object);
+            is_own_source || (is_near && !id.is_crd() && NEEDED_FIRST.contains(&id.kind.as_str()))
+        };
+        let mut seeds: Vec<Json> = planned.objects().filter(is_needed).cloned().collect();
+        for source in usual_sources() {
+            if !seeds.iter().any(|seed| ObjectId::of(seed) == ObjectId::of(&source)) {
+                seeds.push(source);
+            }
+        }
+        let own = planned.objects().find(|object| ObjectId::of(object) == ObjectId::of(&entry.object));
+        seeds.push(own.unwrap_or(&entry.object).clone());
+        Ok(seeds)
+    }
+}
