@@ -7,6 +7,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use opwright_source::working_files;
+
 /// Deep enough for nested subcharts. It also ends a loop of symbolic links.
 const MAX_DEPTH: usize = 12;
 
@@ -16,6 +18,7 @@ type Stamps = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
 #[derive(Default)]
 pub struct Edits {
     roots: Vec<PathBuf>,
+    working_tree: Option<PathBuf>,
     reported: Stamps,
     latest: Stamps,
 }
@@ -31,11 +34,18 @@ impl Edits {
         }
     }
 
+    /// Follows the files that a commit would have. What Git ignores, such as a log or a build's products, is not read.
+    pub fn follow_working_tree(&mut self, root: &Path) {
+        stamp_working_tree(root, &mut self.reported);
+        self.working_tree = Some(root.to_owned());
+    }
+
     /// A file that was written, added or removed. Nothing is reported until two polls agree, so that a save or a
     /// checkout is seen whole.
     pub fn poll(&mut self) -> Option<PathBuf> {
         let mut now = Stamps::new();
         self.roots.iter().for_each(|root| stamp(root, MAX_DEPTH, &mut now));
+        self.working_tree.iter().for_each(|root| stamp_working_tree(root, &mut now));
         if now != self.latest {
             self.latest = now;
             return None;
@@ -59,8 +69,15 @@ fn stamp(path: &Path, depth: usize, stamps: &mut Stamps) {
     }
 }
 
+/// If the files cannot be listed they count as removed, and whoever then reads them tells why.
+fn stamp_working_tree(root: &Path, stamps: &mut Stamps) {
+    let files = working_files(root).unwrap_or_default();
+    let is_saved = |file: &&String| !is_editors_own(file.rsplit('/').next().unwrap_or_default());
+    files.iter().filter(is_saved).for_each(|file| stamp(&root.join(file), 0, stamps));
+}
+
 fn is_editors_own(name: &str) -> bool {
-    (name.starts_with(['.', '#']) && name != ".helmignore") || name.ends_with('~')
+    (name.starts_with(['.', '#']) && ![".helmignore", ".sourceignore"].contains(&name)) || name.ends_with('~')
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The loop for a Flux repository: start its first Kustomization, show them all, and fetch the tree after each save.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -11,7 +11,6 @@ use opwright_flux::{FLUX_SYSTEM, Repository, Settings, WorkingTree};
 use opwright_manifest::{ObjectId, normalize, text};
 use opwright_project::{Project as Files, documents};
 use opwright_sandbox::ControlPlane;
-use opwright_source::working_files;
 use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
@@ -38,19 +37,11 @@ pub struct Rehearsal {
 impl Rehearsal {
     pub async fn load(args: &Args, folder: &Path, edits: &mut Edits) -> Result<Self> {
         let (tree, folder) = args.working_tree.locate(folder, args.decrypt)?;
+        edits.follow_working_tree(&tree.root);
+        edits.follow(args.working_tree.files().iter().chain(&args.apply).cloned());
         let mut rehearsal = Self { tree, folder, seeds: Vec::new() };
-        rehearsal.follow(args, edits)?;
         rehearsal.seeds = rehearsal.read_seeds(args).await?;
         Ok(rehearsal)
-    }
-
-    /// What is ignored at the top, such as a folder of build products, is not polled.
-    fn follow(&self, args: &Args, edits: &mut Edits) -> Result<()> {
-        let files = working_files(&self.tree.root)?;
-        let tops: BTreeSet<_> = files.iter().filter_map(|file| file.split('/').next()).chain([&*self.folder]).collect();
-        edits.follow(tops.into_iter().map(|top| self.tree.root.join(top)));
-        edits.follow(args.working_tree.files().iter().chain(&args.apply).cloned());
-        Ok(())
     }
 
     async fn open(&self, args: &Args, given: &[Json]) -> Result<Repository> {
@@ -138,7 +129,7 @@ impl<'a> Session<'a> {
         loop {
             self.plane.check()?;
             if let Some(file) = edits.poll() {
-                problem = self.reload(file, &mut edits).await.err();
+                problem = self.reload(&file).await.err();
             }
             problem = self.operator.check().err().or(problem);
             let standing = Standing::read(&self.client, &self.discovery).await;
@@ -148,10 +139,9 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn reload(&mut self, saved: PathBuf, edits: &mut Edits) -> Result<()> {
-        let saved = saved.strip_prefix(&self.rehearsal.tree.root).unwrap_or(&saved);
+    async fn reload(&mut self, saved: &Path) -> Result<()> {
+        let saved = saved.strip_prefix(&self.rehearsal.tree.root).unwrap_or(saved);
         self.screen.say(&format!("Applying: {} changed", saved.display()));
-        self.rehearsal.follow(self.args, edits)?;
         self.request_fetches().await?;
         // The first Kustomization cannot mend itself once it is broken.
         let seeds = self.rehearsal.read_seeds(self.args).await?;

@@ -101,9 +101,14 @@ impl Written {
         Ok(Planned { plan, secrets: build.secrets, notices, has_placeholders: build.has_placeholders })
     }
 
-    /// The objects before they are planned, for a folder whose own Kustomization is not known yet.
+    /// Its objects before their variables are filled in, without the Secrets if a cluster knows those better.
     pub async fn peek(&self, site: &Site) -> Result<Vec<Json>, Trouble> {
-        Ok(self.build(site, &mut Vec::new()).await?.objects()?)
+        let mut object = self.object.clone();
+        object["spec"]["postBuild"].take();
+        let build = Self::read(&object)?.build(site, &mut Vec::new()).await?;
+        let mut objects = build.objects()?;
+        objects.retain(|object| site.takes(object, build.has_placeholders));
+        Ok(objects)
     }
 
     async fn build(&self, site: &Site, notices: &mut Vec<String>) -> Result<Build, Trouble> {

@@ -2,7 +2,6 @@
 
 use opwright_cluster::{Detail, Name, Query};
 use opwright_manifest::ObjectId;
-use opwright_sops::is_encrypted;
 use serde_json::{Value as Json, json};
 
 use super::{Repository, Trouble};
@@ -48,21 +47,21 @@ impl Repository {
     pub(super) async fn entry(&self) -> Result<Written, String> {
         let (site, folder) = (&self.site, &self.folder);
         let objects = usual_kustomization(FLUX_SYSTEM, folder)?.peek(site).await.map_err(Trouble::into_message)?;
-        // Its source and its variables may be among its own objects. A cluster knows better than a placeholder.
-        let is_input = |object: &&Json| match ObjectId::of(object) {
-            id if id.is("", "Secret") => site.host.is_none() && !is_encrypted(object),
-            id => id.is("", "ConfigMap") || SourceKind::of(object).is_some(),
-        };
-        objects.iter().filter(is_input).for_each(|object| site.add(object));
-
+        objects.iter().filter(|object| SourceKind::of(object).is_some()).for_each(|source| site.add(source));
         let live = self.live_kustomizations().await?;
         let all = objects.iter().filter(|object| Written::is_one(object)).chain(&live);
         let mut all: Vec<_> = all.filter_map(|object| Written::read(object).ok()).collect();
         let is_taken = all.iter().any(|written| written.name == Name::new(FLUX_SYSTEM, FLUX_SYSTEM));
-        match all.iter().position(|written| written.applies(site, folder)) {
-            Some(position) => Ok(all.swap_remove(position)),
-            None => usual_kustomization(if is_taken { SPARE_NAME } else { FLUX_SYSTEM }, folder),
+        let Some(position) = all.iter().position(|written| written.applies(site, folder)) else {
+            return usual_kustomization(if is_taken { SPARE_NAME } else { FLUX_SYSTEM }, folder);
+        };
+        let entry = all.swap_remove(position);
+        if !entry.has_variables(site, true) {
+            // They may be among its own objects. If this fails, so does its build, which tells why.
+            let own = entry.peek(site).await.unwrap_or_default();
+            own.iter().filter(|it| it["kind"] == "ConfigMap" || it["kind"] == "Secret").for_each(|it| site.add(it));
         }
+        Ok(entry)
     }
 
     async fn live_kustomizations(&self) -> Result<Vec<Json>, String> {

@@ -10,7 +10,7 @@ use opwright_apply::Diff;
 use opwright_chart::Capabilities;
 use opwright_cluster::{Client, Detail, Name, Resource};
 use opwright_engine::Host;
-use opwright_manifest::{ObjectId, Policy, Secrets, items, text};
+use opwright_manifest::{MASK, ObjectId, Policy, Secrets, items, text};
 use serde_json::Value as Json;
 
 pub(crate) use self::site::Site;
@@ -167,6 +167,9 @@ impl Repository {
             };
             outcomes.push(Outcome::new(ObjectId::of(&written), compared.await, secrets));
         }
+        let differences =
+            outcomes.iter_mut().flat_map(|outcome| &mut outcome.result).flat_map(|it| &mut it.differences);
+        differences.flat_map(|it| [&mut it.before, &mut it.after]).for_each(|side| mask_numbers(side, secrets));
         Ok(outcomes)
     }
 
@@ -190,6 +193,16 @@ async fn secrets_of(host: &Host, walk: &Walk) -> Secrets {
     secrets
 }
 
+/// A variable from a Secret may stand for a number, which is not masked with the texts.
+fn mask_numbers(value: &mut Json, secrets: &Secrets) {
+    match value {
+        Json::Object(fields) => fields.values_mut().for_each(|field| mask_numbers(field, secrets)),
+        Json::Array(members) => members.iter_mut().for_each(|member| mask_numbers(member, secrets)),
+        Json::Number(number) if secrets.mask(&number.to_string()) == MASK => *value = MASK.into(),
+        _ => {}
+    }
+}
+
 /// Charts see the kinds that a CRD adds.
 fn add_api_versions(capabilities: &mut Capabilities, object: &Json) {
     let spec = &object["spec"];
@@ -197,5 +210,20 @@ fn add_api_versions(capabilities: &mut Capabilities, object: &Json) {
     for api_version in versions.map(|version| format!("{}/{}", text(&spec["group"]), text(&version["name"]))) {
         capabilities.add_api_version(&format!("{api_version}/{}", text(&spec["names"]["kind"])));
         capabilities.add_api_version(&api_version);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_number_is_masked_and_no_other() {
+        let (mut secrets, mut object) = (Secrets::default(), json!({"pins": [482913], "replicas": 3}));
+        secrets.add("482913");
+        mask_numbers(&mut object, &secrets);
+        assert_eq!(object, json!({"pins": [MASK], "replicas": 3}));
     }
 }

@@ -37,6 +37,11 @@ impl Site {
         self.objects().add(object.clone());
     }
 
+    /// Whether an object of a build should count. A cluster knows a Secret better than a placeholder does.
+    pub fn takes(&self, object: &Json, has_placeholders: bool) -> bool {
+        !(has_placeholders && self.host.is_some() && object["kind"] == "Secret")
+    }
+
     /// The artifact of a source, for the object `user`.
     pub async fn fetch(&self, source: &SourceRef, user: &Name) -> Result<Arc<Artifact>, Trouble> {
         self.check_online(source)?;

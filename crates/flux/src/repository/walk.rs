@@ -97,9 +97,7 @@ impl Repository {
             let (id, planned, mut notices) = (ObjectId::of(&written.object), written.plan(site).await, Vec::new());
             if let Ok(planned) = &planned {
                 walk.secrets.extend(&planned.secrets);
-                // A cluster knows better than a placeholder.
-                let hides_secrets = planned.has_placeholders && site.host.is_some();
-                planned.objects().filter(|it| !(hides_secrets && it["kind"] == "Secret")).for_each(|it| site.add(it));
+                planned.objects().filter(|it| site.takes(it, planned.has_placeholders)).for_each(|it| site.add(it));
                 notices.extend(planned.objects().filter(|it| Written::is_one(it)).filter_map(|it| walk.meet(it)));
             }
             walk.steps.push(Step { id, outcome: planned.map(|planned| (written, planned)), notices });
