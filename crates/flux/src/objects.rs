@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use opwright_cluster::{Client, Detail, Error, Name, Resource, lock};
+use opwright_cluster::{Catalog, Client, Detail, Error, Name, Resource, lock};
 use opwright_manifest::{ObjectId, normalize};
+use opwright_release::preview::known_kinds;
 use serde_json::Value as Json;
 
 /// The operator has only a cluster, `render` has only written objects, and `diff` puts those before the cluster's.
@@ -30,6 +31,11 @@ impl Objects {
 
     pub fn all_written(&self, is_wanted: impl Fn(&ObjectId) -> bool) -> Vec<Json> {
         lock(&self.written).iter().filter(|(id, _)| is_wanted(id)).map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Kubernetes' own kinds, and those of the CRDs that are written or among `more`.
+    pub fn kinds(&self, more: &[Json]) -> Catalog {
+        known_kinds(lock(&self.written).iter().filter(|(id, _)| id.is_crd()).map(|(_, crd)| crd).chain(more))
     }
 
     /// An object of a kind in `v1`.

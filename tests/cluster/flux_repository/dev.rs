@@ -47,6 +47,23 @@ fn once_brings_a_bootstrapped_cluster_to_ready_without_its_keys() {
 }
 
 #[test]
+fn once_decrypts_if_it_is_asked_to_and_accepts_the_kinds_of_fluxs_other_controllers() {
+    let (folder, key) = (Folder::new(), SopsKey::age().unwrap());
+    let receiver = flux("notification", "Receiver", "hook", json!({}));
+    folder.put("clusters/test/all.yaml", &[&secret_and_user()[..], &[receiver]].concat());
+    // No placeholder would be valid as a name.
+    folder.put("users/user.yaml", &[config_map("${password}", json!({}))]);
+    folder.write("secrets/login.yaml", &key.encrypt_secret(&yaml(&[login("open-sesame")])).unwrap());
+    let metadata = json!({"name": "keys"});
+    let keys =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {key.entry: key.private}});
+    folder.put("keys.yaml", &[keys]);
+    let (mut dev, _scratch) = dev(&folder, &["--once", "--decrypt", "--with=keys.yaml"]);
+    let output = dev.expect_exit(0);
+    assert!(output.contains("Kustomization/users") && !output.contains("sesame"), "{output}");
+}
+
+#[test]
 fn once_fails_with_what_the_api_server_refuses() {
     let folder = Folder::new();
     folder.put("clusters/test/all.yaml", &[kustomization("apps", json!({}))]);

@@ -1,7 +1,7 @@
 //! Finds the Kustomization that applies a cluster's folder, and what a new cluster needs before that can run.
 
 use opwright_cluster::{Detail, Name, Query};
-use opwright_manifest::ObjectId;
+use opwright_manifest::{ObjectId, plural_of};
 use serde_json::{Value as Json, json};
 
 use super::{Repository, Trouble};
@@ -14,6 +14,33 @@ const SPARE_NAME: &str = "working-tree";
 /// What the first Kustomization may need of its own objects: its rights and its variables.
 const NEEDED_FIRST: [&str; 8] =
     ["Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ConfigMap", "Secret"];
+
+/// The kinds of Flux's controllers that we do not stand in for: group, kind and versions, the stored one first.
+const OTHER_KINDS: [(&str, &str, [&str; 2]); 6] = [
+    ("notification", "Alert", ["v1beta3", "v1beta2"]),
+    ("notification", "Provider", ["v1beta3", "v1beta2"]),
+    ("notification", "Receiver", ["v1", "v1beta2"]),
+    ("image", "ImagePolicy", ["v1", "v1beta2"]),
+    ("image", "ImageRepository", ["v1", "v1beta2"]),
+    ("image", "ImageUpdateAutomation", ["v1", "v1beta2"]),
+];
+
+/// Takes any object of the kind. With flux-operator, a repository has such objects without their CRDs.
+fn loose_crd(group: &str, kind: &str, versions: [&str; 2]) -> Json {
+    let (plural, schema) = (plural_of(kind), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+    let version = |name| json!({"name": name, "served": true, "storage": name == versions[0], "schema": {"openAPIV3Schema": schema}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": versions.map(version),
+        },
+    })
+}
 
 /// The sources that flux-operator or `flux bootstrap` would make. Their URLs are never asked.
 pub(super) fn usual_sources() -> [Json; 2] {
@@ -83,6 +110,12 @@ impl Repository {
             is_own_source || (is_near && !id.is_crd() && NEEDED_FIRST.contains(&id.kind.as_str()))
         };
         let mut seeds: Vec<Json> = planned.objects().filter(is_needed).cloned().collect();
+        let crds: Vec<_> = planned.objects().filter(|object| ObjectId::of(object).is_crd()).cloned().collect();
+        let defined = self.site.objects().kinds(&crds);
+        for (group, kind, versions) in OTHER_KINDS {
+            let group = format!("{group}.toolkit.fluxcd.io");
+            seeds.extend(defined.preferred(&group, kind).is_none().then(|| loose_crd(&group, kind, versions)));
+        }
         for source in usual_sources() {
             if !seeds.iter().any(|seed| ObjectId::of(seed) == ObjectId::of(&source)) {
                 seeds.push(source);

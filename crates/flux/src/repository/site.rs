@@ -8,7 +8,6 @@ use opwright_cluster::{Catalog, Name, Resource};
 use opwright_engine::Host;
 use opwright_engine::policy::{governing, labels_of};
 use opwright_manifest::{ObjectId, PodOverrides, PodPaths, Policy, Shape};
-use opwright_release::preview::known_kinds;
 use serde_json::Value as Json;
 
 use super::Trouble;
@@ -71,7 +70,7 @@ impl Site {
     /// The kinds that are known, and those of these objects. One without a CRD is namespaced if its objects say so.
     pub fn catalog_with(&self, objects: &[Json]) -> Catalog {
         let served = self.host.as_ref().map(|host| host.discovery.catalog());
-        let defined = known_kinds(self.objects().all_written(ObjectId::is_crd).iter().chain(objects));
+        let defined = self.objects().kinds(objects);
         let mut guessed = BTreeMap::<_, bool>::new();
         for ObjectId { group, kind, namespace, .. } in objects.iter().map(ObjectId::of) {
             let is_namespaced = !namespace.is_empty() || group.ends_with(".toolkit.fluxcd.io");
