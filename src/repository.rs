@@ -52,21 +52,10 @@ impl WorkingTreeArgs {
         Ok((tree, inside.to_string_lossy().into_owned()))
     }
 
-    /// The objects of `--with`. One of Kubernetes' own that needs a namespace and names none is in Flux's.
+    /// The objects of `--with`.
     pub fn given(&self) -> Result<Vec<Json>> {
-        let mut objects = self.with.iter().map(|file| read_objects(file)).collect::<Result<Vec<_>>>()?.concat();
-        for object in &mut objects {
-            let id = ObjectId::of(object);
-            ensure!(!id.kind.is_empty() && !id.name.is_empty(), "--with: each object needs a kind and a metadata.name");
-            ensure!(
-                text(&object["sops"]["mac"]).is_empty(),
-                "--with: {id} is encrypted; give it as `sops -d` prints it"
-            );
-            if id.namespace.is_empty() && built_in_kinds().any(|kind| kind.namespaced && id.is(kind.group, kind.kind)) {
-                object["metadata"]["namespace"] = FLUX_SYSTEM.into();
-            }
-        }
-        Ok(objects)
+        let objects = self.with.iter().map(|file| read_objects(file)).collect::<Result<Vec<_>>>()?.concat();
+        objects.into_iter().map(as_given).collect::<Result<_>>().context("--with")
     }
 
     pub fn files(&self) -> &[PathBuf] {
@@ -82,6 +71,17 @@ impl WorkingTreeArgs {
             false => Ok(()),
         }
     }
+}
+
+/// An object that the user adds to a repository. One of Kubernetes' own that lacks its namespace is in Flux's.
+pub fn as_given(mut object: Json) -> Result<Json> {
+    let id = ObjectId::of(&object);
+    ensure!(!id.kind.is_empty() && !id.name.is_empty(), "each object needs a kind and a metadata.name");
+    ensure!(text(&object["sops"]["mac"]).is_empty(), "{id} is encrypted; give it as `sops -d` prints it");
+    if id.namespace.is_empty() && built_in_kinds().any(|kind| kind.namespaced && id.is(kind.group, kind.kind)) {
+        object["metadata"]["namespace"] = FLUX_SYSTEM.into();
+    }
+    Ok(object)
 }
 
 /// Whether it is no operator's project, and has a kustomization or some object of Flux's.

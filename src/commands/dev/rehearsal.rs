@@ -22,6 +22,7 @@ use super::screen::{Frame, Screen};
 use super::session::TICK;
 use super::standing::Standing;
 use crate::connection::everywhere;
+use crate::repository::as_given;
 use crate::{builtins, output};
 
 /// How long `--once` lets failures stand with nothing else under way, since a retry may cure them.
@@ -56,7 +57,9 @@ impl Rehearsal {
     async fn read_seeds(&self, args: &Args) -> Result<Vec<Json>> {
         let mut given = args.working_tree.given()?;
         for path in &args.apply {
-            given.extend(documents::read(path)?.into_iter().map(|document| document.object));
+            for document in documents::read(path)? {
+                given.push(as_given(document.object).context("--apply")?);
+            }
         }
         let seeds = self.open(args, &given).await?.seeds().await.map_err(anyhow::Error::msg)?;
         Ok([given, seeds].concat())

@@ -66,7 +66,11 @@ fn it_shows_what_a_commit_would_change_prune_and_retain_and_writes_nothing() {
     let apps = kustomization("apps", json!({}));
     checkout.put("clusters/test/all.yaml", &[apps.clone(), kustomization("old", json!({}))]);
     checkout.put("old/all.yaml", &[config_map("of-old", json!({}))]);
-    let maps = [config_map("changed", json!({"word": "one"})), config_map("dropped", json!({}))];
+    let maps = [
+        config_map("changed", json!({"word": "one"})),
+        config_map("dropped", json!({})),
+        config_map("moved", json!({})),
+    ];
     checkout.put("apps/all.yaml", &[&maps[..], &[claim, release("hello")]].concat());
     checkout.install();
     case.flux_object("v2", "HelmRelease", "greeter").wait_ready();
@@ -76,13 +80,16 @@ fn it_shows_what_a_commit_would_change_prune_and_retain_and_writes_nothing() {
     let mut inside = config_map("inside", json!({}));
     inside["metadata"]["namespace"] = "flux-system-new".into();
     checkout.put("clusters/test/all.yaml", &[apps, namespace, kustomization("new", json!({}))]);
-    checkout.put("new/all.yaml", &[inside]);
+    checkout.put("new/all.yaml", &[inside, config_map("moved", json!({}))]);
     checkout.put("apps/all.yaml", &[config_map("changed", json!({"word": "two"})), release("goodbye")]);
     let Outcome { code, stdout, stderr } = checkout.diff();
     let deleted = ["dropped (deleted)", "/old (deleted)", "of-old (deleted)"];
     assert_mentions(&stdout, &deleted);
     assert_mentions(&stdout, &["-  word: one\n+  word: two", "-  word: hello\n+  word: goodbye", "inside (planned)"]);
-    assert_mentions(&stderr, &["data has left the source, but stays", "inside is shown unchecked"]);
+    assert_mentions(
+        &stderr,
+        &["data has left the source, but stays", "inside is shown unchecked", "moved moves to another"],
+    );
     assert!(code == Some(1) && !stderr.contains("error") && !stdout.contains("data (deleted)"), "{stdout}{stderr}");
     assert_eq!(case.object("ConfigMap", "changed").at("/data/word"), "one");
     assert!(["dropped", "of-old"].iter().all(|name| case.object("ConfigMap", name).exists()));

@@ -4,6 +4,7 @@ mod entry;
 mod site;
 mod walk;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use opwright_apply::Diff;
@@ -147,6 +148,7 @@ impl Repository {
         let secrets = &secrets_of(host, &walk).await;
         let changing = walk.objects().filter(|it| ObjectId::of(it).is("", "Namespace")).cloned().collect();
         let (mut comparison, mut outcomes) = (Comparison { host, settings: &site.settings, secrets, changing }, vec![]);
+        let wanted: HashSet<_> = walk.objects().map(ObjectId::of).collect();
         for Step { id, outcome, notices } in &walk.steps {
             let result = match outcome {
                 Ok((_, planned)) if planned.has_placeholders => Err(Trouble::Failed(format!(
@@ -156,7 +158,14 @@ impl Repository {
                 Ok((written, planned)) => comparison.compare(written, planned).await.map_err(Trouble::Failed),
                 Err(trouble) => Err(trouble.clone()),
             };
-            let result = result.map(|diff| Diff { notices: [&diff.notices[..], notices].concat(), ..diff });
+            let result = result.map(|mut diff| {
+                let pruned = diff.differences.iter().filter(|it| it.after.is_null()).map(|difference| &difference.id);
+                let moved = pruned.filter(|id| wanted.contains(id));
+                let moved = moved
+                    .map(|id| format!("{id} moves to another Kustomization, and is deleted unless that goes first"));
+                diff.notices.extend(moved.chain(notices.iter().cloned()));
+                diff
+            });
             outcomes.push(Outcome::new(id.clone(), result, secrets));
         }
         let mut comparer = Comparer::on(host, site.settings.clone(), site.sources.clone(), secrets.clone())?;
@@ -175,7 +184,7 @@ impl Repository {
 
     /// Each once, as the last Kustomization that has it would leave it.
     fn releases(&self, walk: &Walk) -> Vec<Json> {
-        let mut met = std::collections::HashSet::new();
+        let mut met = HashSet::new();
         let ids = walk.objects().filter(|object| Comparer::compares(object)).map(ObjectId::of);
         ids.filter(|id| met.insert(id.clone())).filter_map(|id| self.site.objects().written(&id)).collect()
     }
