@@ -29,6 +29,14 @@ pub fn has_health(group: &str, kind: &str) -> bool {
     rule_for(group, kind).is_some()
 }
 
+/// Whether an object of a custom kind has no status yet, or a condition `Ready` that is about an earlier spec. kstatus
+/// calls it ready, which is too early for whatever waits for it.
+pub fn is_unreported(object: &Json) -> bool {
+    let seen = find_condition(object, "Ready").and_then(|ready| ready["observedGeneration"].as_i64());
+    let is_behind = seen.is_some_and(|seen| Some(seen) < object["metadata"]["generation"].as_i64());
+    (object["status"].is_null() || is_behind) && !is_built_in(group(object))
+}
+
 fn judge(object: &Json) -> Verdict {
     wait_unless(object["metadata"]["deletionTimestamp"].is_null(), "being deleted")?;
     let Some(rule) = rule_for(group(object), text(&object["kind"])) else { return Ok(()) };

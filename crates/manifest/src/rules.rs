@@ -56,6 +56,22 @@ pub struct ObjectRule {
     pub write: Option<Write>,
     pub ownership: Option<Ownership>,
     pub generate_once: Option<Vec<String>>,
+    // Releases store a digest of the rules, which must stay the same for rules without these two.
+    /// What must be ready before the object is first made, or changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<Vec<Matcher>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+}
+
+/// When a Job runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Run {
+    /// One time in the life of its resource.
+    Once,
+    /// Each time that the chart renders it differently.
+    OnChange,
 }
 
 /// How much of an object is enforced.
@@ -117,6 +133,23 @@ impl Rules {
         }
     }
 
+    /// When the object runs, if it is a Job and a rule says so.
+    pub fn run(&self, id: &ObjectId, source: &str) -> Option<Run> {
+        let matching = self.objects.iter().rev().filter(|rule| rule.matcher.matches(id, source));
+        matching.filter(|_| id.is("batch", "Job")).find_map(|rule| rule.run)
+    }
+
+    /// The position of the rule whose `after` holds for the object.
+    pub fn waits_by(&self, id: &ObjectId, source: &str) -> Option<usize> {
+        self.objects.iter().rposition(|rule| rule.after.is_some() && rule.matcher.matches(id, source))
+    }
+
+    /// The position of each rule whose `after` names the object.
+    pub fn awaited_by(&self, id: &ObjectId, source: &str) -> impl Iterator<Item = usize> {
+        let names_it = move |rule: &ObjectRule| rule.after.iter().flatten().any(|it| it.matches(id, source));
+        self.objects.iter().enumerate().filter(move |(_, rule)| names_it(rule)).map(|(position, _)| position)
+    }
+
     /// Whether objects of this kind may lie outside the release's namespace.
     pub fn reaches_beyond(&self, group: &str, kind: &str, access: Access) -> bool {
         !self.is_confined || self.is_excepted(group, kind, access)
@@ -130,5 +163,18 @@ impl Rules {
     /// Whether a release in the namespace `home` may have this access to the object.
     pub fn reaches(&self, id: &ObjectId, home: &str, access: Access) -> bool {
         id.namespace == home || self.reaches_beyond(&id.group, &id.kind, access)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_has_the_form_of_which_releases_have_stored_a_digest() {
+        let rule = ObjectRule { write: Some(Write::Once), ..ObjectRule::default() };
+        let matcher = r#"{"group":null,"kind":null,"name":null,"template":null}"#;
+        let stored = format!(r#"{{"matcher":{matcher},"write":"once","ownership":null,"generate_once":null}}"#);
+        assert_eq!(serde_json::to_string(&rule).unwrap(), stored);
     }
 }

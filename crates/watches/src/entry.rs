@@ -16,7 +16,7 @@ use super::source::{Fields, SELECTOR_PARTS, Source};
 use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment};
 use crate::ClusterOperator;
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 22] = [
     "group",
     "version",
     "kind",
@@ -38,10 +38,12 @@ const KEYS: [&str; 20] = [
     "keepManagedBy",
     "predecessor",
     "publicFields",
+    "renamed",
+    "needs",
 ];
 
-const GUARDS: [&str; 7] =
-    ["reach", "selector", "overrideValues", "settings", "objects", "podPaths", "specPodOverrides"];
+const GUARDS: [&str; 9] =
+    ["reach", "selector", "overrideValues", "settings", "objects", "podPaths", "specPodOverrides", "renamed", "needs"];
 
 /// The working folder of an operator's image, which older projects spell out.
 const IMAGE_FOLDER: &str = "/opt/helm";
@@ -84,8 +86,10 @@ impl<'a> Reader<'a> {
         values.parsed.extend(settings.map(|settings| (SETTINGS.to_owned(), settings.into())));
         let (chart_path, chart) = self.chart(&fields)?;
         let reach = self.optional(&fields, "reach", Self::reach)?;
-        let (objects, patch_points) =
-            self.optional(&fields, "objects", |reader, node| reader.source.object_rules(node))?;
+        let objects = fields.get("objects").map(|node| self.source.object_rules(node, &chart)).transpose()?;
+        let (objects, patch_points) = objects.unwrap_or_default();
+        let group = self.group(&fields)?;
+        let needs = fields.get("needs").map(|node| self.source.needs(node, &group, &chart)).transpose()?;
         let rules = Rules {
             is_confined: reach == Reach::Namespace,
             confines_values: fields.get("reach").is_none() || reach == Reach::Namespace,
@@ -97,7 +101,7 @@ impl<'a> Reader<'a> {
             predecessor: fields.get("predecessor").map(|node| self.source.predecessor(node)).transpose()?,
         };
         Ok(Watch {
-            group: self.group(&fields)?,
+            group,
             version,
             kind,
             selector: self.optional(&fields, "selector", Self::selector)?,
@@ -107,6 +111,8 @@ impl<'a> Reader<'a> {
             override_keys: values.keys,
             has_settings,
             public_fields: self.optional(&fields, "publicFields", |reader, node| reader.source.texts(node))?,
+            renamed: self.optional(&fields, "renamed", |reader, node| reader.source.renames(node))?,
+            needs: needs.unwrap_or_default(),
             reach,
             rules: Arc::new(rules),
             patch_points,

@@ -4,6 +4,8 @@ mod ansible;
 mod cluster_operator;
 mod entry;
 mod environment;
+mod needs;
+mod renamed;
 mod rules;
 mod source;
 #[cfg(test)]
@@ -24,6 +26,8 @@ use serde_json::{Map, Value as Json};
 pub use ansible::{ANSIBLE_HOME, AnsibleWatch, Content, Finalizer};
 pub use cluster_operator::ClusterOperator;
 use entry::Reader;
+pub use needs::Need;
+pub use renamed::{Moved, Rename, rename};
 use source::Source;
 
 /// The key of the values that holds the administrator's settings.
@@ -51,6 +55,10 @@ pub struct Watch {
     pub has_settings: bool,
     /// Dotted paths of values that are named like secrets and are none.
     pub public_fields: Vec<String>,
+    /// Old paths of the spec, each with the path that took its place.
+    pub renamed: Vec<Rename>,
+    /// What must be ready before a resource gets a new revision.
+    pub needs: Vec<Need>,
     pub reach: Reach,
     pub rules: Arc<Rules>,
     pub patch_points: Vec<PatchPoint>,
@@ -144,6 +152,11 @@ pub fn load_embedded(folder: &str, files: &Files, variable: &dyn Fn(&str) -> Opt
         return Err(Error::Read { file, source: io::ErrorKind::NotFound.into() });
     };
     read(&file, bytes, &Surroundings { working_folder: Path::new(folder), variable }, Some(files))
+}
+
+/// Reads the value of an entry's `renamed` alone, which needs no chart. `node` is a part of the file's `text`.
+pub fn read_renames(file: &str, text: &str, node: &opwright_yaml::Node) -> Result<Vec<Rename>, Diagnostic> {
+    Source::new(file, text).renames(node)
 }
 
 fn read(file: &Path, bytes: &[u8], surroundings: &Surroundings, embedded: Option<&Files>) -> Result<Watches, Error> {

@@ -1,6 +1,7 @@
 //! Reads what an entry says about its objects, its reach and its predecessor.
 
-use opwright_manifest::{Access, ObjectRule, Ownership, Predecessor, ReachException, Write};
+use opwright_chart::Chart;
+use opwright_manifest::{Access, ObjectRule, Ownership, Predecessor, ReachException, Run, Write};
 use opwright_manifest::{Matcher, PatchPoint};
 use opwright_yaml::{Diagnostic, Node};
 
@@ -13,19 +14,32 @@ const OWNERSHIPS: [(&str, Ownership); 4] = [
     ("borrowed", Ownership::Borrowed),
     ("ownedOrBorrowed", Ownership::OwnedOrBorrowed),
 ];
+const RUNS: [(&str, Run); 2] = [("once", Run::Once), ("onChange", Run::OnChange)];
+const RULE_KEYS: [&str; 7] = ["match", "write", "ownership", "generateOnce", "patches", "after", "run"];
 
 impl Source<'_> {
-    pub(super) fn object_rules(&mut self, node: &Node) -> Result<(Vec<ObjectRule>, Vec<PatchPoint>), Diagnostic> {
+    pub(super) fn object_rules(
+        &mut self,
+        node: &Node,
+        chart: &Chart,
+    ) -> Result<(Vec<ObjectRule>, Vec<PatchPoint>), Diagnostic> {
         let (mut rules, mut points) = (Vec::new(), Vec::new());
         for node in self.list(node, "a list of rules, each with `match`")? {
-            let fields = self.strict_fields(node, &["match", "write", "ownership", "generateOnce", "patches"])?;
+            let fields = self.strict_fields(node, &RULE_KEYS)?;
             let matcher = fields.get("match").ok_or_else(|| self.error(node.span, "`match` is missing"))?;
             let rule = ObjectRule {
                 matcher: self.matcher(matcher)?,
                 write: fields.get("write").map(|node| self.choice(node, &WRITES)).transpose()?,
                 ownership: fields.get("ownership").map(|node| self.choice(node, &OWNERSHIPS)).transpose()?,
                 generate_once: fields.get("generateOnce").map(|node| self.texts(node)).transpose()?,
+                after: fields.get("after").map(|node| self.awaited(node, chart)).transpose()?,
+                run: fields.get("run").map(|node| self.choice(node, &RUNS)).transpose()?,
             };
+            let Matcher { group, kind, .. } = &rule.matcher;
+            let may_be_job = group.iter().all(|group| group == "batch") && kind.iter().all(|kind| kind == "Job");
+            if rule.run.is_some() && !may_be_job {
+                return Err(self.error(node.span, "`run` is for Jobs"));
+            }
             let is_about_keys = rule.generate_once.is_some() || rule.write == Some(Write::Whole);
             if is_about_keys && rule.matcher.kind.as_ref().is_some_and(|kind| kind != "Secret" && kind != "ConfigMap") {
                 return Err(self.error(node.span, "`generateOnce` and `write: whole` are for Secrets and ConfigMaps"));
@@ -35,11 +49,25 @@ impl Source<'_> {
                 let (field, root) = (self.required(&fields, "from")?.0, self.text_of(&fields, "root")?);
                 points.push(PatchPoint { matcher: rule.matcher.clone(), field, root: root.unwrap_or_default() });
             }
-            if rule.write.is_some() || rule.ownership.is_some() || rule.generate_once.is_some() {
+            let is_about_writes = rule.write.is_some() || rule.ownership.is_some() || rule.generate_once.is_some();
+            if is_about_writes || rule.after.is_some() || rule.run.is_some() {
                 rules.push(rule);
             }
         }
         Ok((rules, points))
+    }
+
+    /// Nothing waits for an object that is not rendered, so a misspelt kind would pass in silence.
+    fn awaited(&mut self, node: &Node, chart: &Chart) -> Result<Vec<Matcher>, Diagnostic> {
+        let mut awaited = Vec::new();
+        for node in self.list(node, "a list of objects to wait for, each written as `match` is")? {
+            let matcher = self.matcher(node)?;
+            if let Some(kind) = matcher.kind.as_ref().filter(|kind| !chart.mentions(kind)) {
+                self.warn(node.span, format!("the chart never mentions the kind `{kind}`, so nothing waits"), None);
+            }
+            awaited.push(matcher);
+        }
+        Ok(awaited)
     }
 
     fn matcher(&mut self, node: &Node) -> Result<Matcher, Diagnostic> {
@@ -72,7 +100,7 @@ impl Source<'_> {
         })
     }
 
-    fn text_of(&self, fields: &Fields, key: &str) -> Result<Option<String>, Diagnostic> {
+    pub(super) fn text_of(&self, fields: &Fields, key: &str) -> Result<Option<String>, Diagnostic> {
         fields.get(key).map(|node| self.text(node)).transpose()
     }
 

@@ -146,6 +146,19 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Keys joined by dots, which lead from a resource's spec to one of its fields.
+    pub fn spec_path(&self, path: &str, span: Span) -> Result<String, Diagnostic> {
+        const MOST_KEYS: usize = 32;
+        if let Some(rest) = path.strip_prefix("spec.") {
+            return Err(self.error(span, "the path starts within the spec").help(format!("write `{rest}`")));
+        }
+        let is_faulty = |key: &str| key.is_empty() || key.contains(['[', '*', ' ']);
+        if path.split('.').any(is_faulty) || path.split('.').count() > MOST_KEYS {
+            return Err(self.error(span, "expected keys of the spec joined by dots, such as `storage.size`"));
+        }
+        Ok(path.to_owned())
+    }
+
     pub fn flag(&self, node: &Node) -> Result<bool, Diagnostic> {
         node.as_bool().ok_or_else(|| self.error(node.span, "expected true or false, without quotes"))
     }

@@ -61,6 +61,7 @@ fn what_has_no_effect_is_warned_of() {
         warning("reconcilPeriod: 1m")
             .ends_with(":5: the unknown key `reconcilPeriod` is ignored (did you mean `reconcilePeriod`?)")
     );
+    assert!(warning("objects: [{match: {}, after: [{kind: Statefulset}]}]").contains("never mentions the kind"));
     assert!(warning("overrideValues: {a: $UNSET}").ends_with(":5: `a` is set to nothing, because $UNSET is not set"));
 }
 
@@ -112,9 +113,70 @@ fn a_mistake_in_a_rule_is_refused_rather_than_ignored() {
         ("objects: [{match: {}, write: twice}]", "expected `fields` or `once` or `whole`"),
         ("objects: [{match: {kind: Pod}, generateOnce: [a]}]", "for Secrets and ConfigMaps"),
         ("reachExceptions: [{kind: Namespace}]", "`access` is missing"),
+        ("objects: [{match: {kind: Pod}, run: once}]", "`run` is for Jobs"),
+        ("objects: [{match: {kind: Job}, run: twice}]", "expected `once` or `onChange`"),
+        ("objects: [{match: {kind: Job}, after: {kind: Pod}}]", "expected a list of objects to wait for"),
+        ("objects: [{match: {kind: Job}, after: [{knid: Pod}]}]", "unknown key `knid`"),
+        ("needs: [{kind: Database}]", "`nameFrom` is missing"),
+        ("needs: [{kind: Database, nameFrom: spec.database}]", "write `database`"),
+        ("need: [{kind: Database, nameFrom: database}]", "did you mean `needs`?"),
+        ("rename: {a: b}", "did you mean `renamed`?"),
+        ("renamed: [a, b]", "expected a map"),
+        ("renamed: {a: }", "expected keys of the spec"),
+        ("renamed: {'a[0]': b}", "expected keys of the spec"),
+        ("renamed: {a: a}", "needs one new path"),
+        ("renamed: {a: b, b: a}", "renamed in a circle"),
         ("statusTemplate: status", "defines no template named `status`"),
     ] {
         let error = with(more).err().unwrap();
         assert!(error.starts_with("watches.yaml:5") && error.contains(expected), "{error}");
+    }
+}
+
+fn renamed(renames: &str, spec: &str, old_wins: bool) -> (Json, Vec<Moved>) {
+    let renames = watch(&format!("renamed: {renames}")).renamed;
+    let mut spec = opwright_yaml::to_json(spec).unwrap();
+    let moves = rename(&renames, spec.as_object_mut().unwrap(), |_, _| old_wins);
+    (spec, moves.into_iter().map(|(_, moved)| moved).collect())
+}
+
+#[test]
+fn a_value_at_an_old_path_reaches_todays_path() {
+    for (renames, spec, expected) in [
+        ("{size: replicas}", "{size: 5, other: 1}", "{replicas: 5, other: 1}"),
+        ("{size: replicas}", "{size: 5, replicas: 5}", "{replicas: 5}"),
+        ("{disk.size: storage.size}", "{disk: {size: 1}, storage: {class: a}}", "{storage: {size: 1, class: a}}"),
+        ("{a: b, b: c}", "{a: 1}", "{c: 1}"),
+        ("{a: db.size, db: database}", "{a: 1, db: {user: b}}", "{database: {size: 1, user: b}}"),
+        ("{db: database, db.size: replicas}", "{db: {size: 1, user: b}}", "{database: {user: b}, replicas: 1}"),
+        ("{image: image.name}", "{image: web}", "{image: {name: web}}"),
+        ("{image: image.name}", "{image: {name: web}}", "{image: {name: web}}"),
+        ("{replicas.count: replicas}", "{replicas: {count: 2}}", "{replicas: 2}"),
+        ("{replicas.count: replicas}", "{replicas: 2}", "{replicas: 2}"),
+    ] {
+        let (spec, moves) = renamed(renames, spec, false);
+        assert_eq!(spec, opwright_yaml::to_json(expected).unwrap(), "{renames}");
+        assert!(moves.iter().all(|moved| *moved == Moved::Freely), "{renames}");
+    }
+}
+
+#[test]
+fn the_more_recent_of_two_names_wins_unless_the_caller_says_otherwise() {
+    assert_eq!(renamed("{a: b}", "{a: 1, b: 2}", false), (json!({"b": 2}), vec![Moved::Under]));
+    assert_eq!(renamed("{a: b}", "{a: 1, b: 2}", true), (json!({"b": 1}), vec![Moved::Over]));
+    assert_eq!(renamed("{a: b, b: c}", "{a: 1, b: 2}", false).0, json!({"c": 2}));
+    assert_eq!(renamed("{a: b}", "{a: {x: 1, z: 1}, b: {z: 2}}", false).0, json!({"b": {"x": 1, "z": 2}}));
+}
+
+#[test]
+fn a_need_takes_its_names_from_the_spec_or_else_from_the_chart() {
+    let watches = project(&format!("{ENTRY}  needs: [{{kind: Database, nameFrom: db.name}}]"), "db: {name: main}");
+    let need = &watches.unwrap().entries[0].needs[0];
+    let names = |name: Json| need.names(json!({"db": {"name": name}}).as_object().unwrap());
+    assert_eq!((need.group.as_str(), need.names(&Map::new()).unwrap()), ("example.com", vec!["main".to_owned()]));
+    assert_eq!(names(json!(["a", "b"])).unwrap(), ["a", "b"]);
+    assert_eq!((names(json!("")), names(Json::Null)), (Ok(vec![]), Ok(vec![])));
+    for faulty in [json!("../a"), json!(1), json!({}), json!(vec!["a"; 33])] {
+        assert!(names(faulty).unwrap_err().starts_with("spec.db.name must be the name of a resource"));
     }
 }

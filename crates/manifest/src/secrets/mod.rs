@@ -27,6 +27,12 @@ const LONGEST: usize = 512;
 const SECRET_KEY_ENDINGS: [&str; 8] =
     ["password", "passwd", "passphrase", "token", "apikey", "privatekey", "secretkey", "accesskey"];
 
+/// Whether a key, such as `adminPassword`, says that its value is a secret.
+pub fn is_secret_name(key: &str) -> bool {
+    let key = key.to_ascii_lowercase().replace(['_', '-'], "");
+    SECRET_KEY_ENDINGS.iter().any(|ending| key.ends_with(ending))
+}
+
 /// Stored as a list of the values. Their other forms are recognised when a text is masked.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -84,12 +90,8 @@ impl Secrets {
         match value {
             Json::Object(fields) => fields.iter().for_each(|(key, field)| self.add_if_named_so(key, field)),
             Json::Array(members) => members.iter().for_each(|member| self.add_if_named_so(key, member)),
-            _ => {
-                let key = key.to_ascii_lowercase().replace(['_', '-'], "");
-                if SECRET_KEY_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
-                    self.add_all(value);
-                }
-            }
+            _ if is_secret_name(key) => self.add_all(value),
+            _ => {}
         }
     }
 
