@@ -1,8 +1,9 @@
 //! Reads a resource's tree from the cluster.
 
 use futures_util::future::join_all;
+use opwright_apply::End;
 use opwright_cluster::{Catalog, Client, Detail, Error, Name, Query};
-use opwright_manifest::{Health, ObjectId, Selector, has_health, health, items, text};
+use opwright_manifest::{Health, ObjectId, Selector, has_health, health, items, listed, text};
 use opwright_release::preview::{self, Part};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -46,7 +47,7 @@ pub fn summary(resource: &Json) -> Tree {
 fn part_of_role(catalog: &Catalog, ObjectId { group, kind, namespace, name }: &ObjectId) -> Option<Part> {
     let api_version = catalog.preferred(group, kind)?.api_version();
     let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
-    Some(Part { object, events: Vec::new() })
+    Some(Part::new(object))
 }
 
 /// A built-in workload, as opposed to a resource whose operator reports on it.
@@ -102,7 +103,22 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// `None` for a hook that is not there: it has yet to run, or was cleared away.
-    async fn part(&self, Part { object, events }: &Part) -> Option<Tree> {
+    async fn part(&self, part: &Part) -> Option<Tree> {
+        let found = self.find(part).await;
+        if !part.waits_for.is_empty() {
+            let cause = format!("after {}", listed(part.waits_for.iter().map(|id| format!("{}/{}", id.kind, id.name))));
+            let children = found.map(|found| found.children).unwrap_or_default();
+            return Some(Tree { children, ..Tree::leaf(&part.object, State::Waiting, cause) });
+        }
+        match &part.end {
+            _ if found.as_ref().is_some_and(|found| found.health != State::Missing) || !part.must_succeed => found,
+            Some(End::Failed(cause)) => Some(Tree::leaf(&part.object, State::Failed, cause)),
+            Some(_) => Some(Tree::leaf(&part.object, State::Ready, "has run")),
+            None => found,
+        }
+    }
+
+    async fn find(&self, Part { object, events, must_succeed, .. }: &Part) -> Option<Tree> {
         let id = ObjectId::of(object);
         let detail =
             if has_health(&id.group, &id.kind) || id.is("batch", "CronJob") { Detail::Full } else { Detail::Metadata };
@@ -114,7 +130,11 @@ impl Reader<'_> {
             Ok(Some(mut live)) => {
                 // An answer of metadata alone comes under a kind of its own.
                 (live["apiVersion"], live["kind"]) = (object["apiVersion"].clone(), object["kind"].clone());
-                Some(self.live(&live, events.clone()).await)
+                let mut tree = self.live(&live, events.clone()).await;
+                if (*must_succeed || !events.is_empty()) && tree.health == State::Ready && is_running(&live) {
+                    (tree.health, tree.cause) = (State::Progressing, "running".to_owned());
+                }
+                Some(tree)
             }
             Ok(None) if !events.is_empty() => None,
             Ok(None) if !object["spec"]["ttlSecondsAfterFinished"].is_null() => None,
@@ -125,9 +145,6 @@ impl Reader<'_> {
 
     async fn live(&self, object: &Json, hook: Vec<String>) -> Tree {
         let mut tree = self.judge(object).await;
-        if !hook.is_empty() && tree.health == State::Ready && is_running(object) {
-            (tree.health, tree.cause) = (State::Progressing, "running".to_owned());
-        }
         match self.dependents(object).await {
             Ok(dependents) => {
                 for dependent in &dependents {

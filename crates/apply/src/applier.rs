@@ -17,8 +17,8 @@ use crate::summary::renewal_time;
 use crate::writer::{Refusal, Writer};
 use crate::{
     Adoption, ApplyOptions, Backoff, Cause, Change, ChangeSet, Context, Desired, Drift, Entry, Error, Failure, Gate,
-    HealthOptions, Identity, Informers, Memo, Mode, ObjectSet, Outcome, Reader, Rerun, RunState, Settings, Summary,
-    jobs, least_healthy, now,
+    Gates, HealthOptions, Hold, Identity, Informers, Memo, Mode, ObjectSet, Outcome, Reader, Rerun, RunState, Settings,
+    Summary, jobs, least_healthy, now,
 };
 
 /// How often a set that is not ready is looked at when its objects cannot be watched.
@@ -128,7 +128,7 @@ impl<'a> Applier<'a> {
     pub async fn find_due(&mut self, set: &ObjectSet, options: &ApplyOptions) -> Result<Due, Error> {
         set.stale.iter().for_each(|entry| self.forget(&entry.id));
         let mut due = Due { positions: Vec::new(), changes: ChangeSet::default() };
-        for (position, entry) in set.inventory.iter().enumerate() {
+        for (position, entry) in set.inventory.iter().enumerate().filter(|(_, it)| it.hold != Some(Hold::Untouched)) {
             if entry.is_applied() && !self.needs_repair(set, entry, options, &mut due.changes).await? {
                 continue;
             }
@@ -223,6 +223,11 @@ impl<'a> Applier<'a> {
         if self.awaits_schema(id) {
             return Ok(Change::new(id, Outcome::Deferred));
         }
+        for job in set.unfinished_before(&earlier) {
+            if self.reader.mode == Mode::Apply && self.reader.is_at_work(&job).await? {
+                return Ok(Change::new(id, Outcome::Queued(Box::new(job))));
+            }
+        }
         let is_diff = self.reader.mode == Mode::Diff;
         let before = if is_diff { self.reader.read_whole(id, wanted.api_version()).await? } else { Json::Null };
         let live = self.reader.observe(id).await?;
@@ -269,7 +274,7 @@ impl<'a> Applier<'a> {
             entry.rerun = Rerun::Due;
         }
         entry.notice = entry.notice.map(|notice| self.describe(&notice));
-        set.inventory[position] = entry;
+        set.inventory[position] = Entry { step: earlier.step, hold: earlier.hold, run: earlier.run, ..entry };
         if outcome == Outcome::Configured && options.adoption == Adoption::Upgrade {
             self.note_if_crd(wanted);
         }
@@ -338,7 +343,7 @@ impl<'a> Applier<'a> {
                 self.again_at(backoff.due);
             }
             Outcome::Recreating(_) => self.again_in(Duration::from_secs(1)),
-            Outcome::Terminating => self.again_in(POLL),
+            Outcome::Terminating | Outcome::Queued(_) => self.again_in(POLL),
             _ => {}
         }
     }
@@ -395,6 +400,20 @@ impl<'a> Applier<'a> {
             all.push((&entry.id, health));
         }
         Ok(least_healthy(all))
+    }
+
+    /// Which held objects may go ahead, and what the others wait for.
+    pub async fn gates(&mut self, set: &ObjectSet) -> Result<Gates, Error> {
+        let mut entries = Vec::new();
+        for entry in set.inventory.iter().filter(|entry| entry.step.is_ordered() || entry.hold.is_some()) {
+            let health = match entry.is_applied() && entry.hold.is_none() {
+                true if entry.only_borrowed && entry.step.holds.is_empty() => Health::Ready,
+                true => HealthOptions::default().judge(&mut self.reader, entry).await?,
+                false => Health::Progressing("it is not applied yet".into()),
+            };
+            entries.push((entry, health));
+        }
+        Ok(Gates::of(&entries))
     }
 
     /// Whether what is not watched should be looked at in this pass.

@@ -39,6 +39,8 @@ pub enum Outcome {
     Terminating,
     /// Its CRD has only just been changed. A later pass applies it.
     Deferred,
+    /// It is a Job, and this earlier run of it is still at work. A later pass creates it.
+    Queued(Box<ObjectId>),
     /// It is no longer wanted, and was deleted.
     Pruned,
     /// It is no longer wanted, and stays: it holds data, or is a CRD with instances.
@@ -129,6 +131,7 @@ impl ChangeSet {
             Outcome::Recreating(_) => Some(format!("{id} is being deleted, to be created anew")),
             Outcome::Terminating => Some(format!("{id} is being deleted, and is created anew once it has gone")),
             Outcome::Deferred => Some(format!("{id} waits for the new schema of its CRD")),
+            Outcome::Queued(earlier) => Some(format!("{earlier} is at work, and its new form runs once it has ended")),
             _ => None,
         })
     }

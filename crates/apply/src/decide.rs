@@ -34,6 +34,8 @@ pub enum Action {
     Mark,
     /// Give it our marks and take its fields over, whatever their values are.
     Adopt,
+    /// It is an earlier run of a Job, and makes way for the next.
+    Replace,
     /// It does not exist.
     Create(Ownership),
     /// Apply it over the live one.
@@ -66,7 +68,8 @@ pub fn decide(wanted: &Desired, entry: &Entry, live: Option<&Summary>, context: 
     }
     let Some(live) = live else {
         return match wanted.handling.ownership {
-            _ if stays_ended(wanted, entry, options) => Action::Skip,
+            _ if entry.run.is_some() && set.run_of(entry).is_some() => Action::Skip,
+            _ if entry.run.is_none() && stays_ended(wanted, entry, options) => Action::Skip,
             Ownership::Borrowed => Action::Skip,
             Ownership::Shared => Action::Create(Ownership::Shared),
             Ownership::Owned | Ownership::OwnedOrBorrowed => Action::Create(Ownership::Owned),
@@ -76,12 +79,16 @@ pub fn decide(wanted: &Desired, entry: &Entry, live: Option<&Summary>, context: 
         return Action::Skip;
     }
     let Some(ownership) = ownership_of(wanted, entry, live, context) else { return Action::Refuse };
+    let has_run = set.run_of(entry).is_some();
     if live.is_deleting {
-        return if entry.only_borrowed { Action::Skip } else { Action::AwaitDeletion };
+        return if entry.only_borrowed || has_run { Action::Skip } else { Action::AwaitDeletion };
+    }
+    if entry.run.is_some() && !has_run && set.is_outdated(entry, live) {
+        return Action::Replace;
     }
     let (kept, is_owned) = (KeptKeys::of(wanted, set, ownership), ownership == Ownership::Owned);
     let is_marked = live.is_labelled_for(&identity.owner);
-    if is_owned && kept.is_untouched {
+    if is_owned && (kept.is_untouched || entry.run.is_some()) {
         return match identity.marks {
             _ if is_marked => Action::Leave,
             Marks::Own => Action::Mark,
@@ -176,6 +183,12 @@ pub(crate) enum Observation {
 
 pub(crate) fn observation_of(entry: &Entry, live: Option<&Summary>, context: Context) -> Observation {
     let owner = &context.identity.owner;
+    if entry.run.is_some() {
+        // A Job with a rule is never repaired, but one that has yet to be started may have to be made again.
+        let is_ready_to_start = live.is_some_and(|live| context.set.run_to_record(entry, live).is_some());
+        let is_settled = is_ready_to_start || context.set.run_of(entry).is_some();
+        return if is_settled { Observation::InSync } else { Observation::Drifted };
+    }
     let Some(live) = live else {
         let has_consent = entry.rerun == Rerun::OnConsent && context.options.recreate;
         return match entry.end.is_none() || has_consent {

@@ -9,7 +9,10 @@ use serde_json::{Value as Json, json};
 
 use crate::reader::detail_for;
 use crate::writer::bare;
-use crate::{Change, ChangeSet, Entry, Error, Identity, Mode, ObjectSet, Outcome, OwnedBy, Reader, Retention, Summary};
+use crate::{
+    Change, ChangeSet, Entry, Error, Identity, Mode, ObjectSet, Outcome, OwnedBy, Reader, Retention, Summary,
+    holds_data,
+};
 
 /// The annotation of a resource that lets objects which hold data be pruned.
 pub const PRUNE_DATA: &str = "opwright.dev/prune-data";
@@ -96,8 +99,14 @@ impl<'g, 'a> Gate<'g, 'a> {
     /// Deletes the set's stale objects, the latest first, and keeps the entries of those that hold data.
     pub async fn prune(&mut self, set: &mut ObjectSet, options: PruneOptions) -> Result<ChangeSet, Error> {
         let mut changes = ChangeSet::default();
+        set.stale.sort_by_key(|entry| entry.step.depth);
         for position in (0..set.stale.len()).rev() {
             let entry = &set.stale[position];
+            // A Job that has been let run may finish, unless a later form has taken its place.
+            let is_running = set.runs.get(&entry.id).is_some_and(|run| run.end.is_none() && !set.runs.supersede(run));
+            if is_running && self.reader.mode == Mode::Apply {
+                continue;
+            }
             let is_guarded = set.guarded.contains(&entry.id);
             let data = if is_guarded { Data::Keep } else { options.data_of(entry) };
             // What is known to stay costs no read.
@@ -116,18 +125,42 @@ impl<'g, 'a> Gate<'g, 'a> {
         Ok(changes)
     }
 
-    /// Removes every object of the set, the latest first, and says what came of each.
+    /// Removes every object of the set, the latest first, and says what came of each. Those of an earlier step are left
+    /// out, for a later call, until those of the steps after it have gone.
     pub async fn remove_all<'s>(
         &mut self,
         set: &'s ObjectSet,
         data: Data,
     ) -> Result<Vec<(&'s ObjectId, Removal)>, Error> {
-        let mut removals = Vec::new();
-        for entry in set.entries().rev() {
+        let (mut removals, mut entries, mut awaited_depth) = (Vec::new(), Vec::from_iter(set.entries()), 0);
+        entries.sort_by_key(|entry| entry.step.depth);
+        for entry in entries.into_iter().rev() {
+            if entry.step.depth < awaited_depth {
+                break;
+            }
             let data = if self.shelters_data(entry, set).await? { Data::Keep } else { data };
-            removals.push((&entry.id, self.remove(entry, data).await?));
+            // A claim goes only after the pods that use it, which may be of any step.
+            let is_awaited = entry.step.depth > 0 && !holds_data(&entry.id);
+            let removal = match is_awaited {
+                true => self.remove_with_pods(entry, data).await?,
+                false => self.remove(entry, data).await?,
+            };
+            if is_awaited && removal == Removal::Deleting {
+                awaited_depth = entry.step.depth;
+            }
+            removals.push((&entry.id, removal));
         }
         Ok(removals)
+    }
+
+    /// A workload then goes only after its pods, and the watch tells when.
+    async fn remove_with_pods(&mut self, entry: &Entry, data: Data) -> Result<Removal, Error> {
+        self.reader.observe(&entry.id).await?;
+        let mut gate = Gate { reader: self.reader, identity: self.identity, propagation: self.propagation };
+        if ["apps", "batch"].contains(&entry.id.group.as_str()) && gate.propagation == Propagation::Background {
+            gate.propagation = Propagation::Foreground;
+        }
+        gate.remove(entry, data).await
     }
 
     /// Whether the entry is a Namespace with an object of the set that holds data and is kept, or was handed over.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use opwright_manifest::{Health, ObjectId};
 use serde_json::Value as Json;
 
-use crate::{Entry, Error, Reader, Summary};
+use crate::{Entry, Error, Reader, RunState, Summary};
+
+const UNFINISHED: &str = "has not finished";
 
 /// A user's own rules of health, for kinds that the usual ones do not know.
 pub trait HealthCheck: Send + Sync {
@@ -40,11 +42,23 @@ impl HealthOptions {
 
     /// The health of one object of a set, by the watches where they suffice.
     pub async fn judge(&self, reader: &mut Reader<'_>, entry: &Entry) -> Result<Health, Error> {
-        match reader.observe(&entry.id).await? {
-            None => Ok(entry.health_when_absent()),
-            Some(_) if self.has_check_for(&entry.id) => Box::pin(self.judge_afresh(reader, &entry.id)).await,
-            Some(live) => Ok(self.of_summary(&live)),
+        let live = reader.observe(&entry.id).await?.filter(|_| entry.run.is_none() || entry.end.is_none());
+        let Some(live) = live else { return Ok(entry.health_when_absent()) };
+        if self.has_check_for(&entry.id) {
+            return Box::pin(self.judge_afresh(reader, &entry.id)).await;
         }
+        // Only its recorded end counts for a Job with a rule: the live one may be an earlier run.
+        let is_unfinished = entry.run.is_some()
+            || (entry.step.is_ordered() && entry.id.is("batch", "Job") && live.run != Some(RunState::Succeeded));
+        let is_unreported = live.is_unreported
+            && !entry.step.holds.is_empty()
+            && reader.resource_of(&entry.id).is_some_and(|resource| resource.has_status);
+        Ok(match self.of_summary(&live) {
+            Health::Failed(cause) if entry.run.is_none() => Health::Failed(cause),
+            _ if is_unfinished => Health::Progressing(UNFINISHED.into()),
+            Health::Ready if is_unreported => Health::Progressing("its controller has not reported on it".into()),
+            health => health,
+        })
     }
 
     /// The health of any object, which is read for that.
@@ -60,7 +74,7 @@ impl HealthOptions {
 
     fn of_summary(&self, live: &Summary) -> Health {
         let is_awaited = self.waits_for_jobs && live.is_running_job && live.health == Health::Ready;
-        if is_awaited { Health::Progressing("has not finished".into()) } else { live.health.clone() }
+        if is_awaited { Health::Progressing(UNFINISHED.into()) } else { live.health.clone() }
     }
 }
 

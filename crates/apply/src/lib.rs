@@ -26,7 +26,10 @@ mod options;
 mod owner;
 mod preflight;
 mod reader;
+mod runner;
+mod runs;
 mod set;
+mod steps;
 mod summary;
 #[cfg(test)]
 mod testing;
@@ -55,7 +58,10 @@ pub use owner::{
 };
 pub use preflight::Prerequisites;
 pub use reader::Reader;
+pub use runner::Starts;
+pub use runs::{MOST_RUNS, RUNS, RunRule, Runs};
 pub use set::{Entry, ObjectSet, Retention, deletes_claims, holds_data};
+pub use steps::{Gates, Hold, Step, Wait, arrange, blockers};
 pub use summary::{HookRun, Summary};
 pub use witness::{CascadeSecret, WITNESS};
 

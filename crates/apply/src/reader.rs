@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_cluster::{Cache, Client, Detail, Resource};
+use opwright_cluster::{Cache, Client, Detail, Query, Resource};
 use opwright_manifest::{ObjectId, Secrets, has_health, text};
 use serde_json::Value as Json;
 
 use crate::autoscalers::Autoscalers;
 use crate::summary::Summaries;
-use crate::{Error, Informers, Marks, Mode, Summary};
+use crate::{Error, Informers, Marks, Mode, RunState, Summary};
 
 pub(crate) const MISSING_KIND_FRESHNESS: Duration = Duration::from_secs(5);
 
@@ -112,6 +112,26 @@ impl<'a> Reader<'a> {
         live.iter().for_each(|object| self.secrets.add_object(object));
         self.polled.insert(id.clone(), live.as_ref().map(|object| self.summary_of(object)));
         Ok(live.unwrap_or_default())
+    }
+
+    /// Whether deleting the Job or Pod now would cut it off in the middle of its work.
+    pub async fn is_at_work(&mut self, id: &ObjectId) -> Result<bool, Error> {
+        let Some(live) = self.read(id).await? else { return Ok(false) };
+        if live.run != Some(RunState::Active) {
+            return Ok(live.run == Some(RunState::Running));
+        }
+        let pods = Query {
+            resource: Arc::new(Resource::built_in("v1", "Pod", true)),
+            namespace: id.namespace.clone(),
+            labels: format!("batch.kubernetes.io/controller-uid={}", live.uid),
+            detail: Detail::Full,
+        };
+        match self.client.list(&pods).await {
+            // A pod that has just succeeded is not in its Job's status yet.
+            Ok(pods) => Ok(pods.iter().any(|pod| matches!(RunState::of(pod), RunState::Running | RunState::Succeeded))),
+            Err(error) if error.is_forbidden() => Ok(true),
+            Err(error) => Err(Error::of("list the pods of", id)(error)),
+        }
     }
 
     /// Whether this pass has met a kind that it cannot watch.

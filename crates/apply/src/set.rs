@@ -6,7 +6,7 @@ use opwright_manifest::{Fingerprint, ObjectId, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::{End, Keys, Rerun, is_default};
+use crate::{End, Hold, Keys, Rerun, RunRule, Runs, Step, is_default};
 
 /// Every object that may exist for one owner. Store it before it is applied, and a crash can leave nothing behind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct ObjectSet {
     /// Keys that are otherwise written once, and whose live values are to give way this time.
     #[serde(skip_serializing_if = "is_default")]
     pub replaced: Keys,
+    /// The runs of the Jobs that have, or had, a rule for that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: Runs,
 }
 
 /// One object of a set.
@@ -77,6 +80,15 @@ pub struct Entry {
     /// Whether the Job or Pod runs again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rerun: Rerun,
+    /// Its place among the steps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: Step,
+    /// Its change waits for an earlier step. The caller lifts that, and stores the set before it is applied again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hold: Option<Hold>,
+    /// When the Job runs, if a rule says so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<Box<RunRule>>,
 }
 
 /// Until when an object that holds data is spared.
@@ -123,9 +135,11 @@ impl Entry {
     /// `wanted`, with what is known of the object so far.
     pub fn aimed_at(&self, wanted: Entry) -> Entry {
         let Self { inherited, is_new, fixed_spec, rerun, .. } = *self;
+        let run = wanted.run.clone().map(|rule| Box::new(rule.after(self.run.as_deref())));
+        let Self { is_plain, hold, .. } = wanted;
         match self.body == wanted.body {
-            true => Entry { is_plain: wanted.is_plain, retained: None, ..self.clone() },
-            false => Entry { inherited, is_new, fixed_spec, end: self.end.clone(), rerun, ..wanted },
+            true => Entry { is_plain, retained: None, step: wanted.step, hold, run, ..self.clone() },
+            false => Entry { inherited, is_new, fixed_spec, end: self.end.clone(), rerun, run, ..wanted },
         }
     }
 }
@@ -173,7 +187,8 @@ impl ObjectSet {
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let of_applying = self.inventory.iter().filter_map(|entry| entry.notice.clone());
         let of_pruning = self.stale.iter().filter_map(Entry::retention_notice);
-        of_applying.chain(of_pruning).chain(self.inventory.iter().filter_map(Entry::job_notice))
+        let of_jobs = self.inventory.iter().filter_map(|entry| self.run_notice(entry).or_else(|| entry.job_notice()));
+        of_applying.chain(of_pruning).chain(of_jobs)
     }
 }
 

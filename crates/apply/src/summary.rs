@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use opwright_cluster::{Name, Summarizer};
-use opwright_manifest::{Fingerprint, Health, ObjectId, health, items, managed, text};
+use opwright_manifest::{Fingerprint, Health, ObjectId, health, is_unreported, items, managed, text};
 use serde_json::Value as Json;
 
 use crate::owner::{self, SHARED};
+use crate::runs::Launch;
 use crate::{
     Directives, HOOK_OF, HOOK_RUN, MANAGED_BY, Marks, OPERATOR_LABEL, Owner, RELEASE_NAME, RELEASE_NAMESPACE, RunState,
     Wakers, deletes_claims, runs_to_completion,
@@ -30,6 +31,10 @@ pub struct Summary {
     pub run: Option<RunState>,
     /// Its run, if it is a hook.
     pub hook: Option<Box<HookRun>>,
+    /// Which run it is, if it is a Job with a rule for that.
+    pub(crate) launch: Option<Box<Launch>>,
+    /// It is of a custom kind, and its status says nothing of its present spec.
+    pub(crate) is_unreported: bool,
     /// It is a Job that has not ended and is not suspended.
     pub is_running_job: bool,
     /// Deleting it would delete claims.
@@ -141,6 +146,8 @@ impl Summary {
             is_running_job: object["kind"] == "Job"
                 && object["spec"]["suspend"] != true
                 && ended.as_ref().is_some_and(|run| !run.is_final()),
+            launch: ended.as_ref().and_then(|_| Launch::of(object)),
+            is_unreported: is_unreported(object),
             run: ended,
             is_deleting: metadata["deletionTimestamp"].is_string(),
             is_kept: owner::is_kept(object),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opwright_cluster::{self as cluster, Client, Name, Resource};
+use opwright_cluster::{self as cluster, Client, Name, Propagation, Resource};
 use opwright_manifest::{Fingerprint, ObjectId, Ownership, Write, managed, text};
 use serde_json::{Value as Json, json};
 
@@ -11,6 +11,7 @@ use crate::decide::{Remedy, remedy};
 use crate::keys::KeptKeys;
 use crate::owner::SHARED;
 use crate::reader::MISSING_KIND_FRESHNESS;
+use crate::runs::Launch;
 use crate::summary::POD_SPECS;
 use crate::yielding::{self, Yielded};
 use crate::{
@@ -66,6 +67,8 @@ impl<'a> Writer<'_, 'a> {
             self.reader.informers.discovery.no_older_than(MISSING_KIND_FRESHNESS).await.map_err(Error::from)?;
         }
         match live {
+            // No consent replaces a Job that has a rule for when it runs.
+            _ if self.entry.run.is_some() => Err(error.into()),
             Some(live) if error.cause().is_immutable() || Cause::of(&error) == Cause::Invalid => {
                 Box::pin(self.after_refusal(&live, error)).await
             }
@@ -100,6 +103,7 @@ impl<'a> Writer<'_, 'a> {
                 let fields = self.fold().await?.map_or(marked, |folded| folded.fields);
                 (self.entry.fields, self.entry.inherited) = (Some(fields), false);
             }
+            (Action::Replace, live) => return self.replace_run(live).await,
             (Action::Create(ownership), _) => {
                 self.send(ownership, None, false, Fold::Never).await?;
                 return Ok(Outcome::Created);
@@ -107,6 +111,20 @@ impl<'a> Writer<'_, 'a> {
             (Action::Update { ownership, replace, fold }, live) => self.send(ownership, live, replace, fold).await?,
         }
         Ok(Outcome::Configured)
+    }
+
+    /// Deletes an earlier run of a Job, pods first, so that two runs never overlap.
+    async fn replace_run(&mut self, live: Option<&Summary>) -> Result<Outcome, Refusal> {
+        let (id, object) = (self.wanted.id(), &self.wanted.json);
+        let resource = self.reader.resource_to_write(id, object).await?;
+        self.reader.client.check_creation(&resource, object.clone()).await.map_err(Error::of("re-create", id))?;
+        let mut gate = self.gate();
+        gate.propagation = Propagation::Foreground;
+        if let Some(live) = live {
+            gate.delete_to_recreate(id, live).await?;
+        }
+        self.after = Some(object.clone());
+        Ok(Outcome::Recreating("it runs again whenever it changes".into()))
     }
 
     /// Applies the object over one that the caller knows to be ours.
@@ -125,6 +143,10 @@ impl<'a> Writer<'_, 'a> {
     ) -> Result<(), Error> {
         let (wanted, id, identity) = (self.wanted, self.wanted.id(), self.context.identity);
         let mut object = identity.marked(wanted, ownership, live);
+        // A dry run is to show, and to check, the Job as it will be in the end.
+        if let Some(rule) = self.entry.run.as_ref().filter(|_| self.reader.mode == Mode::Apply) {
+            Launch::prepare(&mut object, rule, &self.context.set.runs);
+        }
         let resource = self.reader.resource_to_write(id, &object).await?;
         let (mut is_autoscaled, mut yielded) = (false, Vec::new());
         if let Some(live) = live {
@@ -164,7 +186,7 @@ impl<'a> Writer<'_, 'a> {
             fields: Some(now.fields_of(&identity.owner)),
             // A webhook may have changed the count.
             replicas: wanted.entry.replicas.and_then(|count| if is_autoscaled { Some(count) } else { now.replicas }),
-            fixed_spec: wanted.fixed_spec,
+            fixed_spec: wanted.fixed_spec.filter(|_| self.entry.run.is_none()),
             is_new: self.entry.is_new,
             end: self.entry.end.take().filter(|_| live.is_some()),
             notice: unknown.into_iter().chain(yielding::notice(wanted, &yielded)).reduce(|a, b| format!("{a}; {b}")),

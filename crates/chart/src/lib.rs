@@ -12,6 +12,7 @@ mod glob;
 pub mod limits;
 mod load;
 mod manifest;
+pub mod mentions;
 mod metadata;
 mod objects;
 mod private;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use opwright_apply::{Drift, PRUNE_DATA, RECREATE};
+use opwright_apply::{Drift, PRUNE_DATA, RECREATE, RUNS};
 use opwright_cluster::Propagation;
 use opwright_engine::annotations::{CLUSTER_OPERATOR, KINDS, PAUSED, Reader, SERVED_BY, VALUES_FROM};
 use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION};
@@ -18,7 +18,7 @@ const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 const UPGRADE_FORCE: &str = "helm.sdk.operatorframework.io/upgrade-force";
 const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-force";
 
-const KNOWN: [&str; 15] = [
+const KNOWN: [&str; 16] = [
     PRUNE_DATA,
     ROTATE,
     PAUSED,
@@ -32,6 +32,7 @@ const KNOWN: [&str; 15] = [
     UPGRADE_FORCE,
     ROLLBACK_FORCE,
     KINDS,
+    RUNS,
     SERVED_BY,
     CLUSTER_OPERATOR,
 ];

@@ -1,13 +1,17 @@
 //! What a release asks of the resource that owns it.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use futures_util::future::BoxFuture;
-use opwright_cluster::{Detail, Error, Name};
+use opwright_apply::RUNS;
+use opwright_cluster::{Detail, Error, Name, lock};
 use opwright_engine::MetadataEdit;
 use opwright_engine::annotations::KINDS;
-use opwright_manifest::{Fingerprint, Shape, text};
+use opwright_manifest::{Fingerprint, ObjectId, Shape, text};
 use opwright_release::Front;
 use opwright_watches::Watch;
 
@@ -39,6 +43,9 @@ pub(crate) struct ResourceFront<'a> {
     pub name: &'a Name,
     pub subject: &'a Subject,
     pub overrides: Result<Overrides, String>,
+    pub needs: Result<Vec<ObjectId>, String>,
+    /// What this pass has last written to [`RUNS`].
+    pub announced_runs: Mutex<Option<String>>,
 }
 
 impl Front for ResourceFront<'_> {
@@ -75,6 +82,33 @@ impl Front for ResourceFront<'_> {
 
     fn announced_kinds(&self) -> BTreeSet<(String, String)> {
         announced_kinds(self.subject)
+    }
+
+    fn runs(&self) -> Option<&str> {
+        self.subject.annotation(RUNS)
+    }
+
+    fn announce_runs(&self, text: String) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            let known = lock(&self.announced_runs).clone();
+            let is_news = |listed: &str| Some(listed) != known.as_deref().or(self.runs()) && listed != text;
+            let has_news = AtomicBool::new(false);
+            let edit = |subject: &Subject| {
+                has_news.store(subject.annotation(RUNS).is_some_and(is_news), Relaxed);
+                let annotations = Vec::from_iter((!has_news.load(Relaxed)).then(|| (RUNS, Some(text.clone()))));
+                MetadataEdit { annotations, ..MetadataEdit::default() }
+            };
+            self.kind.served.edit_metadata(self.name, &self.subject.uid, edit).await?;
+            if has_news.into_inner() {
+                return Err(Error::refused(409, "it has come to list other runs meanwhile"));
+            }
+            *lock(&self.announced_runs) = Some(text);
+            Ok(())
+        })
+    }
+
+    fn needs(&self) -> Result<Vec<ObjectId>, String> {
+        self.needs.clone()
     }
 
     fn was_deployed(&self) -> bool {

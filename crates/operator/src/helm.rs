@@ -6,17 +6,18 @@ use opwright_cluster::Waker;
 use opwright_engine::annotations::VALUES_FROM;
 use opwright_engine::values_from::{Followed, Reference};
 use opwright_engine::{Failure, Progress, Reconcile, Served};
-use opwright_manifest::POD_OVERRIDES_ANNOTATION;
+use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION};
 use opwright_release::{ChartSource, Reconciler, Release, Releases, Report, Step, Target, Values};
 use opwright_watches::Watch;
 use serde_json::json;
 
 use crate::front::ResourceFront;
-use crate::inputs::{Spec, own_values};
+use crate::inputs::{Spec, needs_of, own_values};
 use crate::own_status::OwnStatus;
-use crate::schema::FollowedSchema;
+use crate::schema::{FollowedSchema, Schema};
 use crate::status::readiness;
 use crate::subject::{Content, Defaults, Subject, target_of};
+use crate::unread::Vocabulary;
 
 pub(crate) type Context = opwright_engine::Context<Content>;
 
@@ -26,14 +27,17 @@ pub(crate) struct HelmKind {
     pub source: ChartSource,
     pub releases: Arc<Releases>,
     pub schema: FollowedSchema,
+    pub vocabulary: Arc<Vocabulary>,
 }
 
 #[derive(Default)]
 pub(crate) struct Memo {
     release: opwright_release::Memo,
     references: Followed,
-    /// The schema that the references must fit could not be read.
+    /// The CRD's schema was needed, and could not be read.
     lacks_schema: bool,
+    /// The digest of the values, and the notices about their keys that the chart never reads.
+    unread: (Fingerprint, Vec<String>),
 }
 
 impl Reconcile for HelmKind {
@@ -50,6 +54,41 @@ impl Reconcile for HelmKind {
 }
 
 impl HelmKind {
+    /// The resource's spec, and the chart's values.
+    async fn inputs(
+        &self,
+        subject: &Subject,
+        target: &Target,
+        waker: &Waker,
+        memo: &mut Memo,
+    ) -> (Spec, Result<Values, String>) {
+        let written = subject.read_spec();
+        let schema = self.schema_if(Spec::needs_schema(&written, &self.watch), target).await;
+        let (overrides, known) = (subject.annotation(POD_OVERRIDES_ANNOTATION), schema.clone().unwrap_or_default());
+        let mut spec = Spec::new(written, overrides, &known, &self.watch);
+        memo.lacks_schema = schema.is_err();
+        let own = spec.own();
+        let values = match schema {
+            Ok(_) => self.values(subject, &mut spec, target, waker, memo).await,
+            Err(cause) => Err(cause),
+        };
+        if let Some(values) = values.as_ref().ok().filter(|_| !subject.is_deleting) {
+            let digest = Fingerprint::of(&(&own, &*values.map));
+            if memo.unread.0 != digest {
+                memo.unread = (digest, self.vocabulary.notices(own, &values.map).await);
+            }
+            spec.notices.extend(memo.unread.1.iter().cloned());
+        }
+        (spec, values)
+    }
+
+    async fn schema_if(&self, is_needed: bool, target: &Target) -> Result<Arc<Schema>, String> {
+        match is_needed {
+            true => self.schema.get(&self.served.host, &self.served.resource, target.options.period).await,
+            false => Ok(Default::default()),
+        }
+    }
+
     async fn values(
         &self,
         subject: &Subject,
@@ -60,12 +99,8 @@ impl HelmKind {
     ) -> Result<Values, String> {
         let references = Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default())?;
         let (namespace, period) = (&target.release.namespace, target.options.period);
-        memo.lacks_schema = false;
         let referenced = memo.references.follow(&self.served.host, namespace, references, period, waker).await?;
-        let schema = match referenced.is_empty() {
-            true => Ok(Default::default()),
-            false => self.schema.get(&self.served.host, &self.served.resource, period).await,
-        };
+        let schema = self.schema_if(!referenced.is_empty(), target).await;
         memo.lacks_schema = schema.is_err();
         spec.take_values(referenced, &*schema?, &self.watch)
     }
@@ -78,12 +113,13 @@ impl HelmKind {
         let defaults = Defaults { client: &host.client, namespace: &host.namespace, period, max_history };
         let (target, notices) = target_of(subject, name, &self.watch, resource, defaults);
         let waker = self.served.waker(name);
-        let mut spec = Spec::new(subject.read_spec(), subject.annotation(POD_OVERRIDES_ANNOTATION), &self.watch);
-        let values = self.values(subject, &mut spec, &target, &waker, memo).await;
+        let (spec, values) = self.inputs(subject, &target, &waker, memo).await;
+        let needs = values.as_ref().map_err(String::clone);
+        let needs = needs.and_then(|values| needs_of(&target.owner.id, &target.release.namespace, values, &self.watch));
         // Faulty overrides must not block a deletion.
         let overrides =
             spec.overrides.or_else(|fault| if subject.is_deleting { Ok(Default::default()) } else { Err(fault) });
-        let front = ResourceFront { kind: self, name, subject, overrides };
+        let front = ResourceFront { kind: self, name, subject, overrides, needs, announced_runs: Default::default() };
         let release = Release::new(&self.releases, &target, &front, &mut memo.release, &waker);
         let mut reconciler = Reconciler::new(release, &self.source);
         let mut report = match subject.is_deleting {

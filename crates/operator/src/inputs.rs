@@ -6,9 +6,9 @@ use opwright_engine::annotations::VALUES_FROM;
 use opwright_engine::policy::Governing;
 use opwright_engine::preview::dropped_fields;
 use opwright_engine::values_from::Referenced;
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape, overlay};
+use opwright_manifest::{Fingerprint, ObjectId, POD_OVERRIDES_FIELD, Patch, PodOverrides, Secrets, Shape, overlay};
 use opwright_release::Values;
-use opwright_watches::{SETTINGS, Watch};
+use opwright_watches::{Moved, Rename, SETTINGS, Watch, rename};
 use serde_json::{Map, Value as Json};
 
 use crate::schema::Schema;
@@ -22,7 +22,7 @@ pub struct Spec {
     /// The fields that [`Self::overrides`] were read from, which the CRD's rules may read too.
     reserved: Map<String, Json>,
     pub overrides: Result<Overrides, String>,
-    /// About referenced values that were left out.
+    /// About renamed fields, and referenced values that were left out.
     pub notices: Vec<String>,
 }
 
@@ -45,12 +45,23 @@ impl Overrides {
 }
 
 impl Spec {
-    pub fn new(spec: Json, overrides_annotation: Option<&str>, watch: &Watch) -> Self {
+    /// Whether the spec gives a renamed field two values, between which only the CRD's defaults can decide.
+    pub fn needs_schema(spec: &Json, watch: &Watch) -> bool {
+        let values = spec.as_object().filter(|_| !watch.renamed.is_empty());
+        let moves = values.map(|values| rename(&watch.renamed, &mut values.clone(), |_, _| false));
+        moves.into_iter().flatten().any(|(_, moved)| moved != Moved::Freely)
+    }
+
+    pub fn new(spec: Json, overrides_annotation: Option<&str>, schema: &Schema, watch: &Watch) -> Self {
         let mut values = match spec {
             Json::Object(values) => Ok(values),
             Json::Null => Ok(Map::new()),
             _ => Err("spec must be a map of the chart's values".to_owned()),
         };
+        // The API server gives the new field its default in every old resource, and that must not win.
+        let is_default = |field: &Rename, value: &Json| schema.has_default(&field.new, value);
+        let moves = values.as_mut().map(|values| rename(&watch.renamed, values, is_default)).unwrap_or_default();
+        let notices = moves.into_iter().map(|(field, moved)| notice_of_rename("spec.", field, moved)).collect();
         let reserved = values.iter().flatten().filter(|(key, _)| is_reserved(key, watch));
         let reserved = reserved.map(|(key, value)| (key.clone(), value.clone())).collect();
         let field =
@@ -58,7 +69,12 @@ impl Spec {
         let patches = values.as_mut().map_or(Ok(Vec::new()), |values| Patch::take_all(&watch.patch_points, values));
         let pods = PodOverrides::of_resource(field.as_ref(), overrides_annotation);
         let overrides = pods.and_then(|pods| Ok(Overrides { pods, patches: patches? }));
-        Self { values, reserved, overrides: overrides.map_err(|error| error.to_string()), notices: Vec::new() }
+        Self { values, reserved, overrides: overrides.map_err(|error| error.to_string()), notices }
+    }
+
+    /// Its own values, under today's names, until they are [taken](Self::take_values).
+    pub fn own(&self) -> Map<String, Json> {
+        self.values.clone().unwrap_or_default()
     }
 
     /// Later ones win: referenced files, the spec, referenced single values, the watch's `overrideValues`.
@@ -83,9 +99,15 @@ impl Spec {
         watch: &Watch,
     ) -> Result<Map<String, Json>, String> {
         let mut merged = referenced.files();
+        let mut moves = rename(&watch.renamed, &mut merged, |_, _| false);
         overlay(&mut merged, spec.clone());
         let without_texts = merged.clone();
         referenced.set_single_values(&mut merged)?;
+        // A single value wins under either name.
+        let single = rename(&watch.renamed, &mut merged, |_, _| true);
+        moves.extend(single.into_iter().map(|(field, _)| (field, Moved::Freely)));
+        let notices = moves.into_iter().map(|(field, moved)| notice_of_rename("", field, moved));
+        self.notices.extend(notices.map(|notice| format!("in {VALUES_FROM}, {notice}")));
         let merged = schema.typed(merged.into(), without_texts.into());
         let mut kept = schema.pruned(merged.clone()).as_object_mut().map(std::mem::take).unwrap_or_default();
         kept.retain(|key, _| !is_reserved(key, watch));
@@ -109,6 +131,35 @@ impl Spec {
         schema.validate(edited, spec.into()).map_err(refusal)?;
         Ok(kept)
     }
+}
+
+fn notice_of_rename(root: &str, Rename { old, new }: &Rename, moved: Moved) -> String {
+    let outcome = match moved {
+        Moved::Freely => "it still works, but use the new name",
+        Moved::Over => "that has only its default, so the old one counts; move its value there",
+        Moved::Under => "both are set, and the new one counts; remove the old one",
+    };
+    format!("{root}{old} has been renamed to {root}{new}: {outcome}")
+}
+
+/// The resources that one with these values needs. Those with a namespace are in `namespace`.
+pub(crate) fn needs_of(
+    resource: &ObjectId,
+    namespace: &str,
+    values: &Values,
+    watch: &Watch,
+) -> Result<Vec<ObjectId>, String> {
+    let mut needed = Vec::new();
+    for need in &watch.needs {
+        for name in need.names(&values.map)? {
+            if resource.is(&need.group, &need.kind) && resource.name == name {
+                return Err(format!("spec.{} names the resource itself, which would wait for ever", need.name_from));
+            }
+            let (group, kind) = (need.group.clone(), need.kind.clone());
+            needed.push(ObjectId { group, kind, namespace: namespace.to_owned(), name });
+        }
+    }
+    Ok(needed)
 }
 
 /// Whether a field of the spec holds pod overrides or patches.
@@ -135,5 +186,6 @@ pub fn values_of_spec(spec: Json, watch: &Watch) -> Map<String, Json> {
 
 pub(crate) fn own_values(spec: Json, watch: &Watch) -> Values {
     let spec = if spec.is_object() { spec } else { Json::Null };
-    Spec::new(spec, None, watch).take_values(&Referenced::default(), &Schema::default(), watch).unwrap_or_default()
+    let schema = Schema::default();
+    Spec::new(spec, None, &schema, watch).take_values(&Referenced::default(), &schema, watch).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ mod schema;
 mod start;
 mod status;
 mod subject;
+mod unread;
 
 pub use inputs::values_of_spec;
 pub use start::Helm;

@@ -11,6 +11,7 @@ use crate::front::finalizers_of;
 use crate::helm::HelmKind;
 use crate::schema::FollowedSchema;
 use crate::subject::Content;
+use crate::unread::Vocabulary;
 
 /// The front end for the entries of `watches.yaml` that name a chart.
 pub struct Helm(pub Vec<Watch>);
@@ -31,11 +32,12 @@ impl FrontEnd for Helm {
                     ..ServeOptions::new(&host, resource, shard, Content::of)
                 };
                 let served = Served::start(&host, options).await?;
+                opwright_engine::migrate_storage(&host, &served.resource, controllers);
                 let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
                 tracing::info!(kind, apiVersion = api_version, chart = watch.chart.name(), "watching");
                 let (releases, source) = (releases.clone(), ChartSource::new(watch.chart.clone()));
-                let kind =
-                    HelmKind { served: served.clone(), watch, source, releases, schema: FollowedSchema::default() };
+                let (schema, vocabulary) = (FollowedSchema::default(), Vocabulary::of(&watch));
+                let kind = HelmKind { served: served.clone(), watch, source, releases, schema, vocabulary };
                 drive(served, kind, controllers);
             }
             Ok(())

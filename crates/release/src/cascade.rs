@@ -16,9 +16,9 @@ use crate::state::State;
 use crate::{Error, Release, Target, search};
 
 impl State {
-    /// Whether the record has an owner reference. In a foreground deletion it would go before its hooks have run.
+    /// Whether the record has an owner reference. In a foreground deletion it would go before its hooks or steps.
     pub(crate) fn is_record_referenced(&self, owner: &Owner) -> bool {
-        let is_collectable = self.format < 2 || !self.has_delete_hooks();
+        let is_collectable = self.format < 2 || !(self.has_delete_hooks() || self.objects.has_steps());
         owner.is_referenced && is_collectable && self.orphaned_by.as_ref() != Some(&owner.uid)
     }
 }

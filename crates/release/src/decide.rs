@@ -14,7 +14,7 @@ use crate::revise::{Reason, Reviser};
 use crate::revision::Revision;
 use crate::rollout::Rollout;
 use crate::state::{Stage, State};
-use crate::{ActionOptions, ChartSource, Error, Release, Values, hooks, rotation};
+use crate::{ActionOptions, ChartSource, Error, Release, Values, hooks, needs, rotation};
 
 /// How many revisions in a row a chart may cause by looking up what it changed itself.
 const MOST_ECHOES: u32 = 3;
@@ -80,9 +80,32 @@ impl<'a> Decider<'_, 'a> {
         mut latest: Option<&mut Revision>,
         values: &Values,
     ) -> Result<Option<Revision>, Error> {
+        let unmet = self.unmet_need(latest.as_deref()).await?;
+        // What the chart looks up of the other resource is not to be trusted yet.
+        if unmet.is_some() && latest.as_deref().is_some_and(|it| self.stands(it, self.source.inputs(values))) {
+            return Ok(None);
+        }
         let Some(reason) = self.reason_to_revise(latest.as_deref_mut(), values).await? else { return Ok(None) };
+        if let Some(unmet) = unmet {
+            // A backup stays as ready as it was when its database has gone, whatever chart the operator brings.
+            let has_run = latest.is_some_and(|it| it.state.stage == Stage::Done && it.state.objects.has_run_once());
+            if !has_run || !self.release.front.is_spec_deployed() {
+                return Err(Error::Waiting(unmet));
+            }
+            self.release.notice(format!("a new revision is due, but {unmet}"));
+            return Ok(None);
+        }
         let mut reviser = Reviser { release: self.release, source: self.source, options: self.options };
         reviser.revise(latest, values, reason).await.map(Some)
+    }
+
+    /// A release whose record is lost is taken up at once: nothing of it could be repaired meanwhile.
+    pub async fn unmet_need(&mut self, latest: Option<&Revision>) -> Result<Option<String>, Error> {
+        let front = self.release.front;
+        if latest.is_none() && front.was_deployed() && front.is_spec_deployed() {
+            return Ok(None);
+        }
+        needs::unmet(self.release).await
     }
 
     /// None if the latest revision stands. This writes nothing, but may bring that revision's state up to date.
@@ -112,8 +135,8 @@ impl<'a> Decider<'_, 'a> {
 
     /// Whether something outside the resource may have changed what the chart renders.
     fn has_news(&self, latest: Option<&Revision>, capabilities: Fingerprint) -> bool {
-        // Let a revision finish before reacting to what it does.
-        if latest.is_some_and(|latest| latest.status().is_pending()) {
+        // Let a revision finish before reacting to what it does, unless that may take for ever.
+        if latest.is_some_and(|latest| latest.status().is_pending() && !latest.state.is_between_steps()) {
             return false;
         }
         let (memo, state) = (&self.release.memo, latest.map(|latest| &latest.state));

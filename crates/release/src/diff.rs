@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use opwright_apply::{Diff, Mode};
+use opwright_apply::{Diff, Mode, Wait};
 use opwright_cluster::Waker;
-use opwright_manifest::{ObjectId, PodPaths};
+use opwright_manifest::{Health, ObjectId, PodPaths};
 
 use crate::crds::CrdPlan;
 use crate::decide::Decider;
@@ -56,6 +56,8 @@ impl Differ<'_, '_> {
         let mut latest = takeover::latest(self.release).await?;
         let mut decider = Decider { release: self.release, source: self.source, options: self.options };
         let reason = decider.reason_to_revise(latest.as_mut(), values).await?;
+        let unmet = if reason.is_some() { decider.unmet_need(latest.as_ref()).await? } else { None };
+        self.diff.notices.extend(unmet.map(|unmet| format!("nothing changes yet, as {unmet}")));
         self.compare(latest, values, reason).await
     }
 
@@ -80,6 +82,11 @@ impl Differ<'_, '_> {
         };
         let (release, diff) = (&mut *self.release, &mut self.diff);
         let (options, mut objects) = (apply_options(release, self.options, state.stage), state.objects.clone());
+        for Wait { id, blocker, health } in release.objects.gates(&objects).await?.waits {
+            let failure = if matches!(health, Health::Failed(_)) { ", which has failed" } else { "" };
+            diff.notices.push(format!("{id} would wait for {blocker}{failure}"));
+        }
+        plan.let_through(&mut objects, |_| true);
         let changes = release.objects.apply(&mut objects, &plan.objects, &options).await?;
 
         earlier.extend(crds.objects());
@@ -109,8 +116,7 @@ impl Differ<'_, '_> {
         let mut state = latest.state;
         planner::aim(self.release, &mut state, &plan, &shape);
         self.release.memo.shape = Some(shape);
-        let is_applied = state.is_applied();
-        self.release.objects.note_ends(&mut state.objects.inventory, is_applied).await?;
+        self.release.follow_jobs(&mut state).await?;
         Ok((state, plan, CrdPlan::default()))
     }
 
@@ -122,7 +128,7 @@ impl Differ<'_, '_> {
     ) -> Result<(State, Plan, CrdPlan), Error> {
         let mut reviser = Reviser { release: self.release, source: self.source, options: self.options };
         let reason = reason.unwrap_or(Reason::Changed { echoes: 0 });
-        let Draft { mut state, body, crds, .. } = reviser.draft(latest.as_deref_mut(), values, reason).await?;
+        let Draft { mut state, mut body, crds, .. } = reviser.draft(latest.as_deref_mut(), values, reason).await?;
         reviser.release.learn_secrets(&body);
         let planned = reviser.crd_installer(state.is_install).plan(&crds).await;
         let crds = planned.inspect_err(|error| self.diff.refusals.push(error.to_string())).unwrap_or_default();
@@ -135,7 +141,7 @@ impl Differ<'_, '_> {
         let is_listed = |id: &ObjectId| reader.resource_of(id).is_some() || id.namespace != *home;
         state.steered.iter_mut().for_each(|steered| steered.retain(is_listed));
         let mut plan = reviser.release.read_plan(&body)?;
-        reviser.aim(latest, &mut state, (&body, &mut plan)).await?;
+        reviser.aim(latest, &mut state, (&mut body, &mut plan)).await?;
         (state.stage, self.diff.revision) = (Stage::Apply, Some(body.record.version));
         Ok((state, plan, crds))
     }

@@ -136,8 +136,8 @@ pub(crate) async fn carry_over(release: &mut Release<'_>, latest: Option<&mut Re
         let unmade = |entry: &Entry| Entry { fields: None, fixed_spec: None, end: None, ..entry.clone() };
         state.objects.stale = earlier.objects.entries().map(unmade).collect();
     } else {
-        let is_applied = earlier.is_applied();
-        release.objects.note_ends(&mut earlier.objects.inventory, is_applied).await?;
+        release.follow_jobs(earlier).await?;
+        state.objects.runs = earlier.objects.runs.clone();
         (state.objects.inventory, state.objects.stale) =
             (earlier.objects.inventory.clone(), earlier.objects.stale.clone());
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use opwright_cluster::Error;
-use opwright_manifest::{Fingerprint, Shape};
+use opwright_manifest::{Fingerprint, ObjectId, Shape};
 use serde_json::Value as Json;
 
 /// The defaults are those of an owner that stores nothing and has no further settings.
@@ -30,6 +30,21 @@ pub trait Front: Send + Sync {
     /// The groups and kinds among which the release's objects are looked for if its record is lost.
     fn announced_kinds(&self) -> BTreeSet<(String, String)> {
         BTreeSet::new()
+    }
+
+    /// The text of the owner's annotation [`opwright_apply::RUNS`], as it was when the pass began.
+    fn runs(&self) -> Option<&str> {
+        None
+    }
+
+    /// Makes sure that this is the text of that annotation. It fails rather than overwrite one that the pass has not seen.
+    fn announce_runs(&self, _text: String) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(ready(Ok(())))
+    }
+
+    /// The resources that must be ready before a revision is made.
+    fn needs(&self) -> Result<Vec<ObjectId>, String> {
+        Ok(Vec::new())
     }
 
     /// Whether the owner's status says that its release was deployed.

@@ -1,12 +1,11 @@
 //! Runs a stage's hooks one after another. A wait is a recorded state, not a blocked task.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_apply::{
     Backoff, Cause, HOOK_OF, HOOK_RUN, OwnedBy, RunState, Summary, holds_data, now, runs_to_completion, set_metadata,
 };
-use opwright_cluster::{Detail, Query, Resource};
+use opwright_cluster::Detail;
 use opwright_manifest::{Fingerprint, ObjectId};
 use serde_json::{Map, Value as Json, json};
 
@@ -278,25 +277,7 @@ async fn state_of(release: &mut Release<'_>, running: &RunningHook, reads: bool)
 /// Whether a newer revision would cut off a hook, a migration say, in the middle of its work.
 pub(crate) async fn is_at_work(release: &mut Release<'_>, running: Option<&RunningHook>) -> Result<bool, Error> {
     let Some(RunningHook { id, .. }) = running else { return Ok(false) };
-    let Some(live) = release.objects.reader.read(id).await? else { return Ok(false) };
-    if live.run != Some(RunState::Active) {
-        return Ok(live.run == Some(RunState::Running));
-    }
-    match release.target.client.list(&pods_of(id, &live.uid)).await {
-        // A pod that has just succeeded is not in its Job's status yet.
-        Ok(pods) => Ok(pods.iter().any(|pod| matches!(RunState::of(pod), RunState::Running | RunState::Succeeded))),
-        Err(error) if error.is_forbidden() => Ok(true),
-        Err(error) => Err(Error::of("list the pods of", id)(error)),
-    }
-}
-
-fn pods_of(job: &ObjectId, uid: &str) -> Query {
-    Query {
-        resource: Arc::new(Resource::built_in("v1", "Pod", true)),
-        namespace: job.namespace.clone(),
-        labels: format!("batch.kubernetes.io/controller-uid={uid}"),
-        detail: Detail::Full,
-    }
+    Ok(release.objects.reader.is_at_work(id).await?)
 }
 
 /// After a change of shape: a hook that could not start, for want of a toleration say, is started anew.

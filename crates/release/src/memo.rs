@@ -7,6 +7,7 @@ use opwright_cluster::{Cache, Subscription};
 use opwright_manifest::{Fingerprint, ObjectId, Shape};
 
 use crate::history::HistoryMemo;
+use crate::needs::Unmet;
 use crate::refusal::Refusals;
 use crate::revision::Records;
 use crate::status_template::StatusRun;
@@ -40,6 +41,7 @@ pub(crate) struct RevisionMemo {
     pub shape: Option<Shape>,
     pub rollout_slot: Option<Instant>,
     pub refusals: Refusals,
+    pub unmet: Option<Box<Unmet>>,
     pub status_run: Option<Box<StatusRun>>,
     /// The cause of ill health reported last: its fingerprint, and its masked text.
     pub health_cause: Option<(Fingerprint, String)>,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use opwright_apply::{
-    Desired, Entry, MANAGED_BY, ObjectSet, RELEASE_NAME, RELEASE_NAMESPACE, deletes_claims, holds_data, set_metadata,
+    Desired, MANAGED_BY, ObjectSet, RELEASE_NAME, RELEASE_NAMESPACE, deletes_claims, holds_data, set_metadata,
 };
 use opwright_cluster::{Catalog, Name};
 use opwright_manifest::{Access, Fingerprint, Handling, ObjectId, Ownership, Rules, Shape, Write, objects_of, text};
@@ -23,6 +23,8 @@ const SOURCE: &str = "---\n# Source: ";
 pub(crate) struct Plan {
     /// In the order of installation.
     pub objects: Vec<Desired>,
+    /// The forms in which some of them are kept while they wait for their step.
+    pub earlier_forms: Vec<Desired>,
     /// In the order in which they run.
     pub hooks: Vec<PlannedHook>,
     /// False if it was made with another shape than the inventory was, for want of that one.
@@ -97,7 +99,7 @@ impl Plan {
                 });
             }
         }
-        Ok(Self { objects, hooks, is_current: true, notices })
+        Ok(Self { objects, earlier_forms: Vec::new(), hooks, is_current: true, notices })
     }
 
     pub fn objects_in(manifest: &str, release: &Name, revision: u32, catalog: &Catalog) -> Result<Vec<Desired>, Error> {
@@ -145,12 +147,10 @@ impl Plan {
     /// For a plan that was made without the shape of its inventory: drops the objects that this has changed.
     pub fn keep_only_as_in(&mut self, set: &ObjectSet) {
         let bodies: HashMap<_, _> = set.inventory.iter().map(|entry| (&entry.id, entry.body)).collect();
-        self.objects.retain(|object| bodies.get(object.id()) == Some(&object.entry.body));
+        for objects in [&mut self.objects, &mut self.earlier_forms] {
+            objects.retain(|object| bodies.get(object.id()) == Some(&object.entry.body));
+        }
         self.is_current = false;
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.objects.iter().map(|object| object.entry.clone())
     }
 
     pub fn namespaces(&self) -> BTreeSet<String> {
@@ -177,24 +177,33 @@ impl Plan {
         let notices = shape.apply(&mut objects).map_err(|error| Error::Input(error.to_string()))?;
         self.notices.extend(notices);
         self.all_mut().zip(objects).for_each(|(object, json)| object.json = json);
+        if !self.earlier_forms.is_empty() {
+            let objects = std::mem::take(&mut self.earlier_forms);
+            let (earlier_forms, hooks, notices) = Default::default();
+            let mut earlier = Self { objects, earlier_forms, hooks, is_current: true, notices };
+            // A patch may fit only the new form. The object is then left as it is until its turn.
+            self.earlier_forms = earlier.shape(shape).map(|()| earlier.objects).unwrap_or_default();
+        }
         Ok(())
     }
 
     /// Adds the marks of ownership, which are no part of the stored manifest, and settles each object's fingerprint.
     pub fn mark(&mut self, target: &Target) -> Result<(), Error> {
         let Name { namespace, name } = &target.release;
-        // In a foreground deletion the garbage collector starts at once, and would not wait for a hook.
+        // In a foreground deletion the garbage collector starts at once, and would not wait for a hook or a step.
         let has_delete_hooks = self.events().iter().any(|event| is_deletion(event));
-        for object in &mut self.objects {
+        for object in self.objects.iter_mut().chain(&mut self.earlier_forms) {
             handle(object, &target.rules)?;
-            object.is_collectable = !has_delete_hooks && !object.entry.holds_data() && !deletes_claims(&object.json);
+            let must_wait = has_delete_hooks || !object.entry.step.holds.is_empty();
+            object.is_collectable = !must_wait && !object.entry.holds_data() && !deletes_claims(&object.json);
             if !target.rules.keeps_managed_by {
                 set_metadata(&mut object.json, "labels", MANAGED_BY, "Helm");
             }
             set_metadata(&mut object.json, "annotations", RELEASE_NAME, name);
             set_metadata(&mut object.json, "annotations", RELEASE_NAMESPACE, namespace);
         }
-        for object in self.all_mut() {
+        let hooks = self.hooks.iter_mut().map(|hook| &mut hook.object);
+        for object in self.objects.iter_mut().chain(&mut self.earlier_forms).chain(hooks) {
             if let Some(chart) = &target.chart_name {
                 set_metadata(&mut object.json, "labels", CHART_LABEL, chart);
             }

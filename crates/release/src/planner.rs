@@ -1,9 +1,10 @@
 //! Gives a revision's objects the pod overrides and policy that are due, and follows changes of those.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use opwright_manifest::{Fingerprint, Shape};
+use opwright_manifest::{Fingerprint, ObjectId, Shape};
 
 use crate::plan::Plan;
 use crate::revision::Revision;
@@ -42,15 +43,27 @@ pub(crate) async fn shaped(release: &mut Release<'_>, revision: &mut Revision, s
 /// Makes the objects as the chart wrote them into those that are sent.
 pub(crate) fn finish(release: &Release, plan: &mut Plan, shape: &Shape) -> Result<(), Error> {
     plan.check_reach(&release.target.rules, &release.target.release.namespace)?;
+    plan.arrange(&release.target.rules)?;
     plan.shape(shape)?;
     plan.mark(release.target)?;
     plan.objects.iter_mut().for_each(|object| object.ignored_paths = release.front.ignored_paths(&object.json));
     Ok(())
 }
 
-/// Makes the plan's objects what the state aims at.
+/// Makes the plan's objects what the state aims at. Those that are held back stay so.
 pub(crate) fn aim(release: &Release, state: &mut State, plan: &Plan, shape: &Shape) {
-    state.objects.aim_at(plan.entries());
+    let held = state.objects.held().cloned().collect();
+    aim_holding(release, state, (plan, &held), shape);
+}
+
+/// As [`aim`], and says anew which objects are held back.
+pub(crate) fn aim_holding(
+    release: &Release,
+    state: &mut State,
+    (plan, held): (&Plan, &BTreeSet<ObjectId>),
+    shape: &Shape,
+) {
+    state.objects.aim_at(plan.entries(held));
     state.notices = plan.notices.iter().map(|notice| release.describe(notice)).collect();
     state.shape = digest_of(shape, release.target);
     state.overrides = release.front.overrides();
@@ -81,6 +94,10 @@ pub(crate) async fn reshape(release: &mut Release<'_>, revision: &mut Revision) 
     aim(release, &mut revision.state, &plan, &shape);
     (release.memo.shape, release.memo.rollout_slot) = (Some(shape), None);
     revision.plan = Some(Arc::new(plan));
+    if revision.state.objects.has_steps() {
+        // New rules may have brought them, and the record is then about to lose its owner reference.
+        release.announce(&revision.state).await?;
+    }
     if !is_takeover && revision.state.objects.inventory.iter().any(|entry| !entry.is_applied()) {
         release.report.changes.push(Change::Reshaped);
         // Intent first: were the override withdrawn after a crash, nothing else would show what had changed.

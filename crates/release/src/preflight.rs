@@ -62,7 +62,8 @@ impl<'p> Preflight<'p> {
 
     fn prerequisites(&self) -> Prerequisites<'p> {
         let inventory = self.state.objects.inventory.iter();
-        let applied: HashSet<&ObjectId> = inventory.filter(|entry| entry.is_applied()).map(|entry| &entry.id).collect();
+        let applied = inventory.filter(|entry| entry.is_applied() && entry.hold.is_none());
+        let applied: HashSet<&ObjectId> = applied.map(|entry| &entry.id).collect();
         let objects = |are_applied| {
             let objects = self.plan.objects.iter().filter(|object| applied.contains(object.id()) == are_applied);
             objects.map(|object| &object.json).collect::<Vec<_>>()

@@ -112,8 +112,7 @@ impl<'a> Reconciler<'a> {
         }
         if release.target.options.is_paused {
             let Some(revision) = latest else { return Ok(()) };
-            let is_applied = revision.state.is_applied();
-            release.objects.note_ends(&mut revision.state.objects.inventory, is_applied).await?;
+            release.follow_jobs(&mut revision.state).await?;
             let unfinished = || format!("revision {} stays unfinished during the pause", revision.number());
             return if revision.state.stage == Stage::Done { Ok(()) } else { Err(Error::Waiting(unfinished())) };
         }

@@ -10,7 +10,7 @@ use opwright_manifest::{Fingerprint, ObjectId, is_built_in};
 
 use crate::history::History;
 use crate::memo::RevisionMemo;
-use crate::plan::Plan;
+use crate::plan::{Plan, desired};
 use crate::record::Body;
 use crate::revision::Revision;
 use crate::state::State;
@@ -109,7 +109,12 @@ impl<'a> Release<'a> {
     }
 
     pub(crate) fn learn_secrets(&mut self, body: &Body) {
-        self.objects.reader.secrets.extend(&body.secrets());
+        let secrets = &mut self.objects.reader.secrets;
+        secrets.extend(&body.secrets());
+        for earlier in &body.private.earlier_forms {
+            secrets.extend(&earlier.secrets);
+            secrets.add_object(&earlier.object);
+        }
     }
 
     /// The cause of a custom kind's health is its controller's own text, which may quote anything it was given.
@@ -135,6 +140,11 @@ impl<'a> Release<'a> {
         let mut plan = Plan::with_tests(&body.record, &self.catalog(), |name| self.front.runs_test(name))?;
         plan.add_retained(&body.private.retained_keys);
         body.private.drawn.iter().for_each(|drawn| plan.note_plain(drawn));
+        for earlier in &body.private.earlier_forms {
+            let mut object = desired(earlier.object.clone(), &self.target.release, 0, &self.catalog())?;
+            (object.source, object.entry.is_plain) = (earlier.source.clone(), earlier.is_plain);
+            plan.earlier_forms.push(object);
+        }
         Ok(plan)
     }
 

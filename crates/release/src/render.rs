@@ -96,7 +96,7 @@ impl<'r, 'a> Templates<'r, 'a> {
         let earlier = std::mem::replace(&mut body.private, render.private);
         body.private.secrets.extend(&earlier.secrets);
         body.private.drawn_keys.extend(earlier.drawn_keys);
-        body.private.retained_keys = earlier.retained_keys;
+        (body.private.retained_keys, body.private.earlier_forms) = (earlier.retained_keys, earlier.earlier_forms);
         if let Some(body) = &revision.body {
             revision.state.renew_at = rotation::renewal_of(self.release, body, &revision.state)?;
         }
@@ -141,8 +141,17 @@ impl<'r, 'a> Templates<'r, 'a> {
         } = outcome?;
         let Draws { tape, substitutions } = draws;
         let (retained_keys, unavailable_apis) = (guarded_keys, catalog.unavailable().map(String::from).collect());
-        let private =
-            Private { tape, substitutions, absent, secrets, drawn, drawn_keys, retained_keys, unavailable_apis };
+        let private = Private {
+            tape,
+            substitutions,
+            absent,
+            secrets,
+            drawn,
+            drawn_keys,
+            retained_keys,
+            unavailable_apis,
+            earlier_forms: Vec::new(),
+        };
         let capabilities = catalog.fingerprint;
         Ok(Render { rendered, private, capabilities, looks_up, replaced, found, guarded, guarded_manifest, steered })
     }

@@ -17,7 +17,9 @@ use crate::render::Templates;
 use crate::revision::{Revision, Status};
 use crate::rollout::apply_options;
 use crate::state::{Stage, State};
-use crate::{ActionOptions, ChartSource, Error, OnFailure, Release, Step, Values, planner, retained_keys, rotation};
+use crate::{
+    ActionOptions, ChartSource, Error, OnFailure, Release, Step, Values, planner, retained_keys, rotation, steps,
+};
 
 pub(crate) struct Reviser<'r, 'a> {
     pub release: &'r mut Release<'a>,
@@ -69,7 +71,7 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         state.published = Published::fingerprint(&published.notes, &published.manifest);
 
         let mut plan = self.read_served_plan(&body).await?;
-        let now_hooks = self.aim(latest.as_deref_mut(), &mut state, (&body, &mut plan)).await?;
+        let now_hooks = self.aim(latest.as_deref_mut(), &mut state, (&mut body, &mut plan)).await?;
         if is_recovery {
             self.spare_what_has_run(&mut state, &plan, &published).await?;
         }
@@ -111,7 +113,7 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         let newer = release.history.body(latest).await?;
         retained_keys::carry_over(release, newer, &mut body, true)?;
         let mut plan = self.read_served_plan(&body).await?;
-        let now_hooks = self.aim(Some(latest), &mut state, (&body, &mut plan)).await?;
+        let now_hooks = self.aim(Some(latest), &mut state, (&mut body, &mut plan)).await?;
         let verdicts = self.dry_run(None, &mut state, &plan, &CrdPlan::default()).await?;
         if let Some(id) = verdicts.refused_for(Cause::NotOurs).next() {
             return Err(Error::NotOurs(Box::new(id.clone())));
@@ -134,18 +136,21 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
     /// that have become hooks, which leave the inventory and then go only by their policy.
     pub async fn aim(
         &mut self,
-        latest: Option<&mut Revision>,
+        mut latest: Option<&mut Revision>,
         state: &mut State,
-        (body, plan): (&Body, &mut Plan),
+        (body, plan): (&mut Body, &mut Plan),
     ) -> Result<Vec<ObjectId>, Error> {
-        crate::draft::compare_with_latest(self.release, self.source, latest, state, plan).await?;
+        crate::draft::compare_with_latest(self.release, self.source, latest.as_deref_mut(), state, plan).await?;
+        let held = Box::pin(steps::hold(self.release, latest, (body, plan))).await?;
         state.note_hooks(plan);
         state.renew_at = rotation::renewal_of(self.release, body, state)?;
         let shape = self.release.front.shape(&state.namespaces).await.map_err(Error::Input)?;
         planner::finish(self.release, plan, &shape)?;
         let known: BTreeSet<ObjectId> = state.objects.entries().map(|entry| entry.id.clone()).collect();
         let has_grown = plan.objects.len() > state.objects.inventory.len();
-        planner::aim(self.release, state, plan, &shape);
+        planner::aim_holding(self.release, state, (plan, &held), &shape);
+        state.objects.unsettle_runs();
+        self.release.follow_runs(state).await?;
         if !state.leaves_room(has_grown) {
             return Err(Error::BadObject(format!(
                 "{} objects, too many for one release to record",
@@ -179,6 +184,7 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         crds: &CrdPlan,
     ) -> Result<Verdicts, Error> {
         let (release, mut trial) = (&mut *self.release, state.objects.clone());
+        plan.let_through(&mut trial, |_| true);
         let options = apply_options(release, self.options, Stage::Apply);
         let changes = release.objects.dry_run(&mut trial, &plan.objects, &options).await?;
         let crds = crds.objects();
@@ -228,7 +234,10 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         let shown = Plan::leniently(&shown, "", &release.target.release, 0, &release.catalog());
         for (entry, wanted) in state.objects.inventory.iter_mut().zip(&plan.objects) {
             let was_made = shown.is_empty() || shown.iter().any(|object| object.entry.id == entry.id);
-            if entry.id.is("batch", "Job") && was_made && release.objects.reader.read_once(&entry.id).await?.is_none() {
+            // The owner lists each run of a Job that has a rule, from before its start.
+            let is_accounted_for = entry.run.is_some() && release.front.runs().is_some();
+            let may_have_run = entry.id.is("batch", "Job") && was_made && !is_accounted_for;
+            if may_have_run && release.objects.reader.read_once(&entry.id).await?.is_none() {
                 (entry.fixed_spec, entry.end) = (wanted.fixed_spec, Some(End::Unseen));
             }
         }

@@ -10,7 +10,7 @@ use opwright_manifest::{Fingerprint, Health, ObjectId, Shape};
 use crate::hooks::{Hooks, since};
 use crate::revision::{Revision, Status};
 use crate::state::{Stage, State};
-use crate::{ActionOptions, Change, Error, OnFailure, Release, Step, planner, rotation};
+use crate::{ActionOptions, Change, Error, OnFailure, Release, Step, planner, rotation, steps};
 
 pub(crate) struct Rollout<'r, 'a> {
     pub release: &'r mut Release<'a>,
@@ -63,14 +63,19 @@ impl<'a> Rollout<'_, 'a> {
                 self.release.history.save(revision).await?;
             }
         }
-        self.apply(revision, |_| true).await?;
-        self.prune(&mut revision.state).await?;
+        if self.apply_in_steps(revision).await? {
+            self.prune(&mut revision.state).await?;
+        }
         if revision.state.stage == Stage::Apply {
             Box::pin(self.await_health(revision)).await?;
             revision.state.enter(Stage::AfterApply);
         }
         if revision.state.stage == Stage::AfterApply {
             self.run_hooks(revision).await?;
+            if revision.state.objects.has_steps() {
+                // They may hold a password that has just been rotated.
+                self.release.history.body(revision).await?.private.earlier_forms.clear();
+            }
             revision.state.enter(Stage::Done);
             let description = match (revision.state.rollback_to, revision.state.is_install) {
                 (Some(number), _) => format!("Rollback to {number}"),
@@ -86,17 +91,38 @@ impl<'a> Rollout<'_, 'a> {
         Ok(())
     }
 
-    /// Undoes drift in these objects of a revision that is fully applied. Failures come up again when it is its turn.
+    /// Applies each step whose turn has come. Succeeds once none is held back, and says whether all are ready too.
+    async fn apply_in_steps(&mut self, revision: &mut Revision) -> Result<bool, Error> {
+        loop {
+            let applied = match self.apply(revision, |_| true).await {
+                // Trouble with one object holds up only the steps that follow it.
+                Err(error) if !matches!(error, Error::Failed(_) | Error::Retrying(_) | Error::Waiting(_)) => {
+                    return Err(error);
+                }
+                applied => applied,
+            };
+            let gates = self.release.objects.gates(&revision.state.objects).await?;
+            if gates.open.is_empty() {
+                applied?;
+                Box::pin(steps::check_waits(self.release, revision.number(), &gates.waits)).await?;
+                return Ok(!gates.is_under_way);
+            }
+            Box::pin(steps::open(self.release, revision, &gates.open)).await?;
+        }
+    }
+
+    /// Undoes drift in these objects of a revision that is applied as far as its steps allow. Failures come up again when
+    /// it is its turn.
     pub async fn repair(&mut self, revision: &mut Revision, is_wanted: impl Fn(&ObjectId) -> bool) {
-        if revision.state.is_applied() && revision.stored.state.is_some() {
+        if (revision.state.is_applied() || revision.state.is_between_steps()) && revision.stored.state.is_some() {
             self.apply(revision, is_wanted).await.ok();
         }
     }
 
     async fn apply(&mut self, revision: &mut Revision, is_wanted: impl Fn(&ObjectId) -> bool) -> Result<(), Error> {
         let release = &mut *self.release;
-        let is_applied = revision.state.is_applied();
-        release.objects.note_ends(&mut revision.state.objects.inventory, is_applied).await?;
+        release.follow_jobs(&mut revision.state).await?;
+        let announced = release.announce_runs(&revision.state).await;
         let mut options = apply_options(release, self.options, revision.state.stage);
         options.attempt = Fingerprint::of(&revision.stored.uid);
         let mut due = release.objects.find_due(&revision.state.objects, &options).await?;
@@ -104,11 +130,16 @@ impl<'a> Rollout<'_, 'a> {
         due.retain(&revision.state.objects, |id| is_wanted(id) && !withheld.contains(id));
         // An idle pass does not read the record.
         let plan = if due.is_empty() { None } else { Some(planner::plan_of(release, revision).await?) };
-        let wanted = plan.as_ref().map_or(&[][..], |plan| &plan.objects);
+        let mixed = plan.as_ref().and_then(|plan| plan.forms_for(&revision.state.objects));
+        let wanted = mixed.as_ref().or(plan.as_ref().map(|plan| &plan.objects)).map_or(&[][..], Vec::as_slice);
         let changes = release.objects.apply_due(&mut revision.state.objects, due, wanted, &options).await?;
 
         release.report.changes.extend(changes.with(Outcome::Repaired).cloned().map(Change::Repaired));
         release.report.drifted.extend(changes.with(Outcome::Drifted).cloned());
+        announced?;
+        if revision.state.objects.has_runs() {
+            Box::pin(release.start_runs(revision)).await?;
+        }
         for (id, _) in changes.failures().filter(|(_, failure)| failure.cause == Cause::OverQuota) {
             Box::pin(release.make_way_for(id)).await?;
         }

@@ -13,6 +13,7 @@ use crate::error::HOW_TO_REACH;
 use crate::plan::Plan;
 use crate::record::{pack, unpack};
 use crate::retained_keys::RetainedKey;
+use crate::steps::EarlierForm;
 
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
 pub(crate) const FORMAT: u32 = 2;
@@ -223,6 +224,11 @@ impl State {
         matches!(self.stage, Stage::AfterApply | Stage::Done)
     }
 
+    /// Whether it has begun to apply its objects, and some wait for their step.
+    pub fn is_between_steps(&self) -> bool {
+        self.stage == Stage::Apply && self.objects.held().next().is_some()
+    }
+
     /// Whether it is an install that failed before its first hook or object.
     pub fn is_refused_install(&self) -> bool {
         let has_begun = self.stage > Stage::BeforeApply || self.hooks != HookProgress::default();
@@ -298,6 +304,9 @@ pub(crate) struct Private {
     /// Each `group/version` that was down at the render, and so was missing from `.Capabilities`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unavailable_apis: BTreeSet<String>,
+    /// The forms in which objects are kept while they wait for their step.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_forms: Vec<EarlierForm>,
 }
 
 impl Private {
@@ -333,6 +342,27 @@ mod tests {
         state.objects.inventory.iter_mut().for_each(|entry| entry.fields = Some(Fingerprint::of(&entry.id)));
         state.objects.aim_at(renamed.into_iter());
         assert!(state.leaves_room(false));
+    }
+
+    #[test]
+    fn steps_and_runs_are_stored_only_where_there_are_any_and_stay_readable() {
+        let plain = state_of(1).annotation();
+        assert!(["step", "hold", "run"].iter().all(|key| !plain.contains(key)), "{plain}");
+        let objects = serde_json::json!({
+            "inventory": [{
+                "group": "batch", "kind": "Job", "namespace": "a", "name": "b", "body": "0000000000000001",
+                "step": {"waitsAt": 0, "holds": [1], "depth": 1}, "hold": "untouched",
+                "run": {
+                    "when": "onChange", "form": "0000000000000002", "spec": "0000000000000003",
+                    "template": "0000000000000004", "isSettled": true,
+                },
+            }],
+            "runs": [{
+                "namespace": "a", "name": "b", "number": 1, "form": "0000000000000002",
+                "template": "0000000000000004", "isOnce": true, "end": "succeeded",
+            }],
+        });
+        assert_eq!(serde_json::json!(State::parse(&objects.to_string()).unwrap().objects), objects);
     }
 
     #[test]

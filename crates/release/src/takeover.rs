@@ -71,7 +71,10 @@ async fn inherit(release: &mut Release<'_>, stored: Arc<Stored>) -> Result<Revis
     let since = history.deployed().map_or(0, |deployed| deployed.number);
     for earlier in history.records.iter().filter(|other| (since..stored.number).contains(&other.number)) {
         match history.open(earlier)?.map(|ours| ours.state.objects) {
-            Some(ours) => state.objects.stale.extend(ours.inventory.into_iter().chain(ours.stale)),
+            Some(ours) => {
+                state.objects.stale.extend(ours.inventory.into_iter().chain(ours.stale));
+                state.objects.runs.merge(ours.runs);
+            }
             None => {
                 state.objects.stale.extend(inherited(&release.read_plan(&history.read_body(earlier.number).await?)?))
             }
@@ -121,7 +124,11 @@ async fn relocate_if_restored(release: &Release<'_>, latest: &mut Revision) -> R
     latest.state = State {
         format: FORMAT,
         stage: if old.stage > Stage::Done { Stage::Delete } else { Stage::BeforeApply },
-        objects: ObjectSet { stale: copies(&old.objects.stale), ..ObjectSet::of(copies(&old.objects.inventory)) },
+        objects: ObjectSet {
+            stale: copies(&old.objects.stale),
+            runs: old.objects.runs.clone().moved(&from, to),
+            ..ObjectSet::of(copies(&old.objects.inventory))
+        },
         is_install: old.is_install,
         rotation: old.rotation,
         steered: Some(Default::default()),

@@ -204,7 +204,9 @@ impl Uninstall<'_, '_> {
         for (id, _) in removals.iter().filter(|(_, removal)| *removal == Removal::InUse) {
             self.release.notice(format!("{id} is not uninstalled, as it holds data"));
         }
-        match removals.iter().rfind(|(_, removal)| *removal == Removal::Deleting).filter(|_| self.options.waits) {
+        let is_between_steps = removals.len() < objects.entries().count();
+        let deleting = removals.iter().rfind(|(_, removal)| *removal == Removal::Deleting);
+        match deleting.filter(|_| self.options.waits || is_between_steps) {
             Some((id, _)) => {
                 self.release.objects.again_in(Duration::from_secs(5));
                 Err(Error::Waiting(format!("{id} is still being deleted")))

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
+use opwright_chart::mentions::{ACTION, is_inert};
 use opwright_chart::{MissingFile, Part, Site};
 use regex::Regex;
 
 use super::Sources;
 use super::excuses::is_optional;
-use super::mentions::{ACTION, is_inert};
 use crate::{Report, Rule, pattern};
 
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(?:define|block)\s+["`]([^"`]+)"#));

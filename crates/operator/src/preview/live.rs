@@ -5,23 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use opwright_apply::{Diff, Informers};
+use opwright_apply::{Diff, Informers, RUNS};
 use opwright_cluster::{Client, Discovery, Name, Scope};
 use opwright_engine::annotations::{PAUSED, VALUES_FROM};
 use opwright_engine::operator_label;
 use opwright_engine::policy::PolicySnapshot;
 use opwright_engine::preview::{as_stored, notices_of_dropped_fields};
 use opwright_engine::values_from::{Reference, Referenced};
-use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION, Policy, Shape, text};
+use opwright_manifest::{Fingerprint, ObjectId, POD_OVERRIDES_ANNOTATION, Policy, Shape, text};
 use opwright_release::preview::diff;
 use opwright_release::{ChartSource, Front, Releases};
 use opwright_watches::Watch;
 use serde_json::Value as Json;
 
 use super::PreviewError;
-use crate::inputs::{Overrides, Spec};
+use crate::inputs::{Overrides, Spec, needs_of};
 use crate::schema::Schema;
 use crate::subject::{Defaults, subject_of, target_of};
+use crate::unread::Vocabulary;
 
 /// Compares resources with the cluster, under the given policies.
 pub struct Comparer {
@@ -50,18 +51,25 @@ impl Comparer {
         notices.extend(notices_of_dropped_fields(&written["spec"], &stored["spec"]));
         notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
 
-        let mut spec = Spec::new(stored["spec"].clone(), subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
         let references =
             Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default()).map_err(PreviewError::Input)?;
         let referenced = Referenced::read(&self.client, &home, &references).await;
         let referenced = referenced.map_err(|error| PreviewError::Input(error.to_string()))?;
-        let schema = match referenced.is_empty() {
+        let schema = match referenced.is_empty() && !Spec::needs_schema(&stored["spec"], watch) {
             true => Schema::default(),
             false => Schema::read(&self.client, &served).await.map_err(PreviewError::Input)?,
         };
+        let mut spec = Spec::new(stored["spec"].clone(), subject.annotation(POD_OVERRIDES_ANNOTATION), &schema, watch);
+        let own = spec.own();
         let values = spec.take_values(&referenced, &schema, watch).map_err(PreviewError::Input)?;
-        notices.extend(spec.notices);
-        let front = PreviewFront { comparer: self, watch, overrides: spec.overrides.map_err(PreviewError::Input)? };
+        notices.extend(spec.notices.into_iter().chain(Vocabulary::of(watch).notices(own, &values.map).await));
+        let front = PreviewFront {
+            comparer: self,
+            watch,
+            overrides: spec.overrides.map_err(PreviewError::Input)?,
+            needs: needs_of(&target.owner.id, &home, &values, watch).map_err(PreviewError::Input)?,
+            runs: subject.annotation(RUNS),
+        };
 
         let operators = vec![operator_label(&served.group, &served.kind)];
         let informers = Informers::new(self.client.clone(), self.discovery.clone(), Scope::Namespace, &operators);
@@ -73,11 +81,13 @@ impl Comparer {
     }
 }
 
-/// A comparison asks only for the shape: it neither rolls out nor holds the resource.
+/// A comparison only asks: it neither rolls out nor holds the resource.
 struct PreviewFront<'a> {
     comparer: &'a Comparer,
     watch: &'a Watch,
     overrides: Overrides,
+    needs: Vec<ObjectId>,
+    runs: Option<&'a str>,
 }
 
 impl Front for PreviewFront<'_> {
@@ -89,5 +99,13 @@ impl Front for PreviewFront<'_> {
 
     fn overrides(&self) -> Fingerprint {
         self.overrides.fingerprint()
+    }
+
+    fn runs(&self) -> Option<&str> {
+        self.runs
+    }
+
+    fn needs(&self) -> Result<Vec<ObjectId>, String> {
+        Ok(self.needs.clone())
     }
 }

@@ -19,9 +19,10 @@ use serde_json::Value as Json;
 
 use super::PreviewError;
 use crate::annotations;
-use crate::inputs::Spec;
+use crate::inputs::{Spec, needs_of};
 use crate::schema::Schema;
 use crate::subject::{Subject, subject_of};
+use crate::unread::Vocabulary;
 
 pub struct Renderer<'a> {
     pub policies: &'a [Arc<Policy>],
@@ -39,10 +40,12 @@ impl Renderer<'_> {
         let stored = schema.stored(resource["spec"].clone());
         notices.extend(notices_of_dropped_fields(&resource["spec"], &stored));
 
-        let mut spec = Spec::new(stored, subject.annotation(POD_OVERRIDES_ANNOTATION), watch);
+        let mut spec = Spec::new(stored, subject.annotation(POD_OVERRIDES_ANNOTATION), &schema, watch);
+        let own = spec.own();
         let referenced = self.referenced(&subject, &release.namespace).map_err(PreviewError::Input)?;
         let values = spec.take_values(&referenced, &schema, watch).map_err(PreviewError::Input)?;
-        notices.extend(spec.notices);
+        notices.extend(spec.notices.into_iter().chain(Vocabulary::of(watch).notices(own, &values.map).await));
+        needs_of(&ObjectId::of(resource), &release.namespace, &values, watch).map_err(PreviewError::Input)?;
         let overrides = spec.overrides.map_err(PreviewError::Input)?;
         let draft = Draft::render(
             (&ChartSource::new(watch.chart.clone()), &watch.rules),

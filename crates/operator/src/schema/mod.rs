@@ -34,6 +34,13 @@ impl Schema {
         self.edit(self.pruned(spec), fill_in_defaults)
     }
 
+    /// Whether the API server may have filled this value in at a dotted path of the spec.
+    pub fn has_default(&self, path: &str, value: &Json) -> bool {
+        let holders = path.rsplit_once('.').into_iter().flat_map(|(holders, _)| holders.rsplit('.'));
+        let empty = holders.fold(json!({}), |inner, key| json!({key: inner}));
+        path.split('.').fold(&self.edit(empty, fill_in_defaults), |inner, key| &inner[key]) == value
+    }
+
     pub fn pruned(&self, spec: Json) -> Json {
         self.edit(spec, prune)
     }

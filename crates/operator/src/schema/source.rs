@@ -22,7 +22,7 @@ impl Schema {
             Err(error) if error.is_forbidden() => Self::published(client, resource).await,
             Err(error) => Err(error),
         };
-        schema.map_err(|error| format!("cannot read the schema that referenced values must fit: {error}"))
+        schema.map_err(|error| format!("cannot read the schema that the resource's values must fit: {error}"))
     }
 
     async fn published(client: &Client, resource: &Resource) -> Result<Self, Error> {

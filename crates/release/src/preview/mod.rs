@@ -3,7 +3,7 @@
 mod offline;
 
 use opwright_cluster::{Catalog, Client, Detail, Name, Query, Resource};
-use opwright_manifest::{items, text};
+use opwright_manifest::{ObjectId, items, text};
 use serde_json::Value as Json;
 
 pub use crate::diff::diff;
@@ -14,19 +14,41 @@ use crate::plan::Plan;
 use crate::record::Body;
 use crate::revision::Stored;
 use crate::state::State;
-use opwright_apply::OWNER_LABEL;
+use opwright_apply::{End, Entry, OWNER_LABEL};
 
 /// An object of a release, without the marks of ownership.
+#[derive(Default)]
 pub struct Part {
     /// As the chart wrote it, in its namespace.
     pub object: Json,
     /// The events that it is a hook for.
     pub events: Vec<String>,
+    /// The objects that its change is held back for.
+    pub waits_for: Vec<ObjectId>,
+    /// It is a Job that is ready only once it has succeeded.
+    pub must_succeed: bool,
+    /// How the Job or Pod has ended, as far as that is recorded.
+    pub end: Option<End>,
+}
+
+impl Part {
+    /// An object that is no hook, and of which nothing else is known.
+    pub fn new(object: Json) -> Self {
+        Self { object, ..Self::default() }
+    }
+
+    fn describe(&mut self, entry: &Entry, all: &[Entry]) {
+        let awaited = all.iter().filter(|other| entry.hold.is_some() && entry.step.follows(&other.step));
+        self.waits_for = awaited.map(|other| other.id.clone()).collect();
+        self.must_succeed = entry.run.is_some() || (entry.step.is_ordered() && entry.id.is("batch", "Job"));
+        self.end.clone_from(&entry.end);
+    }
 }
 
 fn parts_of(plan: Plan) -> Vec<Part> {
-    let objects = plan.objects.into_iter().map(|planned| Part { object: planned.json, events: Vec::new() });
-    objects.chain(plan.hooks.into_iter().map(|hook| Part { object: hook.object.json, events: hook.events })).collect()
+    let objects = plan.objects.into_iter().map(|planned| Part::new(planned.json));
+    let hooks = plan.hooks.into_iter().map(|hook| Part { events: hook.events, ..Part::new(hook.object.json) });
+    objects.chain(hooks).collect()
 }
 
 /// The objects and hooks of the latest revision that `owner` has, if it has one.
@@ -54,15 +76,20 @@ pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Resul
     let Some(secret) = client.get(&secrets, &Name::of(latest), Detail::Full).await? else { return Ok(None) };
     let mut plan = Plan::read(&Body::decode(&secret)?.record, catalog)?;
     let state = Stored::of(&secret).state.and_then(|state| State::parse(&state).ok()).unwrap_or_default();
-    plan.objects.retain(|object| {
-        !state.objects.inventory.iter().any(|entry| entry.only_borrowed && entry.id == object.entry.id)
-    });
-    Ok(Some(parts_of(plan)))
+    let entries = &state.objects.inventory;
+    let entry_of = |id: &ObjectId| entries.iter().find(|entry| entry.id == *id);
+    plan.objects.retain(|object| entry_of(object.id()).is_none_or(|entry| !entry.only_borrowed));
+    plan.objects.sort_by_cached_key(|object| entry_of(object.id()).map_or(0, |entry| entry.step.depth));
+    let mut parts = parts_of(plan);
+    for part in &mut parts {
+        entry_of(&ObjectId::of(&part.object)).inspect(|entry| part.describe(entry, entries));
+    }
+    Ok(Some(parts))
 }
 
 /// The objects that the owner's status lists, for those who may not read its records.
 pub fn published(catalog: &Catalog, owner: &Json) -> Vec<Part> {
     let manifest = text(&owner["status"]["deployedRelease"]["manifest"]);
     let objects = Plan::objects_in(manifest, &Name::of(owner), 0, catalog).unwrap_or_default();
-    objects.into_iter().map(|planned| Part { object: planned.json, events: Vec::new() }).collect()
+    objects.into_iter().map(|planned| Part::new(planned.json)).collect()
 }

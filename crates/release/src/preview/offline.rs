@@ -115,6 +115,7 @@ impl Draft {
     /// Applies patches, pod overrides and policy.
     pub fn finish(mut self, shape: &Shape, rules: &Rules) -> Result<Sketch, Error> {
         self.plan.check_reach(rules, &self.namespace)?;
+        self.plan.arrange(rules)?;
         self.plan.shape(shape)?;
         let notices = std::mem::take(&mut self.plan.notices);
         Ok(Sketch { crds: self.crds, parts: parts_of(self.plan), notices })
