@@ -9,10 +9,12 @@ use std::{env, thread};
 use serde_json::{Value as Json, json};
 
 use crate::harness::{Case, Fault, Operator, Resource, eventually, text, wait_until};
+use crate::steps::{RULES, Started, deployment, expiring, job};
 use crate::templates::{CLUSTER_ROLE, EXTRA, KEPT_PASSWORD, SETTINGS, held_hook, instant_hook};
 
 /// How many namespaces are worked through at once. Most of a run is spent waiting for a retry.
 const LANES: usize = 4;
+const ERROR_ANSWERS: [Fault; 4] = [Fault::Refuse(409), Fault::Refuse(429), Fault::Refuse(500), Fault::Misreport(500)];
 
 /// Drawn once, though the chart has no lookup to keep it.
 const TOKEN: &str =
@@ -32,6 +34,15 @@ fn project() -> Case {
     Case::new(&[SETTINGS, KEPT_PASSWORD, TOKEN, CLUSTER_ROLE, EXTRA, EXTRA_ROLE, &before, &after])
 }
 
+/// A database, a restore that runs once, a migration that the upgrade changes, and the application.
+fn project_in_steps() -> Case {
+    let before = instant_hook("before", "pre-install,pre-upgrade", "");
+    let steps = [deployment("database"), expiring(&job("restore")), job("migrate"), deployment("app")].join("---\n");
+    let case = Case::new(&[KEPT_PASSWORD, TOKEN, EXTRA, &before, &steps]);
+    case.watch_with(RULES);
+    case
+}
+
 /// One resource's life in a namespace of its own, with one fault planned in each step.
 struct Run<'a> {
     project: &'a Case,
@@ -41,13 +52,14 @@ struct Run<'a> {
     struck: usize,
     /// Every value seen of each Secret of the chart.
     secrets: BTreeMap<&'static str, BTreeSet<String>>,
+    started: Started,
 }
 
 impl<'a> Run<'a> {
     fn new(project: &'a Case) -> Self {
         let case = project.neighbour();
         let (app, operator) = (case.resource("App", "web"), Self::start(project, &case));
-        Self { project, case, app, operator, struck: 0, secrets: BTreeMap::new() }
+        Self { project, case, app, operator, struck: 0, secrets: BTreeMap::new(), started: Started::default() }
     }
 
     fn start(project: &Case, case: &Case) -> Operator {
@@ -76,12 +88,23 @@ impl<'a> Run<'a> {
             wait_until("the fault", || self.operator.proxy.has_struck());
             self.struck += 1;
             self.note_secrets();
+            self.check_order();
             if matches!(fault, Fault::CutBefore | Fault::CutAfter) {
                 self.operator = Self::start(self.project, &self.case);
             }
         }
         eventually(&expected, || if done(&self.app) { Ok(()) } else { Err(json!(self.app.get()).to_string()) });
         self.note_secrets();
+        self.check_order();
+    }
+
+    fn check_order(&mut self) {
+        let app = self.case.object("Deployment", "web-app").get();
+        let runs = self.started.note(&self.operator).images();
+        if let Some(app) = app {
+            let migration = text(&app["spec"]["template"]["spec"]["containers"][0]["image"]).replace("app", "migrate");
+            assert!(runs.contains(&migration.as_str()), "the application came before {migration}");
+        }
     }
 
     fn note_secrets(&mut self) {
@@ -96,7 +119,8 @@ impl<'a> Run<'a> {
         let conditions = conditions.as_array().unwrap().iter();
         let conditions: BTreeMap<_, _> =
             conditions.map(|it| (text(&it["type"]), [&it["status"], &it["reason"]])).collect();
-        json!({"objects": self.objects(), "history": self.app.history(), "conditions": conditions})
+        let (history, runs) = (self.app.history(), self.started.images());
+        json!({"objects": self.objects(), "history": history, "conditions": conditions, "runs": runs})
     }
 
     /// What exists, without whatever differs from one namespace or draw to the next.
@@ -130,13 +154,12 @@ fn undisturbed(project: &Case) -> [Json; 2] {
 
 /// Has a fault meet the first write of every step, then the second, and so on until no step has that many.
 /// Several faults take turns, starting from the seed.
-fn at_every_write(faults: &[Fault]) {
-    let project = project();
-    let expected = undisturbed(&project);
+fn at_every_write(project: &Case, faults: &[Fault]) -> [Json; 2] {
+    let expected = undisturbed(project);
     let points = in_lanes(|first| {
         let runs = (first..).step_by(LANES).map(|skip| {
             let fault = faults[seed().wrapping_add(skip) % faults.len()];
-            let mut run = Run::new(&project);
+            let mut run = Run::new(project);
             assert_eq!(run.live(|| (fault, skip)), expected, "with {fault:?} after {skip} writes");
             run.struck
         });
@@ -144,6 +167,7 @@ fn at_every_write(faults: &[Fault]) {
     });
     assert!(points >= 20, "only {points} writes met a fault");
     println!("{faults:?}: the same outcome at each of {points} writes");
+    expected
 }
 
 fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
@@ -156,22 +180,34 @@ fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
 
 #[test]
 fn crash_before_any_write_changes_no_outcome() {
-    at_every_write(&[Fault::CutBefore]);
+    at_every_write(&project(), &[Fault::CutBefore]);
 }
 
 #[test]
 fn crash_after_any_write_changes_no_outcome() {
-    at_every_write(&[Fault::CutAfter]);
+    at_every_write(&project(), &[Fault::CutAfter]);
 }
 
 #[test]
 fn error_answer_to_any_write_changes_no_outcome() {
-    at_every_write(&[Fault::Refuse(409), Fault::Refuse(429), Fault::Refuse(500), Fault::Misreport(500)]);
+    at_every_write(&project(), &ERROR_ANSWERS);
 }
 
 #[test]
 fn watches_expiring_at_any_write_change_no_outcome() {
-    at_every_write(&[Fault::ExpireWatches]);
+    at_every_write(&project(), &[Fault::ExpireWatches]);
+}
+
+/// A cut before a write leaves the cluster as a cut after the one before does.
+#[test]
+fn crash_at_any_write_repeats_no_job_and_skips_no_step() {
+    let [_, upgraded] = at_every_write(&project_in_steps(), &[Fault::CutAfter]);
+    assert_eq!(upgraded["runs"], json!(["restore:hello", "migrate:hello", "migrate:bye"]));
+}
+
+#[test]
+fn error_answer_to_any_write_repeats_no_job_and_skips_no_step() {
+    at_every_write(&project_in_steps(), &ERROR_ANSWERS);
 }
 
 #[test]

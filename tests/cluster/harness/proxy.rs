@@ -21,7 +21,7 @@ use serde_json::{Value as Json, json};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::{control_plane, wait_until};
+use super::{control_plane, text, wait_until};
 
 type Failure = Box<dyn Error + Send + Sync>;
 type Chunks = mpsc::UnboundedReceiver<(Instant, Bytes)>;
@@ -82,6 +82,8 @@ impl fmt::Display for Request {
 struct State {
     requests: Vec<Request>,
     sent: Vec<Json>,
+    /// By UID, the image of each Job that a write has left free to run.
+    started_jobs: Vec<(String, String)>,
     /// A fault, and how many writes go through before it.
     planned: Option<(Fault, usize)>,
     struck: bool,
@@ -167,6 +169,11 @@ impl Proxy {
     /// The objects that were created or applied, apart from dry runs.
     pub fn sent(&self) -> Vec<Json> {
         self.shared.state().sent.clone()
+    }
+
+    /// The UID and the image of each Job that a write has left free to run, in order and with repeats.
+    pub fn started_jobs(&self) -> Vec<(String, String)> {
+        self.shared.state().started_jobs.clone()
     }
 
     /// Lets `skip` more writes through, and has the next one meet `fault`.
@@ -307,6 +314,7 @@ impl Shared {
         if (is_apply || head.method == Method::POST) && !is_dry_run {
             self.state().sent.extend(serde_json::from_slice::<Json>(&body).ok());
         }
+        let writes_job = head.method != Method::GET && !is_dry_run && head.uri.path().contains("/jobs");
         let answer = self.upstream.request(head.method, url).headers(head.headers).body(body).send().await?;
 
         let is_watch = {
@@ -319,11 +327,16 @@ impl Shared {
             response = response.header(name, value);
         }
         let streams = is_watch && answer.status().is_success();
-        Ok(response.body(if streams {
-            events(self.delayed(answer), expiry, is_silent)
-        } else {
-            whole(answer.bytes().await?)
-        })?)
+        if streams {
+            return Ok(response.body(events(self.delayed(answer), expiry, is_silent))?);
+        }
+        let answer = answer.bytes().await?;
+        let job = writes_job.then(|| serde_json::from_slice::<Json>(&answer).ok()).flatten();
+        if let Some(job) = job.filter(|job| job["spec"]["suspend"] == false) {
+            let image = &job["spec"]["template"]["spec"]["containers"][0]["image"];
+            self.state().started_jobs.push((text(&job["metadata"]["uid"]).into(), text(image).into()));
+        }
+        Ok(response.body(whole(answer))?)
     }
 
     /// Reads a watch as fast as it comes, and gives each chunk the time at which it may be passed on.

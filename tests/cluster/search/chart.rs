@@ -3,6 +3,7 @@
 
 use super::history::{Event, Part, Policy};
 use crate::site::when;
+use crate::steps::{deployment, expiring, job};
 use crate::templates::held_hook;
 
 /// What every chart has. The value `mistake` names the mistake in force, and `other` is another namespace.
@@ -182,6 +183,9 @@ impl Part {
             Self::ClusterRole => CLUSTER_ROLE.into(),
             Self::Definition => DEFINITION.into(),
             Self::Hook(..) => HOOK.into(),
+            Self::Steps => {
+                [deployment("store"), expiring(&job("restore")), job("migrate"), deployment("app")].join("---\n")
+            }
         };
         template.replace("NAME", &self.name()).replace("ANNOTATIONS", &self.annotations())
     }

@@ -43,6 +43,8 @@ pub enum Part {
     ClaimHook,
     PasswordHook,
     Hook(Event, Policy),
+    /// A database, a restore that runs once, a migration that each edit changes, and an application. Only for a watch.
+    Steps,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,6 +101,10 @@ pub enum Step {
     EditLookedUp,
     EditChild,
     DeleteChild,
+    /// Deletes the Jobs whose end has been recorded.
+    DeleteJobs,
+    /// Takes the list of runs off the resource, as a `kubectl replace` does.
+    StripRuns,
     /// Takes our labels off the objects with data, as a `kubectl replace` does.
     StripMarks,
     /// Deletes a Secret and edits the spec in the same breath.
@@ -148,7 +154,16 @@ impl History {
             0 | 2 | 4 | 8 => Front::Watch,
             _ => Front::HelmRelease,
         };
-        Self { front, is_ticking: random.bool(), parts, steps }
+        let is_ticking = random.bool();
+        if [0, 4].contains(&(seed % 10)) {
+            parts.push(Part::Steps);
+            let (switch, ship) = (Step::Switch(Part::Steps), Step::Ship(Part::Steps));
+            let twice = pick(random, &[switch, ship]);
+            for step in [Step::DeleteJobs, Step::DeleteJobs, Step::StripRuns, Step::Edit, twice, twice] {
+                steps.insert(random.usize(..=steps.len()), step);
+            }
+        }
+        Self { front, is_ticking, parts, steps }
     }
 
     /// Histories with less in them, those that lack the most first.

@@ -194,6 +194,7 @@ impl World {
 
     pub fn check_against_fresh_install(&mut self) {
         self.inspect_operator();
+        self.runs.end();
         self.site.add_repository(&self.neighbour);
         self.repository.iter().for_each(|repository| repository.add_to(&self.neighbour));
         self.create_in(&self.neighbour);

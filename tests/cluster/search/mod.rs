@@ -7,6 +7,7 @@ mod chart;
 mod findings;
 mod history;
 mod invariants;
+mod jobs;
 mod kustomization;
 mod steps;
 mod world;

@@ -31,6 +31,8 @@ impl World {
             Step::EditChild => self
                 .meddle(|path| control_plane().api().merge_patch(path, &json!({"data": {"greeting": "by hand"}})).ok()),
             Step::DeleteChild => self.meddle(|path| control_plane().api().delete(path).ok()),
+            Step::DeleteJobs => self.delete_jobs(),
+            Step::StripRuns => self.strip_runs(),
             Step::StripMarks => self.strip_marks(),
             Step::DeletePassword(part) => self.delete_password(part),
             Step::Rotate => self.rotate(),
@@ -68,6 +70,7 @@ impl World {
         self.wait_for("settling: the last spec to be ready", Self::is_as_intended);
         self.intent.has_meddled = false;
         self.trail.mend();
+        self.runs.mend();
         self.use_definition();
     }
 
@@ -196,6 +199,7 @@ impl World {
         }
         self.wait_for("settling: the children to go", Self::has_nothing_dying);
         self.ledger.resume();
+        self.begin_life(cascade == Cascade::Orphan);
         (self.intent.mistake, self.intent.is_paused) = (None, false);
         self.create_in(self.case());
     }
@@ -258,6 +262,7 @@ impl World {
             self.wait_for_exit();
         }
         self.inspect_operator();
+        self.check_runs();
         if !can_resign {
             self.kill_operator();
         }

@@ -7,9 +7,11 @@ use serde_json::{Value as Json, json};
 use super::chart::{self, FAILING_HOOK};
 use super::history::{Front, History, Mistake, Part};
 use super::invariants::Ledger;
+use super::jobs::Runs;
 use super::kustomization::Repository;
 use crate::harness::{Case, Launch, Operator, Request, Resource, control_plane, eventually};
 use crate::site::{self, Site};
+use crate::steps::RULES;
 
 /// An operator that has sent nothing for this long has probably done what it can. No invariant depends on that.
 const LULL: Duration = Duration::from_millis(300);
@@ -27,6 +29,7 @@ pub struct World {
     pub intent: Intent,
     pub trail: Trail,
     pub ledger: Ledger,
+    pub runs: Runs,
     pub operator: Option<Operator>,
 }
 
@@ -88,8 +91,12 @@ impl World {
             parts: history.parts.clone(),
             intent: Intent::default(),
             trail: Trail::default(),
+            runs: Runs::default(),
             operator: None,
         };
+        if front == Front::Watch && history.parts.contains(&Part::Steps) {
+            world.case().watch_with(&RULES.replace("*-database", "*-store"));
+        }
         world.publish();
         world.repository.iter().for_each(|repository| repository.add_to(world.case()));
         world.start_operator();
@@ -178,6 +185,7 @@ impl World {
     /// The lease is removed, so that the next operator need not wait it out.
     pub fn kill_operator(&mut self) {
         self.inspect_operator();
+        self.check_runs();
         self.operator = None;
         let lease = self.case().object("Lease", "lock");
         if lease.exists() {
@@ -199,6 +207,7 @@ impl World {
         let hook = format!("/api/v1/namespaces/{namespace}/pods/{FAILING_HOOK}/status");
         api.merge_patch(&hook, &json!({"status": {"phase": "Failed"}})).ok();
         self.check_data();
+        self.check_runs();
     }
 
     /// Tends the world until `is_done` is `Ok`.
