@@ -112,6 +112,7 @@ impl Ansible {
                 ..ServeOptions::new(&host, resource, shard, inputs::Content::reader_for(&watch))
             };
             let served = Served::start(&host, options).await?;
+            opwright_engine::migrate_storage(&host, &served.resource, &mut own);
             let (kind, api_version) = (&served.resource.kind, served.resource.api_version());
             tracing::info!(
                 kind,

@@ -94,6 +94,10 @@ pub fn corrected_references(object: &Json, owner: &Owner, anchor: Option<&Json>)
         references.retain(|reference| !is_our_anchor(reference));
         references.extend(anchor.filter(|_| owner.can_own(&ObjectId::of(object))).cloned());
     }
+    // The collector cannot follow a reference in a version that the CRD has dropped.
+    for reference in references.iter_mut().filter(|reference| reference["uid"] == *owner.uid) {
+        reference["apiVersion"] = owner.api_version.as_str().into();
+    }
     Some(references).filter(|references| references != present)
 }
 

@@ -18,6 +18,7 @@ mod server;
 mod settings;
 mod shard;
 mod status;
+mod storage;
 pub mod values_from;
 
 pub use conditions::{Condition, Conditions};
@@ -36,3 +37,4 @@ pub use server::{Review, Reviewer, ServeError, ServerSettings, serve, serve_down
 pub use settings::{Serving, Settings};
 pub use shard::{Shard, assign, operator_label};
 pub use status::{Refusal, StatusPatch};
+pub use storage::migrate_storage;

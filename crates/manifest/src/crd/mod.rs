@@ -4,7 +4,7 @@ mod upgrade;
 
 use serde_json::Value as Json;
 
-pub use self::upgrade::{BreakingChange, Location, breaking_changes};
+pub use self::upgrade::{BreakingChange, Location, breaking_changes, losses};
 use crate::{items, text};
 
 /// One version of a CRD's kind.

@@ -18,6 +18,8 @@ pub struct BreakingChange<'a> {
     pub help: &'static str,
     /// False where the harm depends on the data, or touches only a status.
     pub is_certain: bool,
+    /// The schema would prune stored fields outside the status.
+    is_loss: bool,
 }
 
 /// A place in the new CRD.
@@ -38,6 +40,16 @@ pub fn breaking_changes<'a>(old: &'a Json, new: &'a Json) -> Vec<BreakingChange<
     comparison.found
 }
 
+/// Tells of what the API server would prune from objects of one version of a CRD, were they stored in another.
+pub fn losses(crd: &Json, from: &str, to: &str) -> Vec<String> {
+    let mut comparison = Comparison { old: crd, new: crd, name: text(&crd["metadata"]["name"]), found: Vec::new() };
+    let named = |name: &str| versions(crd).into_iter().find(|version| version.name == name);
+    if let Some((before, after)) = named(from).zip(named(to)) {
+        comparison.schemas(&before, &after, format!("{to} as against {from}"));
+    }
+    comparison.found.into_iter().filter(|change| change.is_loss).map(|change| change.message).collect()
+}
+
 struct Comparison<'a> {
     old: &'a Json,
     new: &'a Json,
@@ -47,7 +59,7 @@ struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     fn add(&mut self, field: &'static str, message: String, help: &'static str, is_certain: bool) {
-        self.found.push(BreakingChange { location: Location::Field(field), message, help, is_certain });
+        self.found.push(BreakingChange { location: Location::Field(field), message, help, is_certain, is_loss: false });
     }
 
     fn identity(&mut self) {
@@ -71,7 +83,7 @@ impl<'a> Comparison<'a> {
             match new_versions.iter().find(|after| after.name == before.name) {
                 None if is_stored => {
                     let message = format!("{subject} is dropped, although objects are stored in it");
-                    let help = "keep the version until every object has been rewritten in a newer one";
+                    let help = "keep the version for a release that stores a newer one, in which the operator rewrites every object";
                     self.add("spec.versions", message, help, true);
                 }
                 Some(after) if after.is_served || !before.is_served => self.schemas(&before, after, subject),
@@ -125,8 +137,15 @@ impl<'a> SchemaWalk<'a, '_> {
             message: format!("in {}, {field} {what}", self.subject),
             help,
             is_certain: is_certain && keys.first() != Some(&"status"),
+            is_loss: false,
             location: Location::Schema { version: self.version, keys },
         });
+    }
+
+    fn tell_of_loss(&mut self, key: Option<&'a str>, what: &str, help: &'static str, is_certain: bool) {
+        self.tell(key, what, help, is_certain);
+        let is_status = self.keys.first().copied().or(key) == Some("status");
+        self.found.last_mut().into_iter().for_each(|change| change.is_loss = !is_status);
     }
 
     fn compare(&mut self, old: &'a Json, new: &'a Json) {
@@ -154,13 +173,13 @@ impl<'a> SchemaWalk<'a, '_> {
         }
         let drops_unknown = self.prunes && !keeps_unknown(new) && !new["additionalProperties"].is_object();
         if drops_unknown && (keeps_unknown(old) || old["additionalProperties"].is_object()) && new["type"] == "object" {
-            self.tell(None, "no longer keeps unknown fields, so stored ones would be lost", NEW_VERSION, true);
+            self.tell_of_loss(None, "no longer keeps unknown fields, so stored ones would be lost", NEW_VERSION, true);
         }
         for (key, before) in properties(old) {
             match member(new, key) {
                 Some(after) => self.descend(key, before, after),
                 None if drops_unknown && !self.is_standard(key) => {
-                    self.tell(
+                    self.tell_of_loss(
                         Some(key),
                         "is removed, so its stored values would be lost",
                         "keep the field, and mark it as deprecated",
@@ -176,7 +195,7 @@ impl<'a> SchemaWalk<'a, '_> {
                 self.descend(key, before, after);
             } else if self.prunes && keeps_unknown(old) && !self.is_standard(key) && closes_a_map(after) {
                 let what = "now drops the fields that it does not list, so stored ones may be lost";
-                self.tell(Some(key), what, "let it keep unknown fields", false);
+                self.tell_of_loss(Some(key), what, "let it keep unknown fields", false);
             }
         }
         for inner in ["items", "additionalProperties"].into_iter().filter(|inner| old[inner].is_object()) {
