@@ -16,7 +16,7 @@ const ASKING_FLAGS: [&str; 6] = ["helm_chart", "group", "version", "kind", "gene
 
 #[derive(clap::Subcommand)]
 pub enum Args {
-    /// Add a kind, with its chart or role, CRD and sample, to the project in this folder
+    /// Add a kind to the project in this folder, or give one of its kinds a new version, chart or CRD
     #[command(group = ArgGroup::new("what").args(ASKING_FLAGS).multiple(true).required(true))]
     Api {
         #[command(flatten)]
@@ -33,10 +33,10 @@ pub struct ApiArgs {
     /// The API group, to which the project's domain is added [default: charts, or roles]
     #[arg(long)]
     group: Option<String>,
-    /// The API version [default: v1alpha1]
+    /// The API version; for a kind that exists, one to add [default: the watched one, or v1alpha1]
     #[arg(long)]
     version: Option<String>,
-    /// The kind [default: the chart's name]
+    /// The kind [default: the one that the other flags fit, or the chart's name]
     #[arg(long)]
     kind: Option<String>,
     /// For Ansible: run the kind's role from a playbook
@@ -49,7 +49,7 @@ pub struct ApiArgs {
 
 #[derive(clap::Args)]
 pub struct WritingArgs {
-    /// Replace files that exist
+    /// Replace files that exist; a CRD follows its chart and keeps your additions
     #[arg(long)]
     pub force: bool,
     /// helm or ansible [default: the project's, or helm]

@@ -34,7 +34,7 @@ impl Subject<'_> {
             let fault = match output {
                 Ok(output) => {
                     trial.notes += &output;
-                    fault_in(&output).map(StatusFault::Output)
+                    read(&output).map(|status| trial.statuses.push(status)).err().map(StatusFault::Output)
                 }
                 Err(error) => Some(StatusFault::Failure(error)),
             };
@@ -43,11 +43,12 @@ impl Subject<'_> {
     }
 }
 
-fn fault_in(output: &str) -> Option<String> {
+fn read(output: &str) -> Result<Map, String> {
     match opwright_yaml::to_json(output) {
-        Ok(Json::Object(_) | Json::Null) => None,
-        Ok(_) => Some("its output is not a map".to_owned()),
-        Err(error) => Some(format!("line {} of its output: {}", error.line(), error.cause())),
+        Ok(Json::Object(status)) => Ok(status),
+        Ok(Json::Null) => Ok(Map::new()),
+        Ok(_) => Err("its output is not a map".to_owned()),
+        Err(error) => Err(format!("line {} of its output: {}", error.line(), error.cause())),
     }
 }
 

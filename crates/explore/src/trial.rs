@@ -7,6 +7,7 @@ use opwright_chart::{
     Capabilities, Chart, Error, ErrorClass, HelmVersion, Lookup, Reads, Release, Rendered, Request, Tape, ValuePath,
 };
 use opwright_manifest::{POD_OVERRIDES_FIELD, look_up_among, objects_of, overlay};
+use opwright_watches::{Rename, rename};
 
 use crate::{Json, Map, StatusFault, apis, schema};
 
@@ -34,12 +35,27 @@ pub struct Extras {
     pub has_settings: bool,
     /// Fields of the spec that hold patches, and so are no values.
     pub patch_fields: Vec<String>,
+    /// The dotted paths of the fields that name a needed resource, which the chart need not read.
+    pub name_fields: Vec<String>,
+    pub renamed: Vec<Rename>,
     pub status_template: Option<String>,
     /// What lookups find.
     pub surroundings: Vec<Json>,
 }
 
 impl Extras {
+    /// Where the chart gets what a resource says at this path.
+    pub fn current_path(&self, path: &ValuePath) -> ValuePath {
+        let pairs =
+            self.renamed.iter().map(|rename| (ValuePath::of_keys(&rename.old), ValuePath::of_keys(&rename.new)));
+        // Where a plain value has become a map that holds it, what lies inside is the new form.
+        let moving = pairs.filter(|(old, new)| path == old || (path.starts_with(old) && !new.starts_with(old)));
+        match moving.max_by_key(|(old, _)| old.0.len()) {
+            Some((old, new)) => ValuePath([&new.0, &path.0[old.0.len()..]].concat()),
+            None => path.clone(),
+        }
+    }
+
     /// The part of a spec that is the resource's to say.
     pub fn without_settings(&self, mut spec: Map) -> Map {
         spec.retain(|key, _| !self.has_settings || key != SETTINGS);
@@ -88,6 +104,8 @@ pub struct Trial {
     pub objects: Vec<Arc<Object>>,
     pub errors: Vec<Error>,
     pub status_fault: Option<StatusFault>,
+    /// What the status template printed on each occasion.
+    pub statuses: Vec<Map>,
     pub reads: Reads,
     /// The API version and kind of each lookup.
     pub lookups: BTreeSet<(String, String)>,
@@ -151,6 +169,7 @@ impl Subject<'_> {
             objects: Vec::new(),
             errors: trace.errors,
             status_fault: None,
+            statuses: Vec::new(),
             reads: trace.reads,
             lookups: cluster.asked,
             fails_in_any_shape: false,
@@ -172,6 +191,7 @@ impl Subject<'_> {
             given.remove(POD_OVERRIDES_FIELD);
         }
         given.retain(|key, _| !self.extras.patch_fields.contains(key));
+        rename(&self.extras.renamed, &mut given, |_, _| false);
         overlay(&mut given, self.overrides.clone());
         if let Some(tried) = spec.get(SETTINGS).filter(|_| self.extras.has_settings) {
             overlay(&mut given, Map::from_iter([(SETTINGS.to_owned(), tried.clone())]));

@@ -18,7 +18,7 @@ mod trial;
 pub use documents::Document;
 pub use embedded::Embedded;
 pub use error::Error;
-pub use project::Project;
+pub use project::{EXTRA_ROLE_FILE, Project};
 
 type Json = serde_json::Value;
 type Map = serde_json::Map<String, Json>;

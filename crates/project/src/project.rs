@@ -18,7 +18,8 @@ use crate::{Embedded, Error, Json};
 pub(crate) const PROJECT_FILE: &str = "PROJECT";
 pub(crate) const WATCHES_FILE: &str = "watches.yaml";
 pub(crate) const CHARTS_FOLDER: &str = "helm-charts";
-pub(crate) const EXTRA_ROLE_FILE: &str = "config/rbac/extra_role.yaml";
+/// Holds the rights that cannot be derived.
+pub const EXTRA_ROLE_FILE: &str = "config/rbac/extra_role.yaml";
 
 /// Of each list, the first place that has what we look for is used.
 const CRD_PLACES: [&str; 6] = ["config/crd/bases", "config/crd", "deploy/crds", "crds", "bundle/manifests", "deploy"];
@@ -167,6 +168,8 @@ impl Project {
         Extras {
             has_settings: watch.has_settings,
             patch_fields: watch.patch_points.iter().map(|point| point.field.clone()).collect(),
+            name_fields: watch.needs.iter().map(|need| need.name_from.clone()).collect(),
+            renamed: watch.renamed.clone(),
             status_template: watch.status_template.clone(),
             surroundings: self.beside_samples.iter().map(in_any_namespace).collect(),
         }
@@ -207,6 +210,19 @@ impl Project {
     fn crds_named(&self, kind: &str) -> impl Iterator<Item = &Document> {
         self.crds.iter().filter(move |crd| crd.object["spec"]["names"]["kind"] == kind)
     }
+}
+
+/// The CRDs as the project's files have them, before Kustomize, and why any file beside them cannot be read.
+pub(crate) fn written_crds(folder: &Path) -> (Vec<Document>, Vec<Error>) {
+    let mut search = Search { folder, unreadable: Vec::new() };
+    let found = search.first_place_with(&CRD_PLACES, Document::is_crd);
+    (found.into_iter().filter(Document::is_crd).collect(), search.unreadable)
+}
+
+/// The wanted samples as the project's files have them.
+pub(crate) fn written_samples(folder: &Path, wanted: impl Fn(&Document) -> bool) -> Vec<Document> {
+    let found = Search { folder, unreadable: Vec::new() }.first_place_with(&Project::SAMPLE_PLACES, &wanted);
+    found.into_iter().filter(wanted).collect()
 }
 
 pub(crate) fn default_namespace(project: &str) -> String {

@@ -54,11 +54,16 @@ impl Needs {
             let survey = Survey::of(project, watch);
             let kinds = Kinds::of(project, &survey);
             needs.add_watched_kind(&watch.selection(), &kinds);
+            for need in &watch.needs {
+                let plural = kinds.definition(&GroupKind::new(&need.group, &need.kind)).plural;
+                needs.essential.allow(&need.group, &plural, &READ);
+            }
             needs.add_children(watch, &survey, &kinds);
             needs.add_grants(watch, &survey);
             let gaps = survey.gaps.iter().map(|gap| format!("may need rights that {EXTRA_ROLE_FILE} must add: {gap}"));
             gaps.for_each(|gap| needs.warn(watch, &gap));
         }
+        needs.add_storage_migration(project);
         let of_roles = project.ansible.iter().map(|watch| &watch.cluster_operator);
         if project.watches.iter().map(|watch| &watch.cluster_operator).chain(of_roles).any(Option::is_some) {
             needs.add_cluster_operator();
@@ -93,6 +98,19 @@ impl Needs {
         if !project.ansible.is_empty() && !has_roles {
             self.warnings
                 .push(format!("the rights that Ansible's tasks need cannot be derived: put them in {EXTRA_ROLE_FILE}"));
+        }
+    }
+
+    /// Once all resources are rewritten, the operator strikes the old versions from the CRD's `storedVersions`.
+    fn add_storage_migration(&mut self, project: &Project) {
+        let crds = project.selections().into_iter().filter_map(|watch| project.crd_for(&watch.group, &watch.kind));
+        for crd in crds.filter(|crd| items(&crd.object["spec"]["versions"]).len() > 1) {
+            self.optional.allow_named(
+                "apiextensions.k8s.io",
+                "customresourcedefinitions/status",
+                crd.name(),
+                &["patch"],
+            );
         }
     }
 
@@ -169,6 +187,15 @@ fn stays_home(project: &Project) -> bool {
     variables.any(|variable| {
         variable["name"] == "WATCH_NAMESPACE" && variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
     })
+}
+
+/// The rights on the objects that the watch's chart may have put in a release. They are needed until those are gone.
+pub fn for_objects(project: &Project, watch: &Watch) -> Rights {
+    let whole = Survey::of(project, watch);
+    let kinds = Kinds::of(project, &whole);
+    let mut needs = Needs::default();
+    needs.add_children(watch, &Survey { kinds: whole.kinds, borrowed: whole.borrowed, ..Survey::default() }, &kinds);
+    needs.essential
 }
 
 /// The rights in the operator's own namespace, for leader election.

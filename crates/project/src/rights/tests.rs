@@ -142,6 +142,12 @@ fn watching_with(fields: &str, template: &str) -> Folder {
 }
 
 #[test]
+fn a_needed_kind_is_only_read() {
+    let folder = watching_with("needs: [{group: a.io, kind: Database, nameFrom: source}]", "");
+    assert_rights(&folder, &["get databases.a.io", "watch databases.a.io"], &["patch databases.a.io"]);
+}
+
+#[test]
 fn a_borrowed_kind_is_neither_created_nor_deleted() {
     let template = "apiVersion: v1\nkind: Service\nmetadata:\n  name: {{ print \"theirs\" }}\n";
     let folder = watching_with("objects: [{match: {name: theirs}, ownership: borrowed}]", template);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Api, Draft, NewApi, crd, registers};
+use super::{Api, Draft, Entry, NewApi, crd, registers};
 use crate::Error;
 use crate::files::within;
 use crate::project::{EXTRA_ROLE_FILE, PROJECT_FILE, WATCHES_FILE};
@@ -28,13 +28,22 @@ impl Draft<'_> {
             self.create(EXTRA_ROLE_FILE, include_str!("role/rights.yaml").to_owned());
         }
         let sample = json!({
-            "apiVersion": format!("{}/{}", api.full_group(), api.version),
+            "apiVersion": api.api_version(),
             "kind": api.kind,
             "metadata": {"name": format!("{role:.46}-sample")},
             "spec": {"replicas": 1},
         });
-        self.create(&api.crd_file(), opwright_yaml::from_json(&crd::define_for_role(&api, &role)));
         self.create(&api.sample_file(), opwright_yaml::from_json(&sample));
+        self.define_for_role(&api, &Entry::default())
+    }
+
+    /// A role's CRD is not made from the role, so one that exists only gets the API's version.
+    pub(super) fn define_for_role(&mut self, api: &Api, entry: &Entry) -> Result<(), Error> {
+        if let Some(written) = self.find_crd(api, entry)? {
+            return self.update_crd(&written, api, entry, None);
+        }
+        let definition = crd::define_for_role(api, &api.kind.to_lowercase());
+        self.create(&api.crd_file(), opwright_yaml::from_json(&definition));
         Ok(())
     }
 }

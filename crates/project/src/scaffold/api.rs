@@ -41,7 +41,15 @@ impl Api {
     }
 
     pub fn full_group(&self) -> String {
-        [self.group.as_str(), &self.domain].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
+        Self::join(&self.group, &self.domain)
+    }
+
+    pub fn join(group: &str, domain: &str) -> String {
+        [group, domain].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
+    }
+
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.full_group(), self.version)
     }
 
     pub fn plural(&self) -> String {

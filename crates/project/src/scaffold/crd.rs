@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use opwright_chart::Chart;
+use opwright_chart::{Chart, HelmVersion, ValuePath};
 use opwright_manifest::{POD_OVERRIDES_FIELD, items, text};
 use serde_json::json;
 
-use super::field::{Field, Type};
-use super::{Api, defaults, json_schema};
-use crate::{Error, Json, install};
+use super::field::{Field, KEEP_UNKNOWN, Type};
+use super::{Api, Entry, defaults, json_schema, required};
+use crate::{Error, Json, Map, install};
 
 /// `kubectl apply` keeps a copy of the CRD in an annotation, and all annotations together may have 256 KiB.
 const MAX_BYTES: usize = 240 << 10;
@@ -38,8 +38,40 @@ pub(super) fn values_of(chart: &Chart, files: &[(String, Vec<u8>)], origin: &Pat
     Ok(Field { kind: Type::Map, description: Some(format!("Values for the chart {}.", chart.name())), ..values })
 }
 
-/// Returns the CRD, and the depth at which it stops describing fields, if it must.
-pub(super) fn define(api: &Api, chart: &Chart, values: &Field) -> (Json, Option<usize>) {
+/// The values as a resource of this entry's kind gives them.
+pub(super) fn spec_of(chart: &Chart, values: &Field, entry: &Entry) -> Field {
+    let mut spec = values.clone();
+    let defaults = chart.merged_values(&Map::new(), HelmVersion::V3).unwrap_or_default();
+    required::narrow(&mut spec, &ValuePath::default(), &defaults, &entry.supplied());
+    for (old, new) in entry.renamed() {
+        let successor = new.keys().try_fold(&spec, |holder, key| holder.fields.get(key)).cloned().unwrap_or_default();
+        add_old_path(&mut spec, &old, Field { description: Some(format!("Deprecated: use spec.{new}.")), ..successor });
+    }
+    spec
+}
+
+/// Where the chart now has a value of another type on the way, that place must take both.
+fn add_old_path(spec: &mut Field, path: &ValuePath, field: Field) {
+    let mut place = spec;
+    for key in path.keys() {
+        if place.kind != Type::Map {
+            return *place = Field::default();
+        }
+        place = place.fields.entry(key.to_owned()).or_insert(Field { kind: Type::Map, ..Field::default() });
+    }
+    let is_taken = place.default.is_some() || !place.fields.is_empty();
+    *place = if is_taken && place.kind != field.kind { Field::default() } else { field };
+}
+
+/// Whether `kubectl apply` takes a CRD that is this many times as large.
+pub(super) fn fits(crd: &Json, copies: usize) -> bool {
+    // kubectl's copy writes each of `<`, `>` and `&` in six bytes.
+    let bytes: usize = crd.to_string().bytes().map(|byte| if b"<>&".contains(&byte) { 6 } else { 1 }).sum();
+    bytes * copies <= MAX_BYTES
+}
+
+/// Returns the CRD with one version, and the depth at which it stops describing fields if that many `versions` must.
+pub(super) fn define(api: &Api, chart: &Chart, values: &Field, versions: usize) -> (Json, Option<usize>) {
     let description = match text(&chart.record()["metadata"]["description"]) {
         "" => format!("A release of the chart {}.", chart.name()),
         description => description.to_owned(),
@@ -53,11 +85,7 @@ pub(super) fn define(api: &Api, chart: &Chart, values: &Field) -> (Json, Option<
         definition(api, &description, &spec, &status())
     };
     let full_depth = values.depth();
-    // kubectl's copy writes each of `<`, `>` and `&` in six bytes.
-    let fits = |crd: &Json| {
-        crd.to_string().bytes().map(|byte| if b"<>&".contains(&byte) { 6 } else { 1 }).sum::<usize>() <= MAX_BYTES
-    };
-    let depth = (1..=full_depth).rev().find(|&depth| fits(&at_depth(depth))).unwrap_or(0);
+    let depth = (1..=full_depth).rev().find(|&depth| fits(&at_depth(depth), versions)).unwrap_or(0);
     (at_depth(depth), (depth < full_depth).then_some(depth))
 }
 
@@ -80,7 +108,7 @@ pub(super) fn define_for_role(api: &Api, role: &str) -> Json {
 fn definition(api: &Api, description: &str, spec: &Json, status: &Json) -> Json {
     let ready = |part: &str| format!(r#".status.conditions[?(@.type=="Ready")].{part}"#);
     let (group, kind, plural) = (api.full_group(), &api.kind, api.plural());
-    json!({
+    let mut crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{plural}.{group}")},
@@ -112,7 +140,11 @@ fn definition(api: &Api, description: &str, spec: &Json, status: &Json) -> Json 
                 }},
             }],
         },
-    })
+    });
+    if spec.get("required").is_some() {
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
+    }
+    crd
 }
 
 /// WorkloadPolicy has the same overrides and the same conditions.
@@ -127,10 +159,12 @@ fn pod_overrides() -> Json {
     schema
 }
 
+/// It keeps unknown fields, as a status template may print any.
 fn status() -> Json {
     json!({
         "description": "What the operator last found.",
         "type": "object",
+        KEEP_UNKNOWN: true,
         "properties": {
             "conditions": from_policy("status", "conditions"),
             "deployedRelease": {

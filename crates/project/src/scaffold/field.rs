@@ -1,10 +1,12 @@
 //! What is known of one value of a chart, and its schema in a CRD.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
 use crate::{Json, Map};
+
+pub(super) const KEEP_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Type {
@@ -43,7 +45,11 @@ pub(super) struct Field {
     pub default: Option<Json>,
     /// Such as `enum` and `minimum`.
     pub constraints: Map,
+    /// The chart's schema names one type for it, which is not null.
+    pub refuses_null: bool,
     pub fields: BTreeMap<String, Field>,
+    /// Keys of `fields`.
+    pub required: BTreeSet<String>,
     pub item: Option<Box<Field>>,
 }
 
@@ -53,7 +59,6 @@ impl Field {
     /// Nothing that is stored differs from what was sent. Every map keeps unknown keys, as a chart may read any.
     /// Null is allowed, as it removes a default. There are no defaults, which would outlive those of the chart.
     pub fn schema(&self, depth: usize) -> Json {
-        const KEEP_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
         let mut schema = match self.kind {
             Type::Any => json!({KEEP_UNKNOWN: true}),
             Type::Boolean => json!({"type": "boolean"}),
@@ -70,6 +75,9 @@ impl Field {
         if self.kind == Type::Map && depth > 0 && !self.fields.is_empty() {
             schema["properties"] =
                 self.fields.iter().map(|(key, field)| (key.clone(), field.schema(depth - 1))).collect();
+            if !self.required.is_empty() {
+                schema["required"] = json!(self.required);
+            }
         }
         schema["nullable"] = true.into();
         self.constraints.iter().for_each(|(key, value)| schema[key] = value.clone());

@@ -47,6 +47,11 @@ impl<'a> Overlay<'a> {
             field.constraints.clear();
         }
         add_constraints(field, schema);
+        field.refuses_null |= schema["type"].as_str().is_some_and(|name| name != "null");
+        for key in items(&schema["required"]).iter().filter_map(Json::as_str) {
+            field.fields.entry(key.to_owned()).or_default();
+            field.required.insert(key.to_owned());
+        }
         for (key, property) in schema["properties"].as_object().into_iter().flatten() {
             self.apply(field.fields.entry(key.clone()).or_default(), property, depth + 1);
         }

@@ -51,15 +51,6 @@ pub(super) fn watches_with(
         return Err(Error::unusable(file, "expected a list of watches"));
     }
     let (group, kind) = (api.full_group(), &api.kind);
-    if let Some(same) = items(&old).iter().find(|entry| entry["group"] == group && entry["kind"] == *kind) {
-        if same["version"] == *api.version && same[key] == content {
-            return Ok(text.to_owned());
-        }
-        return Err(Error::unusable(
-            file,
-            format!("{kind} is watched already, in another version or with another {key}"),
-        ));
-    }
     let (reach, reason) = match outside {
         None => ("namespace", format!("Whoever may create a {kind} gets objects in its namespace, and nowhere else.")),
         Some(what) => {

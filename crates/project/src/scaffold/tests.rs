@@ -4,27 +4,27 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::testing::Folder;
 
-fn from_chart(folder: &Folder) -> NewApi {
+pub(super) fn from_chart(folder: &Folder) -> NewApi {
     NewApi { chart: Some(folder.path("helm-charts/widget")), ..NewApi::default() }
 }
 
-fn kind(kind: &str) -> NewApi {
+pub(super) fn kind(kind: &str) -> NewApi {
     NewApi { kind: Some(kind.into()), ..NewApi::default() }
 }
 
-fn start(api: &NewApi) -> Folder {
+pub(super) fn start(api: &NewApi) -> Folder {
     let folder = Folder::empty();
     init(&folder.path(""), Some("demo"), "example.com", Plugin::Helm, Some(api), false).unwrap();
     folder
 }
 
 /// The properties of `spec` in the CRD for a chart with these files.
-fn properties(files: &[(&str, &str)]) -> Json {
+pub(super) fn properties(files: &[(&str, &str)]) -> Json {
     let mut crd = start(&from_chart(&Folder::with_chart(files))).load().crds.remove(0).object;
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"].take()
 }
 
-fn read(folder: &Folder, path: &str) -> String {
+pub(super) fn read(folder: &Folder, path: &str) -> String {
     fs::read_to_string(folder.path(path)).unwrap()
 }
 
@@ -97,17 +97,18 @@ fn reach_is_the_namespace_unless_the_defaults_need_more() {
 
 #[test]
 fn an_edited_file_stops_everything_unless_forced() {
-    let folder = start(&kind("Site"));
-    let values = "helm-charts/site/values.yaml";
-    folder.write(values, "mine: 1").write("helm-charts/site/templates/old.yaml", "");
+    let source = Folder::with_chart(&[("values.yaml", "theirs: 1")]);
+    let folder = start(&from_chart(&source));
+    let (values, added) = ("helm-charts/widget/values.yaml", "helm-charts/widget/templates/old.yaml");
+    folder.write(values, "mine: 1").write(added, "");
     fs::remove_dir_all(folder.path("config")).unwrap();
-    assert!(matches!(create_api(&folder.path(""), &kind("Site"), false), Err(Error::Exists(_))));
+    assert!(matches!(create_api(&folder.path(""), &from_chart(&source), false), Err(Error::Exists(_))));
     assert!(read(&folder, values) == "mine: 1" && !folder.path("config").exists());
 
-    create_api(&folder.path(""), &kind("Site"), true).unwrap();
-    assert!(
-        read(&folder, values).contains("replicaCount") && !folder.path("helm-charts/site/templates/old.yaml").exists()
-    );
+    create_api(&folder.path(""), &kind("Widget"), true).unwrap();
+    assert_eq!(read(&folder, values), "mine: 1");
+    create_api(&folder.path(""), &from_chart(&source), true).unwrap();
+    assert!(read(&folder, values) == "theirs: 1" && !folder.path(added).exists());
     assert_eq!(folder.load().watches.len(), 1);
 }
 
@@ -166,7 +167,7 @@ fn keeps(schema: &Json, value: &Json) -> bool {
     }
 }
 
-fn any_values() -> impl Strategy<Value = Json> {
+pub(super) fn any_values() -> impl Strategy<Value = Json> {
     let scalars =
         vec![json!(null), json!(true), json!(1), json!(0.5), json!(u64::MAX), json!(""), json!("a"), json!("1")];
     prop::sample::select(scalars).prop_recursive(3, 24, 4, |inner| {
