@@ -32,7 +32,7 @@ pub struct Args {
     /// Hold pods against the WorkloadPolicy objects in this file
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
-    /// The release before this one, to compare the CRDs with
+    /// The release before this one, to compare the CRDs, charts and rights with
     #[arg(long, value_name = "PATH")]
     previous: Vec<PathBuf>,
     /// Also look at the pods and CRDs of a live cluster, which is only read

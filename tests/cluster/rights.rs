@@ -96,6 +96,16 @@ fn missing_right_on_the_watched_kind_stops_start_up_and_is_named() {
 }
 
 #[test]
+fn role_that_has_only_a_configmap_lock_stops_start_up_and_the_rule_to_add_is_named() {
+    let case = Case::new(&[SETTINGS]);
+    let token = case.account(scaffolded(&case, &[manage("", &["configmaps"])]));
+
+    let log = case.operator().token(&token).args(&["--enable-leader-election", "--leader-election-id=lock"]).refusal();
+
+    assert_mentions(&log, &["grant create, get and update on leases.coordination.k8s.io"]);
+}
+
+#[test]
 fn forbidden_lookup_fails_the_render_instead_of_finding_nothing() {
     let case = Case::new(&[r#"{{ $_ := lookup "v1" "Service" .Release.Namespace "theirs" }}"#, KEPT_PASSWORD]);
     let token = case.account(scaffolded(&case, &[]));

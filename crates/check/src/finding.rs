@@ -42,7 +42,7 @@ impl Rule {
         (Self::MissingRbac, "missing-rbac", "The operator lacks a right that it needs"),
         (Self::WatchWithoutCrd, "watch-without-crd", "No shipped CRD serves a watched or owned kind"),
         (Self::UnstableOutput, "unstable-output", "Two renders of one resource differ"),
-        (Self::CrdUpgrade, "crd-upgrade", "A change to a CRD would refuse or lose stored objects"),
+        (Self::CrdUpgrade, "crd-upgrade", "A change to a CRD or chart would refuse or lose what is stored"),
         (Self::SnakeCase, "snake-case", "Ansible's renaming of keys corrupts a block that is passed on whole"),
         (Self::OperatorNamespace, "operator-namespace", "Resources share a namespace with their operator"),
         (Self::Unreadable, "unreadable", "An input cannot be read"),

@@ -11,6 +11,7 @@ mod input;
 mod live;
 mod object;
 pub mod output;
+mod previous;
 mod project;
 mod rules;
 mod suppress;
@@ -37,7 +38,7 @@ type Map = serde_json::Map<String, Json>;
 #[derive(Default)]
 pub struct Settings<'a> {
     pub policies: Vec<Arc<Policy>>,
-    /// The release before this one, for `crd-upgrade`.
+    /// The release before this one, for `crd-upgrade` and `missing-rbac`.
     pub previous: Vec<Input>,
     /// A list of suppressions, besides those in the folders that are checked.
     pub ignore_file: Option<PathBuf>,
@@ -78,7 +79,7 @@ pub fn check(inputs: &[Input], settings: &Settings) -> Report {
         units.iter().for_each(|unit| check_unit(unit, settings, &mut report));
         if !settings.previous.is_empty() {
             let previous = input::read(&settings.previous, &settings.kustomize, &mut report);
-            rules::upgrade::check(&previous, &units, &mut report);
+            previous::check(&previous, &units, settings, &mut report);
         }
         if let Some(cluster) = &settings.cluster {
             live::check(cluster, &units, settings, &mut report);

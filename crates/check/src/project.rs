@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use opwright_manifest::{items, plural_of, text};
 use opwright_project::rights::{Needs, Rights, Target};
-use opwright_project::{Error, Project};
+use opwright_project::{Document, EXTRA_ROLE_FILE, Error, Project};
 use opwright_watches::{self as watches, Watch};
 use opwright_yaml::Node;
 
@@ -13,7 +13,7 @@ use crate::crd::Crd;
 use crate::dockerfile::{Image, Runtime};
 use crate::input::{self, Unit};
 use crate::rules::rbac::{Grants, Need};
-use crate::rules::{home, placement, usage};
+use crate::rules::{home, lease, placement, usage};
 use crate::{Json, Place, Report, Rule, Settings, ansible, listed};
 
 const GO_PROGRAMS: [&str; 3] = ["main.go", "cmd/main.go", "cmd/manager/main.go"];
@@ -63,13 +63,31 @@ struct Checker<'a> {
     settings: &'a Settings<'a>,
 }
 
-pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &mut Report) {
+fn entries(unit: &Unit, report: &mut Report) -> Option<Vec<Entry>> {
     let file = &unit.watches_file;
-    let Some((source, documents)) = input::read_yaml(file, report) else { return };
+    let (source, documents) = input::read_yaml(file, report)?;
     let nodes = documents.iter().find_map(Node::as_list).unwrap_or_default();
     let entry =
         |node: &Node| Entry { fields: node.to_json(), node: node.clone(), file: file.clone(), source: source.clone() };
-    let entries: Vec<_> = nodes.iter().map(entry).collect();
+    Some(nodes.iter().map(entry).collect())
+}
+
+pub(crate) fn read(unit: &Unit) -> Result<Project, Error> {
+    let watches_file = Path::new(".").join(&unit.watches_file);
+    Project::read(&unit.root.join("."), Some(&watches_file), unit.tree.clone())
+}
+
+/// Where the watch names its chart.
+pub(crate) fn place_of(unit: &Unit, watch: &Watch) -> Place {
+    let names = [("group", &watch.group), ("version", &watch.version), ("kind", &watch.kind)];
+    let entries = entries(unit, &mut Report::default()).unwrap_or_default();
+    let entry = entries.iter().find(|entry| names.iter().all(|(key, name)| entry.text(key) == *name));
+    entry.map_or_else(|| Place::whole(unit.watches_file.display()), |entry| entry.place("chart"))
+}
+
+pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &mut Report) {
+    let file = &unit.watches_file;
+    let Some(entries) = entries(unit, report) else { return };
 
     let mut crds = unit.crds();
     let is_wanted =
@@ -119,7 +137,7 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
     }
     content.is_whole &= !has_program;
     checker.unused_crds(&entries, &content, report);
-    checker.rights(content.needs, project.as_ref().filter(|_| !is_ansible), report);
+    checker.rights(content.needs, project.as_ref().filter(|_| !is_ansible), image, report);
     if let Some(image) = image {
         check_image(image, &content.files, &unit.root, report);
     }
@@ -181,16 +199,12 @@ impl<'a> Checker<'a> {
     }
 
     fn charts(&self, entries: &[Entry], content: &mut Content, report: &mut Report) -> Option<Project> {
-        let watches_file = Path::new(".").join(&self.unit.watches_file);
-        let project = Project::read(&self.unit.root.join("."), Some(&watches_file), self.unit.tree.clone())
-            .map_err(|error| report.add(self.load_failure(&error)))
-            .ok();
+        let project = read(self.unit).map_err(|error| report.add(self.load_failure(&error))).ok();
         content.is_whole = project.is_some();
         let watches = project.iter().flat_map(|project| project.watches.iter().map(|w| (w, project.extras_of(w))));
         for ((watch, extras), entry) in watches.zip(entries.iter().filter(|entry| !entry.is_ansible())) {
             let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
-            let is_sample =
-                |document: &&opwright_project::Document| document.kind() == watch.kind && !self.unit.is_patch(document);
+            let is_sample = |document: &&Document| document.kind() == watch.kind && !self.unit.is_patch(document);
             let served = Served {
                 chart: &watch.chart,
                 overrides: &watch.override_values,
@@ -304,20 +318,25 @@ impl<'a> Checker<'a> {
         needs
     }
 
-    fn rights(&self, on_sdk: Vec<Need>, project: Option<&Project>, report: &mut Report) {
+    fn rights(&self, on_sdk: Vec<Need>, project: Option<&Project>, image: Option<&Image>, report: &mut Report) {
         let bundles: Vec<_> =
             self.unit.of_kind("ClusterServiceVersion").filter(|bundle| usage::is_installable(bundle)).collect();
+        // Beside charts, the extra role only adds to the one that `opwright manifests` derives.
+        let is_whole_role = |role: &Document| role.kind().ends_with("Role") && !role.file.ends_with(EXTRA_ROLE_FILE);
+        let has_roles = project.is_none() || self.unit.documents.iter().any(is_whole_role);
         let all: Vec<_> = Grants::of_manifests(self.unit)
+            .filter(|_| has_roles)
             .into_iter()
             .chain(bundles.iter().filter_map(|bundle| Grants::of_bundle(bundle)))
             .collect();
-        let needs = match project.filter(|_| self.is_on_opwright && !all.is_empty()) {
+        let mut needs = match project.filter(|_| self.is_on_opwright && !all.is_empty()) {
             // Only a resource that asks for `upgrade-force` makes Opwright update an object.
             Some(project) => {
                 needs_of(&Needs::of(project).essential, "on Opwright").filter(|need| need.verbs != ["update"]).collect()
             }
             None => on_sdk,
         };
+        needs.extend(lease::need(self.unit, image).filter(|_| self.is_on_opwright));
         // A bundle is made from the other manifests, so it is told only of what they have right.
         let mut told = Report::default();
         all.iter().for_each(|grants| grants.report_lacking(&needs, &mut told));

@@ -11,6 +11,8 @@ use crate::{Client, Detail, Error, Name, Resource};
 
 /// With the time that passes get to end, this stays within a pod's 10 s.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
+const RIGHTS: &str = "grant create, get and update on leases.coordination.k8s.io in the Lease's namespace, \
+                      which a role that Operator SDK scaffolded before 1.6 does not";
 
 #[derive(Clone, Debug)]
 pub struct LeaseSettings {
@@ -66,7 +68,10 @@ impl Lease {
         loop {
             match tokio::time::timeout(self.settings.renew_deadline, self.try_acquire()).await {
                 Ok(Ok(true)) => return Ok(()),
-                Ok(Err(error)) if error.is_forbidden() || error.is_not_found() => return Err(error),
+                Ok(Err(error)) if error.is_forbidden() => {
+                    return Err(Error::refused(403, format!("{error}; {RIGHTS}")));
+                }
+                Ok(Err(error)) if error.is_not_found() => return Err(error),
                 Ok(Err(error)) if !error.is_conflict() => tracing::warn!(%error, "cannot acquire the lease"),
                 _ => {}
             }

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use opwright_chart::mentions::{self, Mentions};
 use opwright_chart::{Step, ValuePath};
 use opwright_explore::schema::{self, Slot, properties};
 use opwright_explore::{Exploration, Field, MADE_UP, Subject, values};
 
 use super::Sources;
-use super::mentions::{self, Mentions};
 use crate::{Json, Map, Place};
 
 pub(super) struct Fields<'a> {
@@ -28,7 +28,7 @@ impl<'a> Fields<'a> {
     pub fn new(subject: &'a Subject, sources: &'a Sources, exploration: &'a Exploration) -> Self {
         let defaults = subject.merged_values(&Map::new());
         let given: Vec<_> = subject.samples.iter().map(|spec| spec.clone().into()).chain([defaults.clone()]).collect();
-        Self { subject, sources, found: &exploration.fields, defaults, mentions: Mentions::of(sources, &given) }
+        Self { subject, sources, found: &exploration.fields, defaults, mentions: Mentions::of(&sources.parts, &given) }
     }
 
     /// The topmost dead fields of a schema.
@@ -60,7 +60,31 @@ impl<'a> Fields<'a> {
         self.found.range(path..).take_while(move |(below, _)| below.starts_with(path))
     }
 
-    fn is_dead(&self, path: &ValuePath) -> bool {
+    /// The paths that the chart reads, and that a resource may set.
+    pub fn settable(&self) -> impl Iterator<Item = ValuePath> {
+        let is_own = |path: &ValuePath| path.keys().all(|key| !key.contains(MADE_UP)) && !self.is_assigned(path);
+        let read = self
+            .found
+            .iter()
+            .filter(move |(path, field)| field.is_read && !self.is_read_in_vain(field) && is_own(path));
+        read.map(|(path, _)| path.clone()).filter(|path| !self.subject.is_overridden(path))
+    }
+
+    fn is_assigned(&self, path: &ValuePath) -> bool {
+        path.ancestry().any(|holder| self.found.get(&holder).is_some_and(|field| field.is_assigned))
+    }
+
+    /// An old path lives as long as the one that took its place.
+    pub fn is_dead(&self, path: &ValuePath) -> bool {
+        let extras = self.subject.extras;
+        let holds = |dotted: &String| ValuePath::of_keys(dotted).starts_with(path);
+        let holds_old_path = extras.renamed.iter().any(|rename| holds(&rename.old) && rename.old != path.to_string());
+        let current = extras.current_path(path);
+        let names_a_need = extras.name_fields.iter().any(|field| ValuePath::of_keys(field).starts_with(&current));
+        !holds_old_path && !names_a_need && self.is_unread(&current)
+    }
+
+    fn is_unread(&self, path: &ValuePath) -> bool {
         let as_written = values::as_users_write(path, &self.defaults);
         let is_alive = |(_, field): (_, &Field)| {
             field.changes_output || field.is_used_whole || field.is_read && !self.is_read_in_vain(field)
@@ -108,10 +132,7 @@ impl<'a> Fields<'a> {
     /// The topmost paths that the chart reads and the schema prunes, each with a place that reads it.
     pub fn pruned(&self, described: &Json) -> BTreeMap<ValuePath, Place> {
         let mut pruned = BTreeMap::new();
-        let is_assigned = |path: &ValuePath| {
-            path.ancestry().any(|holder| self.found.get(&holder).is_some_and(|field| field.is_assigned))
-        };
-        for (path, field) in self.found.iter().filter(|(path, field)| field.is_read && !is_assigned(path)) {
+        for (path, field) in self.found.iter().filter(|(path, field)| field.is_read && !self.is_assigned(path)) {
             let Slot::Pruned(length) = schema::slot(described, path) else { continue };
             let top = ValuePath(path.0[..length].to_vec());
             let holder = ValuePath(path.0[..length - 1].to_vec());

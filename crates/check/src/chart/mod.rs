@@ -2,12 +2,14 @@
 
 mod excuses;
 mod fields;
-mod mentions;
 mod sources;
+mod storing;
 mod trials;
 mod unreached;
+mod unread;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use opwright_chart::{Chart, ValuePath};
@@ -19,6 +21,7 @@ use opwright_project::Document;
 use self::fields::Fields;
 pub(crate) use self::sources::Sources;
 use self::trials::Watcher;
+pub(crate) use self::unread::unread_since;
 pub(crate) use self::usage::{Making, Usage};
 use crate::crd::{Crd, Version};
 use crate::{Finding, Json, Map, Place, Report, Rule, Settings};
@@ -77,7 +80,12 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
         ));
     }
     let mut watcher = Watcher::new(served, &subject, &sources);
-    let found = explore(&subject, &settings.limits, &mut |trial, parent| watcher.see(trial, parent));
+    let mut pruned_status = BTreeSet::new();
+    let found = explore(&subject, &settings.limits, &mut |trial, parent| {
+        storing::note_pruned_status(served, trial, &mut pruned_status);
+        watcher.see(trial, parent);
+    });
+    storing::check(served, &pruned_status, report);
     report.renders += found.trials;
     if found.is_cut_short {
         let message = format!(

@@ -71,7 +71,7 @@ pub fn check(unit: &Unit, image: Option<&Image>, report: &mut Report) {
 }
 
 /// Whether the container runs the image that the project builds.
-fn is_operator(pod: &Pod, container: &Json, pods: &[Pod]) -> bool {
+pub(super) fn is_operator(pod: &Pod, container: &Json, pods: &[Pod]) -> bool {
     let (name, image) = (text(&container["name"]), text(&container["image"]));
     let is_alone =
         pods.iter().all(|other| other.name == pod.name) && items(&pod.template["spec"]["containers"]).len() == 1;
@@ -136,7 +136,7 @@ fn words(container: &Json) -> Vec<&str> {
 }
 
 /// The container's arguments as kustomize's patches leave them, and its own if they name an address too.
-fn argument_lists<'a>(unit: &'a Unit, pod: &Pod, container: &'a Json) -> Vec<Vec<&'a str>> {
+pub(super) fn argument_lists<'a>(unit: &'a Unit, pod: &Pod, container: &'a Json) -> Vec<Vec<&'a str>> {
     let own = words(container);
     if pod.document.kind() != "Deployment" {
         return vec![own];

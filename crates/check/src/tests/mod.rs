@@ -5,6 +5,7 @@ mod charts;
 mod kustomize;
 mod layouts;
 mod manifests;
+mod previous;
 mod projects;
 mod reports;
 mod watch_fields;

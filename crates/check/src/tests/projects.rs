@@ -90,9 +90,25 @@ fn a_right_that_the_chart_grants_must_be_held() {
 fn a_project_on_opwright_is_held_to_opwrights_needs() {
     let folder = Folder::helm_project();
     folder.edit("Dockerfile", "quay.io/operator-framework/helm-operator:v1.38.0", "opwright:1");
-    folder.is_silent();
+    folder.edit(MANAGER_FILE, "--leader-elect", "--leader-elect=false").is_silent();
     folder.edit(ROLE_FILE, "apps/status], verbs: ['*']", "apps/status], verbs: [get, list, watch, update]");
     assert!(folder.report().findings.iter().any(|finding| finding.message.contains("may not patch apps.example.com")));
+}
+
+#[test]
+fn an_old_role_without_leases_is_found_once_the_image_is_opwrights() {
+    let folder = Folder::helm_project();
+    folder.edit(MANAGER_FILE, "--leader-elect", "--enable-leader-election").is_silent();
+    folder.edit("Dockerfile", "quay.io/operator-framework/helm-operator:v1.38.0", "opwright:1");
+    folder.finds(Rule::MissingRbac, "role.yaml:4", "may not create, get and update leases.coordination.k8s.io");
+
+    let patch = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: controller-manager, namespace: system}, \
+                 spec: {template: {spec: {containers: [{name: manager, args: [--enable-leader-election]}]}}}}";
+    folder.edit(MANAGER_FILE, "--enable-leader-election", "").is_silent();
+    folder.write("config/default/patch.yaml", patch).kustomize("patches: [{path: patch.yaml}]");
+    folder.finds(Rule::MissingRbac, "role.yaml:4", "leases");
+    let rule = "rules:\n- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}";
+    folder.edit(ROLE_FILE, "rules:", rule).is_silent();
 }
 
 #[test]

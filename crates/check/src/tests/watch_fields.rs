@@ -3,6 +3,7 @@
 use super::*;
 
 const STATUS_FILE: &str = "helm-charts/app/templates/_status.tpl";
+const OPEN: &str = "{x-kubernetes-preserve-unknown-fields: true}";
 
 /// `legacy` is read by the status alone, and under a name that no search of the text would find.
 const STATUS: &str = r#"{{- define "app.status" }}
@@ -22,6 +23,7 @@ fn project() -> Folder {
               podSpec: {type: array, items: {type: object, properties: {patch: {type: string}}}}
               image:";
     project.edit("watches.yaml", "helm-charts/app", &format!("helm-charts/app, {fields}"));
+    project.edit(CRD_FILE, "          spec:\n", &format!("          status: {OPEN}\n          spec:\n"));
     project.edit(CRD_FILE, "image:", described).write(STATUS_FILE, STATUS).is_silent();
     project
 }
@@ -38,6 +40,20 @@ fn status_template_that_a_failures_text_breaks_is_found() {
     let project = project();
     project.edit(STATUS_FILE, "quote .Report.failure", ".Report.failure");
     project.finds(Rule::RenderError, "watches.yaml:1", "of its output");
+}
+
+#[test]
+fn status_field_that_the_crd_prunes_is_found() {
+    let closed = "{properties: {ready: {}, message: {}, legacy: {}}}";
+    project().edit(CRD_FILE, OPEN, closed).finds(Rule::DeadField, "apps.yaml:16", "prints status.region");
+}
+
+#[test]
+fn field_that_only_names_a_needed_resource_is_not_dead() {
+    let project = project();
+    project.edit(CRD_FILE, "legacy:", "database: {type: string}\n              legacy:");
+    project.finds(Rule::DeadField, "", "spec.database");
+    project.edit("watches.yaml", "settings:", "needs: [{kind: Database, nameFrom: database}], settings:").is_silent();
 }
 
 #[test]
