@@ -5,9 +5,11 @@ mod functions;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::thread;
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, MapExpr, StructExpr};
 use cel::extractors::Arguments;
+use cel::objects::{Key, OptionalValue};
 use cel::parser::PrattParser;
 use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 use serde_json::{Map, Value as Json};
@@ -16,6 +18,8 @@ use self::functions::FUNCTIONS;
 
 const LONGEST: usize = 4096;
 const DEEPEST: usize = 64;
+/// In a debug build the interpreter takes 75 KiB for each call, and metering can double the depth of the calls.
+const STACK_BYTES: usize = 64 << 20;
 /// Values that one evaluation may make or loop over.
 const BUDGET: usize = 200_000;
 /// How much of a text counts as one value.
@@ -26,7 +30,10 @@ const GROWING: [&str; 5] = ["_+_", "encode", "format", "quote", "split"];
 const SPEND: &str = "@spend";
 
 /// A parsed expression that gives true or false.
-pub struct Expression(IdedExpr);
+pub struct Expression {
+    source: String,
+    tree: IdedExpr,
+}
 
 impl Expression {
     /// Refuses a source that is too long or too deeply nested.
@@ -34,29 +41,48 @@ impl Expression {
         if source.len() > LONGEST {
             return Err(format!("it is longer than {LONGEST} bytes"));
         }
-        let parser = PrattParser::new().max_recursion_depth(DEEPEST as u16).enable_optional_syntax(true);
-        let mut tree = parser.parse(source).map_err(|errors| errors.to_string())?;
-        meter(&mut tree, DEEPEST).ok_or(format!("it is nested more than {DEEPEST} deep"))?;
-        Ok(Self(tree))
+        // The parser's own limit does not cover chains, so until it is metered the tree can be thousands deep.
+        with_deep_stack(|| {
+            let parser = PrattParser::new().max_recursion_depth(DEEPEST as u16).enable_optional_syntax(true);
+            let mut tree = parser.parse(source).map_err(|errors| errors.to_string())?;
+            meter(&mut tree, DEEPEST).ok_or(format!("it is nested more than {DEEPEST} deep"))?;
+            Ok(Self { source: source.to_owned(), tree })
+        })
     }
 
     /// Evaluates it. No error quotes a variable's value.
     pub fn holds(&self, variables: &Map<String, Json>) -> Result<bool, String> {
+        with_deep_stack(|| self.evaluate(variables))
+    }
+
+    fn evaluate(&self, variables: &Map<String, Json>) -> Result<bool, String> {
         let budget = Budget::default();
         let mut context = context(&budget)?;
         for (name, value) in variables {
             context.add_variable_from_value(name.as_str(), signed(value));
         }
-        match context.resolve(&self.0) {
+        match context.resolve(&self.tree) {
             _ if budget.spend(0).is_none() => Err(format!("it handles more than {BUDGET} values")),
             Ok(Value::Bool(holds)) => Ok(holds),
-            Err(ExecutionError::NoSuchKey(key)) => Err(format!("there is no field {key}")),
+            Err(ExecutionError::NoSuchKey(key)) if self.source.contains(&**key) => {
+                Err(format!("there is no field {key}"))
+            }
+            Err(ExecutionError::NoSuchKey(_)) => Err("there is no field of a name that it computes".into()),
             Err(ExecutionError::UndeclaredReference(name)) => Err(format!("there is no field or function {name}")),
             // Other errors may quote the object.
             Err(_) => Err("it cannot be evaluated on these types".into()),
             Ok(_) => Err("its result is not true or false".into()),
         }
     }
+}
+
+/// Callers run on threads of any size, and an overflow would end the process.
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    thread::scope(|scope| {
+        let running = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let running = running.map_err(|error| format!("no thread can be started for it: {error}"))?;
+        running.join().unwrap_or_else(|_| Err("the interpreter fails on it".into()))
+    })
 }
 
 /// What one evaluation has spent.
@@ -113,7 +139,11 @@ fn signed(value: &Json) -> Value {
 fn weight(value: &Value) -> usize {
     1 + match value {
         Value::List(members) => members.iter().map(weight).sum(),
-        Value::Map(map) => map.map.values().map(weight).sum(),
+        Value::Map(map) => {
+            let of_key = |key: &Key| if let Key::String(text) = key { text.len() / BYTES_PER_VALUE } else { 0 };
+            map.map.iter().map(|(key, value)| of_key(key) + weight(value)).sum()
+        }
+        Value::Opaque(held) => held.downcast_ref::<OptionalValue>().and_then(OptionalValue::value).map_or(0, weight),
         Value::String(text) => text.len() / BYTES_PER_VALUE,
         Value::Bytes(bytes) => bytes.len() / BYTES_PER_VALUE,
         _ => 0,
@@ -131,8 +161,8 @@ fn meter(node: &mut IdedExpr, depth: usize) -> Option<()> {
         }
         Expr::Select(select) => (vec![&mut select.operand], false),
         Expr::List(list) => (list.elements.iter_mut().collect(), true),
-        Expr::Map(map) => {
-            let entries = map.entries.iter_mut().flat_map(|entry| match &mut entry.expr {
+        Expr::Map(MapExpr { entries }) | Expr::Struct(StructExpr { entries, .. }) => {
+            let entries = entries.iter_mut().flat_map(|entry| match &mut entry.expr {
                 EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
                 EntryExpr::StructField(field) => vec![&mut field.value],
             });
@@ -209,9 +239,55 @@ mod tests {
         let joining = squaring("x.split('').join(x)");
         let quoting = format!("size({}'{}'{}) > 0", "strings.quote(".repeat(10), "\"".repeat(3000), ")".repeat(10));
         let comparing = format!("['{}'].all(x, sets.equivalent(x.split(''), x.split('')))", "a".repeat(1000));
-        for source in [loops, doubling, replacing, joining, quoting, comparing] {
+        let wrapping = squaring(&format!("[{}]", ["optional.of(x)"; 8].join(",")));
+        let keying = format!("size([{{'{}': 1}}]{}) > 0", "a".repeat(3000), ".map(x, [x,x,x,x,x,x,x,x])".repeat(4));
+        for source in [loops, doubling, replacing, joining, quoting, comparing, wrapping, keying] {
             assert_eq!(holds(&source), Err("it handles more than 200000 values".into()), "{source}");
         }
-        assert!(holds(&("1+".repeat(900) + "1")).is_err());
+    }
+
+    #[test]
+    fn no_depth_overflows_the_stack_of_the_caller() {
+        // What stands before the core at each level, the core, and what stands after it.
+        let shapes = [
+            ("int(", "1", ")"),
+            ("strings.quote(", "''", ")"),
+            ("(1+", "1", ")"),
+            ("[", "1", "]"),
+            ("{1:", "1", "}"),
+            ("A{a:", "1", "}"),
+            ("-(", "1", ")"),
+            ("-!", "1", ""),
+            ("false?1:", "1", ""),
+            ("[1].all(x,", "true", ")"),
+            ("", "1", "+1"),
+            ("", "status", ".a"),
+            ("", "status", ".?a"),
+            ("", "status", "[0]"),
+            ("", "''", ".trim()"),
+            ("", "timestamp(0)", ".getHours()"),
+            ("", "[1]", ".map(x,[x])"),
+        ];
+        let check = move || {
+            for (before, core, after) in shapes {
+                let nested = |depth| format!("{}{core}{}", before.repeat(depth), after.repeat(depth));
+                let most = (LONGEST - 32) / (before.len() + after.len());
+                for source in [nested(most), format!("A{{a:{}}}", nested(most))] {
+                    assert!(Expression::parse(&source).is_err(), "{source}");
+                }
+                let deepest = (0..DEEPEST).rev().find_map(|depth| Expression::parse(&nested(depth)).ok()).unwrap();
+                let outcome = deepest.holds(json!({"status": {}}).as_object().unwrap());
+                assert_ne!(outcome, Err("the interpreter fails on it".into()), "{}", deepest.source);
+            }
+            assert_eq!(holds(&format!("{}1{} == 1", "int(".repeat(62), ")".repeat(62))), Ok(true));
+            assert_eq!(holds(&["true"; 600].join("&&")), Ok(true));
+        };
+        thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
+    }
+
+    #[test]
+    fn an_error_quotes_no_value_that_serves_as_a_key() {
+        let cause = holds("status[status.conditions[0].type] == 1").unwrap_err();
+        assert_eq!(cause, "there is no field of a name that it computes");
     }
 }
