@@ -229,6 +229,10 @@ fn a_release_waits_for_its_dependencies_and_a_cycle_is_named() {
     web.wait_condition("Ready", false, &["DependencyNotReady"]);
     db.patch(json!({"metadata": {"labels": {"stage": "9s"}}}));
     web.wait_ready();
+    // The expression takes the place of every other check, that of the dependency's generation too.
+    db.set(json!({"dependsOn": [{"name": "absent"}]}));
+    db.wait_condition("Ready", false, &["DependencyNotReady"]);
+    web.upgrade(json!({"dependsOn": [{"name": "db", "readyExpr": "has(dep.status.history)"}]}));
     web.set(json!({"dependsOn": [{"name": "db", "readyExpr": "dep.("}]}));
     web.wait_condition("Stalled", true, &["InvalidCELExpression", "dependsOn[0].readyExpr"]);
 }

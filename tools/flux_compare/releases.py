@@ -239,6 +239,8 @@ def dependencies(case: Case) -> None:
     front = case.release("front", dependsOn=[{"name": "back"}]).failing("waits", "DependencyNotReady")
     case.release("back")
     front.ready("install")
+    case.release("stuck", dependsOn=[{"name": "absent"}]).failing("stuck", "DependencyNotReady")
+    case.release("bold", dependsOn=[{"name": "stuck", "readyExpr": "has(dep.status)"}]).ready("expression alone")
 
 
 # Output

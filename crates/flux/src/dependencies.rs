@@ -93,12 +93,7 @@ impl Dependents {
             None if expression.is_empty() => lack_of(&Content::of(&self.read(name).await?)),
             _ => {
                 let (dependency, dependent) = (self.read(name).await?, self.read(own).await?);
-                let is_current = dependency["status"]["observedGeneration"] == dependency["metadata"]["generation"];
-                let lack = if self.is_additive {
-                    lack_of(&Content::of(&dependency))
-                } else {
-                    (!is_current).then_some(NOT_READY)
-                };
+                let lack = lack_of(&Content::of(&dependency)).filter(|_| self.is_additive);
                 let variables = Map::from_iter([("dep".to_owned(), dependency), ("self".to_owned(), dependent)]);
                 let source = expression.to_owned();
                 let holds = tokio::task::spawn_blocking(move || Expression::parse(&source)?.holds(&variables)).await;
