@@ -8,7 +8,8 @@ use serde_json::json;
 use super::*;
 
 const KEYS: [&str; 12] = ["a", "a", "a", "b", "b", "DB_HOST", "DBNAME", "a10", "a9", "on", "1", "x.y"];
-/// A text can hold a further assignment. None is to a key of the target paths, which we would order otherwise than Flux.
+const PATHS: [&str; 12] =
+    ["a", "b", "a.b", "a.a", "a.a.b", "a[0]", "a[2]", "a[0].a", "a[0][1]", "b[1].a", "x\\.y", "new.a"];
 const TEXTS: [&str; 20] = [
     "",
     "word",
@@ -55,11 +56,12 @@ fn case(random: &mut Rng) -> Json {
         let content = if random.bool() {
             opwright_yaml::from_json(&map(random, 0))
         } else {
-            reference["targetPath"] =
-                pick(random, &["a", "b", "a.b", "a.a.b", "a[0]", "b[1].a", "x\\.y", "new.a"]).into();
+            reference["targetPath"] = pick(random, &PATHS).into();
             reference["literal"] = (random.usize(..4) == 0).into();
             let quote = pick(random, &["", "", "", "'", "\""]);
-            format!("{quote}{}{quote}", jumble(random, &TEXTS, 2))
+            let further = |random: &mut Rng| format!(",{}={}", pick(random, &PATHS), pick(random, &["x", "1", "{y}"]));
+            let further: String = (0..pick(random, &[0, 0, 1, 2])).map(|_| further(random)).collect();
+            format!("{quote}{}{further}{quote}", jumble(random, &TEXTS, 2))
         };
         if random.usize(..20) > 0 {
             let key = if random.usize(..20) > 0 { "values.yaml" } else { "other" };
@@ -98,7 +100,7 @@ fn is_deliberate(case: &Json, theirs: &Answer, ours: &Answer) -> bool {
         let content = case["configMaps"][text(&reference["name"])]["values.yaml"].as_str();
         let Some(content) = content.map(|content| content.trim_matches(['"', '\''])) else { return false };
         // Flux loses an empty text that would make a new item, and passes over an index that has no value.
-        content.is_empty() && reference["targetPath"] == "b[1].a" || content.ends_with("[0]") && ours.is_err()
+        content.is_empty() && text(&reference["targetPath"]).contains("].") || content.ends_with("[0]") && ours.is_err()
     })
 }
 

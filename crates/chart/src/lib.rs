@@ -35,7 +35,7 @@ pub use opwright_template::{
 pub use private::Private;
 pub use render::{Release, Request, expand_template};
 pub use trace::{Part, Trace};
-pub use values::{SetKind, merge_values_file, set, set_string};
+pub use values::{Assignment, PathStep, SetKind, assignments, merge_values_file, set, set_string};
 
 /// A thread with this much stack cannot overflow while it renders, in a debug build too.
 pub const RENDER_STACK_BYTES: usize = opwright_template::limits::STACK_BYTES;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use opwright_chart::SetKind;
+use opwright_chart::{Assignment, PathStep, SetKind};
 use opwright_cluster::{Client, Detail, Name, Reading, Resource, Waker};
 use opwright_manifest::VALUES_SOURCE;
-use opwright_manifest::{ObjectId, Secrets, overlay, text};
+use opwright_manifest::{ObjectId, Secrets, overlay};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
@@ -15,15 +15,11 @@ use crate::Host;
 use crate::annotations::VALUES_FROM;
 
 const MOST_REFERENCES: usize = 32;
-
-/// As the API server stores a Secret.
-fn with_string_data_encoded(mut object: Json) -> Json {
-    let texts = object["stringData"].take();
-    let encoded = texts.as_object().into_iter().flatten();
-    let encoded = encoded.map(|(key, value)| (key.clone(), BASE64_STANDARD.encode(text(value)).into()));
-    object["data"] = object["data"].as_object().cloned().into_iter().flatten().chain(encoded).collect();
-    object
-}
+/// Of all the texts that one resource refers to. Many references can name one large object.
+const MOST_BYTES: usize = 16 << 20;
+/// At target paths. A text can hold further assignments, and each index can make a list of that length.
+const MOST_ASSIGNMENTS: usize = 1000;
+const LARGEST_SUM_OF_INDEXES: usize = 65_536;
 
 /// Names a key of a Secret or ConfigMap that holds values.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -86,6 +82,9 @@ pub struct Referenced {
     /// In the order of the references.
     pub parts: Vec<Part>,
     pub secrets: Secrets,
+    bytes: usize,
+    assignments: usize,
+    sum_of_indexes: usize,
 }
 
 /// What one reference holds.
@@ -97,8 +96,8 @@ pub enum Part {
 /// The text of a reference that has a target path.
 pub struct SingleValue {
     path: String,
-    text: String,
-    is_typed: bool,
+    /// The first is to the target path. As with `helm --set`, the text may go on with others after a comma.
+    pub assignments: Vec<Assignment>,
 }
 
 /// Names the object whose values could not be used.
@@ -132,7 +131,7 @@ impl Referenced {
         Self::read_preferring(&[], client, namespace, references).await
     }
 
-    /// The same, where `written` objects, as a file has them, take the place of the cluster's.
+    /// The same, where `written` objects, in the form that the API server stores, take the place of the cluster's.
     pub async fn read_preferring(
         written: &[Json],
         client: &Client,
@@ -145,7 +144,7 @@ impl Referenced {
             let described = format!("{:?} {name}", reference.kind);
             let resource = reference.resource();
             let object = match written.iter().rfind(|object| ObjectId::of(object) == resource.id(&name)) {
-                Some(object) => Ok(Some(with_string_data_encoded(object.clone()))),
+                Some(object) => Ok(Some(object.clone())),
                 None => client.get(&resource, &name, Detail::Full).await,
             };
             let object = object.map_err(|cause| ReferenceError::Unreachable(described.clone(), cause))?;
@@ -171,12 +170,20 @@ impl Referenced {
             None => return Err("it does not exist".into()),
         };
         let bytes = if is_secret { BASE64_STANDARD.decode(stored).unwrap_or_default() } else { stored.into() };
+        self.bytes += bytes.len();
+        if self.bytes > MOST_BYTES {
+            return Err(format!("with it, the references hold more than {} MiB", MOST_BYTES >> 20));
+        }
         let values = match &reference.target_path {
             Some(path) => {
                 let value = String::from_utf8(bytes).map_err(|_| format!("its key {key} is not UTF-8 text"))?;
-                let single = SingleValue { path: path.clone(), text: value.clone(), is_typed: reference.is_typed };
+                let single = SingleValue::read(path, &value, reference.is_typed)?;
+                self.count(&single.assignments)?;
+                // The chart gets the text without its quotes and escapes.
+                let assigned = single.assignments.iter().map(|assignment| assignment.value.clone());
+                let forms = assigned.chain([value.into()]).collect();
                 self.parts.push(Part::Single(single));
-                Json::from(value)
+                forms
             }
             None => {
                 let file = opwright_yaml::decode(&bytes).and_then(|text| opwright_yaml::to_json(&text));
@@ -195,33 +202,59 @@ impl Referenced {
         Ok(())
     }
 
+    fn count(&mut self, assignments: &[Assignment]) -> Result<(), String> {
+        let steps = assignments.iter().flat_map(|assignment| &assignment.path);
+        self.sum_of_indexes +=
+            steps.map(|step| if let PathStep::Index(index) = step { *index } else { 0 }).sum::<usize>();
+        self.assignments += assignments.len();
+        if self.assignments > MOST_ASSIGNMENTS {
+            return Err(format!("with it, the references make more than {MOST_ASSIGNMENTS} assignments"));
+        }
+        if self.sum_of_indexes > LARGEST_SUM_OF_INDEXES {
+            return Err(format!("with it, the references' indexes add up to more than {LARGEST_SUM_OF_INDEXES}"));
+        }
+        Ok(())
+    }
+
     /// Sets the values that have a target path.
     pub fn set_single_values(&self, values: &mut Map<String, Json>) -> Result<(), String> {
-        self.parts.iter().try_for_each(|part| if let Part::Single(single) = part { single.set(values) } else { Ok(()) })
+        for part in &self.parts {
+            if let Part::Single(single) = part {
+                single.assignments.iter().try_for_each(|it| it.apply(values)).map_err(|_| single.refusal())?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl SingleValue {
-    /// Puts it at its path.
-    pub fn set(&self, values: &mut Map<String, Json>) -> Result<(), String> {
-        let Self { path, text: value, is_typed } = self;
+    fn read(path: &str, value: &str, is_typed: bool) -> Result<Self, String> {
         const QUOTES: [char; 2] = ['"', '\''];
         let is_quoted = QUOTES.iter().any(|quote| value.starts_with(*quote) && value.ends_with(*quote));
         let unquoted = is_quoted.then(|| value.trim_matches(QUOTES));
         let (text, kind) = match (is_typed, unquoted) {
             (true, Some(unquoted)) => (unquoted.to_owned(), SetKind::String),
-            (true, None) => (value.clone(), SetKind::Typed),
+            (true, None) => (value.to_owned(), SetKind::Typed),
             // Escaped, so that commas and braces in a password stay text.
             (false, _) => (value.chars().flat_map(|character| ['\\', character]).collect(), SetKind::String),
         };
-        if path.is_empty()
-            || path.contains(['=', ','])
-            || opwright_chart::set(values, &format!("{path}={text}"), kind).is_err()
-        {
-            return Err(format!("cannot set a referenced value at the targetPath {path:?}"));
+        let text = format!("{path}={text}");
+        match opwright_chart::assignments(&text, kind).take(MOST_ASSIGNMENTS + 1).collect() {
+            Ok(assignments) if !path.is_empty() && !path.contains(['=', ',']) => {
+                Ok(Self { path: path.to_owned(), assignments })
+            }
+            _ => Err(refusal(path)),
         }
-        Ok(())
     }
+
+    /// The message for an assignment that fails. It holds nothing of the text.
+    pub fn refusal(&self) -> String {
+        refusal(&self.path)
+    }
+}
+
+fn refusal(path: &str) -> String {
+    format!("cannot set a referenced value at the targetPath {path:?}")
 }
 
 /// One resource's references, read once and then watched.
@@ -256,5 +289,37 @@ impl Followed {
     /// If so, no watch will say when to try again.
     pub fn is_unreachable(&self) -> bool {
         self.0.as_ref().is_some_and(|read| matches!(read.1.value, Err(ReferenceError::Unreachable(..))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Refers to one Secret with this text, again and again.
+    fn referenced(path: Option<&str>, text: &str, times: usize) -> Result<Referenced, String> {
+        let reference = Reference::deserialize(json!({"kind": "Secret", "name": "a", "targetPath": path})).unwrap();
+        let reference = Reference { is_typed: true, is_label_waived: true, ..reference };
+        let (secret, mut referenced) =
+            (json!({"data": {"values.yaml": BASE64_STANDARD.encode(text)}}), Referenced::default());
+        (0..times).try_for_each(|_| referenced.add(&reference, Some(&secret))).map(|()| referenced)
+    }
+
+    #[test]
+    fn a_secret_is_masked_as_the_chart_gets_it() {
+        for text in ["'hunter22'", "{hunter22,b}", "a,b=hunter22", r"hunter\22"] {
+            assert_eq!(referenced(Some("a"), text, 1).unwrap().secrets.mask("is hunter22"), "is REDACTED", "{text}");
+        }
+    }
+
+    #[test]
+    fn references_cannot_fill_the_memory() {
+        let cause = |path, text: &str, times| referenced(path, text, times).err().unwrap();
+        assert!(cause(Some("a"), "x,b[65536]=1,c[65536]=1", 1).contains("add up to more than 65536"));
+        assert!(cause(Some("a[40000]"), "x", 2).contains("add up to more than 65536"));
+        assert!(cause(Some("a"), "x,b=1", 501).contains("more than 1000 assignments"));
+        assert!(cause(None, &"#".repeat(1 << 20), 17).contains("more than 16 MiB"));
     }
 }

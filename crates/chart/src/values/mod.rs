@@ -8,4 +8,4 @@ mod set;
 pub(crate) use defaults::Defaults;
 pub use file::merge_values_file;
 pub(crate) use layers::{Nulls, fill_in, lay_over_defaults, table_at};
-pub use set::{SetKind, set, set_string};
+pub use set::{Assignment, PathStep, SetKind, assignments, set, set_string};

@@ -30,20 +30,51 @@ pub fn set_string(values: &mut JsonMap, assignment: &str) -> Result<(), Error> {
 }
 
 /// Applies assignments such as `a.b[0]=x,c={y,z}`.
-pub fn set(values: &mut JsonMap, assignments: &str, kind: SetKind<'_>) -> Result<(), Error> {
-    let mut reader = Reader { rest: assignments.chars(), kind };
-    // A stray comma turns part of a value into a path, so messages give its number and not its text.
-    for number in 1.. {
-        if reader.rest.as_str().is_empty() {
-            break;
-        }
-        reader.assignment(values).map_err(|cause| Error::new(format_args!("assignment {number}"), cause))?;
-    }
-    Ok(())
+pub fn set(values: &mut JsonMap, text: &str, kind: SetKind<'_>) -> Result<(), Error> {
+    assignments(text, kind).try_for_each(|assignment| assignment?.apply(values))
 }
 
-enum Step {
+/// Reads a text such as `a.b[0]=x,c={y,z}`. What follows an error means nothing.
+pub fn assignments<'a>(text: &'a str, kind: SetKind<'a>) -> impl Iterator<Item = Result<Assignment, Error>> {
+    let mut reader = Reader { rest: text.chars(), kind };
+    (1..).map_while(move |number| {
+        let has_more = !reader.rest.as_str().is_empty();
+        has_more.then(|| reader.assignment(number).map_err(|cause| fault(number, cause)))
+    })
+}
+
+/// A stray comma turns part of a value into a path, so messages give an assignment's number and not its text.
+fn fault(number: usize, cause: String) -> Error {
+    Error::new(format_args!("assignment {number}"), cause)
+}
+
+/// One `path=value`.
+pub struct Assignment {
+    number: usize,
+    /// It starts with a key.
+    pub path: Vec<PathStep>,
+    /// What goes there.
+    pub value: Json,
+}
+
+impl Assignment {
+    /// Makes the maps and lists that the path leads through, and puts the value at its end.
+    pub fn apply(&self, values: &mut JsonMap) -> Result<(), Error> {
+        let mut root = Json::Object(std::mem::take(values));
+        let outcome = assign(&mut root, &self.path, self.value.clone());
+        if let Json::Object(changed) = root {
+            *values = changed;
+        }
+        outcome.map_err(|cause| fault(self.number, cause.into()))
+    }
+}
+
+/// A part of a path.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PathStep {
+    /// Into a map.
     Key(String),
+    /// Into a list.
     Index(usize),
 }
 
@@ -53,14 +84,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn assignment(&mut self, values: &mut JsonMap) -> Result<(), String> {
-        let (path, value) = (self.path()?, self.value()?);
-        let mut root = Json::Object(std::mem::take(values));
-        let outcome = assign(&mut root, &path, value);
-        if let Json::Object(changed) = root {
-            *values = changed;
-        }
-        outcome.map_err(String::from)
+    fn assignment(&mut self, number: usize) -> Result<Assignment, String> {
+        Ok(Assignment { number, path: self.path()?, value: self.value()? })
     }
 
     /// The text up to one of `stops`, and that stop.
@@ -80,16 +105,16 @@ impl Reader<'_> {
         self.rest.as_str().starts_with(wanted) && self.rest.next().is_some()
     }
 
-    fn path(&mut self) -> Result<Vec<Step>, String> {
+    fn path(&mut self) -> Result<Vec<PathStep>, String> {
         let (mut path, mut keys) = (Vec::new(), 0);
         loop {
             let (key, mut stop) = self.until(&['=', '[', ',', '.']);
-            path.push(Step::Key(key));
+            path.push(PathStep::Key(key));
             keys += 1;
             while stop == Some('[') {
                 let (digits, _) = self.until(&[']']);
                 let index = digits.parse().ok().filter(|index| *index <= MAX_INDEX);
-                path.push(Step::Index(index.ok_or_else(|| format!("an index must be between 0 and {MAX_INDEX}"))?));
+                path.push(PathStep::Index(index.ok_or_else(|| format!("an index must be between 0 and {MAX_INDEX}"))?));
                 stop = self.rest.next();
             }
             if keys.max(path.len() - keys) > MAX_STEPS {
@@ -151,27 +176,27 @@ impl Reader<'_> {
     }
 }
 
-fn assign(target: &mut Json, path: &[Step], value: Json) -> Result<(), &'static str> {
+fn assign(target: &mut Json, path: &[PathStep], value: Json) -> Result<(), &'static str> {
     let Some((step, rest)) = path.split_first() else {
         *target = value;
         return Ok(());
     };
     let fresh =
-        || if matches!(rest.first(), Some(Step::Key(_))) { JsonMap::new().into() } else { Json::Array(Vec::new()) };
+        || if matches!(rest.first(), Some(PathStep::Key(_))) { JsonMap::new().into() } else { Json::Array(Vec::new()) };
     let slot = match (step, target) {
-        (Step::Key(key), _) if key.is_empty() => return Ok(()),
-        (Step::Key(key), Json::Object(map)) => map.entry(key).or_insert_with(fresh),
-        (Step::Index(index), Json::Array(items)) => {
+        (PathStep::Key(key), _) if key.is_empty() => return Ok(()),
+        (PathStep::Key(key), Json::Object(map)) => map.entry(key).or_insert_with(fresh),
+        (PathStep::Index(index), Json::Array(items)) => {
             items.resize(items.len().max(index + 1), Json::Null);
             let item = &mut items[*index];
             // An item of a list gives way to a map, where the value of a key does not.
-            if item.is_null() || matches!(rest.first(), Some(Step::Key(_))) && !item.is_object() {
+            if item.is_null() || matches!(rest.first(), Some(PathStep::Key(_))) && !item.is_object() {
                 *item = fresh();
             }
             item
         }
-        (Step::Key(_), _) => return Err("the path leads through a value that is not a map"),
-        (Step::Index(_), _) => return Err("the path indexes a value that is not a list"),
+        (PathStep::Key(_), _) => return Err("the path leads through a value that is not a map"),
+        (PathStep::Index(_), _) => return Err("the path indexes a value that is not a list"),
     };
     assign(slot, rest, value)
 }

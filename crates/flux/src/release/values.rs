@@ -1,24 +1,32 @@
 //! Merges a HelmRelease's values. No I/O.
 
+use std::collections::BTreeMap;
+
+use opwright_chart::PathStep;
 use opwright_engine::values_from::Part;
 use opwright_manifest::overlay;
 use serde_json::{Map, Value as Json};
 
 /// Later references win over earlier ones, and the spec's own values over them all. A target path beats the spec only
-/// where Flux happens to write through to the spec's values: see `write_through`.
+/// where Flux happens to write through to the spec's values: see [`Shared`].
 pub fn merge(parts: &[Part], own: Option<&Map<String, Json>>) -> Result<Map<String, Json>, String> {
     let (mut merged, mut own) = (Map::new(), own.map(with_floats).unwrap_or_default());
     for part in parts {
         match part {
             Part::File(values) => overlay(&mut merged, with_floats(values)),
             Part::Single(single) => {
+                let mut shared = Shared::by_merge(&own, &merged);
                 // The path may lead into a list that only the spec has.
-                let (before, mut marked) = (merged.clone(), merged.clone());
                 overlay(&mut merged, own.clone());
-                overlay(&mut marked, with_marked_lists(&own));
-                single.set(&mut merged)?;
-                single.set(&mut marked)?;
-                write_through(&mut own, &before, &marked, &merged);
+                for assignment in &single.assignments {
+                    assignment.apply(&mut merged).map_err(|_| single.refusal())?;
+                    if let [first @ PathStep::Key(key), rest @ ..] = &assignment.path[..]
+                        && let Some((shared, value)) = shared.get_mut(first).zip(own.get(key))
+                        && shared.is_written_by(rest, value)
+                    {
+                        assignment.apply(&mut own).map_err(|_| single.refusal())?;
+                    }
+                }
             }
         }
     }
@@ -26,38 +34,45 @@ pub fn merge(parts: &[Part], own: Option<&Map<String, Json>>) -> Result<Map<Stri
     Ok(merged)
 }
 
-/// Makes each list one longer, which shows afterwards whether a target path changed the list or replaced it.
-fn with_marked_lists(values: &Map<String, Json>) -> Map<String, Json> {
-    let mark = |value: &Json| match value {
-        Json::Array(members) => members.iter().cloned().chain([Json::Null]).collect(),
-        Json::Object(fields) => with_marked_lists(fields).into(),
-        other => other.clone(),
-    };
-    values.iter().map(|(key, value)| (key.clone(), mark(value))).collect()
-}
-
-/// Flux merges the spec's values without copying a list, or a map that the values `before` lack. So what a target path
+/// Which of the merged values are the spec's own, and not copies of them.
+///
+/// Flux merges the spec's values without copying a list, or a map that the earlier values lack. So what a target path
 /// changes inside one of those changes in the spec too, and outlasts the final merge. Flux's manual says that a target
 /// path always wins, but a release that is taken over must keep the values that it has.
-fn write_through(
-    own: &mut Map<String, Json>,
-    before: &Map<String, Json>,
-    marked: &Map<String, Json>,
-    merged: &Map<String, Json>,
-) {
-    for (key, value) in own {
-        match (value, before.get(key), marked.get(key), merged.get(key)) {
-            (Json::Object(own), Some(Json::Object(before)), Some(Json::Object(marked)), Some(Json::Object(merged))) => {
-                write_through(own, before, marked, merged)
+enum Shared {
+    Whole,
+    /// The value is a copy, and these are the parts of it that may be shared.
+    Parts(BTreeMap<PathStep, Shared>),
+}
+
+impl Shared {
+    fn by_merge(own: &Map<String, Json>, earlier: &Map<String, Json>) -> BTreeMap<PathStep, Self> {
+        let part = |key: &String, value: &Json| match (value, earlier.get(key)) {
+            (Json::Object(own), Some(Json::Object(earlier))) => Self::Parts(Self::by_merge(own, earlier)),
+            _ => Self::Whole,
+        };
+        own.iter().map(|(key, value)| (PathStep::Key(key.clone()), part(key, value))).collect()
+    }
+
+    /// Whether an assignment changes `own`, the spec's value at this place. What it replaces is shared no more.
+    fn is_written_by(&mut self, path: &[PathStep], own: &Json) -> bool {
+        match (&mut *self, path, own) {
+            (Self::Parts(parts), [step, rest @ ..], _) => {
+                let own = match step {
+                    PathStep::Key(key) => &own[key],
+                    PathStep::Index(index) => &own[index],
+                };
+                return parts.get_mut(step).is_some_and(|part| part.is_written_by(rest, own));
             }
-            (Json::Object(own), _, _, Some(Json::Object(merged))) => own.clone_from(merged),
-            (Json::Array(own), _, Some(Json::Array(marked)), Some(Json::Array(merged)))
-                if merged.len() == own.len() && marked.len() > own.len() =>
-            {
-                own.clone_from(merged)
+            (Self::Whole, [PathStep::Key(_), ..], Json::Object(_)) => return true,
+            (Self::Whole, [PathStep::Index(index), ..], Json::Array(items)) if *index < items.len() => return true,
+            // A list is copied to make it longer, and its items are not.
+            (Self::Whole, [PathStep::Index(_), ..], Json::Array(items)) => {
+                *self = Self::Parts((0..items.len()).map(|index| (PathStep::Index(index), Self::Whole)).collect());
             }
-            _ => {}
+            _ => *self = Self::Parts(BTreeMap::new()),
         }
+        false
     }
 }
 
@@ -88,6 +103,7 @@ mod tests {
         for (path, text) in references {
             let reference =
                 Reference::deserialize(json!({"kind": "ConfigMap", "name": "a", "targetPath": path})).unwrap();
+            let reference = Reference { is_typed: true, ..reference };
             referenced.add(&reference, Some(&json!({"data": {"values.yaml": text}}))).unwrap();
         }
         merge(&referenced.parts, own.as_object()).unwrap().into()
@@ -113,6 +129,13 @@ mod tests {
             merged(&references, own),
             json!({"db": {"host": "single"}, "env": [{"name": "own", "value": "single"}]})
         );
+    }
+
+    #[test]
+    fn each_assignment_of_a_text_reaches_the_spec_or_not_by_itself() {
+        let own = json!({"db": {"host": "own"}, "env": [{"name": "own"}]});
+        assert_eq!(merged(&[(Some("db.host"), "single,db=gone")], own.clone())["db"], json!({"host": "single"}));
+        assert_eq!(merged(&[(Some("env[1]"), "lost,env[0].name=kept")], own)["env"], json!([{"name": "kept"}]));
     }
 
     #[test]
