@@ -1,26 +1,24 @@
 //! One action on a release: look, decide, act, look again, and say how things stand.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use opwright_apply::{Data, Drift};
+use opwright_apply::Data;
 use opwright_chart::Chart;
-use opwright_cluster::{Client, Detail, Resource};
-use opwright_engine::{Backoff, Severity};
-use opwright_manifest::{ObjectId, PodPaths};
-use opwright_release::{Action, Actions, Change, Command, Latest, Phase, Release, Report, Step, Target, Values};
-use serde_json::{Map, Value as Json, json};
+use opwright_engine::Backoff;
+use opwright_manifest::PodPaths;
+use opwright_release::{Action, Actions, Command, Latest, Phase, Release, Report, Target, UninstallOptions, Values};
+use serde_json::{Map, Value as Json};
 
 use super::front::ReleaseFront;
-use super::ledger::{Count, Ledger, RELEASED, REMEDIATED, UNINSTALL_REMEDIATION, word_for};
-use super::next::{Attempts, Next, Stall, next};
-use super::{ARTIFACT_FAILED, Controller, Halt, Memo, Visit, options};
+use super::ledger::{Count, Request, UNINSTALL_REMEDIATION};
+use super::next::{Attempts, Next, next};
+use super::summary::{Outcome, note_drift};
+use super::{ARTIFACT_FAILED, Controller, Halt, Memo, Visit, namespace, options};
 use crate::sources::Artifact;
-use crate::status::{RECONCILING, STALLED};
+use crate::status::READY;
 
-const HANDLED_FORCE: &str = "lastHandledForceAt";
-const HANDLED_RESET: &str = "lastHandledResetAt";
-const MOST_NAMED: usize = 10;
+const REVISE: Next = Next::Run(Command::Revise);
 
 /// Where the chart comes from, if a revision is to be made.
 pub(super) enum Supply {
@@ -54,71 +52,35 @@ impl Controller {
         let source = options::chart_source(outline, name, &spec);
         let (_turn, whole_source);
         visit.ledger.status.set("storageNamespace", target.storage_namespace.as_str());
-        let is_requested = visit.ledger.is_requested(subject, "requested", "lastHandledReconcileAt");
+        let is_requested = visit.ledger.is_requested(subject, Request::Reconcile);
         if is_requested {
             memo.release.forget_refusal();
         }
-        if visit.ledger.is_requested(subject, "reset", HANDLED_RESET) {
-            visit.ledger.reset_counts();
-            visit.ledger.status.set(HANDLED_RESET, subject.requested_at());
-        }
+        visit.ledger.reset_if_requested(subject);
         let front = ReleaseFront::new(&self.kind, subject, &spec, &target.storage_namespace);
         let release = Release::new(&self.releases, &target, &front, &mut memo.release, &self.kind.waker(name));
         let mut actions = Actions::new(release, &source, values, &options);
-        let decide = |latest: &Option<Latest>, ledger: &Ledger, is_requested| {
-            let attempts = ledger.attempts(ledger.is_requested(subject, "force", HANDLED_FORCE));
-            let attempts = Attempts { is_requested, ..attempts };
-            next(&spec, latest.as_ref(), attempts, jiff::Timestamp::now().as_second())
-        };
 
         let before = look(visit, &mut actions, &target, false).await?;
-        let mut step = decide(&before, &visit.ledger, is_requested);
-        let mut notice = None;
-        let (stored, missing) = match supply {
-            Supply::Stored { artifact, skips_schemas, defaults } => (Some((artifact, skips_schemas, defaults)), None),
-            Supply::Missing(missing) => (None, Some(missing)),
-        };
-        if let Some(missing) = missing {
+        let mut step = decide(visit, before.as_ref(), is_requested);
+        let was_deployed = before.as_ref().is_some_and(|before| before.phase == Phase::Deployed);
+        let (mut stored, mut notice) = (None, None);
+        match supply {
+            Supply::Stored { artifact, skips_schemas, defaults } => stored = Some((artifact, skips_schemas, defaults)),
             // An uninstall waits too, as no install could follow it.
-            if missing.is_needed || matches!(step, Next::Uninstall | Next::Run(Command::Revise)) {
-                if before.is_some_and(|before| before.phase == Phase::Deployed) {
-                    let report = actions.run(Command::Proceed).await;
-                    note_drift(&mut visit.ledger, &target, &report, true);
-                    visit.context.requeue_at(report.again);
+            Supply::Missing(missing) if missing.is_needed || matches!(step, Next::Uninstall | REVISE) => {
+                if was_deployed {
+                    repair(visit, &mut actions, &target).await;
                 }
                 return Err(missing.halt);
             }
-            notice = Some(missing.notice);
+            Supply::Missing(missing) => notice = Some(missing.notice),
         }
-        // Retries of what fails at once must not spin.
-        let failures = visit.ledger.count(Count::All).max(0).try_into().unwrap_or(u32::MAX);
-        if step == Next::Run(Command::Revise)
-            && failures > 0
-            && !is_requested
-            && !visit.ledger.is_requested(subject, "force", HANDLED_FORCE)
-        {
-            let paced = memo.retry.filter(|backoff| backoff.failures == failures);
-            let due = memo.retry.insert(paced.unwrap_or_else(|| Backoff::new(failures))).due;
-            if due > Instant::now() && before.as_ref().is_none_or(|it| it.is_in_sync || it.made_by == Action::Rollback)
-            {
-                step = Next::Retry(due - Instant::now());
-            }
+        if step == REVISE && !is_requested {
+            step = back_off(visit, &mut memo.retry, before.as_ref()).map_or(step, Next::BackOff);
         }
-        if matches!(step, Next::Uninstall | Next::Run(Command::Revise | Command::RollBack(_))) {
-            // What led to it must outlast a crash, and nobody may take the release for ready meanwhile.
-            if visit.ledger.status.holds(crate::status::READY) {
-                visit.ledger.progress("running a Helm action");
-            }
-            visit
-                .save()
-                .await
-                .map_err(|error| Halt::Fail("StatusError", format!("cannot write the status: {error}")))?;
-        }
-        let is_installing = before.as_ref().is_none_or(|before| before.phase == Phase::Uninstalled);
-        if step == Next::Run(Command::Revise) && is_installing && spec.install.create_namespace {
-            create_namespace(&target.client, &target.release.namespace).await?;
-        }
-        if let Some((artifact, skips_schemas, defaults)) = stored.filter(|_| step == Next::Run(Command::Revise)) {
+        prepare(visit, &target, step, before.as_ref()).await?;
+        if let Some((artifact, skips_schemas, defaults)) = stored.filter(|_| step == REVISE) {
             _turn = self.sources.turn_for(&artifact).await;
             let chart = self.sources.chart(&artifact, skips_schemas, defaults).await;
             let chart =
@@ -127,38 +89,25 @@ impl Controller {
             actions.render_from(&whole_source);
         }
         let started = Instant::now();
-        let mut report = match step {
-            Next::Run(command) => actions.run(command).await,
-            Next::Uninstall => actions.release.uninstall(uninstall, Data::KeepIfBound).await,
-            // What is deployed is still looked after.
-            Next::Retry(_) | Next::Stall(_) => actions.run(Command::Proceed).await,
-        };
-        if step == Next::Uninstall && report.waiting.is_none() {
-            let failure = report.failure.as_ref().map(|failure| failure.message.as_str());
-            visit.ledger.conclude_remediation("Uninstall", &visit.ledger.title(), failure);
-        }
-        if step == Next::Uninstall && report.is_complete() {
-            visit.ledger.note_uninstalled();
-        }
-        visit.needs_retry = report.failure.as_ref().is_some_and(|failure| failure.needs_retry);
+        let mut report = take(visit, &mut actions, step, uninstall).await;
+
         let after = look(visit, &mut actions, &target, true).await?;
         let is_revised = after.as_ref().map(|it| it.revision) != before.as_ref().map(|it| it.revision);
-        if step == Next::Run(Command::Revise) && (is_revised || report.failure.is_some()) {
-            let is_forced = visit.ledger.is_requested(subject, "force", HANDLED_FORCE);
-            is_forced.then(|| visit.ledger.status.set(HANDLED_FORCE, subject.requested_at()));
+        let is_attempted = step == REVISE && (is_revised || report.failure.is_some());
+        if is_attempted && visit.ledger.is_requested(subject, Request::Force) {
+            visit.ledger.note_handled(subject, Request::Force);
         }
-
         report.notices.extend(spec.notices().chain(notice));
-        let was_deployed = !is_revised && before.as_ref().is_some_and(|before| before.phase == Phase::Deployed);
-        note_drift(&mut visit.ledger, &target, &report, was_deployed);
+        note_drift(&mut visit.ledger, &target, &report, was_deployed && !is_revised);
         self.kind.count_workloads(name, &report.objects, &PodPaths::default()).await;
-        let decided = decide(&after, &visit.ledger, false);
+        let (report, latest, chart) = (&report, after.as_ref(), &*source.chart);
+        let decided = decide(visit, latest, false);
         // As in Flux, a generation is observed while a retry interval runs, but not during the back-off after an error.
         if matches!(decided, Next::Retry(_)) && report.failure.is_none() {
             visit.ledger.status.set("observedGeneration", subject.generation);
         }
-        let following = if matches!(step, Next::Retry(_)) { step } else { decided };
-        let again = summarize(visit, (&target, &source.chart), after.as_ref(), (step, following), (&report, started));
+        let following = if matches!(step, Next::Retry(_) | Next::BackOff(_)) { step } else { decided };
+        let again = Outcome { target: &target, chart, done: step, started, report, latest, following }.summarize(visit);
         Ok(report.again.into_iter().chain(again).min())
     }
 }
@@ -195,126 +144,62 @@ async fn look(
     Ok(Some(latest))
 }
 
-/// Sets the conditions that sum the release up. Returns when to go on, unless the release itself will say.
-fn summarize(
-    visit: &mut Visit<'_>,
-    (target, chart): (&Target, &Chart),
-    latest: Option<&Latest>,
-    (done, following): (Next, Next),
-    (report, started): (&Report, Instant),
-) -> Option<Instant> {
-    let Visit { spec, ledger, subject, .. } = visit;
-    let made_by = latest.map_or(Action::Install, |latest| latest.made_by);
-    let tests_count = spec.test_failure_counts(made_by);
-    match report.notices.is_empty() {
-        true if report.failure.is_none() => ledger.status.conditions.remove("Notice"),
-        true => {}
-        false => drop(ledger.announce("Notice", true, "Notice", &report.notices.join("\n"), Severity::Normal)),
-    }
-    if let Some(failure) = &report.failure {
-        let is_refused =
-            done == Next::Run(Command::Revise) && latest.is_none_or(|it| it.phase != Phase::Pending || !it.is_in_sync);
-        if is_refused {
-            let action = if failure.step == Step::Install { "Install" } else { "Upgrade" };
-            let title = format!("release {} with chart {}@{}", target.release, chart.name(), chart.version());
-            ledger.status.conditions.remove(REMEDIATED);
-            if ledger.conclude(RELEASED, action, &title, Some(&failure.message)) {
-                ledger.count_one(Count::All);
-                ledger.status.set("lastAttemptedReleaseAction", action.to_lowercase());
-                ledger.note_duration(started.elapsed());
-            }
-        }
-        if is_refused || done == Next::Uninstall {
-            ledger.summarize(false);
-            ledger.status.conditions.remove(STALLED);
-            ledger.status.mark(RECONCILING, true, "ProgressingWithRetry", &failure.message);
-        } else {
-            ledger.set_back("ReconciliationFailed", &failure.message, Severity::Warning);
-        }
+fn decide(visit: &Visit<'_>, latest: Option<&Latest>, is_requested: bool) -> Next {
+    let attempts = Attempts { is_requested, ..visit.ledger.attempts(visit.subject) };
+    next(&visit.spec, latest, attempts, jiff::Timestamp::now().as_second())
+}
+
+/// Looks after a deployed release whose next step cannot be taken.
+async fn repair(visit: &mut Visit<'_>, actions: &mut Actions<'_>, target: &Target) {
+    let report = actions.run(Command::Proceed).await;
+    note_drift(&mut visit.ledger, target, &report, true);
+    visit.context.requeue_at(report.again);
+}
+
+/// How long a new revision of inputs that have failed must still wait.
+fn back_off(visit: &Visit<'_>, retry: &mut Option<Backoff>, latest: Option<&Latest>) -> Option<Duration> {
+    let failures = visit.ledger.count(Count::All).max(0).try_into().unwrap_or(u32::MAX);
+    if failures == 0 || visit.ledger.is_requested(visit.subject, Request::Force) {
         return None;
     }
-    let is_settled = latest.filter(|it| it.phase == Phase::Deployed && following == Next::Run(Command::Proceed));
-    match (following, is_settled) {
-        (_, Some(latest)) => {
-            ledger.settle(spec, latest);
-            [RECONCILING, STALLED].iter().for_each(|kind| ledger.status.conditions.remove(kind));
-        }
-        (Next::Stall(reason), _) => {
-            let last = if ledger.status.get("lastAttemptedReleaseAction") == "upgrade" {
-                Action::Upgrade
-            } else {
-                Action::Install
-            };
-            let (word, count) = (word_for(last), ledger.attempts(false).failed(last));
-            let message = match reason {
-                Stall::RetriesExceeded => format!("Failed to {word} after {count} attempt(s)"),
-                Stall::MissingRollbackTarget => "Failed to roll back: no earlier revision was deployed".to_owned(),
-            };
-            ledger.status.conditions.remove(RECONCILING);
-            ledger.announce(STALLED, true, &format!("{reason:?}"), &message, Severity::Warning);
-        }
-        (Next::Retry(wait), _) => {
-            ledger.summarize(tests_count);
-            ledger.status.conditions.remove(STALLED);
-            ledger.status.mark(RECONCILING, true, "ProgressingWithRetry", "the release will be tried again");
-            return Instant::now().checked_add(wait);
-        }
-        _ => {
-            let action = match following {
-                Next::Uninstall => "uninstall",
-                Next::Run(Command::Test) => "test",
-                Next::Run(Command::RollBack(_)) => "rollback",
-                Next::Run(Command::Revise) if latest.is_some_and(|it| it.phase != Phase::Uninstalled) => "upgrade",
-                Next::Run(Command::Revise) => "install",
-                _ => word_for(made_by),
-            };
-            let wait = report.waiting.as_ref().map(|wait| format!(": {wait}")).unwrap_or_default();
-            ledger.progress(&format!("Running '{action}' action{wait}"));
-            return report.waiting.is_none().then(Instant::now);
-        }
-    }
-    ledger.summarize(tests_count);
-    ledger.status.set("observedGeneration", subject.generation);
-    None
+    let running = retry.filter(|backoff| backoff.failures == failures);
+    let due = retry.insert(running.unwrap_or_else(|| Backoff::new(failures))).due;
+    let is_repeat = latest.is_none_or(|latest| latest.is_in_sync || latest.made_by == Action::Rollback);
+    due.checked_duration_since(Instant::now()).filter(|_| is_repeat)
 }
 
-fn note_drift(ledger: &mut Ledger, target: &Target, report: &Report, was_deployed: bool) {
-    let listed = |objects: &[&ObjectId]| {
-        let names: Vec<_> = objects.iter().take(MOST_NAMED).map(ToString::to_string).collect();
-        let more = objects.len().checked_sub(MOST_NAMED + 1).map(|more| format!(" and {} more", more + 1));
-        names.join(", ") + &more.unwrap_or_default()
+/// Does what must come before the step.
+async fn prepare(visit: &mut Visit<'_>, target: &Target, step: Next, latest: Option<&Latest>) -> Result<(), Halt> {
+    if matches!(step, Next::Uninstall | Next::Run(Command::Revise | Command::RollBack(_))) {
+        // What led to it must outlast a crash, and nobody may take the release for ready meanwhile.
+        if visit.ledger.status.holds(READY) {
+            visit.ledger.progress("running a Helm action");
+        }
+        let saved = visit.save().await;
+        saved.map_err(|error| Halt::Fail("StatusError", format!("cannot write the status: {error}")))?;
+    }
+    let is_install = step == REVISE && latest.is_none_or(|latest| latest.phase == Phase::Uninstalled);
+    if is_install && visit.spec.install.create_namespace {
+        let created = namespace::create(&target.client, &target.release.namespace).await;
+        created.map_err(|cause| Halt::Fail("InstallFailed", cause))?;
+    }
+    Ok(())
+}
+
+async fn take(visit: &mut Visit<'_>, actions: &mut Actions<'_>, step: Next, uninstall: UninstallOptions) -> Report {
+    let report = match step {
+        Next::Run(command) => actions.run(command).await,
+        Next::Uninstall => actions.release.uninstall(uninstall, Data::KeepIfBound).await,
+        // What is deployed is still looked after.
+        Next::Retry(_) | Next::BackOff(_) | Next::Stall(_) => actions.run(Command::Proceed).await,
     };
-    let repaired =
-        report.changes.iter().filter_map(|change| if let Change::Repaired(id) = change { Some(id) } else { None });
-    let repaired: Vec<_> = repaired.filter(|_| was_deployed).collect();
-    if !repaired.is_empty() {
-        ledger.news.push((Severity::Normal, "DriftCorrected".into(), format!("Restored {}", listed(&repaired))));
+    if step == Next::Uninstall && report.waiting.is_none() {
+        let failure = report.failure.as_ref().map(|failure| failure.message.as_str());
+        visit.ledger.conclude_remediation("Uninstall", &visit.ledger.title(), failure);
     }
-    if target.options.drift == Drift::Ignore {
-        ledger.status.conditions.remove("Drifted");
-    } else if !report.drifted.is_empty() {
-        let message = format!("Differs from the release: {}", listed(&report.drifted.iter().collect::<Vec<_>>()));
-        ledger.announce("Drifted", true, "DriftDetected", &message, Severity::Warning);
-    } else if report.is_complete() && ledger.head()["status"] == "deployed" {
-        ledger.status.mark("Drifted", false, "NoDriftDetected", "No drift detected");
+    if step == Next::Uninstall && report.is_complete() {
+        visit.ledger.note_uninstalled();
     }
-}
-
-async fn create_namespace(client: &Client, name: &str) -> Result<(), Halt> {
-    let resource = Resource::built_in("v1", "Namespace", false);
-    // Whoever may not create namespaces may still use one that exists.
-    if client
-        .get(&resource, &opwright_cluster::Name::new("", name), Detail::Metadata)
-        .await
-        .is_ok_and(|it| it.is_some())
-    {
-        return Ok(());
-    }
-    let namespace = json!({"metadata": {"name": name, "labels": {"name": name}}});
-    match client.create(&resource, &namespace, Detail::Metadata).await {
-        Err(error) if !error.is_conflict() => {
-            Err(Halt::Fail("InstallFailed", format!("cannot create the namespace {name}: {error}")))
-        }
-        _ => Ok(()),
-    }
+    visit.needs_retry = report.failure.as_ref().is_some_and(|failure| failure.needs_retry);
+    report
 }

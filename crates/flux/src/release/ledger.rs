@@ -40,6 +40,25 @@ impl Count {
     }
 }
 
+/// What a person can ask for with an annotation.
+#[derive(Clone, Copy)]
+pub enum Request {
+    Reconcile,
+    Force,
+    Reset,
+}
+
+impl Request {
+    /// The annotation, and the field of the status that has the last token that was handled.
+    fn fields(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Reconcile => ("reconcile.fluxcd.io/requestedAt", "lastHandledReconcileAt"),
+            Self::Force => ("reconcile.fluxcd.io/forceAt", "lastHandledForceAt"),
+            Self::Reset => ("reconcile.fluxcd.io/resetAt", "lastHandledResetAt"),
+        }
+    }
+}
+
 pub struct Ledger {
     pub status: Status,
     /// To become Events once the status is written.
@@ -102,11 +121,11 @@ impl Ledger {
             .for_each(|count| self.status.set(count.field(), Json::Null));
     }
 
-    pub fn attempts(&self, is_forced: bool) -> Attempts {
+    pub fn attempts(&self, subject: &Subject) -> Attempts {
         Attempts {
             failed_installs: self.count(Count::Installs),
             failed_upgrades: self.count(Count::Upgrades),
-            is_forced,
+            is_forced: self.is_requested(subject, Request::Force),
             is_requested: false,
         }
     }
@@ -133,10 +152,28 @@ impl Ledger {
         is_new
     }
 
-    /// Whether the annotation `reconcile.fluxcd.io/{request}At` asks for something not yet done.
-    pub fn is_requested(&self, subject: &Subject, request: &str, handled: &str) -> bool {
-        let token = subject.annotation(&format!("reconcile.fluxcd.io/{request}At"));
+    /// Whether the annotation asks for something not yet done.
+    pub fn is_requested(&self, subject: &Subject, request: Request) -> bool {
+        let (annotation, handled) = request.fields();
+        let token = subject.annotation(annotation);
         token.is_some() && token == subject.requested_at() && token != self.status.get(handled).as_str()
+    }
+
+    pub fn note_handled(&mut self, subject: &Subject, request: Request) {
+        self.status.set(request.fields().1, subject.requested_at());
+    }
+
+    pub fn reset_if_requested(&mut self, subject: &Subject) {
+        if self.is_requested(subject, Request::Reset) {
+            self.reset_counts();
+            self.note_handled(subject, Request::Reset);
+        }
+    }
+
+    /// Whether the chart's schema is to be skipped by the install or upgrade that would come next.
+    pub fn skips_schemas(&self, spec: &Spec) -> bool {
+        let is_installed = !matches!(text(&self.head()["status"]), "" | "uninstalled" | "pending-install");
+        if is_installed { &spec.upgrade } else { &spec.install }.disable_schema_validation
     }
 
     /// Sets a condition, and tells of it if it is new. Returns whether it is.

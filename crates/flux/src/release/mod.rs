@@ -5,6 +5,7 @@ mod chart;
 pub(crate) mod digest;
 mod front;
 mod ledger;
+mod namespace;
 mod next;
 mod offline;
 mod options;
@@ -13,6 +14,7 @@ mod preserve;
 mod preview;
 mod removal;
 mod spec;
+mod summary;
 pub(crate) mod values;
 mod without_chart;
 
@@ -23,12 +25,12 @@ use opwright_chart::Chart;
 use opwright_cluster::Name;
 use opwright_engine::values_from::{Followed, Referenced};
 use opwright_engine::{Backoff, Failure, Host, Progress, Reconcile, RunError, Severity, drive};
-use opwright_manifest::{Fingerprint, text};
+use opwright_manifest::Fingerprint;
 use opwright_release::{Releases, Values};
 use tokio::task::JoinSet;
 
 use self::act::Supply;
-use self::ledger::Ledger;
+use self::ledger::{Ledger, Request};
 pub use self::offline::{chart_of, sketch};
 use self::preserve::Preserved;
 pub use self::preview::Comparer;
@@ -152,7 +154,7 @@ impl Controller {
         };
         let ledger = &mut visit.ledger;
         if !matches!(outcome, Err(Halt::Pending)) && !subject.is_suspended && subject.requested_at().is_some() {
-            ledger.status.set("lastHandledReconcileAt", subject.requested_at());
+            ledger.note_handled(subject, Request::Reconcile);
         }
         let result = match outcome {
             Ok(again) => {
@@ -220,9 +222,7 @@ impl Controller {
         let access = self.sources.check_access(&source, &name.namespace).await;
         access.map_err(|cause| Halt::Fail("AccessDenied", cause))?;
         let mut values = self.values(visit, memo).await.map_err(|cause| Halt::Fail("ValuesError", cause))?;
-        let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
-        let action = if is_installed { &spec.upgrade } else { &spec.install };
-        let skips_schemas = action.disable_schema_validation;
+        let skips_schemas = visit.ledger.skips_schemas(&spec);
         let outline = self.sources.outline(&artifact, skips_schemas).await.map_err(|error| {
             let reason = if matches!(error, ChartError::WrongTag(_)) { "ChartMutateError" } else { ARTIFACT_FAILED };
             Halt::Fail(reason, format!("cannot load the chart of {source}: {error}"))

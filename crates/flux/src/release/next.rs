@@ -13,8 +13,10 @@ const DEFAULT_RETRY_INTERVAL: Duration = Duration::from_secs(300);
 pub enum Next {
     Run(Command),
     Uninstall,
-    /// Nothing until then.
+    /// Nothing until the rest of the spec's retry interval has passed.
     Retry(Duration),
+    /// Nothing for this long, so that attempts which fail at once do not spin.
+    BackOff(Duration),
     Stall(Stall),
 }
 
@@ -57,7 +59,7 @@ impl spec::Action {
 }
 
 impl Attempts {
-    pub fn failed(&self, action: Action) -> i64 {
+    fn failed(&self, action: Action) -> i64 {
         if action == Action::Install { self.failed_installs } else { self.failed_upgrades }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use opwright_apply::Diff;
-use opwright_cluster::{Client, Detail, Error, Name, Query, Resource};
+use opwright_cluster::{Client, Detail, Error, Name, Query};
 use opwright_engine::Host;
 use opwright_engine::preview::{as_stored, notices_of_dropped_fields};
 use opwright_engine::values_from::Referenced;
@@ -18,7 +18,7 @@ use super::front::ReleaseFront;
 use super::ledger::Ledger;
 use super::next::{Next, next};
 use super::spec::{Spec, ValuesReference};
-use super::{Controller, GROUP, Halt, KIND, Memo, OPERATOR, Visit, check, options, values_of};
+use super::{Controller, GROUP, Halt, KIND, Memo, OPERATOR, Visit, check, namespace, options, values_of};
 use crate::Settings;
 use crate::dependencies::Dependents;
 use crate::sources::{self, Artifact, SourceKind, SourceRef, Sources};
@@ -151,8 +151,7 @@ impl Comparer {
         let referenced = Referenced::read_preferring(&beside, client, &name.namespace, &references).await;
         let mut values = values_of(&spec, &referenced.map_err(|error| error.to_string())?)?;
         values.secrets.extend(&self.secrets);
-        let is_installed = !matches!(text(&visit.ledger.head()["status"]), "" | "uninstalled" | "pending-install");
-        let skips_schemas = if is_installed { &spec.upgrade } else { &spec.install }.disable_schema_validation;
+        let skips_schemas = visit.ledger.skips_schemas(&spec);
         let mut chart = controller.sources.chart(artifact, skips_schemas, None).await?;
         if let Some(old) = controller.outdated_place(visit, &chart) {
             return Ok(not_shown(&format!("the release {} would be uninstalled, and another installed", old.release)));
@@ -171,16 +170,14 @@ impl Comparer {
         let release = Release::for_diff(&controller.releases, &target, &front, &mut memo);
         let mut actions = Actions::new(release, &source, &values, &options);
         let latest = actions.latest().await?;
-        if visit.ledger.is_requested(subject, "reset", "lastHandledResetAt") {
-            visit.ledger.reset_counts();
-        }
-        let attempts = visit.ledger.attempts(visit.ledger.is_requested(subject, "force", "lastHandledForceAt"));
+        visit.ledger.reset_if_requested(subject);
+        let attempts = visit.ledger.attempts(subject);
         let step = next(&spec, latest.as_ref(), attempts, jiff::Timestamp::now().as_second());
         let is_revised = matches!(step, Next::Run(Command::Revise) | Next::Retry(_));
         match step {
             // Whoever gives a chart wants to see what it would change.
             _ if self.chart.is_some() => {}
-            Next::Run(Command::Revise) | Next::Retry(_) => {}
+            Next::Run(Command::Revise) | Next::Retry(_) | Next::BackOff(_) => {}
             Next::Run(Command::Proceed | Command::Test) => return actions.diff_as_it_stands().await,
             Next::Run(Command::RollBack(revision)) => {
                 return Ok(not_shown(&format!("the release would be rolled back to revision {revision}")));
@@ -193,7 +190,7 @@ impl Comparer {
         }
         let is_install = latest.is_none_or(|latest| latest.phase == Phase::Uninstalled);
         let namespace = match is_install && spec.install.create_namespace {
-            true => namespace_to_create(&target.client, &target.release.namespace).await,
+            true => namespace::to_create(&target.client, &target.release.namespace).await,
             false => None,
         };
         let mut diff = actions.diff_of_revision(namespace).await?;
@@ -232,11 +229,4 @@ fn assume_helm_chart(sources: &Sources, mut wanted: Json) {
         wanted["metadata"]["generation"] = live.map_or(1, |live| live.generation + 1).into();
         sources.assume(SourceKind::HelmChart, &wanted);
     }
-}
-
-async fn namespace_to_create(client: &Client, name: &str) -> Option<Json> {
-    let live = client.get(&Resource::built_in("v1", "Namespace", false), &Name::new("", name), Detail::Metadata).await;
-    let namespace =
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
-    matches!(live, Ok(None)).then_some(namespace)
 }
