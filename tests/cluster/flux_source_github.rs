@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
 
@@ -24,6 +24,12 @@ fn new_key() -> rcgen::KeyPair {
     rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap()
 }
 
+/// In PKCS #1, which is what follows the header of PKCS #8 for a key of this size.
+fn as_github_gives(key: &rcgen::KeyPair) -> String {
+    let content = BASE64_STANDARD.encode(&key.serialized_der()[26..]);
+    format!("-----BEGIN RSA PRIVATE KEY-----\n{content}\n-----END RSA PRIVATE KEY-----\n")
+}
+
 /// The claims of a JSON Web Token that this key has signed.
 fn claims_of(header: &str, public_key: &[u8]) -> Option<Json> {
     let (signed, signature) = header.strip_prefix("Bearer ")?.rsplit_once('.')?;
@@ -37,7 +43,8 @@ fn claims_of(header: &str, public_key: &[u8]) -> Option<Json> {
 impl Api {
     fn start() -> Self {
         let (key, issued) = (new_key(), AtomicUsize::new(0));
-        let api = Self { web: Web::start(), private_key: key.serialize_pem(), life_in_seconds: Arc::new(3600.into()) };
+        let api =
+            Self { web: Web::start(), private_key: as_github_gives(&key), life_in_seconds: Arc::new(3600.into()) };
         let (public_key, life) = (key.public_key_raw().to_vec(), api.life_in_seconds.clone());
         api.web.meddle(move |asked| {
             let now = Timestamp::now();

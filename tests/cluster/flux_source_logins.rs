@@ -25,7 +25,7 @@ fn each_repository_gets_the_login_of_its_own_key_in_a_pull_secret() {
     let (port, login) = (web.address.port(), |password: &str| json!({"username": "me", "password": password}));
     let key = |path: &str| format!("{}/{port}/{path}", web.address);
     let own = json!({key("a"): login("wrong"), key("chart"): login("chart"), key("team-a"): login("team-a"), format!("127.0.0.*:{port}"): login("public")});
-    case.secret("own", json!({".dockerconfigjson": json!({"auths": own}).to_string()}));
+    case.secret("own", json!({".dockerconfigjson": format!("\u{feff}{}\r\n", json!({"auths": own}))}));
     case.secret("lent", json!({".dockercfg": json!({key("team-b"): login("team-b")}).to_string()}));
     case.object("ServiceAccount", "puller").create(json!({"imagePullSecrets": [{"name": "lent"}]}));
     let _operator = case.flux().start();
@@ -139,15 +139,15 @@ fn a_registry_elsewhere_is_spoken_to_without_tls_only_if_it_is_insecure() {
     let proxy = ForwardProxy::start(web.address.port(), "me:word");
     case.secret("proxy", json!({"address": format!("http://me:word@{}", proxy.address)}));
     let _operator = case.flux().start();
-    let url = format!("oci://registry.test/{}/app", web.address.port());
-    let source = case.source(
-        "OCIRepository",
-        "app",
-        json!({"url": url, "ref": {"tag": "1.0.0"}, "proxySecretRef": {"name": "proxy"}}),
-    );
-    source.wait_condition("FetchFailed", true, &[]);
-    assert_eq!((proxy.connections() > 0, web.count("/")), (true, 0));
-    source.upgrade(json!({"insecure": true}));
+    // Even loopback is elsewhere when a proxy stands between.
+    for (name, host) in [("named", "registry.test".to_owned()), ("loopback", web.address.to_string())] {
+        let (url, before) = (format!("oci://{host}/{}/app", web.address.port()), (proxy.connections(), web.count("/")));
+        let spec = json!({"url": url, "ref": {"tag": "1.0.0"}, "proxySecretRef": {"name": "proxy"}});
+        let source = case.source("OCIRepository", name, spec);
+        source.wait_condition("FetchFailed", true, &[]);
+        assert_eq!((proxy.connections() > before.0, web.count("/")), (true, before.1), "{name}");
+        source.upgrade(json!({"insecure": true}));
+    }
 }
 
 #[test]

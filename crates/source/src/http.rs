@@ -1,11 +1,10 @@
 //! HTTP requests whose credentials stay with the host that they are meant for.
 
 use std::collections::VecDeque;
-use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use opwright_tls::{KeyPair, Trust};
+use opwright_tls::{KeyPair, Trust, is_loopback};
 use percent_encoding::percent_decode_str;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
@@ -55,11 +54,6 @@ pub(crate) fn below(url: &Url, path: &str) -> Url {
     let mut below = url.clone();
     below.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
     below
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// Whether what is meant for `home` may go to `url`: the same server, or its move from port 80 to TLS.
@@ -118,7 +112,8 @@ impl Http {
     ) -> Result<Response, Error> {
         let anonymous = self.access.anonymous();
         let access = if is_same_server(&self.home, url) { &self.access } else { &anonymous };
-        let mut request = fill(client(access, is_loopback(url))?.request(method, url.clone()));
+        let is_direct = url.host_str().is_some_and(is_loopback);
+        let mut request = fill(client(access, is_direct)?.request(method, url.clone()));
         if let Some(login) = &access.login {
             let unusable = |_| Fault::Login.because("the token holds a character that HTTP does not allow");
             let mut header = HeaderValue::try_from(login.header()).map_err(unusable)?;

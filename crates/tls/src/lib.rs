@@ -2,6 +2,7 @@
 
 mod verifier;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use rustls::ClientConfig;
@@ -17,8 +18,8 @@ use self::verifier::Verifier;
 pub enum Trust<'a> {
     /// Those that the system's authorities vouch for.
     System,
-    /// The same, and those that one of these certificates, in PEM, vouches for. A system without authorities of its
-    /// own gets Mozilla's.
+    /// The same, and those that one of these certificates, in PEM, vouches for. If that makes no authority at all,
+    /// Mozilla's count.
     PublicAnd(&'a [u8]),
     /// Those that one of these certificates, in PEM, vouches for. An empty text accepts none.
     Only(&'a [u8]),
@@ -43,7 +44,8 @@ pub fn client_config(trust: Trust, pair: Option<&KeyPair>) -> Result<ClientConfi
     if chain.is_empty() {
         return Err("the client certificate holds no certificate in PEM".into());
     }
-    let key = PrivateKeyDer::from_pem_slice(&pair.key).map_err(|_| "the client key holds no key in PEM")?;
+    let key =
+        PrivateKeyDer::from_pem_slice(without_bom(&pair.key)).map_err(|_| "the client key holds no key in PEM")?;
     let key = provider.key_provider.load_private_key(key);
     let key = key.map_err(|error| format!("the client key cannot be used: {error}"))?;
     // The usual call parses the certificate, and refuses X.509 version 1, which `openssl x509 -req` writes.
@@ -51,5 +53,40 @@ pub fn client_config(trust: Trust, pair: Option<&KeyPair>) -> Result<ClientConfi
 }
 
 fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).flatten().collect()
+    CertificateDer::pem_slice_iter(without_bom(pem)).flatten().collect()
+}
+
+/// The PEM reader would pass over the block that follows one.
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
+
+/// Whether a URL's host is this machine, so that what is sent there without a proxy crosses no network.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_machines_own_name_and_addresses_are_loopback() {
+        for host in ["localhost", "LocalHost", "127.0.0.1", "127.1.2.3", "[::1]", "[::ffff:127.0.0.1]"] {
+            assert!(is_loopback(host), "{host}");
+        }
+        for host in ["", "localhost.test", "127.0.0.1.test", "192.0.2.1", "[::ffff:192.0.2.1]", "[::127.0.0.1]"] {
+            assert!(!is_loopback(host), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_certificate_and_a_key_may_have_a_bom_and_crlf() {
+        let made = rcgen::generate_simple_self_signed(["client".to_owned()]).unwrap();
+        let saved = |pem: String| format!("\u{feff}{}", pem.replace('\n', "\r\n")).into_bytes();
+        let pair = KeyPair { certificate: saved(made.cert.pem()), key: saved(made.signing_key.serialize_pem()) };
+        let config = client_config(Trust::Only(&pair.certificate), Some(&pair)).unwrap();
+        assert!(config.client_auth_cert_resolver.has_certs());
+    }
 }

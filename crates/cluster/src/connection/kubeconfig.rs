@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use super::credentials::{Credentials, Login, authorization};
 use super::exec::Plugin;
 use super::oidc::Provider;
-use super::route::{Route, is_loopback, parse_server};
+use super::route::{Route, parse_server};
 use super::tls::{Pem, Trust};
 use super::{Settings, read_file};
 use crate::resource::Escaped;
@@ -88,7 +88,8 @@ impl Kubeconfig {
             url => Route::through(url).map_err(|cause| proxy.error(&cause))?,
         };
         // Credentials never cross a network in the clear.
-        let login = if uri.scheme_str() == Some("https") || (is_loopback(&uri) && matches!(route, Route::Direct)) {
+        let is_local = uri.host().is_some_and(opwright_tls::is_loopback) && matches!(route, Route::Direct);
+        let login = if uri.scheme_str() == Some("https") || is_local {
             login(user, user_name, certificate.is_some(), || described(cluster, &trust))?
         } else {
             Login::Anonymous

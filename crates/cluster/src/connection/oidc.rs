@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use super::credentials::{Identity, authorization};
 use super::kubeconfig::{Field, Kubeconfig};
 use super::read_file;
-use super::route::{Route, is_loopback};
+use super::route::Route;
 use super::tls::Trust;
 use super::transport::pool;
 use crate::error::innermost;
@@ -118,7 +118,7 @@ async fn refresh(config: Field<'_>, token: String) -> Result<Tokens, String> {
 async fn ask(trust: &Trust, request: http::request::Builder, body: String) -> Result<Json, String> {
     let request = request.body(Full::new(Bytes::from(body))).map_err(|error| error.to_string())?;
     let is_tls = request.uri().scheme_str() == Some("https");
-    if !is_tls && !is_loopback(request.uri()) {
+    if !is_tls && !request.uri().host().is_some_and(opwright_tls::is_loopback) {
         return Err("its URLs must start with https://".into());
     }
     let pool = pool(&Route::from_environment(request.uri())?, is_tls.then_some(trust), None)?;

@@ -1,13 +1,12 @@
 //! The server's address, and the proxy on the way there, if any.
 
-use std::net::IpAddr;
-
 use http::Uri;
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
+use opwright_tls::is_loopback;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
@@ -31,7 +30,7 @@ impl Route {
         };
         let name = format!("{}_proxy", server.scheme_str().unwrap_or_default());
         let (url, exceptions) = (variable(&name), variable("no_proxy"));
-        if url.is_empty() || is_loopback(server) || is_excepted(server, &exceptions) {
+        if url.is_empty() || server.host().is_some_and(is_loopback) || is_excepted(server, &exceptions) {
             return Ok(Self::Direct);
         }
         Self::through(&url).map_err(|cause| format!("{} {cause}", name.to_uppercase()))
@@ -81,12 +80,6 @@ fn is_excepted(server: &Uri, exceptions: &str) -> bool {
     });
     let hosts: Vec<&str> = hosts.collect();
     hosts.contains(&"*") || Matcher::builder().all("proxy").no(hosts.join(",")).build().intercept(server).is_none()
-}
-
-pub(super) fn is_loopback(uri: &Uri) -> bool {
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 /// The text that each request's path is appended to, and the same as a URI. Without a scheme, `wants_tls` picks one.

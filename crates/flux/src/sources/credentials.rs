@@ -68,7 +68,7 @@ impl Work {
 impl Secret {
     fn get(&self, key: &str) -> Option<String> {
         let bytes = BASE64_STANDARD.decode(self.data[key].as_str()?).ok().filter(|bytes| !bytes.is_empty())?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
     }
 
     pub fn all_ending_in(&self, suffix: &str) -> Vec<String> {

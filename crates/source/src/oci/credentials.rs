@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use opwright_chart::Glob;
 use opwright_manifest::text;
 
@@ -94,7 +94,8 @@ fn stored_login(entry: &Json) -> Option<Login> {
     if let Some(token) = entry["identitytoken"].as_str().filter(|token| !token.is_empty()) {
         return Some(Login::RefreshToken(token.to_owned()));
     }
-    let joined = BASE64_STANDARD.decode(text(&entry["auth"])).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    let joined = BASE64_STANDARD_NO_PAD.decode(text(&entry["auth"]).trim_end().trim_end_matches('='));
+    let joined = joined.ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let apart = entry["username"].as_str().zip(entry["password"].as_str());
     let (user, password) = joined.as_deref().and_then(|joined| joined.split_once(':')).or(apart)?;
     Some(Login::Password { user: user.to_owned(), password: password.to_owned() })
@@ -140,6 +141,12 @@ mod tests {
         let registries = ["docker.io", "a.example:5000", "b.example", "a.example"];
         let found = registries.map(|registry| password(config, registry).unwrap());
         assert_eq!(found.each_ref().map(Option::as_deref), [Some("p:q"), Some("r"), Some("t"), None]);
+    }
+
+    #[test]
+    fn a_login_in_base64_may_lack_its_padding() {
+        let found = password(r#"{"auths": {"a.example": {"auth": "dTpwOnE"}}}"#, "a.example");
+        assert_eq!(found.unwrap().as_deref(), Some("p:q"));
     }
 
     #[test]

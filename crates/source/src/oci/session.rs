@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use opwright_manifest::{items, text};
+use opwright_tls::is_loopback;
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, StatusCode, Url};
@@ -10,7 +11,7 @@ use reqwest::{Method, StatusCode, Url};
 use super::challenge::{Challenge, challenges};
 use super::reference::DOCKER_HUB;
 use super::{Reference, credentials};
-use crate::http::{Http, body, fault_of, is_loopback, retry_after};
+use crate::http::{Http, body, fault_of, retry_after};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::{Access, Error, Fault, Json, Login};
 
@@ -42,7 +43,9 @@ impl Session {
             http.send_once(Method::GET, &http.home, |request| request)
         };
         let mut http = by(if access.plain_http { "http" } else { "https" })?;
-        if !access.plain_http && (access.may_fall_back || is_loopback(&http.home)) && probe(&http).is_err() {
+        // The way to a proxy may cross a network, whatever the registry's address.
+        let is_local = http.home.host_str().is_some_and(is_loopback) && access.proxy.is_none();
+        if !access.plain_http && (access.may_fall_back || is_local) && probe(&http).is_err() {
             let plain = by("http")?;
             // A server with TLS answers 400 here, and then the trouble with its certificate is what to report.
             if probe(&plain).is_ok_and(|answer| answer.status() != StatusCode::BAD_REQUEST) {

@@ -67,7 +67,7 @@ spec:
                     properties: {name: {type: string}}
                 certSecretRef: {description: "A Secret with ca.crt, or tls.crt and tls.key, or all three.", <<: *named}
                 serviceAccountName: {description: An account whose imagePullSecrets hold the login., type: string}
-                insecure: {description: Talks to the registry without TLS., type: boolean}
+                insecure: {description: Allows plain HTTP. Without certSecretRef it also accepts any certificate., type: boolean}
                 ignore: {description: "Files to leave out, written as in .gitignore.", type: string}
                 provider: {description: Only generic is supported., type: string, enum: [generic, aws, azure, gcp]}
                 proxySecretRef: {description: "A Secret with a proxy's address, and its username and password.", <<: *named}
