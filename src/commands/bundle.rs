@@ -50,7 +50,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { version, image, package, channels, default_channel, replaces, .. } = args;
     let project = args.project.load_for(Purpose::Bundle, None)?;
-    let (flags, accepted_flags) = (args.flux.for_run(&project)?, run_flags());
+    let (flags, accepted_flags) = (args.flux.for_run(&args.project, &project)?, run_flags());
     let settings = Settings { version, image, package, channels, default_channel, replaces, flags, accepted_flags };
     let bundle = Bundle::of(&project, &settings).map_err(reported)?;
     bundle.warnings.iter().for_each(output::warn);

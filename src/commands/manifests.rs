@@ -56,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         install::crds(&project)
     } else {
         let is_platform = project.builtins.iter().any(|builtin| builtin.name == opwright_cluster_version::NAME);
-        let mut flags = args.flux.for_run(&project)?;
+        let mut flags = args.flux.for_run(&args.project, &project)?;
         flags.extend(args.image.iter().filter(|_| is_platform).map(|image| format!("--release-image={image}")));
         let settings = Settings {
             flags,

@@ -29,9 +29,9 @@ pub struct ProjectArgs {
     builtins: BuiltinArgs,
     #[command(flatten)]
     tree: TreeArgs,
-    /// Refuse a kustomization's remote bases and files
-    #[arg(long)]
-    no_remote_bases: bool,
+    /// Refuse a kustomization's remote bases and files; an installation of the built-in flux then refuses them too
+    #[arg(long, go_switch())]
+    no_remote_bases: Option<bool>,
 }
 
 impl ProjectArgs {
@@ -45,7 +45,7 @@ impl ProjectArgs {
 
     /// `namespace` takes the place of the one in the project's Kustomize tree.
     pub fn load_for(&self, purpose: Purpose, namespace: Option<String>) -> Result<Project> {
-        let options = Options { namespace, ..self.tree.options(purpose, !self.no_remote_bases) };
+        let options = Options { namespace, ..self.tree.options(purpose, self.no_remote_bases != Some(true)) };
         let watches_file = self.watches_file.as_deref();
         let folder = self.builtins.own_folder(self.dir.as_deref(), watches_file);
         let load = |folder| {
@@ -73,6 +73,12 @@ pub struct FluxFlags {
     /// Have the operator use this account for a resource that names none
     #[arg(long, value_name = "NAME", value_parser = parse_account)]
     default_service_account: Option<String>,
+    /// Have the operator serve Kustomizations, or not [default: unless Flux's kustomize-controller runs]
+    #[arg(long, go_switch())]
+    serve_kustomizations: Option<bool>,
+    /// Have the operator take age keys from this Secret for a Kustomization that names none
+    #[arg(long, value_name = "NAME", value_parser = parse_secret)]
+    sops_age_secret: Option<String>,
     /// Have the operator post its events to notification-controller at this URL
     #[arg(long, value_name = "URL", value_parser = parse_events_address)]
     events_addr: Option<Url>,
@@ -83,10 +89,14 @@ pub struct FluxFlags {
 
 impl FluxFlags {
     /// As `run` takes them.
-    pub fn for_run(&self, project: &Project) -> Result<Vec<String>> {
+    pub fn for_run(&self, args: &ProjectArgs, project: &Project) -> Result<Vec<String>> {
+        let no_remote_bases = args.no_remote_bases.filter(|_| project.serves_flux());
         let given = [
             ("no-cross-namespace-refs", self.no_cross_namespace_refs.map(|is_on| is_on.to_string())),
             ("default-service-account", self.default_service_account.clone()),
+            ("no-remote-bases", no_remote_bases.map(|is_on| is_on.to_string())),
+            ("serve-kustomizations", self.serve_kustomizations.map(|is_on| is_on.to_string())),
+            ("sops-age-secret", self.sops_age_secret.clone()),
             ("events-addr", self.events_addr.as_ref().map(Url::to_string)),
             ("feature-gates", Some(self.feature_gates.join(",")).filter(|gates| !gates.is_empty())),
         ];
@@ -101,6 +111,10 @@ impl FluxFlags {
 /// An empty name, as from a variable that is not set, would leave every release with the operator's rights.
 fn parse_account(text: &str) -> Result<String, &'static str> {
     is_subdomain(text).then(|| text.to_owned()).ok_or("expected the name of a ServiceAccount")
+}
+
+fn parse_secret(text: &str) -> Result<String, &'static str> {
+    is_subdomain(text).then(|| text.to_owned()).ok_or("expected the name of a Secret")
 }
 
 fn parse_gate(text: &str) -> Result<String, String> {

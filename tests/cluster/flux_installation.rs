@@ -9,7 +9,7 @@ use crate::harness::servers::Web;
 use crate::harness::{Case, assert_mentions, source_spec, text};
 
 const LEASE: &str = "helm-controller-leader-election";
-const TENANCY: [&str; 2] = ["--no-cross-namespace-refs", "--default-service-account=tenant"];
+const TENANCY: [&str; 3] = ["--no-cross-namespace-refs", "--default-service-account=tenant", "--no-remote-bases=true"];
 
 #[test]
 fn the_installed_operator_takes_helm_controllers_lease_and_confines_tenants() {
@@ -24,6 +24,7 @@ fn the_installed_operator_takes_helm_controllers_lease_and_confines_tenants() {
     let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text);
     let is_kept = |flag: &&str| !["--storage-", "--health-", "--metrics-"].iter().any(|own| flag.starts_with(own));
     let flags: Vec<_> = flags.filter(is_kept).collect();
+    assert!(flags.contains(&TENANCY[2]), "{flags:?}");
 
     let _operator = case.flux().env("POD_NAMESPACE", &case.namespace).args(&flags).start();
 
@@ -45,8 +46,9 @@ fn a_bundle_has_the_flags_and_the_service_that_its_artifacts_urls_name() {
     let case = Case::new(&[]);
     let arguments = ["bundle", "--builtin=flux", "--version=1.0.0", "--image=example.com/opwright:1"];
     let more = ["--events-addr=http://alerts.test/$(POD_NAMESPACE)", "--feature-gates=UseHelm3Defaults=true"];
+    let for_kustomizations = ["--serve-kustomizations=false", "--sops-age-secret=keys", TENANCY[2]];
 
-    case.opwright(&[&arguments[..], &TENANCY, &more].concat()).success();
+    case.opwright(&[&arguments[..], &TENANCY[..2], &more, &for_kustomizations].concat()).success();
 
     let read = |name: &str| -> Json {
         opwright_yaml::to_json(&fs::read_to_string(case.folder().join("bundle/manifests").join(name)).unwrap()).unwrap()
@@ -56,7 +58,7 @@ fn a_bundle_has_the_flags_and_the_service_that_its_artifacts_urls_name() {
     assert_eq!(service["spec"]["selector"], pod["metadata"]["labels"]);
     let advertised = format!("--storage-adv-addr={}.", text(&service["metadata"]["name"]));
     let expected = [&advertised, LEASE, TENANCY[0], TENANCY[1], "alerts.test/$$(POD_NAMESPACE)", more[1]];
-    assert_mentions(&pod["spec"]["containers"][0]["args"].to_string(), &expected);
+    assert_mentions(&pod["spec"]["containers"][0]["args"].to_string(), &[&expected[..], &for_kustomizations].concat());
 }
 
 #[test]

@@ -15,7 +15,7 @@ pub(super) const METRICS_PORT: u16 = 8443;
 
 /// What is taken over from the Deployment of an existing project.
 const KEPT_POD_FIELDS: [&str; 5] = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "tolerations"];
-const KEPT_FLAGS: [&str; 13] = [
+const KEPT_FLAGS: [&str; 16] = [
     "--ansible-",
     "--default-service-account",
     "--events-addr",
@@ -24,8 +24,11 @@ const KEPT_FLAGS: [&str; 13] = [
     "--max-concurrent-reconciles",
     "--max-history",
     "--no-cross-namespace-refs",
+    "--no-remote-bases",
     "--policy-rollout-rate",
     "--reconcile-period",
+    "--serve-kustomizations",
+    "--sops-age-secret",
     "--suppress-override-values",
     "--watch-label-selector",
     "--zap-",
