@@ -27,11 +27,23 @@ pub(super) fn any(
     digest: &str,
     mut is_trusted: impl FnMut(Signature) -> bool,
 ) -> Result<bool, Error> {
-    let tag = digest.replace(':', "-");
+    match any_bundle(session, digest, &mut is_trusted) {
+        Ok(true) => Ok(true),
+        Err(error) if error.retry_after.is_some() => Err(error),
+        // Registries refuse the API for referrers in many ways, and the older form does not need it.
+        outcome => Ok(any_simple(session, digest, is_trusted)? || outcome?),
+    }
+}
+
+fn any_bundle(
+    session: &mut Session,
+    digest: &str,
+    mut is_trusted: impl FnMut(Signature) -> bool,
+) -> Result<bool, Error> {
     // A registry without the API for referrers has a list of them under a tag.
     let referrers = match session.find(&format!("referrers/{digest}"))? {
         Some(index) => index,
-        None => session.find(&format!("manifests/{tag}"))?.unwrap_or_default(),
+        None => session.find(&format!("manifests/{}", tag_of(digest)))?.unwrap_or_default(),
     };
     for referrer in items(&referrers["manifests"]).iter().take(MOST_SIGNATURES) {
         let manifest = session.find(&format!("manifests/{}", Layer::of(referrer)?.digest))?.unwrap_or_default();
@@ -42,7 +54,15 @@ pub(super) fn any(
             return Ok(true);
         }
     }
-    let manifest = session.find(&format!("manifests/{tag}.sig"))?.unwrap_or_default();
+    Ok(false)
+}
+
+fn any_simple(
+    session: &mut Session,
+    digest: &str,
+    mut is_trusted: impl FnMut(Signature) -> bool,
+) -> Result<bool, Error> {
+    let manifest = session.find(&format!("manifests/{}.sig", tag_of(digest)))?.unwrap_or_default();
     // The newest is last.
     for layer in items(&manifest["layers"]).iter().rev().take(MOST_SIGNATURES) {
         let annotations = serde_json::from_value(layer["annotations"].clone()).unwrap_or_default();
@@ -51,6 +71,10 @@ pub(super) fn any(
         }
     }
     Ok(false)
+}
+
+fn tag_of(digest: &str) -> String {
+    digest.replace(':', "-")
 }
 
 fn content_of(session: &mut Session, layer: &Json) -> Result<Vec<u8>, Error> {
