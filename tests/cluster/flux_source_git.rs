@@ -31,7 +31,9 @@ fn every_kind_of_reference_finds_its_commit_in_both_protocols() {
             (json!({}), format!("master@sha1:{second}"), "2"),
             (json!({"branch": "side"}), format!("side@sha1:{side}"), "3"),
             (json!({"branch": "side", "tag": "v1.10.0"}), format!("v1.10.0@sha1:{first}"), "1"),
-            (json!({"tag": "v2.0.0", "semver": "1.x"}), format!("v1.10.0@sha1:{first}"), "1"),
+            (json!({"branch": "side", "semver": "1.x"}), format!("v1.10.0@sha1:{first}"), "1"),
+            (json!({"tag": "v2.0.0", "semver": "1.x"}), format!("v2.0.0@sha1:{second}"), "2"),
+            (json!({"name": "refs/heads/side", "commit": first}), format!("refs/heads/side@sha1:{first}"), "1"),
             (json!({"semver": "*", "name": "refs/pull/1/head"}), format!("refs/pull/1/head@sha1:{side}"), "3"),
             (json!({"tag": "v2.0.0", "commit": unnamed}), format!("sha1:{unnamed}"), "0"),
         ];
@@ -98,6 +100,9 @@ fn archive_is_shaped_by_ignore_rules_includes_and_sparse_checkout() {
     included.reconcile();
     source.wait("to follow what it includes", |source| source["status"]["artifact"]["digest"] != digest);
     assert_eq!(operator.files_of(&source)["other/x"], "two");
+
+    source.set(json!({"include": [{"repository": {"name": "other"}, "toPath": "b/note.md"}]}));
+    source.wait_condition("StorageOperationFailed", true, &["CopyFailure", "both a file and a folder"]);
 
     included.set(json!({"include": [{"repository": {"name": "repo"}}]}));
     included.wait_condition("Stalled", true, &["cycle: other -> repo -> other"]);
@@ -341,6 +346,79 @@ fn chart_follows_the_links_that_stay_inside_its_source_and_names_the_others() {
         "app/values.yaml": "site: 1\n",
     });
     assert_eq!(json!(files), expected);
+}
+
+#[test]
+fn artifacts_that_are_deleted_from_storage_come_back_at_the_next_pass() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    repo.commit(&[("app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")]);
+    web.publish("app", "1.0.0", &[]);
+    web.push_chart("app", "2.0.0", &[]);
+    let operator = case.flux().start();
+    let index = json!({"kind": "HelmRepository", "name": "index"});
+    let sources = [
+        case.source(KIND, "repo", json!({"url": repo.url})),
+        chart_from_git(&case, "packaged", json!({"chart": "app"})),
+        case.source("HelmRepository", "index", json!({"url": web.url})),
+        case.source("HelmChart", "pulled", json!({"chart": "app", "sourceRef": index})),
+        case.source("OCIRepository", "layer", json!({"url": web.registry() + "/app", "ref": {"tag": "2.0.0"}})),
+    ];
+    sources.iter().for_each(Resource::wait_ready);
+    let contents = || sources.each_ref().map(|source| operator.download(&source.at("/status/artifact/url")));
+    let before = contents();
+    assert!(before.iter().all(Option::is_some));
+
+    std::fs::remove_dir_all(case.folder().join("storage")).unwrap();
+    sources.iter().for_each(Resource::reconcile);
+
+    assert!(contents() == before);
+}
+
+#[test]
+fn a_suspended_source_has_observed_its_generation() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    repo.commit(&[("file", "")]);
+    let _operator = case.flux().start();
+    for (branch, is_ready) in [("master", true), ("none", false)] {
+        let source = case.source(KIND, branch, json!({"url": repo.url, "ref": {"branch": branch}}));
+        source.wait_condition("Ready", is_ready, &[]);
+        source.set(json!({"suspend": true}));
+        source.wait_for("/status/observedGeneration", 2);
+        let ready = source.condition("Ready");
+        assert_eq!((ready["status"] == "True", &ready["observedGeneration"]), (is_ready, &json!(2)));
+    }
+}
+
+#[test]
+fn values_yaml_alone_leaves_a_chart_as_it_is() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    let description = "apiVersion: v2\nname: app\nversion: 1.0.0\n";
+    repo.commit(&[("app/Chart.yaml", description), ("app/values.yaml", "own: 1\n"), ("values.yaml", "root: 1\n")]);
+    web.publish("app", "1.0.0", &[("values.yaml", "own: 1\n")]);
+    let operator = case.flux().start();
+    for (kind, url) in [(KIND, &repo.url), ("HelmRepository", &web.url)] {
+        case.source(kind, "repo", json!({"url": url}));
+        let spec =
+            json!({"chart": "app", "valuesFiles": ["./values.yaml"], "sourceRef": {"kind": kind, "name": "repo"}});
+        let chart = case.source("HelmChart", &kind.to_lowercase(), spec);
+        chart.wait_revision("1.0.0");
+        assert_eq!(operator.files_of(&chart)["app/values.yaml"], "own: 1\n");
+    }
+}
+
+#[test]
+fn a_server_that_asks_for_a_pause_is_not_asked_for_the_whole_history() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    let repo = web.git("repo");
+    let commit = repo.commit(&[("file", "")]);
+    web.meddle(|asked| (asked.method == "POST").then(|| Answer::of(429, "").with("retry-after", "3600")));
+    let _operator = case.flux().start();
+    let source = case.source(KIND, "repo", json!({"url": repo.url, "ref": {"commit": commit}}));
+    source.wait_condition("Ready", false, &["429"]);
+    assert_eq!(web.count_of("POST", "/"), 1);
 }
 
 #[test]

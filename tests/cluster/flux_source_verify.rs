@@ -66,6 +66,50 @@ fn only_what_a_trusted_key_has_signed_is_stored_in_either_form() {
 }
 
 #[test]
+fn a_signature_of_cosign_2_is_found_in_a_registry_that_refuses_to_list_referrers() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    case.secret("keys", json!({"cosign.pub": web.new_signing_key("ours")}));
+    let digest = push(&web, "file");
+    web.meddle(|asked| asked.path.contains("/referrers/").then(|| Answer::of(403, "")));
+    let _operator = case.flux().start();
+    let verify = json!({"secretRef": {"name": "keys"}});
+    let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "verify": verify}));
+    source.wait_condition("SourceVerified", false, &["403"]);
+
+    web.sign("app", &digest, "ours", Form::Simple);
+    source.reconcile();
+
+    source.wait_condition("SourceVerified", true, &[&digest]);
+}
+
+#[test]
+fn suspending_a_source_does_not_let_an_unverified_artifact_pass() {
+    let (case, web) = (Case::new(&[]), Web::start());
+    web.push_chart("app", "1.0.0", &[("templates/a.yaml", SETTINGS), ("values.yaml", "greeting: hi")]);
+    case.secret("keys", json!({"cosign.pub": web.new_signing_key("unused")}));
+    let mut operator = case.flux().start();
+    let spec = json!({"url": web.registry() + "/app", "ref": {"tag": "1.0.0"}, "layerSelector": {"operation": "copy"}});
+    let source = case.source(KIND, "app", spec);
+    source.wait_ready();
+    source.set(json!({"verify": {"secretRef": {"name": "keys"}}}));
+    source.wait_condition("SourceVerified", false, &["is not signed"]);
+
+    source.set(json!({"suspend": true}));
+
+    for name in ["before-restart", "after-restart"] {
+        let release = case.flux_object("v2", "HelmRelease", name);
+        release.create(json!({"spec": source_spec(json!({"chartRef": {"kind": KIND, "name": "app"}}))}));
+        release.wait_condition("Ready", false, &["SourceNotReady", "has not been verified"]);
+        source.wait_condition("Ready", false, &["VerificationError", "resume it"]);
+        assert_eq!(release.history().len(), 0);
+        drop(operator);
+        operator = case.flux().start();
+    }
+    source.upgrade(json!({"suspend": false, "verify": null}));
+    case.flux_object("v2", "HelmRelease", "after-restart").wait_ready();
+}
+
+#[test]
 fn a_release_is_installed_only_from_a_signed_chart_with_an_rsa_or_ecdsa_key() {
     let (case, web) = (Case::new(&[]), Web::start());
     case.source("HelmRepository", "repo", json!({"url": web.registry(), "type": "oci"}));

@@ -41,6 +41,8 @@ def git_references(case: Case) -> None:
         "range": {"semver": "1.x"},
         "commit": {"commit": first},
         "commit-of-branch": {"branch": "master", "commit": first},
+        "commit-of-name": {"name": "refs/heads/other", "commit": first},
+        "tag-and-range": {"tag": "v1.0.0", "semver": "1.x"},
     }
     for name, ref in references.items():
         case.git(name, ref=ref).ready(name)
@@ -48,6 +50,7 @@ def git_references(case: Case) -> None:
     case.server.commit({"a.yaml": "a: 3\n"})
     source.request().ready("new commit").set(ref={"branch": "none"}).failing("no such branch")
     case.git("no-match", ref={"semver": "9.x"}).failing("no match")
+    case.git("suspended").wait().set(suspend=True).ready("suspended")
 
 
 @scenario
@@ -64,11 +67,13 @@ def git_include(case: Case) -> None:
     source.failing("missing")
     case.git("other", url=f"{case.server.url}/other.git").wait()
     source.request().ready("included")
+    case.git("clash", include=[{"repository": {"name": "other"}, "toPath": "a.yaml"}]).failing("into a file")
 
 
 @scenario
 def sparse_checkout(case: Case) -> None:
-    case.server.commit(FILES)
+    case.server.commit(FILES | {"apps/webhook/f.yaml": "f: 1\n"})
+    case.git("slash", sparseCheckout=["./apps/web/"]).ready("with a slash")
     case.git(sparseCheckout=["apps/web"]).ready("folder").set(sparseCheckout=["none"]).failing("missing later")
     case.git("missing", sparseCheckout=["none"]).failing("missing")
 
@@ -169,6 +174,7 @@ def values_files(case: Case) -> None:
     chart = case.helm_chart("chart", case.helm_repository().wait(), valuesFiles=["values.yaml", "big.yaml"])
     chart.ready("merged").set(valuesFiles=["big.yaml", "none.yaml"]).failing("missing")
     chart.set(ignoreMissingValuesFiles=True).ready("ignored")
+    chart.set(valuesFiles=["./values.yaml"]).ready("only its own")
 
 
 @scenario

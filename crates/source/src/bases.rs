@@ -52,7 +52,7 @@ impl RemoteBases {
         let mut repository = git::Repository::new(&wanted.url, &self.access)?;
         let candidates = match wanted.reference.as_str() {
             "" | "HEAD" => repository.resolve(&Selector::Name("HEAD".into())),
-            id if is_hex(id, 40) => repository.resolve(&Selector::Commit { id: id.into(), branch: String::new() }),
+            id if is_hex(id, 40) => repository.resolve(&Selector::Commit { id: id.into(), label: String::new() }),
             name if name.starts_with("refs/") => repository.resolve(&Selector::Name(name.into())),
             // As in Git, a tag goes before a branch of the same name.
             name => match repository.resolve(&Selector::Tag(name.into())) {

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 
 use super::report::Report;
 use super::spec::{FETCH_FAILED, Failure, Fetched, Spec};
+use super::verify::suspended_unverified;
 use super::work::{Step, Work};
 use super::{Following, SourceRef, SourceState, Sources};
 use crate::interval::after_interval;
@@ -77,8 +78,16 @@ impl<S: Spec> Reconcile for Controller<S> {
         }
         let marks: Vec<_> = inputs.iter().map(|input| self.mark_of(input)).collect();
         let asked = Fingerprint::of(&(subject.generation, subject.requested_at(), &marks));
+        if memo.fetched.take_if(|(fetched, _)| !fetched.artifact.blob.path().exists()).is_some() {
+            tracing::warn!("the artifact has disappeared from storage");
+            self.sources.steps.forget_all();
+            memo.answered = Fingerprint::default();
+        }
         if is_at_rest(subject, memo) {
             memo.due = None;
+            if memo.fetched.as_ref().is_some_and(|(fetched, _)| fetched.lacks_verification(subject)) {
+                memo.failure = Some(suspended_unverified());
+            }
         } else if memo.answered != asked || memo.due.is_some_and(|due| due <= Instant::now()) {
             let interval = spec.as_ref().ok().and_then(|spec| spec.common().interval().ok()).unwrap_or_default();
             let checked = spec.map_err(Failure::invalid).and_then(|spec| {
@@ -173,6 +182,9 @@ impl<S: Spec> Controller<S> {
 
 /// The record comes before any dependent hears of the artifact.
 fn fetch_and_record(spec: &impl Spec, work: &Work, source: &SourceRef, subject: &Subject) -> Result<Fetched, Failure> {
+    if work.current.is_none() {
+        work.sources.storage.prepare().map_err(Failure::of_archiving)?;
+    }
     let fetched = work.fetch(spec, source)?;
     if let Some(lost) = work.pinned.as_ref().filter(|lost| **lost != fetched.artifact.revision) {
         let message = format!("the source is suspended, and its revision '{lost}' cannot be fetched again; resume it");

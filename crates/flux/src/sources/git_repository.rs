@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use opwright_cluster::Name;
 use opwright_source::git::{Repository, Selector};
-use opwright_source::{Access, Error, Tree};
+use opwright_source::{Access, Tree};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::credentials::access_for;
 use super::github::{APP_ID, AppLogin, misconfigured};
-use super::spec::{Common, Failure, Fetched, INCLUDE_UNAVAILABLE, Named, Spec};
+use super::spec::{Common, Failure, Fetched, INCLUDE_UNAVAILABLE, Named, STORAGE_FAILED, Spec};
 use super::work::{Work, digest_of_inputs};
 use super::{Artifact, SourceKind, SourceRef, Sources};
 
@@ -54,12 +54,14 @@ struct Include {
 }
 
 impl Reference {
+    /// Flux's manual puts `semver` before `tag`, but its program does not.
     fn selector(&self) -> Selector {
         let given = |field: &String| Some(field.clone()).filter(|value| !value.is_empty());
-        (given(&self.commit).map(|id| Selector::Commit { id, branch: self.branch.clone() }))
+        let label = given(&self.name).unwrap_or_else(|| self.branch.clone());
+        (given(&self.commit).map(|id| Selector::Commit { id, label }))
             .or(given(&self.name).map(Selector::Name))
-            .or(given(&self.semver).map(Selector::Range))
             .or(given(&self.tag).map(Selector::Tag))
+            .or(given(&self.semver).map(Selector::Range))
             .unwrap_or(Selector::Branch(given(&self.branch).unwrap_or("master".into())))
     }
 }
@@ -136,7 +138,7 @@ impl GitRepository {
         let inputs = self.inputs(&work.namespace);
         let included = self.included(work)?;
         let selector = match work.pinned.as_ref().and_then(|revision| revision.rsplit_once("sha1:")) {
-            Some((label, id)) => Selector::Commit { id: id.into(), branch: label.trim_end_matches('@').into() },
+            Some((label, id)) => Selector::Commit { id: id.into(), label: label.trim_end_matches('@').into() },
             None => self.r#ref.selector(),
         };
         let mut repository = Repository::new(&self.url, access).map_err(&failed)?;
@@ -204,16 +206,14 @@ impl GitRepository {
             let failed = Failure::of_fetch("GitOperationFailed");
             tree.keep_only(&self.sparse_checkout).map_err(|error| failed(error.about("spec.sparseCheckout")))?;
         }
-        self.include_and_ignore(tree, included, work).map_err(Failure::of_archiving)
-    }
-
-    fn include_and_ignore(&self, mut tree: Tree, included: &[Arc<Artifact>], work: &Work) -> Result<Tree, Error> {
         for (Include { repository, from_path, to_path }, artifact) in self.include.iter().zip(included) {
-            let other = artifact.unpack(&work.sources.storage.folder)?;
-            let grafted = tree.graft(&other, from_path, if to_path.is_empty() { &repository.name } else { to_path });
-            grafted.map_err(|error| error.about(format_args!("cannot include {}", repository.name)))?;
+            let to_path = if to_path.is_empty() { &repository.name } else { to_path };
+            let other = artifact.unpack(&work.sources.storage.folder);
+            other.and_then(|other| tree.graft(&other, from_path, to_path)).map_err(|error| {
+                Failure::new(STORAGE_FAILED, "CopyFailure", format_args!("cannot include {}: {error}", repository.name))
+            })?;
         }
-        tree.ignore(self.ignore.as_deref().unwrap_or_default())?;
+        tree.ignore(self.ignore.as_deref().unwrap_or_default()).map_err(Failure::of_archiving)?;
         Ok(tree)
     }
 }

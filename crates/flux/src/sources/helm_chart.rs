@@ -102,8 +102,16 @@ impl Spec for HelmChart {
 }
 
 impl HelmChart {
+    /// As in Flux, `values.yaml` alone stands for the chart's own values, even where paths start at a commit's root.
     fn values_files(&self) -> Vec<&String> {
-        [&self.values_file].into_iter().filter(|file| !file.is_empty()).chain(&self.values_files).collect()
+        let files =
+            Vec::from_iter([&self.values_file].into_iter().filter(|file| !file.is_empty()).chain(&self.values_files));
+        match files[..] {
+            [file] if !file.starts_with('/') && clean_path(file).is_some_and(|path| path == "values.yaml") => {
+                Vec::new()
+            }
+            _ => files,
+        }
     }
 
     /// `edition` changes with the HelmRepository's spec. As in Flux, a version that is stored is not asked for again.

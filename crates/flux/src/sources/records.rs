@@ -77,9 +77,10 @@ impl Sources {
         let reopened = self.storage.reopen(&source, &digest);
         let blob = reopened.inspect_err(|error| tracing::warn!("the stored artifact of {source} is dropped: {error}"));
         let artifact = Artifact::with_links(revision, &file_name, (blob.ok()?, links));
-        let is_usable = (generation == subject.generation || subject.is_suspended) && !status.holds(STALLED);
-        let state = if is_usable { SourceState::Ready(artifact.clone()) } else { SourceState::Pending };
         let fetched = Fetched { artifact, details };
+        let is_present = generation == subject.generation || subject.is_suspended;
+        let is_usable = is_present && !status.holds(STALLED) && !fetched.lacks_verification(&subject);
+        let state = if is_usable { SourceState::Ready(fetched.artifact.clone()) } else { SourceState::Pending };
         self.board.post(&source, &subject, state, Some(&fetched));
         Some((source, Restored { uid, generation, fetched }))
     }

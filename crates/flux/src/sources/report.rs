@@ -75,8 +75,10 @@ impl Report<'_> {
         }
         match (failure, fetched) {
             (Some(failure), _) => show_failure(failure, &mut status),
-            // Its conditions go on describing the generation that was last worked on.
-            (None, _) if self.subject.is_suspended && before.holds(READY) => {}
+            // The other conditions go on describing the generation that was last worked on.
+            (None, _) if self.subject.is_suspended && before.holds(READY) => {
+                before.conditions.get(READY).inspect(|ready| status.mark(READY, true, &ready.reason, &ready.message));
+            }
             (None, Some(fetched)) => {
                 PASSING.into_iter().for_each(|kind| status.conditions.remove(kind));
                 let Details { reason, message, .. } = &fetched.details;
@@ -90,6 +92,10 @@ impl Report<'_> {
                 status.set("observedGeneration", self.subject.generation);
             }
             (None, None) => {}
+        }
+        // Or else whoever waits for the source would take it for one that is still being worked on.
+        if self.subject.is_suspended && status.conditions.get(READY).is_some() {
+            status.set("observedGeneration", self.subject.generation);
         }
         if let Some(token) = self.subject.requested_at().filter(|_| !self.subject.is_suspended) {
             status.set("lastHandledReconcileAt", token);

@@ -14,6 +14,7 @@ use serde_json::{Map, Value as Json};
 use super::work::Work;
 use super::{Artifact, SourceKind, SourceRef, Sources};
 use crate::interval;
+use crate::subject::Subject;
 
 pub(super) const FETCH_FAILED: &str = "FetchFailed";
 pub(super) const BUILD_FAILED: &str = "BuildFailed";
@@ -134,6 +135,11 @@ impl Fetched {
             observed,
         };
         Self { artifact, details }
+    }
+
+    /// Whether the source asks for a signature that this artifact has not been checked for.
+    pub fn lacks_verification(&self, subject: &Subject) -> bool {
+        !self.details.is_verified && subject.spec::<Json>().is_ok_and(|spec| !spec["verify"].is_null())
     }
 
     pub fn observed(&self, field: &str) -> &Json {

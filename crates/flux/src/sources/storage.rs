@@ -108,13 +108,21 @@ impl Files {
         }
     }
 
-    /// The blob with this digest. If there is none, `place` must leave its file at the path, and return its size.
+    /// The blob with this digest. If there is none, or its file is gone, `place` must leave the file at the path, and
+    /// return its size.
     fn share(self: &Arc<Self>, digest: &str, place: impl FnOnce(&Path) -> io::Result<u64>) -> io::Result<Arc<Blob>> {
         let mut users = lock(&self.users);
-        if let Some(same) = users.blobs.get(digest).and_then(Weak::upgrade) {
+        let (path, known) = (self.path_of(digest), users.blobs.get(digest).cloned().unwrap_or_default());
+        if path.exists()
+            && let Some(same) = known.upgrade()
+        {
             return Ok(same);
         }
-        let size = place(&self.path_of(digest))?;
+        // No blob is held meanwhile: after a failure, dropping it could wait for this very lock.
+        let size = place(&path)?;
+        if let Some(same) = known.upgrade() {
+            return Ok(same);
+        }
         let blob = Arc::new(Blob { digest: digest.to_owned(), size, files: self.clone() });
         users.blobs.insert(digest.to_owned(), Arc::downgrade(&blob));
         Ok(blob)
@@ -138,7 +146,7 @@ impl Storage {
         let open = || {
             let temporary = path.is_none().then(|| TempDir::with_prefix(FOLDER)).transpose()?;
             let folder = temporary.as_ref().map_or_else(|| place.join(FOLDER), |folder| folder.path().to_owned());
-            [FILES, RECORDS].iter().try_for_each(|part| fs::create_dir_all(folder.join(part)))?;
+            make_folders(&folder)?;
             // The folders may be there already, on a volume that cannot be written to.
             tempfile::tempfile_in(&folder)?;
             let files = Arc::new(Files { folder: folder.join(FILES), users: Mutex::default() });
@@ -147,6 +155,11 @@ impl Storage {
         open().map_err(|error: io::Error| {
             format!("cannot keep artifacts in {}: {error}; set --storage-path", place.display())
         })
+    }
+
+    /// Brings back the folders, if somebody has deleted them.
+    pub fn prepare(&self) -> Result<(), Error> {
+        make_folders(&self.folder).map_err(|error| Error::from(error).about("cannot store the artifact"))
     }
 
     /// Keeps what `fill` writes, unless it fails.
@@ -168,7 +181,7 @@ impl Storage {
         self.folder.join(RECORDS).join(file_name_of(&digest_of(source.to_string().as_bytes())) + ".json")
     }
 
-    /// Replaces a source's record, which names `blob`. Both are on the disk when this returns.
+    /// Replaces a source's record, which names `blob`. After a power cut, a record is whole and so is its file.
     pub fn write_record(&self, source: &SourceRef, record: &[u8], blob: &Blob) -> io::Result<()> {
         blob.open()?.sync_all()?;
         let mut file = NamedTempFile::new_in(&self.folder)?;
@@ -213,6 +226,10 @@ impl Storage {
             fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
         }
     }
+}
+
+fn make_folders(folder: &Path) -> io::Result<()> {
+    [FILES, RECORDS].iter().try_for_each(|part| fs::create_dir_all(folder.join(part)))
 }
 
 fn paths_in(folder: &Path) -> Vec<PathBuf> {

@@ -26,6 +26,12 @@ pub(super) fn not_verified(error: Error) -> Failure {
     Failure::of(SOURCE_VERIFIED, REASON, error.about("cannot verify the signature"))
 }
 
+/// For a source that was given `verify` and cannot act on it.
+pub(super) fn suspended_unverified() -> Failure {
+    Failure::new(SOURCE_VERIFIED, REASON, "the source is suspended, and its artifact has not been verified; resume it")
+        .stalling()
+}
+
 impl Verify {
     pub fn check(&self) -> Result<(), Failure> {
         match self.provider.as_str() {

@@ -21,6 +21,13 @@ pub(super) type Step = Mutex<Option<Box<dyn Any + Send>>>;
 #[derive(Default)]
 pub(super) struct Steps(Mutex<HashMap<String, Weak<Step>>>);
 
+impl Steps {
+    /// For when a result may name a file that is gone.
+    pub fn forget_all(&self) {
+        lock(&self.0).clear();
+    }
+}
+
 pub(super) struct Work {
     pub sources: Arc<Sources>,
     pub runtime: Handle,

@@ -39,10 +39,10 @@ pub enum Selector {
     Range(String),
     /// Such as `refs/pull/1/head`.
     Name(String),
-    /// The branch only labels the revision.
+    /// The label is for the revision. Nothing checks that it leads to the commit.
     Commit {
         id: String,
-        branch: String,
+        label: String,
     },
 }
 
@@ -90,8 +90,8 @@ impl Repository {
             Selector::Tag(tag) => self.named(&format!("{TAGS}{tag}"), tag),
             Selector::Name(name) => self.named(name, name),
             Selector::Range(range) => self.highest(range),
-            Selector::Commit { id, branch } => match id.to_ascii_lowercase() {
-                id if is_hex(&id, 40) => Ok(vec![Commit::pinned(&id, branch)]),
+            Selector::Commit { id, label } => match id.to_ascii_lowercase() {
+                id if is_hex(&id, 40) => Ok(vec![Commit::pinned(&id, label)]),
                 _ => Err(Fault::Reference.because("a commit must be given with all 40 digits")),
             },
         };
@@ -173,7 +173,9 @@ impl Repository {
         let connection = self.connection()?;
         let may_refuse = !connection.offers(&commit.wanted);
         match connection.fetch(std::slice::from_ref(&commit.wanted), true, scratch) {
-            Err(error) if may_refuse && error.fault != Fault::Content => self.access.time_left().map_err(|_| error)?,
+            Err(error) if may_refuse && error.fault != Fault::Content && error.retry_after.is_none() => {
+                self.access.time_left().map_err(|_| error)?
+            }
             outcome => return outcome,
         };
         // Not every server hands out a commit that no name points at. Then it takes the whole history.

@@ -38,7 +38,7 @@ spec:
               properties:
                 url: {description: The repository., type: string, pattern: '^(http|https|ssh)://.*$'}
                 ref:
-                  description: Which commit. The first of commit, name, semver, tag and branch that is given counts.
+                  description: Which commit. The first of commit, name, tag, semver and branch that is given counts.
                   type: object
                   properties:
                     commit: {description: All 40 digits., type: string}
@@ -62,7 +62,7 @@ spec:
                     properties: {name: {type: string}}
                 ignore: {description: "Files to leave out, written as in .gitignore.", type: string}
                 recurseSubmodules: {description: Adds the files of submodules., type: boolean}
-                sparseCheckout: &folders {description: The only folders to keep., type: array, items: {type: string}}
+                sparseCheckout: &folders {description: The only folders to keep. Without a slash at its end an entry also keeps what begins like it., type: array, items: {type: string}}
                 include: &include
                   description: Files to add from other GitRepositories of the namespace.
                   type: array
