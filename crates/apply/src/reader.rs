@@ -12,7 +12,7 @@ use crate::autoscalers::Autoscalers;
 use crate::summary::Summaries;
 use crate::{Error, Informers, Marks, Mode, Summary};
 
-pub(crate) const MISSING_KIND_FRESHNESS: Duration = Duration::from_secs(5);
+const MISSING_KIND_FRESHNESS: Duration = Duration::from_secs(5);
 
 /// Enough of an object for its summary.
 pub(crate) fn detail_for(id: &ObjectId) -> Detail {

@@ -1,6 +1,7 @@
 //! Carries out the decision about one object. In a dry run it sends the same requests.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use opwright_cluster::{self as cluster, Client, Name, Resource};
 use opwright_manifest::{Fingerprint, ObjectId, Ownership, Write, managed, text};
@@ -10,7 +11,6 @@ use crate::autoscalers::spare_replicas;
 use crate::decide::{Remedy, remedy};
 use crate::keys::KeptKeys;
 use crate::owner::SHARED;
-use crate::reader::MISSING_KIND_FRESHNESS;
 use crate::summary::POD_SPECS;
 use crate::yielding::{self, Yielded};
 use crate::{
@@ -61,9 +61,10 @@ impl<'a> Writer<'_, 'a> {
             }
             live = self.reader.read(id).await?;
         };
-        // The cluster may have dropped this version of the kind; the next attempt will say so.
-        if error.cause().is_not_found() {
-            self.reader.informers.discovery.no_older_than(MISSING_KIND_FRESHNESS).await.map_err(Error::from)?;
+        // If the cluster has dropped this version of the kind, discovery tells that better than the bare refusal.
+        if error.cause().is_unknown_path() {
+            self.reader.informers.discovery.no_older_than(Duration::ZERO).await.map_err(Error::from)?;
+            self.reader.resource_to_write(id, &self.wanted.json).await?;
         }
         match live {
             Some(live) if error.cause().is_immutable() || Cause::of(&error) == Cause::Invalid => {

@@ -186,7 +186,11 @@ impl Discovery {
         match catalog.find(api_version, kind) {
             Some(resource) => Ok(resource.clone()),
             None if catalog.unavailable.contains(api_version) => Err(Error::Unavailable(api_version.to_owned())),
-            None => Err(Error::UnknownKind { api_version: api_version.to_owned(), kind: kind.to_owned() }),
+            None => Err(Error::UnknownKind {
+                api_version: api_version.to_owned(),
+                kind: kind.to_owned(),
+                served: catalog.preferred(split_api_version(api_version).0, kind).map(|other| other.api_version()),
+            }),
         }
     }
 }

@@ -12,12 +12,20 @@ pub enum Error {
     Refused { code: u16, message: String, fields: Vec<String> },
     #[error("cannot understand the API server's answer: {0}")]
     Malformed(String),
-    #[error("the cluster serves no kind {kind} in {api_version}; is its CustomResourceDefinition installed?")]
-    UnknownKind { api_version: String, kind: String },
+    /// `served` is the apiVersion in which the cluster does have the kind.
+    #[error("the cluster serves no kind {kind} in {api_version}; {}", advice_on_kind(.served))]
+    UnknownKind { api_version: String, kind: String, served: Option<String> },
     #[error("the API {0} is registered, but its server does not answer")]
     Unavailable(String),
     #[error("this replica no longer holds the lease")]
     NotLeading,
+}
+
+fn advice_on_kind(served: &Option<String>) -> String {
+    match served {
+        Some(served) => format!("it has the kind in {served}, so check the apiVersion"),
+        None => "is its CustomResourceDefinition installed?".into(),
+    }
 }
 
 impl Error {
@@ -43,6 +51,12 @@ impl Error {
 
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
+    }
+
+    /// Whether the server has no such kind or version, as opposed to no such object or namespace.
+    pub fn is_unknown_path(&self) -> bool {
+        let says_so = |message: &str| message.starts_with("status 404") || message.contains("the requested resource");
+        matches!(self, Self::Refused { code: 404, message, .. } if says_so(message))
     }
 
     pub fn is_conflict(&self) -> bool {

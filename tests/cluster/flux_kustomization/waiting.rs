@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Fleet, config_map, inventory};
-use crate::harness::Case;
+use crate::harness::{Case, control_plane, wait_until};
 
 const JOB: &str = "
 apiVersion: batch/v1
@@ -48,6 +48,31 @@ fn a_kind_and_a_namespace_come_before_the_objects_that_need_them() {
     assert_eq!(failures.collect::<Vec<_>>(), [json!(null); 0]);
     app.uninstall();
     case.definition("Zone").wait_gone();
+}
+
+#[test]
+fn a_version_that_is_no_longer_served_is_named_at_the_first_attempt() {
+    let fleet = Fleet::new(&[]);
+    let (case, group) = (&fleet.case, &fleet.case.group);
+    let versions = |has_beta: bool| {
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        let version = |name, served| json!({"name": name, "served": served, "storage": name == "v1", "schema": schema});
+        json!([version("v1", true), version("v1beta1", has_beta)])
+    };
+    let names = json!({"kind": "Zone", "plural": "zones"});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions(true)});
+    let crd = case.definition("Zone").create(json!({"spec": spec}));
+    let is_served = || control_plane().api().find(&format!("/apis/{group}/v1beta1/zones")).is_ok_and(|it| it.is_some());
+    wait_until("the old version to be served", is_served);
+    let (_operator, app) = (case.flux().start(), fleet.create("app", json!({})));
+    fleet.ship(&app, &[("app/a.yaml", &config_map("a", ""))]);
+
+    crd.patch(json!({"spec": {"versions": versions(false)}}));
+    wait_until("the old version to go", || !is_served());
+    let zone = json!({"apiVersion": format!("{group}/v1beta1"), "kind": "Zone", "metadata": {"name": "zone"}});
+    fleet.push(&[("app/a.yaml", &zone.to_string())]);
+    app.wait_condition("Ready", false, &[&format!("Zone in {group}/v1beta1; it has the kind in {group}/v1,")]);
+    assert!(!json!(case.list("Event", "")).to_string().contains("404") && case.object("ConfigMap", "a").exists());
 }
 
 #[test]
