@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_apply::{Applier, Backoff, Desired, Entry, ObjectSet, PRUNE_DATA, PruneOptions};
+use opwright_cluster::Catalog;
 use opwright_engine::MetadataEdit;
 use opwright_manifest::{Fingerprint, Health, POD_OVERRIDES_ANNOTATION, PodOverrides, PodPaths, Shape};
 use serde_json::json;
@@ -108,10 +109,11 @@ impl Sync<'_, '_> {
                 return Ok(());
             }
         }
-        let Plan { objects, outline } = self.plan(shape.clone()).await?;
+        let Plan { objects, outline } = self.plan(shape.clone(), catalog.clone()).await?;
         let (mut set, report) = (std::mem::take(&mut self.target.set), &self.visit.report);
         let is_first = set.inventory.is_empty();
         set.aim_at(objects.iter().map(|object| object.entry.clone()));
+        // By another catalog than the plan's, an object that is wanted could get a second identity, and be pruned.
         set.stale = inventory::stale(subject, &report.status, &outline.listed, &catalog);
         if let Some(seal) = report.seal_of(&self.build.digest).filter(|_| is_first) {
             self.applier.recall(&mut set, seal).await.map_err(|error| Halt::Retry(APPLY_FAILED, error.to_string()))?;
@@ -125,9 +127,8 @@ impl Sync<'_, '_> {
         Ok(())
     }
 
-    async fn plan(&self, shape: Shape) -> Result<Plan, Halt> {
+    async fn plan(&self, shape: Shape, catalog: Arc<Catalog>) -> Result<Plan, Halt> {
         let (build, spec, own) = (self.build.clone(), self.visit.spec.clone(), self.visit.name.clone());
-        let catalog = self.controller.kind.host.discovery.catalog();
         let planned =
             tokio::task::spawn_blocking(move || plan(build.objects()?, (&spec, &own), &catalog, &shape)).await;
         planned.map_err(|error| error.to_string()).flatten().map_err(|cause| Halt::Fail(APPLY_FAILED, cause))
@@ -138,7 +139,8 @@ impl Sync<'_, '_> {
         if let Some(objects) = &self.objects {
             return Ok(objects.clone());
         }
-        let Plan { objects, outline } = self.plan(self.target.shape.clone()).await?;
+        let catalog = self.controller.kind.host.discovery.catalog();
+        let Plan { objects, outline } = self.plan(self.target.shape.clone(), catalog).await?;
         if outline.unknown_kinds.len() != self.target.outline.unknown_kinds.len() {
             self.target.asked = Fingerprint::default();
             self.applier.again_in(Duration::ZERO);
