@@ -63,7 +63,7 @@ fn stamp(path: &Path, depth: usize, stamps: &mut Stamps) {
         stamps.insert(path.to_owned(), (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
     } else if depth > 0 {
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        for entry in entries.filter(|entry| !is_editors_own(&entry.file_name().to_string_lossy())) {
+        for entry in entries.filter(|entry| !is_passed_over(&entry.file_name().to_string_lossy())) {
             stamp(&entry.path(), depth - 1, stamps);
         }
     }
@@ -77,7 +77,13 @@ fn stamp_working_tree(root: &Path, stamps: &mut Stamps) {
 }
 
 fn is_editors_own(name: &str) -> bool {
-    (name.starts_with(['.', '#']) && ![".helmignore", ".sourceignore"].contains(&name)) || name.ends_with('~')
+    let is_swap_file = name.starts_with('.') && name.rsplit('.').next().is_some_and(|ending| ending.starts_with("sw"));
+    is_swap_file || name.starts_with('#') || name.starts_with(".#") || name.ends_with('~')
+}
+
+/// Of a project's hidden files, only one is read.
+fn is_passed_over(name: &str) -> bool {
+    is_editors_own(name) || (name.starts_with('.') && name != ".helmignore")
 }
 
 #[cfg(test)]
@@ -101,5 +107,15 @@ mod tests {
 
         fs::remove_file(&sample).unwrap();
         assert_eq!(three_polls(), [None, Some(sample), None]);
+    }
+
+    #[test]
+    fn in_a_working_tree_a_hidden_file_counts_unless_it_is_an_editors() {
+        let (folder, mut edits) = (tempfile::tempdir().unwrap(), Edits::default());
+        edits.follow_working_tree(folder.path());
+        for (name, counts) in [(".env", true), (".env.swp", false), (".#a.yaml", false), ("a.yaml~", false)] {
+            fs::write(folder.path().join(name), "a=1").unwrap();
+            assert_eq!([edits.poll(), edits.poll()], [None, counts.then(|| folder.path().join(name))], "{name}");
+        }
     }
 }
