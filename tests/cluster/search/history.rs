@@ -151,6 +151,14 @@ impl History {
         Self { front, is_ticking: random.bool(), parts, steps }
     }
 
+    /// The names of the children that no step takes out of the source.
+    pub fn lasting_children(&self) -> Vec<String> {
+        let is_toggled =
+            |part| self.steps.iter().any(|it| matches!(*it, Step::Switch(it) | Step::Ship(it) if it == part));
+        let parts = self.parts.iter().filter(|&&part| !is_toggled(part)).map(|part| part.name());
+        parts.chain(["web-settings".into(), "web-service".into()]).collect()
+    }
+
     /// Histories with less in them, those that lack the most first.
     pub fn smaller(&self) -> Vec<Self> {
         let mut smaller = Vec::new();

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
-use super::history::{Mistake, Part};
+use super::history::{Front, Mistake, Part};
 use super::world::World;
-use crate::harness::{Case, control_plane, text};
+use crate::harness::{Case, Request, control_plane, text};
 
 const NAMESPACED: [&str; 6] = ["ConfigMap", "Secret", "Service", "Deployment", "StatefulSet", "PersistentVolumeClaim"];
 const CLUSTER_SCOPED: [&str; 2] = ["ClusterRole", "CustomResourceDefinition"];
@@ -115,8 +115,19 @@ impl World {
                 .any(|plural| path.split_once(plural).is_some_and(|(_, name)| name.is_empty() || name.contains(home)));
             assert!(is_home || is_own || path.ends_with("reviews"), "reach: {write}");
         }
+        assert_eq!(self.needless_deletions(), [], "pruning: a child that the source has was deleted");
         self.ledger.check_for_secrets("the log", &self.operator().log());
         self.ledger.check_for_secrets("an Event", &json!(self.case().list("Event", "")).to_string());
+    }
+
+    /// A Kustomization would make such a child again at once, so only the request shows the mistake.
+    pub fn needless_deletions(&self) -> Vec<Request> {
+        let Some(earlier) = self.earlier_writes.filter(|_| self.front == Front::Kustomization) else { return vec![] };
+        let is_needless = |write: &Request| {
+            let path = write.path.split('?').next().unwrap();
+            write.method == http::Method::DELETE && self.lasting.iter().any(|name| path.ends_with(name))
+        };
+        self.operator().proxy.writes().into_iter().skip(earlier).filter(is_needless).collect()
     }
 
     /// Whatever the faults, a resource that is ready in its present generation has had that generation applied.

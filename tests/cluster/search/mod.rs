@@ -108,3 +108,13 @@ fn random_histories_breach_no_invariant() {
     }
     assert!(breaches.is_empty(), "seeds {:?}", breaches.iter().map(|(seed, _)| seed).collect::<Vec<_>>());
 }
+
+#[test]
+fn a_deletion_that_no_step_asks_for_is_noticed() {
+    let history = History { front: history::Front::Kustomization, is_ticking: false, parts: vec![], steps: vec![] };
+    let mut world = World::new(&history);
+    world.take(Step::Settle);
+    assert_eq!(world.needless_deletions(), []);
+    world.resource().uninstall();
+    assert_eq!(world.needless_deletions().len(), 2);
+}

@@ -180,6 +180,8 @@ impl World {
             self.change_intent(|intent| intent.is_paused = false);
         }
         if cascade != Cascade::Orphan {
+            self.inspect_operator();
+            self.earlier_writes = None;
             self.ledger.release(|_, name| !stays_for_good(name));
         }
         delete(&resource, cascade);
@@ -196,6 +198,7 @@ impl World {
         }
         self.wait_for("settling: the children to go", Self::has_nothing_dying);
         self.ledger.resume();
+        self.earlier_writes = self.earlier_writes.or(Some(self.operator().proxy.writes().len()));
         (self.intent.mistake, self.intent.is_paused) = (None, false);
         self.create_in(self.case());
     }
@@ -261,7 +264,7 @@ impl World {
         if !can_resign {
             self.kill_operator();
         }
-        self.operator = Some(next);
+        (self.operator, self.earlier_writes) = (Some(next), Some(0));
     }
 
     /// A pass that waits for the failing hook must get its answer.

@@ -28,6 +28,10 @@ pub struct World {
     pub trail: Trail,
     pub ledger: Ledger,
     pub operator: Option<Operator>,
+    /// The names of the children that no step takes out of the source.
+    pub lasting: Vec<String>,
+    /// How many of the operator's writes came before the resource was last made. None while it goes with its children.
+    pub earlier_writes: Option<usize>,
 }
 
 /// What people have asked for.
@@ -89,6 +93,8 @@ impl World {
             intent: Intent::default(),
             trail: Trail::default(),
             operator: None,
+            lasting: history.lasting_children(),
+            earlier_writes: Some(0),
         };
         world.publish();
         world.repository.iter().for_each(|repository| repository.add_to(world.case()));
@@ -179,6 +185,7 @@ impl World {
     pub fn kill_operator(&mut self) {
         self.inspect_operator();
         self.operator = None;
+        self.earlier_writes = self.earlier_writes.map(|_| 0);
         let lease = self.case().object("Lease", "lock");
         if lease.exists() {
             lease.delete();
