@@ -45,6 +45,7 @@ impl FrontEnd for Flux {
         Box::pin(async move {
             let settings = Arc::new(self.0);
             let sources = Sources::start(&host, &settings, controllers).await?;
+            sources::generator::start(&host, settings.clone(), sources.clone(), controllers);
             kustomization::start(&host, settings.clone(), sources.clone(), controllers);
             release::start(&host, settings, sources, controllers).await
         })

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use opwright_engine::{Conditions, Host, Naming, RunError, ServeOptions, Served, Shard};
-use opwright_manifest::items;
+use opwright_manifest::{items, split_api_version};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
+use tokio::sync::Notify;
 
 use crate::Settings;
 use crate::events::{self, Describe, Notifier};
@@ -30,6 +31,18 @@ pub async fn watch(
 ) -> Result<Arc<Kind>, RunError> {
     let notifier = Notifier::start(group, describe, settings.events_address.clone());
     Served::start(host, ServeOptions { forwarder: Some(Box::new(notifier)), ..options(host, group, kind)? }).await
+}
+
+/// Returns once the cluster serves some version of the kind.
+pub async fn await_kind(host: &Host, api_version: &str, kind: &str) {
+    if host.discovery.catalog().preferred(split_api_version(api_version).0, kind).is_none() {
+        tracing::info!("the cluster has no kind {kind}; it is served once its CRD is installed");
+        let arrived = Arc::new(Notify::new());
+        let waker = arrived.clone();
+        let waker = Arc::new(move || waker.notify_one());
+        let _subscription = host.informers.changes.subscribe_to_kind(&host.discovery, api_version, kind, waker).await;
+        arrived.notified().await;
+    }
 }
 
 /// One of Flux's kinds, for a preview.

@@ -34,6 +34,35 @@ impl Rules {
         Ok(())
     }
 
+    /// Rules from plain patterns, in which `!` and `#` mean nothing and `{a,b}` is a choice.
+    pub fn of_patterns(patterns: &[String]) -> Result<Self, Error> {
+        // No path starts with a slash.
+        Self::of_choices(patterns.iter().filter(|it| !it.is_empty() && !it.starts_with('/')).cloned().collect())
+    }
+
+    /// The same for one pattern, which starts from the root even if it has no slash.
+    pub fn of_anchored_pattern(pattern: &str) -> Result<Self, Error> {
+        Self::of_choices(vec![format!("/{pattern}")])
+    }
+
+    fn of_choices(mut pending: Vec<String>) -> Result<Self, Error> {
+        let mut rules = Self::default();
+        while let Some(pattern) = pending.pop() {
+            if rules.0.len() + pending.len() >= MOST_RULES {
+                return Err(Fault::Content.because(format_args!("over the limit of {MOST_RULES} patterns")));
+            }
+            let innermost = pattern.split_once('}').and_then(|(start, end)| Some((start.rsplit_once('{')?, end)));
+            if let Some(((start, choices), end)) = innermost {
+                pending.extend(choices.split(',').map(|choice| format!("{start}{choice}{end}")));
+                continue;
+            }
+            let escape = if pattern.starts_with(['!', '#']) { "\\" } else { "" };
+            let malformed = || Fault::Reference.because(format_args!("the pattern {pattern:?} is malformed"));
+            rules.0.push(Rule::parse("", &format!("{escape}{pattern}")).ok_or_else(malformed)?);
+        }
+        Ok(rules)
+    }
+
     /// Any rule of the user's takes the place of the list of clutter.
     pub fn with_defaults(self) -> Result<Self, Error> {
         let mut all = Self::default();

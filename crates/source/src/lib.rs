@@ -27,6 +27,7 @@ pub use http::{login_of_url, parse_url, post_json};
 pub use links::Links;
 pub use proxy::Proxy;
 pub use reqwest::Url;
+pub use tree::copy::{CopyOperation, Strategy};
 pub use tree::folder::{checkout_of, remotes_of, working_files};
 pub use tree::{Tree, clean_path};
 pub use versions::TagSyntax;

@@ -1,4 +1,4 @@
-//! How a cluster's Kustomizations and HelmReleases stand, each below the Kustomization that has applied it.
+//! How a cluster's Kustomizations, HelmReleases and generators stand, each below the Kustomization that applied it.
 
 use std::time::Duration;
 
@@ -13,8 +13,11 @@ use crate::connection::everywhere;
 use crate::output::printable;
 use crate::tree::{self, Tree};
 
-const KINDS: [(&str, &str); 2] =
-    [("kustomize.toolkit.fluxcd.io", "Kustomization"), ("helm.toolkit.fluxcd.io", "HelmRelease")];
+const KINDS: [(&str, &str); 3] = [
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("source.extensions.fluxcd.io", "ArtifactGenerator"),
+];
 
 #[derive(Default, PartialEq)]
 pub struct Standing {

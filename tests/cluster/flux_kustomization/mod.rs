@@ -232,6 +232,7 @@ fn what_is_not_supported_or_not_allowed_is_stalled() {
     for (name, more, said) in [
         ("remote", json!({"kubeConfig": {"secretRef": {"name": "x"}}}), "Unsupported: spec.kubeConfig"),
         ("bucket", json!({"sourceRef": {"kind": "Bucket"}}), "Unsupported: spec.sourceRef.kind"),
+        ("generated", json!({"sourceRef": {"kind": "ExternalArtifact"}}), "Unsupported: spec.sourceRef.kind"),
         ("foreign", json!({"sourceRef": {"namespace": "default"}}), "AccessDenied"),
         ("cel", json!({"healthCheckExprs": [{"apiVersion": "v1", "current": "1 +"}]}), "InvalidCELExpression"),
     ] {

@@ -84,6 +84,18 @@ fn a_save_is_applied() {
 }
 
 #[test]
+fn a_generator_is_served_and_follows_each_save() {
+    let folder = Folder::generated();
+    let (dev, _scratch) = dev(&folder, &[]);
+    dev.wait_output("ArtifactGenerator flux-system/parts: Ready");
+    dev.wait_output("HelmRelease flux-system/greeter: Ready");
+    folder.put("deep/apps/more.yaml", &[kustomization("later", json!({}))]);
+    dev.wait_output("the source has no folder later");
+    fs::remove_file(folder.path().join("values.yaml")).unwrap();
+    dev.wait_output("the artifact chart: cannot copy @repo/values.yaml");
+}
+
+#[test]
 fn a_cluster_of_the_users_is_refused() {
     let folder = Folder::example();
     let (mut dev, _scratch) = dev(&folder, &["--context=opwright-sandbox"]);

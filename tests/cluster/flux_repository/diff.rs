@@ -97,6 +97,22 @@ fn it_shows_what_a_commit_would_change_prune_and_retain_and_writes_nothing() {
 }
 
 #[test]
+fn it_follows_a_generator() {
+    let checkout = Checkout::new();
+    let _operator = checkout.case.flux().start();
+    checkout.put("clusters/test/all.yaml", &[kustomization("apps", json!({}))]);
+    checkout.put("apps/all.yaml", &[config_map("map", json!({"word": "one"}))]);
+    checkout.install();
+
+    let artifacts = json!([{"name": "part", "copy": [{"from": "@repo/deep/**", "to": "@artifact/"}]}]);
+    let apps = kustomization("apps", json!({"sourceRef": {"kind": "ExternalArtifact", "name": "part"}}));
+    checkout.put("clusters/test/all.yaml", &[apps, generator(json!({"artifacts": artifacts}))]);
+    checkout.put("deep/apps/all.yaml", &[config_map("map", json!({"word": "two"}))]);
+    let Outcome { stdout, stderr, .. } = checkout.diff();
+    assert!(stdout.contains("-  word: one\n+  word: two") && !stderr.contains("error"), "{stdout}{stderr}");
+}
+
+#[test]
 fn it_decrypts_with_the_clusters_key_and_shows_neither_the_old_secret_nor_the_new() {
     let (checkout, key) = (Checkout::new(), SopsKey::age().unwrap());
     let (case, _operator) = (&checkout.case, checkout.case.flux().start());

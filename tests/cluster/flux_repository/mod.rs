@@ -53,6 +53,30 @@ impl Folder {
         folder
     }
 
+    /// A Kustomization and a release, whose sources a generator makes.
+    fn generated() -> Self {
+        let folder = Self::new();
+        let copy = |from: &str, to: &str| json!({"from": format!("@repo/{from}"), "to": format!("@artifact/{to}")});
+        let mut values = copy("values.yaml", "greeter/values.yaml");
+        values["strategy"] = "Merge".into();
+        let generator = generator(json!({"artifacts": [
+            {"name": "apps", "copy": [copy("deep/apps/**", "moved/")]},
+            {"name": "chart", "copy": [copy("charts/greeter", ""), values]},
+        ]}));
+        let external = |name| json!({"kind": "ExternalArtifact", "name": name});
+        let apps = kustomization("apps", json!({"sourceRef": external("apps"), "path": "moved"}));
+        // It is met before the one that builds the generator.
+        folder.put("clusters/test/all.yaml", &[apps, kustomization("generators", json!({}))]);
+        folder.put("generators/all.yaml", &[generator]);
+        let release = flux("helm", "HelmRelease", "greeter", json!({"chartRef": external("chart")}));
+        folder.put("deep/apps/all.yaml", &[release]);
+        folder.write("charts/greeter/Chart.yaml", "{apiVersion: v2, name: greeter, version: 1.0.0}");
+        folder.write("charts/greeter/templates/greeting.yaml", GREETING);
+        folder.write("charts/greeter/values.yaml", "word: default");
+        folder.write("values.yaml", "word: merged");
+        folder
+    }
+
     fn path(&self) -> &Path {
         self.0.path()
     }
@@ -102,6 +126,14 @@ fn kustomization(name: &str, more: Json) -> Json {
     let mut spec = json!({"sourceRef": {"kind": "GitRepository", "name": "flux-system"}, "path": name, "prune": true});
     opwright_manifest::PatchType::Merge.apply(&mut spec, &more).unwrap();
     flux("kustomize", "Kustomization", name, spec)
+}
+
+/// Its source `repo` is the usual one.
+fn generator(mut spec: Json) -> Json {
+    spec["sources"] = json!([{"alias": "repo", "kind": "GitRepository", "name": "flux-system"}]);
+    let (api_version, metadata) =
+        ("source.extensions.fluxcd.io/v1beta1", json!({"name": "parts", "namespace": "flux-system"}));
+    json!({"apiVersion": api_version, "kind": "ArtifactGenerator", "metadata": metadata, "spec": spec})
 }
 
 fn config_map(name: &str, data: Json) -> Json {

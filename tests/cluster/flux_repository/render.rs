@@ -36,6 +36,58 @@ fn the_first_kustomization_is_the_folders_own_and_may_build_its_own_variables() 
 }
 
 #[test]
+fn a_generator_makes_the_sources_of_kustomizations_and_releases() {
+    let folder = Folder::generated();
+    let outcome = folder.render(&["--offline"]);
+    assert_eq!(outcome.stderr, "");
+    assert_eq!(data(&outcome.success(), "greeter")["word"], "merged");
+
+    fs::remove_file(folder.path().join("values.yaml")).unwrap();
+    let said =
+        ["HelmRelease flux-system/greeter", "'flux-system/parts': the artifact chart", "@repo/values.yaml", "1 of"];
+    assert_mentions(&folder.render(&["--offline"]).failure(), &said);
+}
+
+#[test]
+fn a_path_pattern_gives_an_artifact_for_each_folder() {
+    let folder = Folder::new();
+    let copy = json!([{"from": "@repo/teams/{team}/app/**", "to": "@artifact/"}]);
+    let spec = json!({"pathPattern": "@repo/teams/{team}/app", "artifacts": [{"name": "of-{team}", "copy": copy}]});
+    let user =
+        |name| kustomization(name, json!({"sourceRef": {"kind": "ExternalArtifact", "name": name}, "path": "."}));
+    folder.put("clusters/test/all.yaml", &[generator(spec.clone()), user("of-red"), user("of-blue")]);
+    folder.put("teams/Red/app/all.yaml", &[config_map("red", json!({"word": "one"}))]);
+    folder.put("teams/blue/notes.yaml", &[config_map("blue", json!({}))]);
+    let outcome = folder.render(&["--offline", "--keep-going"]);
+    assert_eq!((outcome.code, &data(&outcome.stdout, "red")["word"]), (Some(1), &json!("one")));
+    assert_mentions(&outcome.stderr, &["ExternalArtifact 'flux-system/of-blue': no ArtifactGenerator makes it"]);
+
+    let mut remote = generator(spec);
+    remote["spec"]["sources"][0]["name"] = "other".into();
+    let other = flux("source", "GitRepository", "other", json!({"url": "https://example.invalid/other"}));
+    folder.put("clusters/test/all.yaml", &[remote, other, user("of-red")]);
+    let outcome = folder.render(&["--offline"]);
+    assert_mentions(&outcome.stderr, &["of-red is left out: it needs GitRepository 'flux-system/other'"]);
+    outcome.success();
+}
+
+#[test]
+fn an_object_of_a_cluster_scoped_kind_has_no_namespace_as_in_the_cluster() {
+    let folder = Folder::new();
+    folder.put("clusters/test/all.yaml", &[kustomization("apps", json!({"targetNamespace": "apps"}))]);
+    let (names, versions) = (json!({"kind": "Zone", "plural": "zones"}), json!([{"name": "v1", "served": true}]));
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "zones.example.com"},
+        "spec": {"group": "example.com", "scope": "Cluster", "names": names, "versions": versions},
+    });
+    let of_kind = |kind| json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "it"}});
+    folder.put("apps/all.yaml", &[crd, of_kind("Zone"), of_kind("Unknown")]);
+    let objects = objects_of(&folder.render(&[]).success()).unwrap();
+    let namespace = |kind| &objects.iter().find(|it| it["kind"] == kind).unwrap()["metadata"]["namespace"];
+    assert_eq!(["Zone", "Unknown"].map(namespace), [&Json::Null, &json!("apps")]);
+}
+
+#[test]
 fn ignored_files_are_no_part_of_the_source() {
     let folder = Folder::new();
     let source = flux("source", "GitRepository", "flux-system", json!({"url": "unused", "ignore": "by-spec.yaml"}));

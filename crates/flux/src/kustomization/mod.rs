@@ -288,8 +288,8 @@ fn check(spec: &Spec) -> Result<(), Halt> {
 
 fn source_of(settings: &Settings, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
     let named = &spec.source_ref;
-    let kind = SourceKind::named(&named.kind);
-    let Some(kind) = kind.filter(|kind| matches!(kind, SourceKind::GitRepository | SourceKind::OciRepository)) else {
+    let kind = SourceKind::of_reference(&named.kind, settings);
+    let Some(kind) = kind.filter(|kind| !matches!(kind, SourceKind::HelmRepository | SourceKind::HelmChart)) else {
         return Err(Halt::Stall("Unsupported", format!("spec.sourceRef.kind: {} is not supported", named.kind)));
     };
     let source = SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) };

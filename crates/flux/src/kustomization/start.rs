@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use opwright_cluster::lock;
 use opwright_engine::{Host, drive};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::rivals::Rivals;
@@ -12,7 +12,7 @@ use super::{Controller, building};
 use crate::Settings;
 use crate::dependencies::Dependents;
 use crate::sources::Sources;
-use crate::subject::watch;
+use crate::subject::{await_kind, watch};
 
 pub const GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub const KIND: &str = "Kustomization";
@@ -33,7 +33,7 @@ pub fn start(host: &Arc<Host>, settings: Arc<Settings>, sources: Arc<Sources>, c
 }
 
 async fn serve(host: &Arc<Host>, settings: Arc<Settings>, sources: Arc<Sources>, driver: &mut JoinSet<()>) {
-    await_kind(host).await;
+    await_kind(host, &format!("{GROUP}/v1"), KIND).await;
     let rivals = Arc::new(if settings.serves_kustomizations.is_some() { Rivals::none() } else { Rivals::watch(host) });
     let kind = loop {
         rivals.outlast().await;
@@ -60,16 +60,5 @@ async fn serve(host: &Arc<Host>, settings: Arc<Settings>, sources: Arc<Sources>,
         tracing::info!("Kustomizations are served again");
         std::mem::take(&mut *lock(&yielded)).iter().for_each(|name| kind.enqueue(name));
         host.informers.wakers.wake_all();
-    }
-}
-
-async fn await_kind(host: &Host) {
-    if host.discovery.catalog().preferred(GROUP, KIND).is_none() {
-        tracing::info!("the cluster has no kind {KIND}; it is served once its CRD is installed");
-        let arrived = Arc::new(Notify::new());
-        let (api_version, waker) = (format!("{GROUP}/v1"), arrived.clone());
-        let waker = Arc::new(move || waker.notify_one());
-        let _subscription = host.informers.changes.subscribe_to_kind(&host.discovery, &api_version, KIND, waker).await;
-        arrived.notified().await;
     }
 }

@@ -14,7 +14,7 @@ use crate::sources::{SourceKind, SourceRef};
 
 const RECORDED_IN: &str = "helmChart";
 
-/// The HelmChart or OCIRepository that the spec leads to.
+/// The source with the chart that the spec leads to.
 pub(super) fn source_of(settings: &Settings, own: &Name, spec: &Spec) -> Result<SourceRef, Halt> {
     let source = match (&spec.chart, &spec.chart_ref) {
         (Some(template), None) => {
@@ -23,10 +23,10 @@ pub(super) fn source_of(settings: &Settings, own: &Name, spec: &Spec) -> Result<
             SourceRef { kind: SourceKind::HelmChart, name }
         }
         (None, Some(named)) => {
-            let kind = SourceKind::named(&named.kind);
-            let kind = kind.filter(|kind| matches!(kind, SourceKind::HelmChart | SourceKind::OciRepository));
-            let kind =
-                kind.ok_or_else(|| Halt::invalid("spec.chartRef.kind is neither HelmChart nor OCIRepository"))?;
+            let kind = SourceKind::of_reference(&named.kind, settings);
+            let kind = kind.filter(|kind| !matches!(kind, SourceKind::GitRepository | SourceKind::HelmRepository));
+            let unsupported = || format!("spec.chartRef.kind {} is not supported, so nothing is done", named.kind);
+            let kind = kind.ok_or_else(|| Halt::Stall("Unsupported", unsupported()))?;
             SourceRef { kind, name: Name::new(namespace_or(&named.namespace, own), &named.name) }
         }
         _ => return Err(Halt::invalid("exactly one of spec.chart and spec.chartRef must be set")),

@@ -183,10 +183,6 @@ impl Spec {
             ("spec.chart.spec.verify without a secretRef", verify.is_object() && verify["secretRef"].is_null()),
             ("spec.chart.spec.verify.provider notation", verify["provider"] == "notation"),
             ("spec.chart.spec.sourceRef.kind Bucket", template("sourceRef")["kind"] == "Bucket"),
-            (
-                "spec.chartRef.kind ExternalArtifact",
-                self.chart_ref.as_ref().is_some_and(|it| it.kind == "ExternalArtifact"),
-            ),
         ];
         fields.into_iter().find(|(_, is_set)| *is_set).map(|(field, _)| field)
     }

@@ -1,12 +1,12 @@
 //! Finds the Kustomization that applies a cluster's folder, and what a new cluster needs before that can run.
 
-use opwright_cluster::{Detail, Name, Query};
+use opwright_cluster::Name;
 use opwright_manifest::{ObjectId, plural_of};
 use serde_json::{Value as Json, json};
 
 use super::{Repository, Trouble};
 use crate::kustomization::{self, Written};
-use crate::sources::SourceKind;
+use crate::sources::{SourceKind, generator};
 use crate::working_tree::FLUX_SYSTEM;
 
 /// For a folder that no Kustomization applies, where Flux's usual name is taken.
@@ -15,20 +15,31 @@ const SPARE_NAME: &str = "working-tree";
 const NEEDED_FIRST: [&str; 8] =
     ["Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ConfigMap", "Secret"];
 
-/// The kinds of Flux's controllers that we do not stand in for: group, kind and versions, the stored one first.
-const OTHER_KINDS: [(&str, &str, [&str; 2]); 6] = [
-    ("notification", "Alert", ["v1beta3", "v1beta2"]),
-    ("notification", "Provider", ["v1beta3", "v1beta2"]),
-    ("notification", "Receiver", ["v1", "v1beta2"]),
-    ("image", "ImagePolicy", ["v1", "v1beta2"]),
-    ("image", "ImageRepository", ["v1", "v1beta2"]),
-    ("image", "ImageUpdateAutomation", ["v1", "v1beta2"]),
+const NOTIFICATION: &str = "notification.toolkit.fluxcd.io";
+const IMAGE: &str = "image.toolkit.fluxcd.io";
+/// The kinds of Flux's for which we have no CRD: group, kind and versions, the stored one first.
+const OTHER_KINDS: [(&str, &str, &[&str]); 7] = [
+    (NOTIFICATION, "Alert", &["v1beta3", "v1beta2"]),
+    (NOTIFICATION, "Provider", &["v1beta3", "v1beta2"]),
+    (NOTIFICATION, "Receiver", &["v1", "v1beta2"]),
+    (IMAGE, "ImagePolicy", &["v1", "v1beta2"]),
+    (IMAGE, "ImageRepository", &["v1", "v1beta2"]),
+    (IMAGE, "ImageUpdateAutomation", &["v1", "v1beta2"]),
+    (generator::GROUP, generator::KIND, &["v1beta1"]),
 ];
 
 /// Takes any object of the kind. With flux-operator, a repository has such objects without their CRDs.
-fn loose_crd(group: &str, kind: &str, versions: [&str; 2]) -> Json {
+fn loose_crd(group: &str, kind: &str, versions: &[&str]) -> Json {
     let (plural, schema) = (plural_of(kind), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
-    let version = |name| json!({"name": name, "served": true, "storage": name == versions[0], "schema": {"openAPIV3Schema": schema}});
+    let version = |name: &&str| {
+        json!({
+            "name": name,
+            "served": true,
+            "storage": *name == versions[0],
+            "schema": {"openAPIV3Schema": schema},
+            "subresources": {"status": {}},
+        })
+    };
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -37,7 +48,7 @@ fn loose_crd(group: &str, kind: &str, versions: [&str; 2]) -> Json {
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": versions.map(version),
+            "versions": Vec::from_iter(versions.iter().map(version)),
         },
     })
 }
@@ -75,7 +86,7 @@ impl Repository {
         let (site, folder) = (&self.site, &self.folder);
         let objects = usual_kustomization(FLUX_SYSTEM, folder)?.peek(site).await.map_err(Trouble::into_message)?;
         objects.iter().filter(|object| SourceKind::of(object).is_some()).for_each(|source| site.add(source));
-        let live = self.live_kustomizations().await?;
+        let live = site.live(kustomization::GROUP, kustomization::KIND).await?;
         let all = objects.iter().filter(|object| Written::is_one(object)).chain(&live);
         let mut all: Vec<_> = all.filter_map(|object| Written::read(object).ok()).collect();
         let is_taken = all.iter().any(|written| written.name == Name::new(FLUX_SYSTEM, FLUX_SYSTEM));
@@ -89,14 +100,6 @@ impl Repository {
             own.iter().filter(|it| it["kind"] == "ConfigMap" || it["kind"] == "Secret").for_each(|it| site.add(it));
         }
         Ok(entry)
-    }
-
-    async fn live_kustomizations(&self) -> Result<Vec<Json>, String> {
-        let Some(host) = &self.site.host else { return Ok(Vec::new()) };
-        let resource = host.resource_of_builtin("flux", kustomization::GROUP, kustomization::KIND);
-        let resource = resource.map_err(|error| error.to_string())?;
-        let query = Query { resource, namespace: String::new(), labels: String::new(), detail: Detail::Full };
-        host.client.list(&query).await.map_err(|error| format!("cannot list the cluster's Kustomizations: {error}"))
     }
 
     /// What an empty cluster must be given, in order, so that the operator applies the rest.
@@ -113,8 +116,7 @@ impl Repository {
         let crds: Vec<_> = planned.objects().filter(|object| ObjectId::of(object).is_crd()).cloned().collect();
         let defined = self.site.objects().kinds(&crds);
         for (group, kind, versions) in OTHER_KINDS {
-            let group = format!("{group}.toolkit.fluxcd.io");
-            seeds.extend(defined.preferred(&group, kind).is_none().then(|| loose_crd(&group, kind, versions)));
+            seeds.extend(defined.preferred(group, kind).is_none().then(|| loose_crd(group, kind, versions)));
         }
         for source in usual_sources() {
             if !seeds.iter().any(|seed| ObjectId::of(seed) == ObjectId::of(&source)) {

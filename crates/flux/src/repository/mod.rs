@@ -19,7 +19,7 @@ use self::walk::{Step, Walk};
 use crate::Settings;
 use crate::kustomization::Comparison;
 use crate::release::{self, Comparer};
-use crate::sources::{SourceKind, SourceRef, Sources};
+use crate::sources::{SourceKind, SourceRef, Sources, generator};
 
 /// One cluster's folder in the [working tree](Settings::working_tree).
 pub struct Repository {
@@ -100,6 +100,8 @@ impl Repository {
             sources.assume_listed(host, "").await.map_err(|error| format!("cannot list the sources: {error}"))?;
         }
         let site = Site { settings: Arc::new(settings), sources, host, policies };
+        let generators = site.live(generator::GROUP, generator::KIND).await?;
+        generators.iter().for_each(|object| site.sources.assume_generator(object));
         given.iter().for_each(|object| site.add(object));
         Ok(Self { site, folder: folder.to_owned() })
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::future::ready;
 use std::sync::Arc;
 
-use opwright_cluster::{Catalog, Name, Resource};
+use opwright_cluster::{Catalog, Detail, Name, Query, Resource};
 use opwright_engine::Host;
 use opwright_engine::policy::{governing, labels_of};
 use opwright_manifest::{ObjectId, PodOverrides, PodPaths, Policy, Shape};
@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 use super::Trouble;
 use crate::Settings;
 use crate::objects::Objects;
+use crate::sources::generator::is_generator;
 use crate::sources::{Artifact, SourceKind, SourceRef, Sources};
 
 pub struct Site {
@@ -32,8 +33,18 @@ impl Site {
     pub fn add(&self, object: &Json) {
         if let Some(kind) = SourceKind::of(object) {
             self.sources.assume(kind, object);
+        } else if is_generator(object) {
+            self.sources.assume_generator(object);
         }
         self.objects().add(object.clone());
+    }
+
+    /// The cluster's objects of a kind, if there is a cluster that has it.
+    pub async fn live(&self, group: &str, kind: &str) -> Result<Vec<Json>, String> {
+        let Some(host) = &self.host else { return Ok(Vec::new()) };
+        let Some(resource) = host.discovery.catalog().preferred(group, kind).cloned() else { return Ok(Vec::new()) };
+        let query = Query { resource, namespace: String::new(), labels: String::new(), detail: Detail::Full };
+        host.client.list(&query).await.map_err(|error| format!("cannot list the cluster's {kind}s: {error}"))
     }
 
     /// Whether an object of a build should count. A cluster knows a Secret better than a placeholder does.

@@ -40,7 +40,7 @@ struct Origin {
 impl Sources {
     /// Says why objects of this namespace may not use the source. One without `accessFrom` is open to all.
     pub async fn check_access(&self, source: &SourceRef, namespace: &str) -> Result<(), String> {
-        if source.name.namespace == namespace {
+        if source.name.namespace == namespace || source.kind == SourceKind::ExternalArtifact {
             return Ok(());
         }
         let sharing = self.sharing_of(source)?;

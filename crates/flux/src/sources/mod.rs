@@ -5,6 +5,7 @@ mod board;
 mod charts;
 mod controller;
 mod credentials;
+pub mod generator;
 mod git_repository;
 mod github;
 mod helm_chart;
@@ -53,6 +54,8 @@ pub enum SourceKind {
     HelmRepository,
     OciRepository,
     HelmChart,
+    /// It is not watched, and exists only where a [`generator`] has made it.
+    ExternalArtifact,
 }
 
 impl SourceKind {
@@ -60,6 +63,12 @@ impl SourceKind {
 
     pub fn named(kind: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.name() == kind)
+    }
+
+    /// The kind that a Kustomization or HelmRelease names, if it can be used.
+    pub fn of_reference(kind: &str, settings: &Settings) -> Option<Self> {
+        let is_generated = kind == Self::ExternalArtifact.name() && settings.working_tree.is_some();
+        Self::named(kind).or(is_generated.then_some(Self::ExternalArtifact))
     }
 
     /// None for an object that is no source of ours.
@@ -74,6 +83,7 @@ impl SourceKind {
             Self::HelmRepository => "HelmRepository",
             Self::OciRepository => "OCIRepository",
             Self::HelmChart => "HelmChart",
+            Self::ExternalArtifact => "ExternalArtifact",
         }
     }
 }
@@ -94,6 +104,7 @@ pub struct Sources {
     /// In the order of [`SourceKind::ALL`]. A preview has none, but the sources that it is told to assume.
     kinds: Vec<Arc<Kind>>,
     assumed: Mutex<HashMap<SourceRef, Arc<Subject>>>,
+    generators: generator::Generators,
     pub objects: Objects,
     working_tree: Option<WorkingTree>,
     board: Arc<Board>,
@@ -123,6 +134,7 @@ impl Sources {
         let sources = Arc::new(Self {
             kinds,
             assumed: Mutex::default(),
+            generators: Default::default(),
             objects: Objects::new(Some(host.client.clone())),
             working_tree: settings.working_tree.clone(),
             charts: Charts::default(),

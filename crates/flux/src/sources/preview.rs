@@ -27,6 +27,7 @@ impl Sources {
         Ok(Arc::new(Self {
             kinds: Vec::new(),
             assumed: Mutex::default(),
+            generators: Default::default(),
             objects: Objects::new(client),
             working_tree: settings.working_tree.clone(),
             board: Arc::default(),
@@ -71,13 +72,15 @@ impl Sources {
             SourceKind::OciRepository => {
                 self.spec_of::<OciRepository>(source).is_some_and(|it| self.is_own(&it, source))
             }
-            SourceKind::HelmRepository | SourceKind::HelmChart => false,
+            SourceKind::HelmRepository | SourceKind::HelmChart | SourceKind::ExternalArtifact => false,
         }
     }
 
     /// The first that needs a server, of the source and those that it is made from.
     pub fn remote_behind(&self, source: &SourceRef) -> Option<SourceRef> {
-        let is_remote = |it: &SourceRef| it.kind != SourceKind::HelmChart && !self.is_working_tree(it);
+        let is_remote = |it: &SourceRef| {
+            !matches!(it.kind, SourceKind::HelmChart | SourceKind::ExternalArtifact) && !self.is_working_tree(it)
+        };
         self.with_inputs(source).into_iter().filter(|it| self.subject(it).is_some()).find(is_remote)
     }
 
@@ -90,6 +93,9 @@ impl Sources {
             })
         };
         self.with_inputs(source).iter().all(|source| {
+            if source.kind == SourceKind::ExternalArtifact {
+                return self.inputs_of_generated(&source.name).is_some();
+            }
             let spec = self.spec_of(source);
             spec.is_some_and(|spec| !with_logins || self.is_working_tree(source) || has_login(source, spec))
         })
@@ -106,6 +112,7 @@ impl Sources {
             let inputs = match next.kind {
                 SourceKind::GitRepository => self.spec_of::<GitRepository>(next).map(|spec| spec.inputs(namespace)),
                 SourceKind::HelmChart => self.spec_of::<HelmChart>(next).map(|spec| spec.inputs(namespace)),
+                SourceKind::ExternalArtifact => self.inputs_of_generated(&next.name),
                 SourceKind::HelmRepository | SourceKind::OciRepository => None,
             };
             all.extend(inputs.into_iter().flatten().filter(|input| met.insert(input.clone())));
@@ -121,6 +128,7 @@ impl Sources {
             SourceKind::HelmRepository => self.fetch_as::<HelmRepository>(source).await,
             SourceKind::OciRepository => self.fetch_as::<OciRepository>(source).await,
             SourceKind::HelmChart => self.fetch_as::<HelmChart>(source).await,
+            SourceKind::ExternalArtifact => self.fetch_generated(source).await.map(Some),
         }
     }
 

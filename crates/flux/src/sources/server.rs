@@ -42,7 +42,7 @@ pub(super) fn folder_of(source: &SourceRef) -> String {
 /// The name that always stands for a source's current artifact.
 pub(super) fn alias_of(kind: SourceKind) -> Option<&'static str> {
     match kind {
-        SourceKind::GitRepository => None,
+        SourceKind::GitRepository | SourceKind::ExternalArtifact => None,
         SourceKind::HelmRepository => Some("index.yaml"),
         SourceKind::OciRepository | SourceKind::HelmChart => Some("latest.tar.gz"),
     }

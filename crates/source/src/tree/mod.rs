@@ -1,6 +1,7 @@
 //! Regular files by path, on their way from a source to an archive. Links are kept beside them.
 
 mod chart;
+pub(crate) mod copy;
 pub(crate) mod folder;
 
 use std::collections::BTreeMap;
@@ -151,15 +152,22 @@ impl Tree {
         self.entry(path)?.map(read).transpose().map_err(|error| error.about(path))
     }
 
-    /// Drops what lies in none of these folders. Each must hold a file, as whoever prunes by the result would take a
-    /// misspelt folder for an empty one.
+    /// Drops each path that begins with none of these folders' names: as in Flux, `app` keeps `apps/` too, and `app/`
+    /// does not. Each folder must hold a file, as whoever prunes by the result would take a misspelt one for an empty one.
     pub fn keep_only(&mut self, folders: &[String]) -> Result<(), Error> {
-        let folders = folders.iter().map(|folder| inside(folder)).collect::<Result<Vec<_>, _>>()?;
-        let is_empty = |folder: &&String| below(&self.files, folder).next().is_none();
-        if let Some(folder) = folders.iter().find(is_empty) {
-            return Err(Fault::Reference.because(format_args!("there is no file in {folder:?}")));
-        }
-        self.retain(|path| folders.iter().any(|folder| within(folder, path).is_some()));
+        let prefix_of = |given: &String| {
+            let folder = inside(given)?;
+            if below(&self.files, &folder).next().is_none() {
+                return Err(Fault::Reference.because(format_args!("there is no file in {folder:?}")));
+            }
+            Ok(if given.ends_with('/') && !folder.is_empty() && self.has_folder(&folder) {
+                folder + "/"
+            } else {
+                folder
+            })
+        };
+        let prefixes = folders.iter().map(prefix_of).collect::<Result<Vec<_>, _>>()?;
+        self.retain(|path| prefixes.iter().any(|prefix| path.starts_with(prefix)));
         Ok(())
     }
 
@@ -176,6 +184,7 @@ impl Tree {
                 let path = Some(inside(&format!("{to}/{relative}"))?).filter(|path| !path.is_empty());
                 let path = path.unwrap_or_else(|| folder.rsplit('/').next().unwrap_or_default().to_owned());
                 self.meet(&path, entry.content.length)?;
+                self.check_room_for(&path)?;
                 self.files.insert(path, entry.clone());
             }
         }
@@ -183,6 +192,15 @@ impl Tree {
         match self.count == count && !folder.is_empty() {
             true => Err(Fault::Reference.because(format_args!("there is nothing at {from:?}"))),
             false => Ok(()),
+        }
+    }
+
+    /// No program could unpack an archive in which one path is both a file and a folder.
+    fn check_room_for(&self, file: &str) -> Result<(), Error> {
+        let mut folders = file.match_indices('/').map(|(end, _)| &file[..end]);
+        match folders.find(|folder| self.has_file(folder)).or(self.has_folder(file).then_some(file)) {
+            Some(path) => Err(Fault::Reference.because(format_args!("{path:?} would be both a file and a folder"))),
+            None => Ok(()),
         }
     }
 
@@ -275,6 +293,26 @@ mod tests {
         tree.graft(&other, "ab", "y/z").unwrap();
         assert_eq!(paths(&tree), ["x/b", "y/z"]);
         assert!(tree.graft(&other, "a", "../x").is_err() && tree.graft(&other, "none", "x").is_err());
+    }
+
+    #[test]
+    fn a_graft_replaces_a_file_but_makes_no_path_both_a_file_and_a_folder() {
+        let (mut tree, other) = (tree_of(&[("file", "old"), ("folder/a", "")]), tree_of(&[("d/e/f", "new")]));
+        for (from, to) in [("d", "file"), ("d/e/f", "folder"), ("d/e/f", "folder/a/b")] {
+            assert!(tree.graft(&other, from, to).unwrap_err().to_string().contains("both a file and a folder"), "{to}");
+        }
+        tree.graft(&other, "d/e/f", "file").unwrap();
+        assert_eq!((paths(&tree), tree.read("file", 3).unwrap()), (vec!["file", "folder/a"], Some(b"new".to_vec())));
+    }
+
+    #[test]
+    fn a_sparse_folder_keeps_what_begins_like_it_unless_it_ends_in_a_slash() {
+        let all = ["apps-base/x", "apps.yaml", "apps/a", "docs/apps/b"];
+        for (folder, kept) in [("./apps", &all[..3]), ("apps/", &all[2..3]), ("apps.yaml/", &all[1..2]), ("./", &all)] {
+            let mut tree = tree_of(&all.map(|path| (path, "")));
+            tree.keep_only(&[folder.to_owned()]).unwrap();
+            assert_eq!(paths(&tree), kept, "{folder}");
+        }
     }
 
     #[test]
