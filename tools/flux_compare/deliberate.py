@@ -28,6 +28,9 @@ SUPERSEDED = "A revision that failed or was uninstalled is never marked supersed
 CURRENT = "The status describes the present spec and objects"
 BUILT_FROM = "A HelmChart names only a source revision that it was built from"
 LINKS = "A chart from Git follows symbolic links"
+ADOPTED = "A release that is in sync is adopted without a revision"
+IMMUTABLE = "A changed immutable field holds the upgrade back"
+LOGIN = "A refused login has a reason of its own"
 REVISION = "An install after a kept history is told its real revision"
 
 DELIBERATE = [
@@ -46,13 +49,17 @@ DELIBERATE = [
     Deliberate(CURRENT, r"drift/disabled/status/(Drifted|order of conditions)"),
     Deliberate(CURRENT, r"last-install-is-remediated/failed/status/inventory", ours=ABSENT),
     Deliberate(CURRENT, r"last-install-is-remediated/failed/status/history/0/status", "uninstalling", "uninstalled"),
-    Deliberate("A release that is in sync is adopted without a revision", r"suspension/created again/.*"),
+    Deliberate(ADOPTED, r"suspension/created again/records/web.v(2/(labels/)?status|3/.*)"),
+    Deliberate(ADOPTED, r"suspension/created again/status/(history/.*|lastAttemptedReleaseActionDuration)"),
+    Deliberate(ADOPTED, r"suspension/created again/.*/(data/release|Ready message|Released message)", ours=".*[ v]2.*"),
     Deliberate("A new target namespace leaves nothing in the old", r"release-name/shortened/objects.*"),
     Deliberate("`crds: Create` replaces no CRD", r"crds/Create/apples.*/description", "3.0.0", "1.0.0"),
     Deliberate("An action that is refused changes no object", r"object-is-refused/refused/objects/configmaps .*"),
-    Deliberate("A changed immutable field holds the upgrade back", r"immutable-field/refused/.*"),
+    Deliberate(IMMUTABLE, r"immutable-field/refused/(records/web.v2|status)/.*"),
+    Deliberate(IMMUTABLE, r"immutable-field/refused/objects/configmaps [^/]*/data/.*", ours=f"(?!{ABSENT}).*"),
     Deliberate("A chart must have the digest that its index gives", r"index-digest/wrong digest/.*"),
-    Deliberate("A refused login has a reason of its own", r".*/(Ready|FetchFailed)", ours=".* AuthenticationFailed .*"),
+    Deliberate(LOGIN, r".*/status/Ready", "False .*", "False AuthenticationFailed .*"),
+    Deliberate(LOGIN, r".*/status/FetchFailed", "True .*", "True AuthenticationFailed .*"),
     Deliberate("An SSH host's certificate is accepted", r"ssh-logins/authority/.*"),
     Deliberate(BUILT_FROM, r"(helm-repository|chart-dependencies)/no .*/observedSourceArtifactRevision", ours=ABSENT),
     Deliberate("Pruning spares what holds data", r"kustomization-pruning-data/claim is kept", "False", "True"),

@@ -27,8 +27,9 @@ OBJECTS = {
 # Neither records, nor what a scenario made itself, nor the Secret by which we tell how a resource was deleted.
 CHILDREN = "?labelSelector=owner!%3Dhelm,!flux-compare,!opwright.dev/cascade"
 TIMES = {"firstDeployed", "lastDeployed", "deleted", "lastStarted", "lastCompleted", "lastUpdateTime"}
-# Only whether these are there is compared.
-VARYING = TIMES | {"lastAttemptedReleaseActionDuration", "digest", "size", "path", "url", "clusterIP", "clusterIPs"}
+# Only whether these are there is compared, in a status and in an object.
+VARYING_IN_STATUS = TIMES | {"lastAttemptedReleaseActionDuration", "digest", "size", "path", "url"}
+VARYING_IN_OBJECT = {"clusterIP", "clusterIPs"}
 OUR_MARKS = {f"opwright.dev/{name}" for name in ("operator", "owner", "hook-of", "hook-run")}
 
 
@@ -41,18 +42,18 @@ def flatten(value: Any, path: str) -> Json:
     return {path: value}
 
 
-def steady(value: Any) -> Any:
+def steady(value: Any, varying: set[str]) -> Any:
     if isinstance(value, list):
-        return [steady(item) for item in value]
+        return [steady(item, varying) for item in value]
     if isinstance(value, dict):
         kept = {key: item for key, item in value.items() if key not in OUR_MARKS and "controller-uid" not in key}
-        return {key: "present" if key in VARYING else steady(item) for key, item in kept.items()}
+        return {key: "present" if key in varying else steady(item, varying) for key, item in kept.items()}
     return "token" if str(value).startswith("kube-api-access-") else value
 
 
 def of_status(obj: Json, is_retrying: bool) -> Json:
     """While an object is retried, its counts and its `Reconciling` depend on the moment."""
-    status: Json = steady(obj.get("status", {}))
+    status: Json = steady(obj.get("status", {}), VARYING_IN_STATUS)
     conditions = status.pop("conditions", [])
     if is_retrying:
         status.pop("failures", None)
@@ -137,7 +138,7 @@ def of_record(secret: Json, record: Json) -> Json:
 def of_object(obj: Json) -> Json:
     meta = {key: obj["metadata"].get(key) for key in ("labels", "annotations", "ownerReferences")}
     content = {key: obj[key] for key in ("spec", "data") if key in obj}
-    facts: Json = steady(content | meta)
+    facts: Json = steady(content | meta, VARYING_IN_OBJECT)
     return {key: value for key, value in facts.items() if value}
 
 

@@ -412,7 +412,9 @@ def await_retry(release: Resource, step: str, failures: int) -> Resource:
 
 @scenario
 def install_is_retried(case: Case) -> None:
-    release = await_retry(case.release(values={"server": "fail"}, install=RETRY, upgrade=RETRY), "failed", 1)
+    # Flux tries again at any pass, so a chart that got ready during its first would add an attempt.
+    chart = case.helm_chart("chart", case.repository()).wait()
+    release = await_retry(case.release_of(chart, values={"server": "fail"}, install=RETRY, upgrade=RETRY), "failed", 1)
     await_retry(release.request(), "request", 2).set(values=None).ready("mended")
 
 
