@@ -111,7 +111,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         adds_managed_by_label: args.enable_managedby_label,
         ..Options::default()
     };
-    let built = opwright_kustomize::build(&Disk, &args.dir, &options)?;
+    let built = opwright_kustomize::build(&Disk::default(), &args.dir, &options)?;
     built.warnings.iter().for_each(output::warn);
     match &args.output {
         None => output::print(built.to_yaml()?)?,

@@ -1,8 +1,8 @@
 //! Gathers the objects of a kustomization and of its bases, and runs its generators and transformers.
 
-use crate::config::{Config, Section};
+use crate::config::Config;
 use crate::documents::Source;
-use crate::error::{At, Location, Result};
+use crate::error::{At, Result};
 use crate::folder::{Folder, is_inline};
 use crate::generator::Generator;
 use crate::kustomization::Kustomization;
@@ -55,7 +55,7 @@ impl<'a> Layer<'a> {
         let Gathered { mut objects, config, vars } = gathered;
         hash::add_suffixes(&mut objects, context)?;
         references::update(&mut objects, &config, context)?;
-        vars.expand(config.get(Section::VarReference), &mut objects, context)?;
+        vars.expand(&config, &mut objects, context)?;
         Ok(objects)
     }
 
@@ -63,7 +63,7 @@ impl<'a> Layer<'a> {
         let Self { folder, kustomization, origin } = self;
         let budget = &folder.context.budget;
         kustomization.resources.iter().try_for_each(|path| self.add_resource(path, gathered))?;
-        self.merge_config(&mut gathered.config, &self.own_config()?, &kustomization.location)?;
+        gathered.config.merge(&self.own_config()?, budget).at(&kustomization.location)?;
         for generator in &kustomization.data_generators {
             let author = origin.as_ref().map(|origin| origin.built_in(&format!("{}Generator", generator.kind())));
             generator.run(&mut gathered.objects, folder, author)?;
@@ -131,32 +131,24 @@ impl<'a> Layer<'a> {
                 let mut base = Gathered::default();
                 layer.add_to(&mut base)?;
                 gathered.objects.extend(base.objects.into_vec())?;
-                self.merge_config(&mut gathered.config, &base.config, location)?;
+                gathered.config.merge(&base.config, &folder.context.budget).at(location)?;
                 gathered.vars.extend(base.vars)
             }
         }
     }
 
     fn own_config(&self) -> Result<Config> {
-        let (mut config, mut added) = (Config::built_in(), Config::default());
+        let (mut config, mut added, budget) = (Config::built_in(), Config::default(), &self.folder.context.budget);
         for path in &self.kustomization.configurations {
-            let more = Config::read(&self.folder.load(path)?.source()?, &self.folder.context.budget)?;
-            self.merge_config(&mut added, &more, &path.location)?;
+            let more = Config::read(&self.folder.load(path)?.source()?, budget)?;
+            added.merge(&more, budget).at(&path.location)?;
         }
         for path in &self.kustomization.crds {
             let definitions = self.folder.load(path)?.source()?.to_json()?;
-            self.merge_config(&mut added, &Config::from_definitions(&definitions).at(&path.location)?, &path.location)?;
+            let more = Config::from_definitions(&definitions, budget).at(&path.location)?;
+            added.merge(&more, budget).at(&path.location)?;
         }
-        self.merge_config(&mut config, &added, &self.kustomization.location).map(|()| config)
-    }
-
-    fn merge_config(&self, config: &mut Config, more: &Config, location: &Location) -> Result<()> {
-        self.folder
-            .context
-            .budget
-            .work((config.len() + more.len()).saturating_mul(more.len()) / 4)
-            .and_then(|()| config.merge(more))
-            .at(location)
+        config.merge(&added, budget).map(|()| config).at(&self.kustomization.location)
     }
 
     /// The objects that configure plugins. Those that are written inline come first.

@@ -23,7 +23,7 @@ pub fn update(objects: &mut Objects, config: &Config, context: &Context) -> Resu
             .or_default()
             .insert(object.id().namespace.to_owned());
     }
-    let references = config.name_references.iter();
+    let references = config.name_references().iter();
     let specs: Vec<_> = references
         .flat_map(|reference| reference.referrers.iter().map(move |spec| (&*reference.target, spec)))
         .collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use opwright_yaml::format_float;
 
-use crate::config::{Create, FieldSpec};
+use crate::config::{Config, Create, Section};
 use crate::context::Context;
 use crate::error::{At, Location, Result, Unlocated};
 use crate::field_path::{look_up, split};
@@ -115,7 +115,7 @@ impl Vars {
         Ok(())
     }
 
-    pub fn expand(&self, specs: &[FieldSpec], objects: &mut Objects, context: &Context) -> Result<()> {
+    pub fn expand(&self, config: &Config, objects: &mut Objects, context: &Context) -> Result<()> {
         let Some(first) = self.0.values().next() else { return Ok(()) };
         let owners: BTreeMap<_, _> =
             objects.iter().flat_map(|(_, object)| object.vars.iter().map(move |name| (name, object))).collect();
@@ -127,7 +127,7 @@ impl Vars {
             let value = var.value_in(object).map_err(|cause| var.location.error(object.fault(cause)))?;
             values.extend(value.map(|value| (name.as_str(), value)));
         }
-        let mut expander = Expander { values, context };
+        let (mut expander, specs) = (Expander { values, context }, config.get(Section::VarReference));
         let expand = |object: &mut Object| {
             specs
                 .iter()

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use super::{Config, FieldSpec, NameReference, Section};
 use crate::error::Unlocated;
 use crate::id::{Gvk, or};
+use crate::limits::Budget;
 
 /// Definitions may refer to each other in a circle, or to one definition many times.
 const MAX_PROPERTIES: usize = 100_000;
@@ -18,7 +19,7 @@ const MARKS: [(&str, Section); 3] = [
 ];
 
 impl Config {
-    pub fn from_definitions(definitions: &Json) -> Unlocated<Self> {
+    pub fn from_definitions(definitions: &Json, budget: &Budget) -> Unlocated<Self> {
         let definitions = definitions.as_object().ok_or("expected a map of OpenAPI definitions")?;
         let properties_of = |name: &str| {
             let schema = definitions.get(name)?.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case("schema"));
@@ -43,7 +44,7 @@ impl Config {
                 {
                     return Err(format!("the definition {name} contains itself, or has too many fields"));
                 }
-                config.merge(&Self::of_property(property, &gvk, &path))?;
+                config.merge(&Self::of_property(property, &gvk, &path), budget)?;
                 due.extend(property["$ref"].as_str().map(|name| (gvk.clone(), name, format!("{path}/"))));
             }
         }

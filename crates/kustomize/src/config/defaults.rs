@@ -3,7 +3,9 @@
 //! The lists have gaps, such as a ReplicaSet's service account. They are kept, because output must not differ.
 //! A kind is written `Kind`, `group/Kind` or `group/version/Kind`, and a path may have alternatives in braces.
 
-use super::{Config, FieldSpec, NameReference, Section, sorted};
+use std::sync::{LazyLock, OnceLock};
+
+use super::{FieldSpec, NameReference, SECTIONS, Section, Specs, sorted};
 use crate::id::{FIRST_KINDS, Gvk, LAST_KINDS};
 
 /// Kinds, separated by spaces, and a path that they all have.
@@ -45,31 +47,43 @@ const ANNOTATIONS: [Row; 3] = [
     ("batch/CronJob", "spec/jobTemplate/{,spec/template/}metadata/annotations"),
 ];
 
-pub fn config() -> Config {
-    let mut config = Config { name_references: name_references(), ..Config::default() };
-    let mut set = |section: Section, created: &[Row<'_>], optional: &[Row<'_>]| {
-        config.sections[section as usize] = sorted([specs(created, true), specs(optional, false)].concat());
-    };
-    set(Section::NamePrefix, &[], &[(ANY, "metadata/name")]);
-    set(Section::NameSuffix, &[], &[(ANY, "metadata/name")]);
-    set(
-        Section::Namespace,
-        &[("Namespace", "metadata/name"), ("apiregistration.k8s.io/APIService", "spec/service/namespace")],
-        &[("apiextensions.k8s.io/CustomResourceDefinition", "spec/conversion/webhook/clientConfig/service/namespace")],
-    );
-    set(Section::CommonLabels, &[&REQUIRED_SELECTORS[..], &TEMPLATE_LABELS].concat(), &OPTIONAL_SELECTORS);
-    set(Section::TemplateLabels, &TEMPLATE_LABELS, &[]);
-    set(Section::CommonAnnotations, &ANNOTATIONS, &[]);
-    set(
-        Section::Images,
-        &[(ANY, "spec/{,template/spec/}{containers[]/image,initContainers[]/image,volumes[]/image/reference}")],
-        &[],
-    );
-    set(Section::Replicas, &[("Deployment ReplicationController ReplicaSet StatefulSet", "spec/replicas")], &[]);
+/// Each list is made when it is first needed, since making them all takes longer than a small build does.
+pub fn section(section: Section) -> &'static Specs {
+    static MADE: [OnceLock<Specs>; SECTIONS.len()] = [const { OnceLock::new() }; _];
+    MADE[section as usize].get_or_init(|| sorted(make_section(section)))
+}
+
+pub static NAME_REFERENCES: LazyLock<Vec<NameReference>> = LazyLock::new(make_name_references);
+
+fn make_section(section: Section) -> Vec<FieldSpec> {
+    let both = |created: &[Row<'_>], optional: &[Row<'_>]| [specs(created, true), specs(optional, false)].concat();
+    match section {
+        Section::NamePrefix | Section::NameSuffix => specs(&[(ANY, "metadata/name")], false),
+        Section::Namespace => both(
+            &[("Namespace", "metadata/name"), ("apiregistration.k8s.io/APIService", "spec/service/namespace")],
+            &[(
+                "apiextensions.k8s.io/CustomResourceDefinition",
+                "spec/conversion/webhook/clientConfig/service/namespace",
+            )],
+        ),
+        Section::CommonLabels => both(&[&REQUIRED_SELECTORS[..], &TEMPLATE_LABELS].concat(), &OPTIONAL_SELECTORS),
+        Section::Labels => Vec::new(),
+        Section::TemplateLabels => specs(&TEMPLATE_LABELS, true),
+        Section::CommonAnnotations => specs(&ANNOTATIONS, true),
+        Section::VarReference => var_references(),
+        Section::Images => specs(
+            &[(ANY, "spec/{,template/spec/}{containers[]/image,initContainers[]/image,volumes[]/image/reference}")],
+            true,
+        ),
+        Section::Replicas => {
+            specs(&[("Deployment ReplicationController ReplicaSet StatefulSet", "spec/replicas")], true)
+        }
+    }
+}
+
+fn var_references() -> Vec<FieldSpec> {
     let in_containers = "{containers,initContainers}/{args,command,env/value,volumeMounts/mountPath}";
-    set(
-        Section::VarReference,
-        &[],
+    specs(
         &[
             ("Pod", &format!("spec/{in_containers}")),
             ("DaemonSet Deployment Job ReplicaSet StatefulSet", &format!("spec/template/spec/{in_containers}")),
@@ -84,11 +98,11 @@ pub fn config() -> Config {
             ("Service", "spec/ports/{port,targetPort}"),
             (ANY, "metadata/{labels,annotations}"),
         ],
-    );
-    config
+        false,
+    )
 }
 
-fn name_references() -> Vec<NameReference> {
+fn make_name_references() -> Vec<NameReference> {
     let in_pods = |pods: &[Row<'_>], paths: &[&str]| -> Vec<FieldSpec> {
         let rows = pods.iter().flat_map(|(kinds, pod)| paths.iter().map(move |path| (*kinds, format!("{pod}/{path}"))));
         rows.flat_map(|(kinds, path)| specs(&[(kinds, &path)], false)).collect()
@@ -114,8 +128,9 @@ fn name_references() -> Vec<NameReference> {
         ],
     );
     let mut references = Vec::new();
-    let mut add = |targets: &str, in_pods: Vec<FieldSpec>, rows: &[Row<'_>]| {
-        let referrers = super::Specs::from([in_pods, specs(rows, false)].concat());
+    let mut add = |targets: &str, mut referrers: Vec<FieldSpec>, rows: &[Row<'_>]| {
+        referrers.extend(specs(rows, false));
+        let referrers = Specs::from(referrers);
         references.extend(
             targets.split(' ').map(|target| NameReference { target: gvk(target).into(), referrers: referrers.clone() }),
         );
@@ -191,18 +206,17 @@ fn specs(rows: &[Row<'_>], creates: bool) -> Vec<FieldSpec> {
     let mut specs = Vec::new();
     for (kinds, paths) in rows {
         for path in alternatives(paths) {
-            specs.extend(kinds.split(' ').map(|kind| FieldSpec::new(gvk(kind), &path, creates)));
+            let spec = FieldSpec::new(Gvk::default(), &path, creates);
+            specs.extend(kinds.split(' ').map(|kind| spec.for_kind(gvk(kind))));
         }
     }
     specs
 }
 
 fn gvk(written: &str) -> Gvk {
-    match written.split('/').collect::<Vec<_>>()[..] {
-        [group, version, kind] => Gvk::new(group, version, kind),
-        [group, kind] => Gvk::new(group, "", kind),
-        _ => Gvk::new("", "", written.trim_start_matches(ANY)),
-    }
+    let (api, kind) = written.rsplit_once('/').unwrap_or(("", written.trim_start_matches(ANY)));
+    let (group, version) = api.split_once('/').unwrap_or((api, ""));
+    Gvk::new(group, version, kind)
 }
 
 fn alternatives(path: &str) -> Vec<String> {

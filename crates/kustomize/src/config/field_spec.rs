@@ -1,5 +1,7 @@
 //! A path into objects of some kinds, which passes through every item of the lists on its way.
 
+use std::sync::Arc;
+
 use super::Gvk;
 use crate::error::{Result, Unlocated};
 use crate::limits::check_levels;
@@ -10,9 +12,9 @@ use crate::setting::Fields;
 #[derive(Clone, Debug)]
 pub struct FieldSpec {
     pub gvk: Gvk,
-    pub path: String,
+    pub path: Arc<str>,
     pub creates: bool,
-    steps: Vec<String>,
+    steps: Arc<[String]>,
 }
 
 /// What a transformer makes of a missing or null field, if the spec allows it.
@@ -27,7 +29,11 @@ type Visit<'a> = &'a mut dyn FnMut(&mut Node) -> Unlocated;
 
 impl FieldSpec {
     pub fn new(gvk: Gvk, path: &str, creates: bool) -> Self {
-        Self { gvk, path: path.to_owned(), creates, steps: split_path(path, '/') }
+        Self { gvk, path: path.into(), creates, steps: split_path(path, '/').into() }
+    }
+
+    pub fn for_kind(&self, gvk: Gvk) -> Self {
+        Self { gvk, path: self.path.clone(), creates: self.creates, steps: self.steps.clone() }
     }
 
     /// A field of any kind, which is created if need be.

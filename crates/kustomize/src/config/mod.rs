@@ -4,7 +4,7 @@ mod crds;
 mod defaults;
 mod field_spec;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 pub use field_spec::{Create, FieldSpec, merge_specs, split_path};
 
@@ -14,9 +14,6 @@ use crate::id::{FIRST_KINDS, Gvk, LAST_KINDS};
 use crate::limits::Budget;
 use crate::setting::{self, Fields, Strictness};
 
-static DEFAULT: LazyLock<Config> = LazyLock::new(defaults::config);
-
-/// A list of field specs. Most builds only pass the default lists around, which then are not copied or compared.
 pub type Specs = Arc<Vec<FieldSpec>>;
 
 #[derive(Clone, Copy)]
@@ -33,24 +30,26 @@ pub enum Section {
     Replicas,
 }
 
-/// In the order of [`Section`].
-const SECTION_NAMES: [&str; 10] = [
-    "namePrefix",
-    "nameSuffix",
-    "namespace",
-    "commonLabels",
-    "labels",
-    "templateLabels",
-    "commonAnnotations",
-    "varReference",
-    "images",
-    "replicas",
+/// Each section with its name in a file, in the order of [`Section`].
+const SECTIONS: [(Section, &str); 10] = [
+    (Section::NamePrefix, "namePrefix"),
+    (Section::NameSuffix, "nameSuffix"),
+    (Section::Namespace, "namespace"),
+    (Section::CommonLabels, "commonLabels"),
+    (Section::Labels, "labels"),
+    (Section::TemplateLabels, "templateLabels"),
+    (Section::CommonAnnotations, "commonAnnotations"),
+    (Section::VarReference, "varReference"),
+    (Section::Images, "images"),
+    (Section::Replicas, "replicas"),
 ];
 
 #[derive(Clone, Default)]
 pub struct Config {
-    sections: [Specs; SECTION_NAMES.len()],
-    pub name_references: Vec<NameReference>,
+    sections: [Specs; SECTIONS.len()],
+    name_references: Vec<NameReference>,
+    /// The defaults stand in for the lists above. Most builds only pass them on, which then costs nothing.
+    is_built_in: bool,
 }
 
 /// The fields that name an object of one kind.
@@ -62,7 +61,7 @@ pub struct NameReference {
 
 impl Config {
     pub fn built_in() -> Self {
-        DEFAULT.clone()
+        Self { is_built_in: true, ..Self::default() }
     }
 
     pub fn read(source: &Source<'_>, budget: &Budget) -> Result<Self> {
@@ -76,7 +75,7 @@ impl Config {
             root.map(|fields| {
                 let mut config =
                     Self { name_references: fields.get("nameReference").maps(read_reference)?, ..Self::default() };
-                for (section, name) in config.sections.iter_mut().zip(SECTION_NAMES) {
+                for (section, (_, name)) in config.sections.iter_mut().zip(SECTIONS) {
                     *section = sorted(fields.get(name).maps(FieldSpec::read)?);
                 }
                 Ok(config)
@@ -85,25 +84,46 @@ impl Config {
     }
 
     pub fn get(&self, section: Section) -> &Specs {
-        &self.sections[section as usize]
+        if self.is_built_in { defaults::section(section) } else { &self.sections[section as usize] }
     }
 
-    /// How many specs it has. Merging takes time in the product of two such counts.
-    pub fn len(&self) -> usize {
-        let references = self.name_references.iter().map(|reference| &reference.referrers);
-        self.sections.iter().chain(references).map(|specs| specs.len() + 1).sum()
+    pub fn name_references(&self) -> &[NameReference] {
+        if self.is_built_in { &defaults::NAME_REFERENCES } else { &self.name_references }
     }
 
-    pub fn merge(&mut self, other: &Self) -> Unlocated {
-        for ((own, more), default) in self.sections.iter_mut().zip(&other.sections).zip(&DEFAULT.sections) {
-            if own.is_empty() && Arc::ptr_eq(more, default) {
+    /// How many specs and references it has.
+    fn len(&self) -> usize {
+        let sections = SECTIONS.iter().map(|&(section, _)| self.get(section).len());
+        sections.chain(self.name_references().iter().map(|reference| reference.referrers.len() + 1)).sum()
+    }
+
+    fn is_empty(&self) -> bool {
+        !self.is_built_in && self.len() == 0
+    }
+
+    pub fn merge(&mut self, other: &Self, budget: &Budget) -> Unlocated {
+        if other.is_built_in && (self.is_built_in || self.is_empty()) {
+            self.is_built_in = true;
+            return Ok(());
+        }
+        if other.is_empty() {
+            return Ok(());
+        }
+        budget.work((self.len() + other.len()).saturating_mul(other.len()) / 4)?;
+        if self.is_built_in {
+            let sections = SECTIONS.map(|(section, _)| self.get(section).clone());
+            *self = Self { sections, name_references: self.name_references().into(), is_built_in: false };
+        }
+        for (own, (section, _)) in self.sections.iter_mut().zip(SECTIONS) {
+            let more = other.get(section);
+            if own.is_empty() && Arc::ptr_eq(more, defaults::section(section)) {
                 *own = Arc::clone(more);
             } else if !more.is_empty() && !Arc::ptr_eq(own, more) {
                 *own = sorted(merge_specs(own, more)?);
             }
         }
         let count = self.name_references.len();
-        for more in &other.name_references {
+        for more in other.name_references() {
             match self.name_references.iter_mut().find(|own| own.target == more.target) {
                 Some(own) if Arc::ptr_eq(&own.referrers, &more.referrers) => {}
                 Some(own) => own.referrers = merge_specs(&own.referrers, &more.referrers)?.into(),

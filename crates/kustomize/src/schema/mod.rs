@@ -12,16 +12,36 @@ const KINDS: &str = "x-kubernetes-group-version-kind";
 /// How often a `$ref` may lead to another.
 const MAX_REFERENCES: usize = 32;
 
-static KUBERNETES: LazyLock<Schema> = LazyLock::new(|| Schema::from_table(include_str!("kubernetes.txt")));
+const TABLE: &str = include_str!("kubernetes.txt");
 
-#[derive(Clone, Default)]
+static KUBERNETES: LazyLock<Schema> = LazyLock::new(Schema::from_table);
+/// Every build needs the scopes, and few need the merge keys, which take longer to read than a small build does.
+static IS_NAMESPACED: LazyLock<HashMap<(&str, &str), bool>> = LazyLock::new(|| {
+    let kinds = TABLE.lines().filter(|line| !line.starts_with('#')).flat_map(kinds_in);
+    kinds.map(|(api_version, kind, scope)| ((api_version, kind), scope != "cluster")).collect()
+});
+
+/// `None` for a kind that is not one of Kubernetes' own.
+pub fn is_namespaced(api_version: &str, kind: &str) -> Option<bool> {
+    IS_NAMESPACED.get(&(api_version, kind)).copied()
+}
+
+/// The API version, the name and the scope of each kind on a line of the table.
+fn kinds_in(line: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    line.split('@').skip(1).filter_map(|word| {
+        let mut parts = word.trim_end().split(',');
+        Some((parts.next()?, parts.next()?, parts.next()?))
+    })
+}
+
+#[derive(Default)]
 pub struct Schema {
     definitions: HashMap<String, Type>,
     /// By kind, then by API version.
     kinds: HashMap<String, HashMap<String, Kind>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Kind {
     definition: Option<String>,
     is_namespaced: Option<bool>,
@@ -43,20 +63,15 @@ impl Schema {
         &KUBERNETES
     }
 
-    fn from_table(table: &str) -> Self {
+    fn from_table() -> Self {
         let mut schema = Self::default();
         let reference =
             |name: &str| Type { reference: Some(name.to_owned()).filter(|_| !name.is_empty()), ..Type::default() };
-        for (name, words) in table.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '))
+        for (name, words) in TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '))
         {
             let mut definition = Type::default();
             for word in words.split(' ') {
-                if let Some(&[api_version, kind, scope]) =
-                    word.strip_prefix('@').map(|kind| kind.split(',').collect::<Vec<_>>()).as_deref()
-                {
-                    let is_namespaced = Some(scope != "cluster");
-                    *schema.kind_mut(api_version, kind) = Kind { definition: Some(name.to_owned()), is_namespaced };
-                } else if let Some(((field, keys), target)) =
+                if let Some(((field, keys), target)) =
                     word.split_once("]:").and_then(|(list, target)| Some((list.split_once('[')?, target)))
                 {
                     let merge_keys = Some(keys.split_terminator(',').map(str::to_owned).collect());
@@ -67,11 +82,14 @@ impl Schema {
                 }
             }
             schema.definitions.insert(name.to_owned(), definition);
+            for (api_version, kind, _) in kinds_in(words) {
+                schema.kind_mut(api_version, kind).definition = Some(name.to_owned());
+            }
         }
         schema
     }
 
-    /// The schema that an OpenAPI 2 document gives. The scopes of Kubernetes' own kinds hold in any case.
+    /// The schema that an OpenAPI 2 document gives.
     pub fn custom(document: &Json, keeps_kubernetes: bool) -> Self {
         let mut schema = Self::default();
         let members = |key| document[key].as_object().into_iter().flatten();
@@ -87,16 +105,12 @@ impl Schema {
                     path.contains("namespaces/{namespace}");
             }
         }
-        for (kind, versions) in &KUBERNETES.kinds {
-            for (api_version, known) in versions {
-                let entry = schema.kind_mut(api_version, kind);
-                entry.is_namespaced = known.is_namespaced;
-                if keeps_kubernetes {
-                    entry.definition.clone_from(&known.definition);
+        if keeps_kubernetes {
+            for (kind, versions) in &KUBERNETES.kinds {
+                for (api_version, known) in versions {
+                    schema.kind_mut(api_version, kind).definition.clone_from(&known.definition);
                 }
             }
-        }
-        if keeps_kubernetes {
             schema.definitions.extend(KUBERNETES.definitions.clone());
         }
         schema
@@ -106,7 +120,7 @@ impl Schema {
         self.kinds.entry(kind.to_owned()).or_default().entry(api_version.to_owned()).or_default()
     }
 
-    /// `None` for a kind that is not known.
+    /// `None` for a kind that a custom schema does not give a scope.
     pub fn is_namespaced(&self, api_version: &str, kind: &str) -> Option<bool> {
         self.kinds.get(kind)?.get(api_version)?.is_namespaced
     }

@@ -38,7 +38,7 @@ impl Affix {
     }
 
     fn add(&self, spec: &FieldSpec, object: &mut Object, context: &Context) -> Unlocated {
-        if spec.path == "metadata/name" && !self.text.is_empty() {
+        if &*spec.path == "metadata/name" && !self.text.is_empty() {
             object.remember_id()?;
             let history = &mut object.history;
             (if self.side == Side::Prefix { &mut history.prefixes } else { &mut history.suffixes })

@@ -26,7 +26,7 @@ fn is_binding(kind: &str) -> bool {
 impl Namespace {
     pub fn new(name: &str, specs: &[FieldSpec]) -> Self {
         let is_special = |spec: &&FieldSpec| {
-            spec.path == OWN_NAMESPACE || is_binding(&spec.gvk.kind) && spec.path == "subjects/namespace"
+            &*spec.path == OWN_NAMESPACE || is_binding(&spec.gvk.kind) && &*spec.path == "subjects/namespace"
         };
         Self {
             name: name.to_owned(),
@@ -80,7 +80,7 @@ impl Namespace {
         }
         // Only Kubernetes' own Namespace is renamed, and no custom kind that is called so.
         let is_core = object.gvk.api_version() == "v1";
-        for spec in self.specs.iter().filter(|spec| is_core || spec.path != "metadata/name") {
+        for spec in self.specs.iter().filter(|spec| is_core || &*spec.path != "metadata/name") {
             spec.visit(object, Create::Scalar(Tag::Str), &mut set)?;
         }
         Ok(())

@@ -20,6 +20,7 @@ const BASE_ENDING: &str = ".clusterserviceversion.yaml";
 pub(super) struct Builder<'a> {
     project: &'a Path,
     options: &'a Options,
+    disk: Disk,
     remote: RemoteBases,
     /// Whether the last build asked for something remote that it may not have.
     was_refused: Cell<bool>,
@@ -34,9 +35,9 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(project: &'a Path, options: &'a Options) -> Self {
-        let (was_refused, stand_ins, asked, read, warnings) = Default::default();
+        let (disk, was_refused, stand_ins, asked, read, warnings) = Default::default();
         let remote = RemoteBases::new(env::temp_dir(), None);
-        Self { project, options, remote, was_refused, stand_ins, asked, read, warnings }
+        Self { project, options, disk, remote, was_refused, stand_ins, asked, read, warnings }
     }
 
     /// The kustomization in a folder of the project, if there is one.
@@ -122,7 +123,7 @@ impl<'a> Builder<'a> {
 
 impl Files for Builder<'_> {
     fn find(&self, path: &str) -> io::Result<Option<Found>> {
-        let found = Disk.find(path);
+        let found = self.disk.find(path);
         if !matches!(found, Ok(Some(Found::Folder(_)))) {
             self.asked.borrow_mut().insert(path.into());
         }
@@ -131,7 +132,7 @@ impl Files for Builder<'_> {
 
     fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>> {
         self.read.borrow_mut().insert(path.into());
-        self.stand_ins.borrow().get(path).map_or_else(|| Disk.read(path, limit), |text| Ok(text.clone().into()))
+        self.stand_ins.borrow().get(path).map_or_else(|| self.disk.read(path, limit), |text| Ok(text.clone().into()))
     }
 }
 
