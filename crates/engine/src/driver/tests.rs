@@ -51,7 +51,7 @@ impl Reconcile for Script {
         *memo += 1;
         let spec = context.subject.spec.clone();
         assert!(spec["panics"].is_null(), "the spec asks for a panic");
-        sleep(SECOND * spec["seconds"].as_u64().unwrap_or(0) as u32).await;
+        sleep(SECOND.mul_f64(spec["seconds"].as_f64().unwrap_or(0.0))).await;
         if spec["finalizer"] == true {
             context.add_finalizer(OURS).await.unwrap();
         }
@@ -242,6 +242,18 @@ async fn a_pass_that_waits_gives_up_its_worker_until_its_namespace_has_its_share
     assert_eq!(rig.passes().len(), 34);
     sleep(5 * SECOND).await;
     assert_eq!(rig.passes().len(), 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_passes_keep_their_workers_while_others_end() {
+    let rig = Rig::start().await;
+    // The first is shorter, so that from then on a pass ends every 0.4 s.
+    rig.server.put("first", json!({"spec": {"seconds": 0.4}}));
+    for index in 0..40 {
+        rig.server.put(&format!("w{index}"), json!({"spec": {"seconds": 0.8}}));
+    }
+    sleep(SECOND.mul_f64(4.2)).await;
+    assert_eq!(rig.passes().len(), 2 + 10);
 }
 
 #[tokio::test(start_paused = true)]

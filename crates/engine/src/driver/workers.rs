@@ -6,8 +6,11 @@ use std::time::Duration;
 use opwright_cluster::Name;
 use tokio::time::Instant;
 
-/// A pass needs milliseconds of our own time. One that has run for this long is waiting for somebody else.
-const WAITING_AFTER: Duration = Duration::from_millis(500);
+/// A pass needs milliseconds of our own time. If none ends for this long, all are waiting for somebody else.
+const STANDSTILL: Duration = Duration::from_millis(500);
+/// While passes do end, slow ones point to a busy API server, which more of them would only slow further. One that has
+/// run for this long is waiting all the same.
+const LONGEST_BUSY: Duration = Duration::from_secs(5);
 /// Waiting passes hold memory and a connection each, so they are limited too, and no namespace may take all places.
 const MOST_WAITING: usize = 256;
 const MOST_WAITING_IN_A_NAMESPACE: usize = 32;
@@ -32,11 +35,13 @@ impl Workers {
 pub(super) struct Roster {
     workers: Workers,
     running: HashMap<Name, Instant>,
+    /// When a pass last ended within [`LONGEST_BUSY`].
+    last_progress: Instant,
 }
 
 impl Roster {
     pub fn new(workers: Workers) -> Self {
-        Self { workers, running: HashMap::new() }
+        Self { workers, running: HashMap::new(), last_progress: Instant::now() }
     }
 
     pub fn start(&mut self, name: &Name) {
@@ -44,7 +49,9 @@ impl Roster {
     }
 
     pub fn finish(&mut self, name: &Name) {
-        self.running.remove(name);
+        if self.running.remove(name).is_some_and(|began| began.elapsed() < LONGEST_BUSY) {
+            self.last_progress = Instant::now();
+        }
     }
 
     /// Ends when a worker is free, even if no pass has finished by then.
@@ -54,7 +61,8 @@ impl Roster {
         let mut began: Vec<Instant> = self.running.values().copied().collect();
         began.sort_unstable();
         let is_yielded = matches!(self.workers, Workers::Busy(_)) && began.len() < count + MOST_WAITING;
-        let yielded_at = began.iter().rev().nth(count.saturating_sub(1)).map(|began| *began + WAITING_AFTER);
+        let waits_from = |&began: &Instant| (began.max(self.last_progress) + STANDSTILL).min(began + LONGEST_BUSY);
+        let yielded_at = began.iter().rev().nth(count.saturating_sub(1)).map(waits_from);
         async move {
             match yielded_at.filter(|_| is_yielded) {
                 _ if !is_full => {}
