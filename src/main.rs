@@ -5,6 +5,7 @@ mod charts;
 mod cli;
 mod commands;
 mod connection;
+mod memory;
 mod output;
 mod platform;
 mod preview;
@@ -13,9 +14,6 @@ mod tree;
 
 use std::io;
 use std::process::ExitCode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = cli::parse(std::env::args_os().collect()).unwrap_or_else(|wrong_call| wrong_call.exit());

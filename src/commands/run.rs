@@ -214,6 +214,7 @@ fn operate(mut args: Args) -> anyhow::Result<()> {
         let settings = args.ansible.settings(args.reconcile_period, args.max_concurrent_reconciles);
         front_ends.push(Box::new(Ansible::new(ansible, Path::new(&args.watches_file), settings)?));
     }
+    crate::memory::return_promptly();
     Ok(opwright_engine::run(front_ends, settings)?)
 }
 

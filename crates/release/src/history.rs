@@ -122,7 +122,9 @@ impl<'a> History<'a> {
         let id = self.id_of(number);
         let secret = self.target.client.get(&self.releases.secrets, &Name::from(&id), Detail::Full).await;
         let gone = || Error::Unreadable { name: id.name.clone(), cause: "it was deleted just now".into() };
-        Body::decode(&secret.map_err(Error::of("read", &id))?.ok_or_else(gone)?)
+        let mut body = Body::decode(&secret.map_err(Error::of("read", &id))?.ok_or_else(gone)?)?;
+        self.releases.share(&mut body.record.chart);
+        Ok(body)
     }
 
     /// The revision's body, which is read when it is first needed.

@@ -35,6 +35,13 @@ impl Releases {
         }
     }
 
+    /// Replaces a chart that was read from a record by an equal one that is in memory already.
+    pub(crate) fn share(&self, stored: &mut Arc<RawValue>) {
+        if let Some((_, known)) = lock(&self.chart_records).iter().find(|(_, known)| known.get() == stored.get()) {
+            *stored = known.clone();
+        }
+    }
+
     pub(crate) fn chart_record(&self, chart: &Arc<Chart>) -> Arc<RawValue> {
         let mut records = lock(&self.chart_records);
         records.retain(|(chart, _)| chart.strong_count() > 0);

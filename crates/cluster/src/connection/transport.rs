@@ -24,6 +24,8 @@ use crate::{Error, lock};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Shorter than load balancers keep an idle connection, as some drop it without a word.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(25);
+/// A connection keeps the largest buffer that it has needed, which hyper would let grow to 400 KiB.
+const LARGEST_BUFFER: usize = 32 << 10;
 /// Long enough for somebody to log in through a browser.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -175,5 +177,6 @@ pub(super) fn pool(route: &Route, trust: Option<&Trust>, pair: Option<&KeyPair>)
     };
     let connector = HttpsConnector::new(BoxCloneSyncService::new(dial), config, false, names);
     let mut builder = Client::builder(TokioExecutor::new());
+    builder.http1_max_buf_size(LARGEST_BUFFER);
     Ok(builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).build(connector))
 }
