@@ -75,6 +75,23 @@ fn a_link_does_not_lead_past_the_load_restrictor() {
     let folder = folder_with(&[("app/kustomization.yaml", "resources: [link.yaml]"), ("all.yaml", OBJECTS)]);
     std::os::unix::fs::symlink("../all.yaml", folder.path().join("app/link.yaml")).unwrap();
     assert!(refusal(ours(&folder, &["app"])).contains("link.yaml lies outside the kustomization's folder"));
+
+    fs::write(folder.path().join("app/kustomization.yaml"), "resources: [up/all.yaml]").unwrap();
+    std::os::unix::fs::symlink("..", folder.path().join("app/up")).unwrap();
+    assert!(refusal(ours(&folder, &["app"])).contains("up/all.yaml lies outside the kustomization's folder"));
+}
+
+#[test]
+fn a_base_behind_a_link_finds_its_neighbours_where_it_really_lies() {
+    let folder = folder_with(&[
+        ("app/kustomization.yaml", "resources: [link]"),
+        ("far/base/kustomization.yaml", "resources: [../other]"),
+        ("far/other/kustomization.yaml", "resources: [link.yaml]"),
+        ("far/other/all.yaml", OBJECTS),
+    ]);
+    std::os::unix::fs::symlink("../far/base", folder.path().join("app/link")).unwrap();
+    std::os::unix::fs::symlink("all.yaml", folder.path().join("far/other/link.yaml")).unwrap();
+    assert_eq!(printed(ours(&folder, &["app"])), printed(theirs(&folder, &["app"])));
 }
 
 /// Serves the repository in a folder as `/team/bases.git`, and its files below `/files`. Gives the server's address.

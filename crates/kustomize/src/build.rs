@@ -76,7 +76,7 @@ impl<'a> Layer<'a> {
             )?;
         }
         kustomization.components.iter().try_for_each(|path| self.add_folder(path, true, gathered))?;
-        for step in steps_of(kustomization, &gathered.config, origin.as_ref())? {
+        for step in steps_of(kustomization, &gathered.config, origin.as_ref(), budget)? {
             step.run(&mut gathered.objects, folder)?;
         }
         for settings in self.plugins(&kustomization.transformers)? {
@@ -167,7 +167,7 @@ impl<'a> Layer<'a> {
     fn validate(&self, validator: &Step, objects: &mut Objects) -> Result<()> {
         let contents = |objects: &Objects| {
             let content = |(_, object): (_, &Object)| {
-                self.folder.context.budget.work(object.size)?;
+                self.folder.context.budget.work(object.node.size())?;
                 let mut object = object.clone();
                 object.edit_strings("labels", |labels| _ = labels.remove("validated-by"))?;
                 object.node.into_json()

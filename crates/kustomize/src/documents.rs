@@ -12,6 +12,8 @@ use crate::error::{At, Error, Location, Result};
 use crate::node::{Entry, List, Map, Node, Quotes, Scalar, Shape, Tag};
 use crate::object::Object;
 
+const MARKED_LINE: &str = "\n\u{FEFF}";
+
 /// A text, and where it lies.
 pub struct Source<'a> {
     pub text: Cow<'a, str>,
@@ -47,19 +49,21 @@ impl<'a> Source<'a> {
 
     /// The objects in the text. A list is replaced by its items, which go behind all other objects.
     pub fn objects(&self, context: &Context) -> Result<Vec<Object>> {
-        let documents = Document::all(&self.text).map_err(|error| self.syntax_error(&error))?;
-        let roots = || documents.iter().map(Document::root).filter(|root| !root.is_null());
+        // Files that were joined into one may each have brought a byte order mark.
+        let text = if self.text.contains(MARKED_LINE) { &self.text.replace(MARKED_LINE, "\n") } else { &*self.text };
+        let documents = Document::each(text).map_err(|error| self.syntax_error(&error))?;
         let (mut line, mut counted) = (1, 0);
         // Each is read in its turn, so that the budget can stop a file of many.
-        let mut nodes = roots().map(|root| {
-            let start = root.span().start.max(counted);
-            line += self.text.as_bytes()[counted..start].iter().filter(|&&byte| byte == b'\n').count();
+        let mut nodes = documents.map(|document| {
+            let document = document.map_err(|error| self.syntax_error(&error))?;
+            let start = document.root().span().start.max(counted);
+            line += text.as_bytes()[counted..start].iter().filter(|&&byte| byte == b'\n').count();
             counted = start;
-            (Node::read(root, &self.text), self.locate(line))
+            Ok((Node::read(document.root(), text), self.locate(line)))
         });
-        let mut is_sole_document = roots().count() == 1 && !self.text.contains("\n---");
+        let mut is_sole_document = !text.contains("\n---");
         let (mut objects, mut queue) = (Vec::new(), VecDeque::new());
-        while let Some((mut node, location)) = nodes.next().or_else(|| queue.pop_front()) {
+        while let Some((mut node, location)) = nodes.next().transpose()?.or_else(|| queue.pop_front()) {
             let is_sole = std::mem::take(&mut is_sole_document);
             if node.is_empty() {
                 continue;

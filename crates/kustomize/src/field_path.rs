@@ -1,8 +1,7 @@
 //! The dotted paths of replacements and vars, such as `spec.containers.[name=app].image`.
 
-use opwright_yaml::Document;
-
 use crate::config::split_path;
+use crate::embedded::Embedded;
 use crate::error::Unlocated;
 use crate::limits::{Budget, NODE_BYTES};
 use crate::node::write::{Comments, yaml};
@@ -15,7 +14,7 @@ pub fn split(path: &str) -> Vec<String> {
     while let Some(mut step) = parts.next() {
         if step.starts_with('[') && !step.ends_with(']') {
             for part in parts.by_ref() {
-                step = format!("{step}.{part}");
+                step.extend([".", &part]);
                 if part.ends_with(']') {
                     break;
                 }
@@ -111,15 +110,10 @@ fn item_for(field: &str, value: &str) -> Node {
     if field.is_empty() {
         return Node::untagged(value);
     }
+    // `map_of` would put a value such as `80` in quotes.
     let mut item = Node::map_of([(field, Node::untagged(""))]);
     item.children_mut().for_each(|child| *child = Node::untagged(value));
     item
-}
-
-/// The YAML or JSON in a string, if it is any.
-pub fn parse_embedded(text: &str) -> Option<(Node, Comments)> {
-    let document = Document::first(text).ok().filter(|_| !text.trim().is_empty())?;
-    Some((Node::read(document.root(), text), Comments::of(document.root(), text)))
 }
 
 /// Visits every node that a target's path leads to. Here a filter's value is a regular expression that may match in part.
@@ -167,32 +161,34 @@ impl Matches<'_> {
             None => Ok(0),
             // A string that is reached through `*` or a partial match is searched, but not changed.
             Some(Node::Scalar(scalar)) if !rest.is_empty() => {
-                self.budget.work(NODE_BYTES * scalar.text.len())?;
-                let (mut embedded, _) =
-                    parse_embedded(&scalar.text).ok_or_else(|| format!("{name} holds no map or list"))?;
-                self.walk(&mut embedded, rest)
+                let embedded = Embedded::read(&scalar.text, self.budget)?;
+                self.walk(&mut embedded.ok_or_else(|| format!("{name} holds no map or list"))?.node, rest)
             }
             Some(field) => self.walk(field, rest),
         }
     }
 
     fn filter(&mut self, items: &mut Vec<Node>, field: &str, value: &str, rest: &[String]) -> Unlocated<usize> {
-        let pattern = Pattern::new(value, str::to_owned, |size| self.budget.work(size))?;
+        let budget = self.budget;
+        let pattern = Pattern::new(value, str::to_owned, |size| budget.work(size))?;
         let is_match = |item: &Node| {
-            let compared = if field.is_empty() { Some(item) } else { item.get(field) };
-            compared.is_some_and(|compared| pattern.occurs_in(&yaml(compared, &Comments::default())))
+            let Some(compared) = (if field.is_empty() { Some(item) } else { item.get(field) }) else {
+                return Ok(false);
+            };
+            budget.work(compared.size())?;
+            budget.check_room(compared.size().saturating_mul(compared.depth()))?;
+            pattern.occurs_in(&yaml(compared, &Comments::default()), budget)
         };
         let rest = if field.is_empty() { &[] } else { rest };
-        let count = items
-            .iter_mut()
-            .filter(|item| is_match(item))
-            .map(|item| self.walk(item, rest))
-            .sum::<Unlocated<usize>>()?;
+        let mut count = 0;
+        for item in items.iter_mut() {
+            count += if is_match(item)? { self.walk(item, rest)? } else { 0 };
+        }
         if count > 0 || self.create.is_none() {
             return Ok(count);
         }
         let mut created = item_for(field, value);
-        let count = if is_match(&created) { self.walk(&mut created, rest)? } else { 0 };
+        let count = if is_match(&created)? { self.walk(&mut created, rest)? } else { 0 };
         items.push(created);
         Ok(count)
     }

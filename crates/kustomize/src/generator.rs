@@ -9,8 +9,8 @@ use crate::error::{At, Location, Result, Unlocated};
 use crate::files::Usage;
 use crate::folder::Folder;
 use crate::id::or;
-use crate::limits::Budget;
-use crate::node::{Node, Scalar, Tag};
+use crate::limits::{Budget, NODE_BYTES};
+use crate::node::{Node, Quotes, Scalar, Tag};
 use crate::object::{BEHAVIOR, ENABLED, NEEDS_HASH, Object, Strings, is_build_annotation};
 use crate::objects::Objects;
 use crate::origin::{Author, ORIGIN};
@@ -61,6 +61,10 @@ impl GeneratorOptions {
         })
     }
 
+    fn size(&self) -> usize {
+        self.labels.iter().chain(&self.annotations).map(|(key, value)| NODE_BYTES + key.len() + value.len()).sum()
+    }
+
     fn over(self, shared: &Self) -> Self {
         Self {
             labels: shared.labels.clone().into_iter().chain(self.labels).collect(),
@@ -90,6 +94,7 @@ impl Generator {
     /// An item of `configMapGenerator` or `secretGenerator`.
     pub fn read_inline(fields: &Fields<'_>, product: Product, shared: &GeneratorOptions) -> Result<Self> {
         let mut generator = Self::read(fields, product)?;
+        fields.budget().grow(shared.size()).at(&generator.location)?;
         generator.env_files.extend(Some(fields.get("env").located_text()?).filter(|path| !path.value.is_empty()));
         Ok(Self { options: generator.options.over(shared), ..generator })
     }
@@ -140,7 +145,7 @@ impl Generator {
         match (&objects.known_as(object.id())[..], self.behavior.as_str()) {
             ([], "merge" | "replace") => Err(format!("there is no {id} to {}", self.behavior)),
             ([], _) => return objects.push(object),
-            (&[slot], "merge" | "replace") => objects.edit(slot, context, |old| self.absorb(object, old)),
+            (&[slot], "merge" | "replace") => objects.edit(slot, context, |old| self.absorb(object, old, context)),
             ([_], _) => Err(format!("{id} is already there; set behavior to merge or replace")),
             _ => Err(format!("several objects have been {id}")),
         }
@@ -193,7 +198,13 @@ impl Generator {
         }
         let names =
             [("name", &self.name), ("namespace", &self.namespace)].into_iter().filter(|(_, text)| !text.is_empty());
-        let metadata = Node::map_of(names.map(|(key, text)| (key, Node::string(text))));
+        let mut metadata = Node::map_of(names.map(|(key, text)| (key, Node::string(text))));
+        if !self.options.labels.is_empty() {
+            // In quotes, a label stays a string whatever a patch puts in its place.
+            let quoted = |value: &String| Scalar { quotes: Quotes::Single, ..Scalar::new(value, Tag::Str) }.into();
+            let labels = self.options.labels.iter().map(|(key, value)| (key.as_str(), quoted(value)));
+            metadata.set("labels", Node::map_of(labels))?;
+        }
         let mut node = Node::map_of([
             ("apiVersion", Node::string("v1")),
             ("kind", Node::string(self.kind())),
@@ -225,14 +236,12 @@ impl Generator {
             "annotations",
             self.options.annotations.clone().into_iter().chain(marks.map(|key| (key.into(), ENABLED.into()))).collect(),
         )?;
-        for (key, value) in &self.options.labels {
-            object.label(key, value)?;
-        }
         Ok(object)
     }
 
     /// The new object takes the old one's place, name and history. Its name gets a hash only if both ask for one.
-    fn absorb(&self, mut new: Object, old: &mut Object) -> Unlocated {
+    fn absorb(&self, mut new: Object, old: &mut Object, context: &Context) -> Unlocated {
+        context.budget.work(old.node.size())?;
         let is_merge = self.behavior == "merge";
         let mut annotations = old.strings("annotations");
         if self.options.omits_hash {
@@ -251,7 +260,7 @@ impl Generator {
             let merged = entries.map(|entry| (entry.key.clone(), entry.value.text_unless_null().to_owned())).collect();
             set_data(&mut new.node, section, &merged)?;
         }
-        (old.node, old.size) = (new.node, old.size + new.size);
+        old.node = new.node;
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod build;
 mod config;
 mod context;
 mod documents;
+mod embedded;
 mod error;
 mod field_path;
 mod files;

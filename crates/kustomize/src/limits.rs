@@ -24,6 +24,10 @@ pub(crate) fn check_levels(levels: usize) -> Unlocated {
     Ok(())
 }
 
+pub(crate) fn too_large() -> String {
+    format!("the build exceeds the size limit of {} MiB", MAX_BYTES >> 20)
+}
+
 /// What a build has used so far.
 #[derive(Default)]
 pub(crate) struct Budget {
@@ -44,10 +48,12 @@ impl Budget {
     /// Must be called before the memory is taken.
     pub fn grow(&self, bytes: usize) -> Unlocated {
         self.bytes.set(self.bytes.get().saturating_add(bytes));
-        if self.bytes.get() > MAX_BYTES {
-            return Err(format!("the build exceeds the size limit of {} MiB", MAX_BYTES >> 20));
-        }
-        Ok(())
+        self.check_room(0)
+    }
+
+    /// For memory that is soon given back.
+    pub fn check_room(&self, bytes: usize) -> Unlocated {
+        if self.bytes.get().saturating_add(bytes) > MAX_BYTES { Err(too_large()) } else { Ok(()) }
     }
 
     pub fn work(&self, bytes: usize) -> Unlocated {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::context::Context;
 use crate::error::{Location, Unlocated};
 use crate::id::{Gvk, Id};
-use crate::node::{Link, Node, Quotes, Scalar, Shape, Tag};
+use crate::node::{Link, Node, Shape};
 
 pub const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
 pub const BEHAVIOR: &str = "internal.config.kubernetes.io/generatorBehavior";
@@ -26,8 +26,6 @@ pub struct Object {
     pub history: History,
     /// The vars that take their value from it.
     pub vars: Vec<String>,
-    /// Its size when it was read, which is near enough for the budget.
-    pub size: usize,
     /// The identity as of the last [`Object::refresh`].
     pub gvk: Gvk,
     name: String,
@@ -76,11 +74,10 @@ pub fn is_build_annotation(key: &str) -> bool {
 
 impl Object {
     pub fn new(node: Node, location: Location, context: &Context) -> Unlocated<Self> {
-        let size = node.size();
-        context.budget.grow(size)?;
+        context.budget.grow(node.size())?;
         let (history, vars, gvk, name, namespace) = Default::default();
         let mut object =
-            Self { node, location, history, vars, size, gvk, name, namespace, is_cluster_scoped: false, links: 0 };
+            Self { node, location, history, vars, gvk, name, namespace, is_cluster_scoped: false, links: 0 };
         object.refresh(context);
         Ok(object)
     }
@@ -139,10 +136,12 @@ impl Object {
         Link::new(self.links)
     }
 
-    pub fn sync_links(&mut self) {
+    pub fn sync_links(&mut self, context: &Context) -> Unlocated {
         if self.links > 0 {
+            context.budget.work(self.node.size() / 4)?;
             self.node.sync_links();
         }
+        Ok(())
     }
 
     /// A label or an annotation.
@@ -161,13 +160,6 @@ impl Object {
             *annotations = Node::empty(Shape::Map);
         }
         annotations.set(key, Node::string(value)).map_err(|cause| format!("metadata.annotations: {cause}"))
-    }
-
-    /// Adds a label in quotes, so that it stays a string whatever a patch puts in its place.
-    pub fn label(&mut self, key: &str, value: &str) -> Unlocated {
-        let Some(metadata) = self.node.get_or_add("metadata", Shape::Map)? else { return Ok(()) };
-        let quoted = Scalar { quotes: Quotes::Single, ..Scalar::new(value, Tag::Str) };
-        metadata.get_or_add("labels", Shape::Map)?.map_or(Ok(()), |labels| labels.set(key, quoted.into()))
     }
 
     /// The labels or the annotations, each as the text that it was written with.

@@ -100,8 +100,7 @@ impl Objects {
         let outcome = self.get(slot).map_or(Ok(()), |object| change(&mut node, object, self));
         self.edit(slot, context, |object| {
             object.node = node;
-            object.sync_links();
-            outcome
+            outcome.and_then(|()| object.sync_links(context))
         })
     }
 

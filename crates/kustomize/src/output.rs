@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use opwright_yaml::Style;
+use opwright_yaml::{EmitError, Style};
 use serde_json::Value as Json;
 
 use crate::Options;
@@ -12,7 +12,7 @@ use crate::error::{At, Error, Location, Result};
 use crate::folder::Folder;
 use crate::id::{FIRST_KINDS, LAST_KINDS, or};
 use crate::kustomization::Kustomization;
-use crate::limits::MAX_BYTES;
+use crate::limits::{MAX_BYTES, too_large};
 use crate::object::{Object, is_build_annotation};
 use crate::objects::Objects;
 use crate::origin::{ORIGIN, TRANSFORMATIONS};
@@ -43,7 +43,12 @@ pub struct Built {
 impl Output {
     /// What `kustomize build` prints.
     pub fn to_yaml(&self) -> Result<String> {
-        Ok(self.objects.iter().map(Built::to_yaml).collect::<Result<Vec<_>>>()?.join("---\n"))
+        let mut text = String::new();
+        for (index, object) in self.objects.iter().enumerate() {
+            text.push_str(if index > 0 { "---\n" } else { "" });
+            text.push_str(&object.to_yaml_within(MAX_BYTES.saturating_sub(text.len()))?);
+        }
+        Ok(text)
     }
 
     /// The names of the files that `kustomize build` writes into a folder, one for each object.
@@ -65,8 +70,15 @@ impl Output {
 
 impl Built {
     pub fn to_yaml(&self) -> Result<String> {
-        opwright_yaml::write(&self.object, Style::Kubernetes, MAX_BYTES)
-            .map_err(|error| self.location.error(error.to_string()))
+        self.to_yaml_within(MAX_BYTES)
+    }
+
+    /// Indentation can make the text far larger than the object.
+    fn to_yaml_within(&self, bytes: usize) -> Result<String> {
+        opwright_yaml::write(&self.object, Style::Kubernetes, bytes).map_err(|error| match error {
+            EmitError::TooLong => self.location.error(too_large()),
+            _ => self.location.error(error.to_string()),
+        })
     }
 
     fn namespace(&self) -> Option<&str> {

@@ -1,13 +1,14 @@
 //! Makes the fields that name another object follow that object's new name and namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
 use crate::config::{Config, Create, FieldSpec};
 use crate::context::Context;
 use crate::error::{At, Result, Unlocated};
-use crate::id::{Gvk, NO_NAMESPACE, or};
+use crate::id::{Gvk, Id, NO_NAMESPACE, or};
+use crate::limits::NODE_BYTES;
 use crate::node::{Node, Shape};
 use crate::object::Object;
 use crate::objects::Objects;
@@ -49,9 +50,9 @@ pub fn update(objects: &mut Objects, config: &Config, context: &Context) -> Resu
 }
 
 /// A RoleBinding may name service accounts outside its own namespace.
-fn subject_namespaces(node: &Node, object: &Object) -> Unlocated<Vec<String>> {
+fn subject_namespaces(node: &Node, object: &Object) -> Unlocated<BTreeSet<String>> {
     let subjects = node.get("subjects").filter(|_| object.gvk.kind == "RoleBinding").map_or(&[][..], Node::items);
-    let mut namespaces = Vec::new();
+    let mut namespaces = BTreeSet::new();
     for (kind, namespace) in subjects.iter().filter_map(|subject| subject.get("kind").zip(subject.get("namespace"))) {
         let is_account = kind.text() == "ServiceAccount";
         if kind.is_null() || is_account && namespace.is_null() {
@@ -67,7 +68,7 @@ struct Referrer<'a> {
     objects: &'a Objects,
     context: &'a Context,
     moves: &'a Moves,
-    subject_namespaces: Vec<String>,
+    subject_namespaces: BTreeSet<String>,
 }
 
 impl<'a> Referrer<'a> {
@@ -106,7 +107,7 @@ impl<'a> Referrer<'a> {
         let own = self.object.id();
         own.is_cluster_scoped
             || own.effective_namespace() == or(namespace, "default")
-            || self.subject_namespaces.iter().any(|other| other == namespace)
+            || self.subject_namespaces.contains(namespace)
     }
 
     /// The objects that had the name. A namespace means their first one if any object had that, and else their present one.
@@ -122,7 +123,7 @@ impl<'a> Referrer<'a> {
         };
         let named: BTreeMap<_, _> =
             searched.into_iter().flat_map(|namespace| self.objects.named(name, namespace)).collect();
-        self.context.budget.work(64 * named.len())?;
+        self.context.budget.work(NODE_BYTES * (named.len() + self.subject_namespaces.len()))?;
         let moved_to = namespace.and_then(|namespace| self.moves.get(namespace));
         let means_first = moved_to.is_some_and(|namespaces| {
             let spellings = self.subject_namespaces.iter().map(String::as_str).chain([own.effective_namespace(), ""]);
@@ -157,9 +158,8 @@ impl<'a> Referrer<'a> {
             }
         }
         let Some(first) = candidates.first().map(|first| first.id()) else { return Ok(None) };
-        let differs = |other: &crate::id::Id<'_>| {
-            other.name != first.name || needs_namespace && other.namespace != first.namespace
-        };
+        let differs =
+            |other: &Id<'_>| other.name != first.name || needs_namespace && other.namespace != first.namespace;
         match candidates.iter().map(|other| other.id()).find(differs) {
             Some(other) => Err(format!("it may refer to {first} or to {other}")),
             None => Ok(Some(candidates[0])),

@@ -37,7 +37,9 @@ pub(crate) fn is_download(text: &str) -> bool {
 /// An address without its login and query.
 pub(crate) fn shown(url: &str) -> String {
     let url = url.split('?').next().unwrap_or(url);
-    match url.split_once("://") {
+    // A password may hold a slash, and a path may hold an `@`.
+    let may_have_login = |(_, rest): &(_, &str)| rest.split('/').next().is_some_and(|start| start.contains([':', '@']));
+    match url.split_once("://").filter(may_have_login) {
         Some((scheme, rest)) => format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or(rest)),
         None => url.to_owned(),
     }
@@ -130,6 +132,17 @@ mod tests {
                 (repository.url.as_str(), found.as_str(), repository.reference.as_str()),
                 (url, folder, reference)
             );
+        }
+    }
+
+    #[test]
+    fn an_address_is_shown_without_its_login_and_query() {
+        for (written, expected) in [
+            ("https://example.com/app@1.2/all.yaml?token=secret", "https://example.com/app@1.2/all.yaml"),
+            ("https://secret@example.com/a", "https://example.com/a"),
+            ("https://me:se/cret@example.com/a?user=a@b&token=secret", "https://example.com/a"),
+        ] {
+            assert_eq!(shown(written), expected);
         }
     }
 

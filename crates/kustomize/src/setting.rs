@@ -121,6 +121,7 @@ impl<'a> Setting<'a> {
 
     pub fn list<T>(&self, mut read: impl FnMut(&Setting<'_>) -> Result<T>) -> Result<Vec<T>> {
         let items = self.node.map_or(Some(&[][..]), Node::as_list).ok_or_else(|| self.error("expected a list"))?;
+        self.file.budget.grow(items.len() * size_of::<T>()).map_err(|cause| self.error(cause))?;
         let item = |(index, item): (usize, &'a Node)| {
             self.inner(Some(item), item.span.start, format!("{}[{index}]", self.field))
         };

@@ -5,7 +5,7 @@ use opwright_manifest::Selector;
 use crate::context::Context;
 use crate::error::{Result, Unlocated};
 use crate::id::Id;
-use crate::limits::NODE_BYTES;
+use crate::limits::{Budget, NODE_BYTES};
 use crate::object::Object;
 use crate::objects::{Objects, Slot};
 use crate::pattern::Pattern;
@@ -47,13 +47,13 @@ impl Target {
 
     /// The objects that a patch changes: those with the present kind, and the first or the present name and namespace.
     pub fn select(&self, objects: &Objects, context: &Context) -> Unlocated<Vec<Slot>> {
-        let namespace = self.namespace.literal();
+        let (namespace, budget) = (self.namespace.literal(), &context.budget);
         self.filter(objects, namespace, context, |object| {
             let ids = [object.original_id(), object.id()];
-            let is_named = self.matches_kind(object.id())
-                && ids.iter().any(|id| self.name.matches_whole(id.name))
-                && ids.iter().any(|id| self.namespace.matches_whole(id.effective_namespace()));
-            Ok(is_named && self.matches_selectors(object)?)
+            Ok(self.matches_kind(object.id(), budget)?
+                && any(ids, |id| self.name.matches_whole(id.name, budget))?
+                && any(ids, |id| self.namespace.matches_whole(id.effective_namespace(), budget))?
+                && self.matches_selectors(object)?)
         })
     }
 
@@ -77,14 +77,18 @@ impl Target {
     }
 
     /// How a replacement matches: by all parts of any one identity that the object has had.
-    pub fn matches_any_id(&self, object: &Object) -> bool {
-        object.all_ids().any(|id| {
-            self.matches_kind(id) && self.name.matches_whole(id.name) && self.namespace.matches_whole(id.namespace)
+    pub fn matches_any_id(&self, object: &Object, budget: &Budget) -> Unlocated<bool> {
+        any(object.all_ids(), |id| {
+            Ok(self.matches_kind(id, budget)?
+                && self.name.matches_whole(id.name, budget)?
+                && self.namespace.matches_whole(id.namespace, budget)?)
         })
     }
 
-    fn matches_kind(&self, id: Id<'_>) -> bool {
-        self.kind.matches_whole(id.kind) && self.group.matches_whole(id.group) && self.version.matches_whole(id.version)
+    fn matches_kind(&self, id: Id<'_>, budget: &Budget) -> Unlocated<bool> {
+        Ok(self.kind.matches_whole(id.kind, budget)?
+            && self.group.matches_whole(id.group, budget)?
+            && self.version.matches_whole(id.version, budget)?)
     }
 
     pub fn matches_selectors(&self, object: &Object) -> Unlocated<bool> {
@@ -95,4 +99,8 @@ impl Target {
         }
         Ok(true)
     }
+}
+
+fn any<'a>(ids: impl IntoIterator<Item = Id<'a>>, test: impl Fn(Id<'a>) -> Unlocated<bool>) -> Unlocated<bool> {
+    ids.into_iter().map(test).find(|outcome| *outcome != Ok(false)).unwrap_or(Ok(false))
 }

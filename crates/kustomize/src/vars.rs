@@ -132,8 +132,7 @@ impl Vars {
             specs
                 .iter()
                 .try_for_each(|spec| spec.visit(object, Create::Nothing, &mut |field| expander.field(field)))?;
-            object.sync_links();
-            Ok(())
+            object.sync_links(context)
         };
         objects.edit_all(context, expand).at(&first.location)?;
         for var in
@@ -167,9 +166,12 @@ impl Expander<'_> {
             return Ok(());
         }
         let (mut expanded, mut tag, mut rest) = (String::new(), Tag::Str, scalar.text.as_str());
+        // Past the last `)`, searching for one after each `$(` would take quadratic time.
+        let unclosed = rest.rsplit(')').next().map_or(0, str::len);
         while let Some((before, after)) = rest.split_once('$') {
             expanded.push_str(before);
-            let Some((name, after)) = after.strip_prefix('(').and_then(|after| after.split_once(')')) else {
+            let opened = after.strip_prefix('(').filter(|inside| inside.len() > unclosed);
+            let Some((name, after)) = opened.and_then(|inside| inside.split_once(')')) else {
                 expanded.push('$');
                 rest = after.strip_prefix('$').unwrap_or(after);
                 continue;

@@ -185,6 +185,56 @@ fn a_build_that_multiplies_itself_is_refused() {
 }
 
 #[test]
+fn settings_that_multiply_themselves_are_refused_before_they_take_the_memory() {
+    let large = "x".repeat(4 << 20);
+    let generators: Vec<_> = (0..200).map(|name| json!({"name": name.to_string()})).collect();
+    let shared = json!({"generatorOptions": {"annotations": {"a": large}}, "configMapGenerator": generators});
+    let labels = json!({"configurations": ["b.yaml"], "labels": vec![json!({}); 200]});
+    let properties: serde_json::Value = (0..200).map(|name| (name.to_string(), json!({"$ref": "None"}))).collect();
+    let kind = json!({"apiVersion": {}, "kind": {}, "metadata": {}, &large: {"$ref": "Inner"}});
+    let definitions =
+        json!({"Kind": {"Schema": {"properties": kind}}, "Inner": {"Schema": {"properties": properties}}});
+    for (kustomization, file) in [
+        (shared, json!({})),
+        (labels, json!({"labels": [{"kind": large}]})),
+        (json!({"crds": ["b.yaml"]}), definitions),
+    ] {
+        let error = failure(&kustomization.to_string(), &[("app/b.yaml", &file.to_string())]);
+        assert!(error.ends_with("the build exceeds the size limit of 512 MiB"), "{error}");
+    }
+}
+
+/// A Widget whose `text` is given, after a replacement has put `new` at a path.
+fn replaced(text: &str, path: &str) -> Result<String, String> {
+    let replacements = json!([{"sourceValue": "new", "targets": [{"select": {}, "fieldPaths": [path]}]}]);
+    let kustomization = json!({"resources": ["a.yaml"], "replacements": replacements}).to_string();
+    let widget = format!("{WIDGET}text: {}", json!(text));
+    let output =
+        built(&tree(&[("app/kustomization.yaml", &kustomization), ("app/a.yaml", &widget)]), &Options::default())?;
+    Ok(output.objects[0].object["text"].as_str().unwrap().to_owned())
+}
+
+#[test]
+fn a_replacement_in_a_string_never_parts_an_alias_from_its_anchor() {
+    let text = "a: &a\n  b: old\nc: *a\nd:\n  <<: *a\ne: old\n";
+    assert_eq!(replaced(text, "text.e").unwrap(), "a:\n  b: old\nc:\n  b: old\nd:\n  b: old\ne: new");
+    for text in [text, "a: &a {b: old}\nd: {<<: [*a]}", "a: {b: &b old}\nc: *b"] {
+        assert!(replaced(text, "text.a.b").unwrap_err().ends_with("has an alias, which is not supported"), "{text}");
+    }
+}
+
+#[test]
+fn a_replacement_in_a_string_is_refused_if_it_would_take_too_much() {
+    let keys: String = (0..200).map(|level| format!("{}a:\n", " ".repeat(level))).collect();
+    let deep = format!("{keys}{}{} b: 1\nc: old", "#\n".repeat(2 << 20), " ".repeat(200));
+    assert!(replaced(&deep, "text.c").unwrap_err().ends_with("exceeds the size limit of 512 MiB"));
+
+    let error =
+        replaced(&format!("- {}", "a".repeat(1 << 20)), &format!("text.[={}b]", "a".repeat(10_000))).unwrap_err();
+    assert!(error.ends_with("go through more than the limit of 8 GiB"), "{error}");
+}
+
+#[test]
 fn bases_that_nest_or_fan_out_without_end_are_refused() {
     let mut chain = tree(&[("app/kustomization.yaml", "resources: [../0]")]);
     for level in 0..100 {

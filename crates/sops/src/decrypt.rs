@@ -1,6 +1,7 @@
 //! Goes through a file's values, decrypts those that its rule covers, and works out its MAC.
 
 use opwright_manifest::Secrets;
+use opwright_template::Budget;
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::cipher::{self, Cipher, Plaintext};
@@ -14,7 +15,8 @@ const MAX_PATH: usize = 4096;
 pub fn decrypt(file: &mut File, keys: &Keys, mac: Mac, secrets: &mut Secrets) -> Result<(), Error> {
     let metadata = Metadata::read(&file.metadata)?;
     let cipher = Cipher::new(&keys.data_key(&metadata)?)?;
-    let mut walk = Walk { metadata: &metadata, cipher, secrets, path: String::new(), hash: Sha512::new() };
+    let (path, hash, budget) = Default::default();
+    let mut walk = Walk { metadata: &metadata, cipher, secrets, path, hash, budget };
     if metadata.mac_only_encrypted {
         // This keeps the MAC from ever equalling one over all values.
         walk.hash.update(Sha256::digest("sops"));
@@ -36,6 +38,8 @@ struct Walk<'a> {
     /// The keys that lead here, each followed by a colon. A list adds nothing.
     path: String,
     hash: Sha512,
+    /// For matching the rule against all keys together.
+    budget: Budget,
 }
 
 impl Walk<'_> {
@@ -55,7 +59,8 @@ impl Walk<'_> {
                     if self.path.len() > MAX_PATH {
                         return Err(Error::Damaged(format!("the keys that lead to a value exceed {MAX_PATH} bytes")));
                     }
-                    self.value(value, is_matched || self.metadata.rule.matches(key))?
+                    let is_matched = is_matched || self.metadata.rule.matches(key, &mut self.budget)?;
+                    self.value(value, is_matched)?
                 }
                 Member::Entry { value, .. } => self.value(value, is_matched)?,
             };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use regex::Regex;
+use opwright_template::{Budget, Pattern};
 
 use crate::Error;
 use crate::tree::{Member, Value, entries};
@@ -67,11 +67,16 @@ pub enum Recipient<'a> {
 /// Which values are encrypted.
 pub enum Rule {
     /// Those under a key that matches.
-    Encrypted(Regex),
+    Encrypted(KeyPattern),
     /// All but those under a key that matches.
-    Unencrypted(Regex),
+    Unencrypted(KeyPattern),
     /// Comments chose them. An object has lost its comments, so a value's own form decides.
     ByComment,
+}
+
+pub enum KeyPattern {
+    Suffix(String),
+    Regex(Pattern),
 }
 
 impl<'a> Metadata<'a> {
@@ -138,16 +143,21 @@ impl Rule {
         if name.ends_with("comment_regex") {
             return Ok(Self::ByComment);
         }
-        let pattern = if name.ends_with("suffix") { regex::escape(value) + "$" } else { value.to_owned() };
-        let pattern =
-            Regex::new(&pattern).map_err(|_| Error::Damaged(format!("its `{name}` is not a regular expression")))?;
+        let invalid = |_| Error::Damaged(format!("its `{name}` is not a regular expression"));
+        let pattern = match name.ends_with("suffix") {
+            true => KeyPattern::Suffix(value.to_owned()),
+            false => KeyPattern::Regex(Pattern::new(value).map_err(invalid)?),
+        };
         Ok(if name.starts_with("encrypted") { Self::Encrypted(pattern) } else { Self::Unencrypted(pattern) })
     }
 
-    pub fn matches(&self, key: &str) -> bool {
-        match self {
-            Self::Encrypted(pattern) | Self::Unencrypted(pattern) => pattern.is_match(key),
-            Self::ByComment => false,
+    pub fn matches(&self, key: &str, budget: &mut Budget) -> Result<bool, Error> {
+        let (Self::Encrypted(pattern) | Self::Unencrypted(pattern)) = self else { return Ok(false) };
+        match pattern {
+            KeyPattern::Suffix(suffix) => Ok(key.ends_with(suffix)),
+            KeyPattern::Regex(regex) => regex
+                .is_match_within(budget, key)
+                .map_err(|_| Error::damaged("its rule takes too long to match its keys")),
         }
     }
 }

@@ -60,8 +60,13 @@ impl<'a> Document<'a> {
 
     /// Every document, empty ones too.
     pub fn all(text: &'a str) -> Result<Vec<Self>, Error> {
+        Self::each(text)?.collect()
+    }
+
+    /// The same, one at a time. Do not go on after an error.
+    pub fn each(text: &'a str) -> Result<impl Iterator<Item = Result<Self, Error>>, Error> {
         let mut parser = Parser::new(text)?;
-        std::iter::from_fn(|| parser.next_document().transpose()).collect()
+        Ok(std::iter::from_fn(move || parser.next_document().transpose()))
     }
 
     pub fn root(&self) -> NodeRef<'_> {

@@ -37,6 +37,7 @@ impl Config {
         while let Some((gvk, name, above)) = due.pop() {
             for (key, property) in properties_of(name).into_iter().flatten() {
                 let path = format!("{above}{key}");
+                budget.grow(path.len() + gvk.kind.len())?;
                 count += 1;
                 if count > MAX_PROPERTIES
                     || config.len() > MAX_SPECS

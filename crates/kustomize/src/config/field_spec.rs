@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Gvk;
 use crate::error::{Result, Unlocated};
-use crate::limits::check_levels;
+use crate::limits::{Budget, NODE_BYTES, check_levels};
 use crate::node::{Node, Scalar, Shape, Tag};
 use crate::object::Object;
 use crate::setting::Fields;
@@ -106,7 +106,12 @@ pub fn split_path(path: &str, separator: char) -> Vec<String> {
 }
 
 /// A spec is left out if an earlier one has its path and a kind that it covers, even if it covers more kinds than that.
-pub fn merge_specs(own: &[FieldSpec], more: &[FieldSpec]) -> Unlocated<Vec<FieldSpec>> {
+pub fn merge_specs(own: &[FieldSpec], more: &[FieldSpec], budget: &Budget) -> Unlocated<Vec<FieldSpec>> {
+    let size = |FieldSpec { gvk, .. }: &FieldSpec| {
+        size_of::<FieldSpec>() + gvk.group.len() + gvk.version.len() + gvk.kind.len()
+    };
+    budget.grow(own.iter().chain(more).map(size).sum())?;
+    budget.work((own.len() + more.len()).saturating_mul(more.len()).saturating_mul(NODE_BYTES / 16))?;
     let mut merged = own.to_vec();
     for spec in more {
         match merged.iter().find(|known| known.path == spec.path && spec.gvk.matches(known.gvk.named("", ""))) {

@@ -11,7 +11,7 @@ pub use field_spec::{Create, FieldSpec, merge_specs, split_path};
 use crate::documents::Source;
 use crate::error::{Result, Unlocated};
 use crate::id::{FIRST_KINDS, Gvk, LAST_KINDS};
-use crate::limits::Budget;
+use crate::limits::{Budget, NODE_BYTES};
 use crate::setting::{self, Fields, Strictness};
 
 pub type Specs = Arc<Vec<FieldSpec>>;
@@ -109,7 +109,8 @@ impl Config {
         if other.is_empty() {
             return Ok(());
         }
-        budget.work((self.len() + other.len()).saturating_mul(other.len()) / 4)?;
+        let (own, more) = (self.name_references().len(), other.name_references().len());
+        budget.work((own + more).saturating_mul(more).saturating_mul(NODE_BYTES / 16))?;
         if self.is_built_in {
             let sections = SECTIONS.map(|(section, _)| self.get(section).clone());
             *self = Self { sections, name_references: self.name_references().into(), is_built_in: false };
@@ -119,14 +120,14 @@ impl Config {
             if own.is_empty() && Arc::ptr_eq(more, defaults::section(section)) {
                 *own = Arc::clone(more);
             } else if !more.is_empty() && !Arc::ptr_eq(own, more) {
-                *own = sorted(merge_specs(own, more)?);
+                *own = sorted(merge_specs(own, more, budget)?);
             }
         }
         let count = self.name_references.len();
         for more in other.name_references() {
             match self.name_references.iter_mut().find(|own| own.target == more.target) {
                 Some(own) if Arc::ptr_eq(&own.referrers, &more.referrers) => {}
-                Some(own) => own.referrers = merge_specs(&own.referrers, &more.referrers)?.into(),
+                Some(own) => own.referrers = merge_specs(&own.referrers, &more.referrers, budget)?.into(),
                 None => self.name_references.push(more.clone()),
             }
         }

@@ -150,6 +150,10 @@ impl Node {
         Some(map.entries.remove(position).value)
     }
 
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        self.items().iter().chain(self.entries().iter().map(|entry| &entry.value))
+    }
+
     pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Self> {
         let (items, entries): (&mut [Self], &mut [Entry]) = match self {
             Self::Scalar(_) => (&mut [], &mut []),
@@ -223,11 +227,15 @@ impl Node {
             }
     }
 
+    /// How many lists and maps lie inside each other.
+    pub fn depth(&self) -> usize {
+        self.children().map(|child| child.depth() + 1).max().unwrap_or(0)
+    }
+
     /// Refuses to put this value below `levels` others if the result would nest too deeply for the stack.
     pub fn check_depth(&self, levels: usize) -> Unlocated {
         check_levels(levels)?;
-        let mut children = self.items().iter().chain(self.entries().iter().map(|entry| &entry.value));
-        children.try_for_each(|child| child.check_depth(levels + 1))
+        self.children().try_for_each(|child| child.check_depth(levels + 1))
     }
 }
 

@@ -5,18 +5,23 @@ use opwright_yaml::NodeRef;
 
 use super::{Node, Quotes, Scalar, Tag};
 
-/// The comments of a text, by the path of the entry or item that they belong to.
+/// The number of an entry or an item. The root is 0.
+type Place = usize;
+
+/// The comments of a text, by the entry or item that they belong to.
 #[derive(Default)]
 pub struct Comments {
-    above: HashMap<String, Vec<String>>,
-    beside: HashMap<String, String>,
+    /// By the place of the parent, and the key or the index.
+    places: HashMap<(Place, String), Place>,
+    above: HashMap<Place, Vec<String>>,
+    beside: HashMap<Place, String>,
     last: Vec<String>,
 }
 
 impl Comments {
     pub fn of(root: NodeRef<'_>, source: &str) -> Self {
         let mut finder = Finder { source, position: 0, previous: None, comments: Self::default() };
-        finder.visit(root, "");
+        finder.visit(root, 0);
         finder.comments.last = finder.take_gap(source.len());
         finder.comments
     }
@@ -26,12 +31,12 @@ impl Comments {
 struct Finder<'a> {
     source: &'a str,
     position: usize,
-    previous: Option<String>,
+    previous: Option<Place>,
     comments: Comments,
 }
 
 impl Finder<'_> {
-    fn visit(&mut self, node: NodeRef<'_>, path: &str) {
+    fn visit(&mut self, node: NodeRef<'_>, parent: Place) {
         let is_flow = self.source.get(node.span().start..).is_some_and(|rest| rest.starts_with(['[', '{']));
         if is_flow || node.scalar().is_some() {
             self.position = self.position.max(node.span().end);
@@ -41,14 +46,15 @@ impl Finder<'_> {
         let name = |key: NodeRef<'_>| Node::read(key, self.source).text().to_owned();
         let members: Vec<_> = items.chain(node.pairs().map(|(key, value)| (name(key), key, value))).collect();
         for (step, first, value) in members {
-            let path = format!("{path}\n{step}");
+            let next = self.comments.places.len() + 1;
+            let place = *self.comments.places.entry((parent, step)).or_insert(next);
             let above = self.take_gap(first.span().start);
-            self.comments.above.insert(path.clone(), above);
+            self.comments.above.insert(place, above);
             if node.is_map() {
                 self.position = self.position.max(first.span().end);
             }
-            self.previous = Some(path.clone());
-            self.visit(value, &path);
+            self.previous = Some(place);
+            self.visit(value, place);
         }
     }
 
@@ -59,7 +65,7 @@ impl Finder<'_> {
         self.position = self.position.max(end);
         let mut comments = gap.split('\n').map(|line| line.find('#').map(|at| line[at..].trim_end().to_owned()));
         if !starts_line {
-            self.comments.beside.extend(self.previous.clone().zip(comments.next().flatten()));
+            self.comments.beside.extend(self.previous.zip(comments.next().flatten()));
         }
         comments.flatten().collect()
     }
@@ -71,7 +77,7 @@ pub fn yaml(node: &Node, comments: &Comments) -> String {
     match node {
         Node::Scalar(scalar) => return scalar_text(scalar, 0, false).trim().to_owned(),
         _ if is_inline(node) => writer.text = flow(node),
-        _ => writer.block(node, "", 0),
+        _ => writer.block(node, Some(0), 0),
     }
     comments.last.iter().for_each(|comment| writer.line(0, comment));
     writer.text.trim().to_owned()
@@ -95,12 +101,16 @@ impl Writer<'_> {
         self.text.push_str(start);
     }
 
-    fn block(&mut self, node: &Node, path: &str, indent: usize) {
+    fn block(&mut self, node: &Node, parent: Option<Place>, indent: usize) {
         let items = node.items().iter().enumerate().map(|(index, item)| (index.to_string(), "-".to_owned(), item));
         let entries = node.entries().iter().map(|entry| (entry.key.clone(), key_text(entry) + ":", &entry.value));
         for (step, start, value) in items.chain(entries) {
-            let path = format!("{path}\n{step}");
-            self.comments.above.get(&path).into_iter().flatten().for_each(|comment| self.line(indent, comment));
+            let place = parent.and_then(|parent| self.comments.places.get(&(parent, step)).copied());
+            place
+                .and_then(|place| self.comments.above.get(&place))
+                .into_iter()
+                .flatten()
+                .for_each(|comment| self.line(indent, comment));
             self.line(indent, &start);
             let written = match value {
                 Node::Scalar(scalar) => scalar_text(scalar, indent, false),
@@ -108,7 +118,7 @@ impl Writer<'_> {
                 _ => String::new(),
             };
             let (first_line, rest) = written.split_at(written.find('\n').unwrap_or(written.len()));
-            let comment = self.comments.beside.get(&path).map_or("", String::as_str);
+            let comment = place.and_then(|place| self.comments.beside.get(&place)).map_or("", String::as_str);
             for part in [first_line, comment].into_iter().filter(|part| !part.is_empty()) {
                 self.text.push(' ');
                 self.text.push_str(part);
@@ -117,7 +127,7 @@ impl Writer<'_> {
             if !is_inline(value) {
                 let is_item = matches!(node, Node::List(_));
                 self.shares_line = is_item && comment.is_empty();
-                self.block(value, &path, if is_item || matches!(value, Node::Map(_)) { indent + 2 } else { indent });
+                self.block(value, place, if is_item || matches!(value, Node::Map(_)) { indent + 2 } else { indent });
             }
         }
     }

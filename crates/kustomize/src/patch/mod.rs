@@ -94,7 +94,7 @@ impl Patch {
         for slot in target.select(objects, context).at(&self.location)? {
             let change = |object: &mut Object| {
                 prepare(object)?;
-                context.budget.work(object.size)?;
+                context.budget.work(object.node.size())?;
                 let mut kept = object.strings("annotations");
                 kept.retain(|key, _| is_build_annotation(key));
                 let json = std::mem::replace(&mut object.node, Node::untagged("")).into_json()?;
@@ -168,8 +168,8 @@ fn merge_into_each(patch: &Object, slots: &[Slot], objects: &mut Objects, contex
 }
 
 fn merge(object: &mut Object, mut patch: Object, context: &Context) -> Unlocated {
-    context.budget.grow(patch.size)?;
-    context.budget.work(object.size)?;
+    context.budget.grow(patch.node.size())?;
+    context.budget.work(object.node.size())?;
     let [may_rename, may_change_kind] =
         [ALLOW_NAME_CHANGE, ALLOW_KIND_CHANGE].map(|key| patch.annotation(key) == Some(ENABLED));
     if may_rename || may_change_kind {
@@ -181,7 +181,7 @@ fn merge(object: &mut Object, mut patch: Object, context: &Context) -> Unlocated
     if object.node.is_empty() {
         return Ok(());
     }
-    object.sync_links();
+    object.sync_links(context)?;
     if !may_change_kind {
         object.node.set("kind", Node::untagged(kind))?;
     }

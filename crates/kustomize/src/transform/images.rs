@@ -42,7 +42,7 @@ pub fn apply(images: &[Image], specs: &[FieldSpec], objects: &mut Objects, conte
                 if object.gvk.kind == "CustomResourceDefinition" {
                     return Ok(());
                 }
-                context.budget.work(object.size / 8)?;
+                context.budget.work(object.node.size() / 8)?;
                 // Both ways may reach one field, which then gets its tag's suffix twice.
                 in_containers(&mut object.node, &mut change)?;
                 specs.iter().try_for_each(|spec| spec.visit(object, Create::Nothing, &mut change))
@@ -110,21 +110,21 @@ impl Image {
         }
     }
 
-    fn matches(&self, image: &str) -> bool {
+    fn matches(&self, image: &str, context: &Context) -> Unlocated<bool> {
         let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.{}-".contains(&byte));
         match &self.name {
-            Pattern::Compiled(regex) => regex.is_match(image),
-            Pattern::Plain(name) => strip_plain(image, name).is_some_and(|version| {
+            Pattern::Compiled(regex) => regex.is_match(image, &context.budget),
+            Pattern::Plain(name) => Ok(strip_plain(image, name).is_some_and(|version| {
                 let (tag, digest) = version.split_once("@sha256:").unwrap_or((version, ""));
                 is_word(digest) && (tag.is_empty() || tag.strip_prefix(':').is_some_and(is_word))
-            }),
+            })),
         }
     }
 
     fn change(&self, field: &mut Node, context: &Context) -> Unlocated {
         field.expect(Shape::Scalar)?;
         let image = field.text();
-        if !self.matches(image) {
+        if !self.matches(image, context)? {
             return Ok(());
         }
         // A colon before the first slash belongs to the registry's port.

@@ -49,8 +49,7 @@ impl Affix {
             let parts = if self.side == Side::Prefix { [&self.text, field.text()] } else { [field.text(), &self.text] };
             field.set_scalar(Node::untagged(parts.concat()))
         })?;
-        object.sync_links();
-        Ok(())
+        object.sync_links(context)
     }
 }
 
@@ -66,16 +65,13 @@ pub fn add_pairs(pairs: &Strings, specs: &[FieldSpec], objects: &mut Objects, co
             for spec in &specs {
                 spec.visit(object, Create::Map, &mut |map| {
                     context.budget.grow(NODE_BYTES + key.len() + text.len())?;
-                    context.budget.work(map.entries().len())?;
+                    context.budget.work(NODE_BYTES / 4 * map.entries().len())?;
                     has_overwritten |= map.get(key).is_some();
                     map.set(key, value.clone().into())
                 })?;
             }
         }
-        if has_overwritten {
-            object.sync_links();
-        }
-        Ok(())
+        if has_overwritten { object.sync_links(context) } else { Ok(()) }
     })
 }
 

@@ -15,9 +15,10 @@ pub use self::plugin::read_plugin;
 pub use self::replacements::Replacements;
 use self::value_add::ValueAdd;
 use crate::config::{Config, FieldSpec, Section, Specs, merge_specs};
-use crate::error::{At, Location, Result};
+use crate::error::{At, Location, Result, Unlocated};
 use crate::folder::Folder;
 use crate::kustomization::{Kustomization, Labels};
+use crate::limits::Budget;
 use crate::object::Strings;
 use crate::objects::Objects;
 use crate::origin::{Author, Origin};
@@ -88,7 +89,12 @@ impl Step {
 }
 
 /// The steps that a kustomization's own fields ask for. `origin` is that of its file.
-pub fn steps_of(kustomization: &Kustomization, config: &Config, origin: Option<&Origin>) -> Result<Vec<Step>> {
+pub fn steps_of(
+    kustomization: &Kustomization,
+    config: &Config,
+    origin: Option<&Origin>,
+    budget: &Budget,
+) -> Result<Vec<Step>> {
     let Kustomization { namespace, name_prefix, name_suffix, common_labels, common_annotations, .. } = kustomization;
     let specs = |section| Specs::clone(config.get(section));
     let mut steps = Vec::new();
@@ -132,7 +138,7 @@ pub fn steps_of(kustomization: &Kustomization, config: &Config, origin: Option<&
         add(
             "LabelTransformer",
             &labels.location,
-            Transformer::Pairs(labels.pairs.clone(), label_specs(labels, config).at(&labels.location)?),
+            Transformer::Pairs(labels.pairs.clone(), label_specs(labels, config, budget).at(&labels.location)?),
         );
     }
     if !kustomization.labels.is_empty() || !common_labels.value.is_empty() {
@@ -173,13 +179,13 @@ pub fn steps_of(kustomization: &Kustomization, config: &Config, origin: Option<&
     Ok(steps)
 }
 
-fn label_specs(labels: &Labels, config: &Config) -> Result<Specs, String> {
-    let mut specs = merge_specs(&labels.fields, config.get(Section::Labels))?;
+fn label_specs(labels: &Labels, config: &Config, budget: &Budget) -> Unlocated<Specs> {
+    let mut specs = merge_specs(&labels.fields, config.get(Section::Labels), budget)?;
     if labels.includes_selectors {
-        return merge_specs(&specs, config.get(Section::CommonLabels)).map(Specs::from);
+        return merge_specs(&specs, config.get(Section::CommonLabels), budget).map(Specs::from);
     }
     if labels.includes_templates {
-        specs = merge_specs(&specs, config.get(Section::TemplateLabels))?;
+        specs = merge_specs(&specs, config.get(Section::TemplateLabels), budget)?;
     }
-    merge_specs(&specs, &[FieldSpec::everywhere("metadata/labels")]).map(Specs::from)
+    merge_specs(&specs, &[FieldSpec::everywhere("metadata/labels")], budget).map(Specs::from)
 }

@@ -1,11 +1,12 @@
 //! Copies a field of one object into fields of others.
 
 use crate::context::Context;
+use crate::embedded::Embedded;
 use crate::error::{At, Location, Result, Unlocated};
-use crate::field_path::{self, Matches, look_up, look_up_mut, parse_embedded};
+use crate::field_path::{self, Matches, look_up, look_up_mut};
 use crate::folder::Folder;
 use crate::id::{Gvk, or};
-use crate::node::{Node, Shape, go_json, write};
+use crate::node::{Node, Shape};
 use crate::object::Object;
 use crate::objects::{Objects, Slot};
 use crate::setting::{self, Fields, Located, Strictness};
@@ -183,9 +184,9 @@ impl Destination {
     fn fill(&self, value: &mut Value, objects: &mut Objects, context: &Context) -> Unlocated {
         let select = self.select.as_ref().ok_or("a target needs a select")?;
         let slots = select.filter(objects, None, context, |object| {
-            let mut is_chosen = select.matches_any_id(object) && select.matches_selectors(object)?;
+            let mut is_chosen = select.matches_any_id(object, &context.budget)? && select.matches_selectors(object)?;
             for reject in &self.reject {
-                is_chosen &= !(reject.has_id && reject.matches_any_id(object)
+                is_chosen &= !(reject.has_id && reject.matches_any_id(object, &context.budget)?
                     || reject.has_selector && reject.matches_selectors(object)?);
             }
             Ok(is_chosen)
@@ -197,7 +198,7 @@ impl Destination {
                     value.node.check_depth(steps.len())?;
                     self.fill_path(&mut object.node, steps, &value.node, context)
                         .map_err(|cause| format!("{path}: {cause}"))?;
-                    object.sync_links();
+                    object.sync_links(context)?;
                     if let Some((_, steps)) = value.source.as_ref().filter(|(source, _)| *source == slot)
                         && let Ok(Some(field)) = look_up(&object.node, steps)
                     {
@@ -212,7 +213,7 @@ impl Destination {
 
     fn fill_path(&self, root: &mut Node, steps: &[String], value: &Node, context: &Context) -> Unlocated {
         let create = self.options.creates.then_some(value.shape());
-        if fill_embedded(root, steps, value, create, context).is_some() {
+        if fill_embedded(root, steps, value, create, context)? {
             return Ok(());
         }
         let mut visit = |field: &mut Node| {
@@ -244,28 +245,23 @@ fn copy(value: &Node, field: &mut Node, context: &Context) -> Unlocated {
     Ok(())
 }
 
-/// Follows a path into the JSON or YAML that a string holds, and writes that anew. If it cannot, nothing is changed.
+/// Follows a path into the JSON or YAML that a string holds, and writes that anew. False if it cannot be followed.
 fn fill_embedded(
     root: &mut Node,
     steps: &[String],
     value: &Node,
     create: Option<Shape>,
     context: &Context,
-) -> Option<()> {
+) -> Unlocated<bool> {
     let is_scalar = |&length: &usize| matches!(look_up(root, &steps[..length]), Ok(Some(Node::Scalar(_))));
-    let (outer, inner) = steps.split_at((1..steps.len()).find(is_scalar)?);
-    let Node::Scalar(holder) = look_up_mut(root, outer, false).ok()?? else { return None };
-    context.budget.grow(holder.text.len()).ok()?;
-    let (mut embedded, comments) = parse_embedded(&holder.text)?;
-    let mut matches = Matches { create, budget: &context.budget, visit: &mut |field| copy(value, field, context) };
-    matches.walk(&mut embedded, inner).ok().filter(|&count| count > 0)?;
-    let text = if holder.text.trim_start().starts_with(['{', '[']) {
-        let (json, is_indented) =
-            (embedded.into_json().ok()?, holder.text.contains('\n') && holder.text.contains("  "));
-        go_json(&if is_indented { format!("{json:#}") } else { json.to_string() })
-    } else {
-        write::yaml(&embedded, &comments)
+    let Some((outer, inner)) = (1..steps.len()).find(is_scalar).map(|length| steps.split_at(length)) else {
+        return Ok(false);
     };
-    holder.set_text(text);
-    Some(())
+    let Ok(Some(Node::Scalar(holder))) = look_up_mut(root, outer, false) else { return Ok(false) };
+    let Some(mut embedded) = Embedded::read(&holder.text, &context.budget)? else { return Ok(false) };
+    let mut matches = Matches { create, budget: &context.budget, visit: &mut |field| copy(value, field, context) };
+    if !matches.walk(&mut embedded.node, inner).is_ok_and(|count| count > 0) {
+        return Ok(false);
+    }
+    Ok(embedded.write(&context.budget)?.map(|text| holder.set_text(text)).is_some())
 }

@@ -39,12 +39,15 @@ const TEXTS: [&str; 27] = [
 ];
 /// No integer is large, because SOPS 3.13.1 reads it from JSON as a float, and the later one in Flux does not.
 const NUMBERS: [&str; 10] = ["0", "-7", "123456", "1.5", "1.0", "1e-7", "1e+21", "1234567.5", "true", "false"];
-const RULES: [(&str, &str); 7] = [
+const RULES: [(&str, &str); 9] = [
     ("unencrypted_suffix", "_unencrypted"),
     ("encrypted_suffix", "_secret"),
     ("encrypted_regex", "^(data|a)$"),
     ("unencrypted_regex", "^a|t$"),
     ("encrypted_regex", "never"),
+    // In Go, `\w` is ASCII, a dash may follow it, and a lone brace is literal.
+    ("encrypted_regex", r"^\w+$"),
+    ("unencrypted_regex", r"^[\w-.]+$|${a}"),
     ("encrypted_comment_regex", "^ hide"),
     ("unencrypted_comment_regex", "^ show"),
 ];

@@ -21,7 +21,7 @@ pub(crate) struct Regexp {
     _held: Held,
 }
 
-/// A regular expression in Go's syntax that threads can share, for a chart's schema.
+/// A regular expression in Go's syntax that threads can share, for use outside templates.
 pub struct Pattern {
     program: program::Program,
     groups: usize,
@@ -29,12 +29,19 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(pattern: &str) -> Result<Self, Fault> {
-        let Regexp { program, group_names, .. } = Regexp::compile(&mut Budget::default(), pattern.as_bytes())?;
+        Self::new_within(&mut Budget::default(), pattern)
+    }
+
+    pub fn new_within(budget: &mut Budget, pattern: &str) -> Result<Self, Fault> {
+        let Regexp { program, group_names, .. } = Regexp::compile(budget, pattern.as_bytes())?;
         Ok(Self { program, groups: group_names.len() })
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool, Limit> {
-        let budget = &mut Budget::default();
+        self.is_match_within(&mut Budget::default(), text)
+    }
+
+    pub fn is_match_within(&self, budget: &mut Budget, text: &str) -> Result<bool, Limit> {
         let mut search = search::Search::new(budget, &self.program, self.groups, text.as_bytes())?;
         Ok(search.find(budget, 0)?.is_some())
     }
