@@ -8,7 +8,7 @@ use opwright_manifest::overlay;
 use serde_json::{Map, Value as Json};
 
 /// Later references win over earlier ones, and the spec's own values over them all. A target path beats the spec only
-/// where Flux happens to write through to the spec's values: see [`Shared`].
+/// where Flux happens to write through to the spec's values: see `Shared`.
 pub fn merge(parts: &[Part], own: Option<&Map<String, Json>>) -> Result<Map<String, Json>, String> {
     let (mut merged, mut own) = (Map::new(), own.map(with_floats).unwrap_or_default());
     for part in parts {
