@@ -24,7 +24,7 @@ pub fn decrypt(file: &mut File, keys: &Keys, mac: Mac, secrets: &mut Secrets) ->
     file.documents.iter_mut().try_for_each(|document| walk.members(document, true, false))?;
 
     let actual: String = walk.hash.finalize().iter().map(|byte| format!("{byte:02X}")).collect();
-    match (mac, walk.cipher.open(metadata.mac.as_bytes(), metadata.last_modified)) {
+    match (mac, walk.cipher.open(metadata.mac.as_bytes(), &metadata.last_modified)) {
         (Mac::Ignore, _) => Ok(()),
         (Mac::Verify, Ok(Plaintext::Value(Value::Text(stored)))) if stored == actual.as_bytes() => Ok(()),
         (Mac::Verify, _) => Err(Error::WrongMac),

@@ -55,7 +55,8 @@ pub struct Metadata<'a> {
     pub rule: Rule,
     pub mac: &'a str,
     pub mac_only_encrypted: bool,
-    pub last_modified: &'a str,
+    /// As SOPS prints it, which is what the MAC is bound to.
+    pub last_modified: String,
 }
 
 pub enum Recipient<'a> {
@@ -96,7 +97,7 @@ impl<'a> Metadata<'a> {
             rule: Rule::read(fields)?,
             mac: field("mac"),
             mac_only_encrypted: field("mac_only_encrypted").eq_ignore_ascii_case("true"),
-            last_modified: field("lastmodified"),
+            last_modified: field("lastmodified").replace("+00:00", "Z"),
         })
     }
 }

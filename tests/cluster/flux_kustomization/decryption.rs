@@ -42,7 +42,8 @@ configMapGenerator: [{name: public, files: [login.env]}]
     let inner = BASE64_STANDARD.encode(age.encrypt("inner.json", r#"{"a": "b"}"#, &[]).unwrap());
     let fleet = Fleet::new(&[
         ("app/kustomization.yaml", kustomization),
-        ("app/joined.yaml", &joined.join("---\n")),
+        // A formatter has respelt the time that the MAC is bound to.
+        ("app/joined.yaml", &joined.join("---\n").replace("Z\"\n", "+00:00\"\n")),
         (
             "app/sealed.yaml",
             &format!("{{apiVersion: v1, kind: Secret, metadata: {{name: sealed}}, data: {{inner.yaml: {inner}}}}}"),
@@ -78,6 +79,9 @@ fn a_wrong_key_or_mac_gives_its_cause_and_prunes_nothing_and_no_plaintext_shows(
     fleet.push(&[("app/login.yaml", &cut.join("\n"))]);
     app.wait_condition("Ready", false, &["BuildFailed", "app/login.yaml:1", "MAC does not match"]);
     assert_eq!(case.object("Secret", "login").secret("user"), "admin");
+
+    fleet.push(&[("app/login.yaml", &format!("{}\n# {}", cut.join("\n"), "padding ".repeat(700_000)))]);
+    app.wait_condition("Ready", false, &["BuildFailed", "larger than 5 MiB"]);
 
     let mut in_cloud = opwright_yaml::to_json(&good).unwrap();
     in_cloud["sops"]["age"].take();

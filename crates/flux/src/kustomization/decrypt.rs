@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use opwright_kustomize::limits::MAX_FILE_BYTES;
 use opwright_kustomize::{Built, Decrypt, Usage};
 use opwright_manifest::{Secrets, text};
-use opwright_sops::{Error, Format, Keys, MAX_FILE_SIZE, Mac, decrypt_file, decrypt_object, is_encrypted};
+use opwright_sops::{Error, Format, Keys, Mac, decrypt_file, decrypt_object, is_encrypted};
 use opwright_source::Tree;
 use serde_json::Value as Json;
 
@@ -105,7 +106,7 @@ impl<'a> Decryptor<'a> {
             return Ok(());
         }
         // The object is from a remote base, or got its metadata from a patch.
-        let Ok(Some(bytes)) = self.tree.read(path, MAX_FILE_SIZE as u64) else { return Ok(()) };
+        let Ok(Some(bytes)) = self.tree.read(path, MAX_FILE_BYTES as u64) else { return Ok(()) };
         let check = |bytes: &[u8]| match Format::of_encrypted(bytes) {
             Some(format) => self.file(bytes, format, format).map(drop),
             None => Ok(()),
