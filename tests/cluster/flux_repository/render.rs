@@ -36,6 +36,15 @@ fn the_first_kustomization_is_the_folders_own_and_may_build_its_own_variables() 
 }
 
 #[test]
+fn the_working_tree_needs_neither_the_login_nor_the_signature_of_its_source() {
+    let folder = Folder::example();
+    let verify = json!({"secretRef": {"name": "keys"}});
+    let spec = json!({"url": "https://example.invalid/own", "provider": "azure", "verify": verify});
+    folder.put("clusters/test/own.yaml", &[flux("source", "GitRepository", "flux-system", spec)]);
+    assert_eq!(data(&folder.render(&["--offline"]).success(), "greeter")["word"], "hello");
+}
+
+#[test]
 fn a_generator_makes_the_sources_of_kustomizations_and_releases() {
     let folder = Folder::generated();
     let outcome = folder.render(&["--offline"]);

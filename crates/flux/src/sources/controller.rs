@@ -55,7 +55,8 @@ impl<S: Spec> Reconcile for Controller<S> {
 
     async fn apply(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, PassFailure> {
         let (source, subject) = (&SourceRef { kind: S::KIND, name: context.name.clone() }, &*context.subject.clone());
-        let (spec, report) = (subject.spec::<S>(), Report { sources: &self.sources, source, subject });
+        let spec = self.sources.spec_for::<S>(subject, source);
+        let report = Report { sources: &self.sources, source, subject };
         if let Some(restored) = lock(&self.sources.restored).remove(source).filter(|it| it.uid == subject.uid) {
             memo.fetched = Some((restored.fetched, restored.generation));
         }

@@ -141,7 +141,7 @@ impl Sources {
             SourceState::Absent | SourceState::Pending => {}
         }
         let failed = |failure: Failure| format!("{source}: {}", failure.message);
-        let spec: S = subject.spec().map_err(Failure::invalid).map_err(failed)?;
+        let spec: S = self.spec_for(&subject, source).map_err(Failure::invalid).map_err(failed)?;
         spec.common().check().and_then(|()| spec.check(self, &source.name)).map_err(failed)?;
         if spec.is_static() {
             return Ok(None);

@@ -1,16 +1,29 @@
 //! The one place where a fetch begins, and where a working tree takes the place of a server.
 
 use opwright_source::Tree;
+use serde_json::{Map, Value as Json};
 
 use super::spec::{FETCH_FAILED, Failure, Fetched, Spec};
 use super::work::Work;
 use super::{Artifact, SourceKind, SourceRef, Sources};
+use crate::subject::Subject;
 
 impl Sources {
     /// Whether the working tree stands in for the source.
     pub(super) fn is_own<S: Spec>(&self, spec: &S, source: &SourceRef) -> bool {
         matches!(S::KIND, SourceKind::GitRepository | SourceKind::OciRepository)
             && self.working_tree.as_ref().is_some_and(|tree| tree.stands_in_for(&source.name, spec.followed_url()))
+    }
+
+    /// The source's spec. The working tree needs no login and has no signature, so what asks for those is left out.
+    pub(super) fn spec_for<S: Spec>(&self, subject: &Subject, source: &SourceRef) -> Result<S, String> {
+        let spec = subject.spec()?;
+        if !self.is_own(&spec, source) {
+            return Ok(spec);
+        }
+        let mut fields: Map<String, Json> = subject.spec()?;
+        fields.retain(|name, _| !["provider", "serviceAccountName", "verify"].contains(&name.as_str()));
+        serde_json::from_value(fields.into()).map_err(|error| format!("cannot read the spec: {error}"))
     }
 
     pub fn is_offline(&self) -> bool {
