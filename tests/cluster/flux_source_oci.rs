@@ -24,7 +24,11 @@ fn reference_and_layer_selector_choose_what_is_stored() {
         (json!({"tag": "1.2.0_b7"}), format!("1.2.0_b7@{built}"), "1.2.0_b7"),
         // Only among charts does `_` stand for `+`.
         (json!({"semver": "*"}), format!("1.0.0@{one}"), "1.0.0"),
-        (json!({"semver": ">=1.0.0-0", "semverFilter": "-rc"}), format!("2.0.0-rc.1@{candidate}"), "2.0.0-rc.1"),
+        (
+            json!({"semver": ">=1.0.0-0", "semverFilter": r"^[\d-.]+rc"}),
+            format!("2.0.0-rc.1@{candidate}"),
+            "2.0.0-rc.1",
+        ),
         (json!({"digest": one}), one.clone(), "1.0.0"),
     ] {
         source.set(json!({"ref": reference}));

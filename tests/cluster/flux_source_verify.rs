@@ -155,7 +155,7 @@ fn a_keyless_signature_needs_the_trusted_authority_its_log_and_a_listed_identity
     let secret = case.secret("root", json!({"trusted_root.json": "{"}));
     let _operator = case.flux().start();
     let identities =
-        json!([{"issuer": "other", "subject": ""}, {"issuer": "^https://login", "subject": "^ci@a.test$"}]);
+        json!([{"issuer": "other", "subject": ""}, {"issuer": "^https://login", "subject": r"^[\w-.]{2}@a.test$"}]);
     let verify = json!({"trustedRootSecretRef": {"name": "root"}, "matchOIDCIdentity": identities});
     push(&web, "unsigned");
     let source = case.source(KIND, "app", json!({"url": web.registry() + "/app", "verify": verify}));

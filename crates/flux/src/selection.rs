@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use opwright_manifest::{Selector, split_api_version, text};
-use regex::RegexBuilder;
+use opwright_template::{Budget, Pattern};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-const LARGEST_PATTERN: usize = 256 << 10;
+/// For compiling and matching one pattern, which is done for each object on the thread that runs all passes.
+const MOST_STEPS: u64 = 100_000;
 
 /// The fields whose drift does not count.
 #[derive(Default, Deserialize)]
@@ -76,7 +77,8 @@ impl Selection {
         ];
         let mut matches = true;
         for (field, pattern, value) in patterns.into_iter().filter(|(_, pattern, _)| !pattern.is_empty()) {
-            matches &= is_match(pattern, value).map_err(|_| format!("target.{field} is not a regular expression"))?;
+            matches &= is_match(pattern, value)
+                .ok_or_else(|| format!("target.{field} is not a regular expression, or is too large"))?;
         }
         for (section, selector) in [("label", &self.label_selector), ("annotation", &self.annotation_selector)] {
             let selector: Selector = selector.parse().map_err(|error| format!("target.{section}Selector: {error}"))?;
@@ -86,9 +88,23 @@ impl Selection {
     }
 }
 
-fn is_match(pattern: &str, value: &str) -> Result<bool, regex::Error> {
+fn is_match(pattern: &str, value: &str) -> Option<bool> {
     if pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        return Ok(pattern == value);
+        return Some(pattern == value);
     }
-    Ok(RegexBuilder::new(&format!("^(?:{pattern})$")).size_limit(LARGEST_PATTERN).build()?.is_match(value))
+    let budget = &mut Budget::of_steps(MOST_STEPS);
+    Pattern::new_within(budget, &format!("^(?:{pattern})$")).ok()?.is_match_within(budget, value).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_have_the_syntax_of_go_and_a_bounded_cost() {
+        assert_eq!(is_match(r"[\w-.]{1,253}", &"web-1.a".repeat(36)), Some(true));
+        assert_eq!(is_match("[a-z&&]+", "web"), Some(true));
+        assert_eq!(is_match("we.", "webs"), Some(false));
+        assert_eq!(is_match(&"(a|b){1000}".repeat(200), ""), None);
+    }
 }

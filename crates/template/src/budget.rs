@@ -62,6 +62,11 @@ impl Default for Budget {
 }
 
 impl Budget {
+    /// For work that is far smaller than a render.
+    pub fn of_steps(steps: u64) -> Self {
+        Self { steps_left: steps, ..Self::default() }
+    }
+
     #[inline]
     pub fn spend(&mut self, steps: usize) -> Result<(), Limit> {
         self.steps_left = self.steps_left.checked_sub(steps as u64).ok_or(Limit::Steps)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use opwright_manifest::text;
-use regex::Regex;
+use opwright_template::Pattern;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sigstore_verify::trust_root::TrustedRoot;
@@ -26,7 +26,7 @@ pub struct Identity {
 pub(super) struct Keyless {
     verifier: Verifier,
     /// Issuers and subjects. With none, any will do.
-    identities: Vec<(Regex, Regex)>,
+    identities: Vec<(Pattern, Pattern)>,
 }
 
 impl Keyless {
@@ -35,7 +35,8 @@ impl Keyless {
             |error: &dyn std::error::Error| Fault::Content.because(format_args!("the trusted root: {error}"));
         let root = TrustedRoot::from_json(trusted_root).map_err(|error| unusable(&error))?;
         let pattern = |text: &str| {
-            Regex::new(text).map_err(|_| Fault::Reference.because(format_args!("{text:?} is not a regular expression")))
+            Pattern::new(text)
+                .map_err(|_| Fault::Reference.because(format_args!("{text:?} is not a regular expression")))
         };
         let identities =
             identities.iter().map(|Identity { issuer, subject }| Ok((pattern(issuer)?, pattern(subject)?)));
@@ -62,7 +63,9 @@ impl Keyless {
 
         let (issuer, signer) =
             (verified.issuer().unwrap_or_default(), verified.identity().map_or("", |it| it.as_str()));
-        let matches = |(issuers, subjects): &(Regex, Regex)| issuers.is_match(issuer) && subjects.is_match(signer);
+        let matches = |(issuers, subjects): &(Pattern, Pattern)| {
+            issuers.is_match(issuer) == Ok(true) && subjects.is_match(signer) == Ok(true)
+        };
         match self.identities.is_empty() || self.identities.iter().any(matches) {
             true => Ok(()),
             false => Err(format!("it was made by {signer} of {issuer}")),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use opwright_manifest::{items, text};
+use opwright_template::Pattern;
 use reqwest::StatusCode;
 use reqwest::header::LINK;
 
@@ -139,16 +140,18 @@ impl Session {
 
     fn search_tags(&mut self, range_text: &str, filter: &str, syntax: TagSyntax) -> Result<String, Error> {
         let range = Range::parse(range_text)?;
-        let filter = regex::Regex::new(filter)
-            .map_err(|_| Fault::Reference.because("the filter is not a regular expression"))?;
+        let filter =
+            Pattern::new(filter).map_err(|_| Fault::Reference.because("the filter is not a regular expression"))?;
         let (mut page, mut best) = (self.url("tags/list")?, None);
         for _ in 0..MOST_PAGES_OF_TAGS {
             let answer = self.get(&page)?;
             let link =
                 answer.headers().get(LINK).and_then(|link| link.to_str().ok()).filter(|link| link.contains("next"));
             let next = link.and_then(|link| page.join(link.split_once('<')?.1.split_once('>')?.0).ok());
-            for tag in items(&json_of(answer)?["tags"]).iter().map(text).filter(|tag| filter.is_match(tag)) {
-                let version = syntax.admit(&range, tag);
+            for tag in items(&json_of(answer)?["tags"]).iter().map(text) {
+                let is_wanted =
+                    filter.is_match(tag).map_err(|_| Fault::Reference.because("the filter takes too long"))?;
+                let version = syntax.admit(&range, tag).filter(|_| is_wanted);
                 if version.as_ref() > best.as_ref().map(|(best, _)| best) {
                     best = version.map(|version| (version, tag.to_owned()));
                 }
