@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use opwright_yaml::format_float;
 
-use crate::config::{Create, FieldSpec};
+use crate::config::{Config, Create, Section};
 use crate::context::Context;
 use crate::error::{At, Location, Result, Unlocated};
 use crate::field_path::{look_up, split};
@@ -115,7 +115,7 @@ impl Vars {
         Ok(())
     }
 
-    pub fn expand(&self, specs: &[FieldSpec], objects: &mut Objects, context: &Context) -> Result<()> {
+    pub fn expand(&self, config: &Config, objects: &mut Objects, context: &Context) -> Result<()> {
         let Some(first) = self.0.values().next() else { return Ok(()) };
         let owners: BTreeMap<_, _> =
             objects.iter().flat_map(|(_, object)| object.vars.iter().map(move |name| (name, object))).collect();
@@ -127,13 +127,12 @@ impl Vars {
             let value = var.value_in(object).map_err(|cause| var.location.error(object.fault(cause)))?;
             values.extend(value.map(|value| (name.as_str(), value)));
         }
-        let mut expander = Expander { values, context };
+        let (mut expander, specs) = (Expander { values, context }, config.get(Section::VarReference));
         let expand = |object: &mut Object| {
             specs
                 .iter()
                 .try_for_each(|spec| spec.visit(object, Create::Nothing, &mut |field| expander.field(field)))?;
-            object.sync_links();
-            Ok(())
+            object.sync_links(context)
         };
         objects.edit_all(context, expand).at(&first.location)?;
         for var in
@@ -167,9 +166,12 @@ impl Expander<'_> {
             return Ok(());
         }
         let (mut expanded, mut tag, mut rest) = (String::new(), Tag::Str, scalar.text.as_str());
+        // Past the last `)`, searching for one after each `$(` would take quadratic time.
+        let unclosed = rest.rsplit(')').next().map_or(0, str::len);
         while let Some((before, after)) = rest.split_once('$') {
             expanded.push_str(before);
-            let Some((name, after)) = after.strip_prefix('(').and_then(|after| after.split_once(')')) else {
+            let opened = after.strip_prefix('(').filter(|inside| inside.len() > unclosed);
+            let Some((name, after)) = opened.and_then(|inside| inside.split_once(')')) else {
                 expanded.push('$');
                 rest = after.strip_prefix('$').unwrap_or(after);
                 continue;

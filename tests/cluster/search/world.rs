@@ -31,6 +31,10 @@ pub struct World {
     pub ledger: Ledger,
     pub runs: Runs,
     pub operator: Option<Operator>,
+    /// The names of the children that no step takes out of the source.
+    pub lasting: Vec<String>,
+    /// How many of the operator's writes came before the resource was last made. None while it goes with its children.
+    pub earlier_writes: Option<usize>,
 }
 
 /// What people have asked for.
@@ -93,6 +97,8 @@ impl World {
             trail: Trail::default(),
             runs: Runs::default(),
             operator: None,
+            lasting: history.lasting_children(),
+            earlier_writes: Some(0),
         };
         if front == Front::Watch && history.parts.contains(&Part::Steps) {
             world.case().watch_with(&RULES.replace("*-database", "*-store"));
@@ -187,6 +193,7 @@ impl World {
         self.inspect_operator();
         self.check_runs();
         self.operator = None;
+        self.earlier_writes = self.earlier_writes.map(|_| 0);
         let lease = self.case().object("Lease", "lock");
         if lease.exists() {
             lease.delete();

@@ -1,8 +1,10 @@
 //! A path into objects of some kinds, which passes through every item of the lists on its way.
 
+use std::sync::Arc;
+
 use super::Gvk;
 use crate::error::{Result, Unlocated};
-use crate::limits::check_levels;
+use crate::limits::{Budget, NODE_BYTES, check_levels};
 use crate::node::{Node, Scalar, Shape, Tag};
 use crate::object::Object;
 use crate::setting::Fields;
@@ -10,9 +12,9 @@ use crate::setting::Fields;
 #[derive(Clone, Debug)]
 pub struct FieldSpec {
     pub gvk: Gvk,
-    pub path: String,
+    pub path: Arc<str>,
     pub creates: bool,
-    steps: Vec<String>,
+    steps: Arc<[String]>,
 }
 
 /// What a transformer makes of a missing or null field, if the spec allows it.
@@ -27,7 +29,11 @@ type Visit<'a> = &'a mut dyn FnMut(&mut Node) -> Unlocated;
 
 impl FieldSpec {
     pub fn new(gvk: Gvk, path: &str, creates: bool) -> Self {
-        Self { gvk, path: path.to_owned(), creates, steps: split_path(path, '/') }
+        Self { gvk, path: path.into(), creates, steps: split_path(path, '/').into() }
+    }
+
+    pub fn for_kind(&self, gvk: Gvk) -> Self {
+        Self { gvk, path: self.path.clone(), creates: self.creates, steps: self.steps.clone() }
     }
 
     /// A field of any kind, which is created if need be.
@@ -100,7 +106,12 @@ pub fn split_path(path: &str, separator: char) -> Vec<String> {
 }
 
 /// A spec is left out if an earlier one has its path and a kind that it covers, even if it covers more kinds than that.
-pub fn merge_specs(own: &[FieldSpec], more: &[FieldSpec]) -> Unlocated<Vec<FieldSpec>> {
+pub fn merge_specs(own: &[FieldSpec], more: &[FieldSpec], budget: &Budget) -> Unlocated<Vec<FieldSpec>> {
+    let size = |FieldSpec { gvk, .. }: &FieldSpec| {
+        size_of::<FieldSpec>() + gvk.group.len() + gvk.version.len() + gvk.kind.len()
+    };
+    budget.grow(own.iter().chain(more).map(size).sum())?;
+    budget.work((own.len() + more.len()).saturating_mul(more.len()).saturating_mul(NODE_BYTES / 16))?;
     let mut merged = own.to_vec();
     for spec in more {
         match merged.iter().find(|known| known.path == spec.path && spec.gvk.matches(known.gvk.named("", ""))) {
