@@ -7,6 +7,7 @@ mod commands;
 mod connection;
 mod memory;
 mod output;
+mod plan_summary;
 mod platform;
 mod preview;
 mod repository;

@@ -139,7 +139,12 @@ impl InputArgs {
         Ok(Input { watches, policies, resources, releases, others })
     }
 
-    fn watches(&self) -> anyhow::Result<Vec<Watch>> {
+    /// The namespace that --namespace names.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub fn watches(&self) -> anyhow::Result<Vec<Watch>> {
         let mut watches = self.project().map(|project| self.watches_in(project)).transpose()?.unwrap_or_default();
         for builtin in self.builtins.chosen() {
             builtin.add_watches(&mut watches)?.iter().for_each(output::tell);

@@ -5,19 +5,22 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, ensure};
+use futures_util::StreamExt;
 use opwright_apply::{Diff, Difference};
 use opwright_cluster::Client;
 use opwright_cluster_version::{Archive, KIND, VERSION_NAME};
 use opwright_flux::{FeatureGate, FeatureGates, Outcome, Repository, Settings};
 use opwright_manifest::ObjectId;
-use opwright_operator::preview::{Comparer, watch_for};
+use opwright_operator::preview::{Comparer, PreviewError, watch_for};
 use opwright_source::helm::Package;
+use opwright_watches::Watch;
 use serde_json::Value as Json;
 use similar::TextDiff;
 
 use crate::charts::RepositoryArgs;
 use crate::connection::{self, ConnectionArgs};
 use crate::output::{self, Palette};
+use crate::plan_summary::PlanSummary;
 use crate::platform;
 use crate::preview::{Input, InputArgs};
 use crate::repository::{WorkingTreeArgs, tell_trouble};
@@ -25,8 +28,15 @@ use crate::repository::{WorkingTreeArgs, tell_trouble};
 /// After this the diff is still right, but may be longer than it need be.
 const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
 
+/// How many resources `--all` plans side by side.
+const AT_ONCE: usize = 4;
+
 #[derive(clap::Args)]
+#[command(mut_arg("file", |file| file.required_unless_present("all")))]
 pub struct Args {
+    /// In place of FILE: sum up what the project would do to every resource in the cluster, or in --namespace
+    #[arg(long, conflicts_with_all = ["file", "filename", "release_image", "chart"])]
+    all: bool,
     #[command(flatten)]
     input: InputArgs,
     /// Where FILE is a platform's payload: the image that it will have [default: the current release's]
@@ -65,6 +75,10 @@ impl ReleaseArgs {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.all {
+        args.working_tree.refuse(false)?;
+        return connection::block_on(diff_all(&args));
+    }
     match platform::payload_at(args.input.file()?)? {
         Some((archive, image)) => connection::block_on(diff_payload(&args, archive, image)),
         None => {
@@ -98,6 +112,28 @@ async fn diff(args: &Args, chart: Option<Package>) -> anyhow::Result<ExitCode> {
     let mut is_same = input.resources.is_empty() || diff_resources(&client, &input).await?;
     is_same &= input.releases.is_empty() || diff_releases(&client, &input, &args.releases, chart).await?;
     Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn diff_all(args: &Args) -> anyhow::Result<ExitCode> {
+    let (watches, policies) = (args.input.watches()?, args.input.policies()?);
+    let comparer = Comparer::start(args.connection.connect().await?, policies).await?;
+    comparer.policies.blind_spot.iter().for_each(output::warn);
+    let (namespace, mut summary) = (args.input.namespace(), PlanSummary::default());
+    let resources = comparer.live_resources(&watches, namespace.unwrap_or_default()).await?;
+    let home = namespace.unwrap_or(comparer.client.default_namespace());
+    let compare = async |(watch, resource): &(&Watch, Json)| {
+        (ObjectId::of(resource), comparer.compare_live(watch, resource, home).await)
+    };
+    let mut comparisons = futures_util::stream::iter(&resources).map(compare).buffered(AT_ONCE);
+    while let Some((id, comparison)) = comparisons.next().await {
+        // A chart that does not render for one resource must not hide what becomes of the others.
+        let refused = |error: PreviewError| Diff { refusals: vec![error.to_string()], ..Diff::default() };
+        let comparison = comparison.unwrap_or_else(refused);
+        comparison.notices.iter().for_each(|notice| output::warn(format!("{id}: {notice}")));
+        summary.add(&id, &comparison);
+    }
+    output::print(summary.draw(Palette::of_stdout()))?;
+    Ok(if summary.has_no_effect() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn diff_repository(args: &Args, folder: &Path) -> anyhow::Result<ExitCode> {

@@ -2,6 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
+use super::rollout::draw_progress;
 use super::{State, Tree};
 use crate::output::{Palette, printable};
 
@@ -14,15 +15,20 @@ struct Row {
     cause: String,
 }
 
-/// One line for each resource, then one for each notice. A namespace other than `home` is named.
+/// One line for each resource and for each notice, then the roll-out. A namespace other than `home` is named.
 pub fn draw_list(resources: &[Tree], home: &str, palette: Palette) -> String {
     let (mut rows, mut notices) = (Vec::new(), String::new());
     for resource in resources {
         resource.add_rows(home, "", "", &mut rows);
+        if let Some((row, rollout)) = rows.last_mut().zip(resource.rollout.as_ref())
+            && !row.cause.contains(&rollout.message)
+        {
+            row.cause += &format!("{}{}", if row.cause.is_empty() { "" } else { "; " }, rollout.message);
+        }
         let label = resource.label(home);
         notices.extend(resource.notices.iter().map(|notice| draw_notice(&format!("{label}: {notice}"), palette)));
     }
-    draw_rows(rows, palette) + &notices
+    draw_rows(rows, palette) + &notices + &draw_progress(resources)
 }
 
 fn draw_rows(rows: Vec<Row>, palette: Palette) -> String {
@@ -46,7 +52,8 @@ impl Tree {
     pub fn draw(&self, palette: Palette) -> String {
         let mut rows = Vec::new();
         self.add_rows(&self.namespace, "", "", &mut rows);
-        let notices = self.notices.iter().map(|notice| draw_notice(notice, palette));
+        let rollout = self.rollout.iter().filter(|rollout| !rollout.is_over()).map(|rollout| &rollout.message);
+        let notices = self.notices.iter().chain(rollout).map(|notice| draw_notice(notice, palette));
         draw_rows(rows, palette) + &notices.collect::<String>()
     }
 

@@ -5,6 +5,7 @@ mod draw;
 pub mod platform;
 mod pods;
 mod read;
+mod rollout;
 
 use opwright_manifest::{Health, ObjectId, text};
 use serde::Serialize;
@@ -12,6 +13,7 @@ use serde_json::Value as Json;
 
 pub use draw::draw_list;
 pub use read::{read, summary};
+use rollout::Rollout;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,8 @@ pub struct Tree {
     pub is_dependency: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
     pub children: Vec<Tree>,
 }
 
@@ -52,8 +56,8 @@ impl Tree {
     fn leaf(object: &Json, health: State, cause: impl Into<String>) -> Self {
         let ObjectId { kind, namespace, name, .. } = ObjectId::of(object);
         let (api_version, cause) = (text(&object["apiVersion"]).to_owned(), cause.into());
-        let (hook, is_dependency, notices, children) = Default::default();
-        Self { api_version, kind, namespace, name, health, cause, hook, is_dependency, notices, children }
+        let (hook, is_dependency, notices, rollout, children) = Default::default();
+        Self { api_version, kind, namespace, name, health, cause, hook, is_dependency, notices, rollout, children }
     }
 
     fn judged(object: &Json, health: Health) -> Self {

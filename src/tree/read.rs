@@ -92,6 +92,7 @@ fn root(resource: &Json) -> Tree {
         tree.cause = message(ready);
     }
     tree.notices = holds("Paused").into_iter().chain(holds("Notice")).map(message).collect();
+    tree.rollout = super::Rollout::of(resource);
     tree.notices.extend(is_suspended.then(|| "it is suspended".to_owned()));
     tree
 }

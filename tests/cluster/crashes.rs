@@ -13,8 +13,9 @@ use crate::steps::{RULES, Started, deployment, expiring, job};
 use crate::templates::{CLUSTER_ROLE, EXTRA, KEPT_PASSWORD, SETTINGS, held_hook, instant_hook};
 
 /// How many namespaces are worked through at once. Most of a run is spent waiting for a retry.
-const LANES: usize = 4;
-const ERROR_ANSWERS: [Fault; 4] = [Fault::Refuse(409), Fault::Refuse(429), Fault::Refuse(500), Fault::Misreport(500)];
+pub const LANES: usize = 4;
+pub const ERROR_ANSWERS: [Fault; 4] =
+    [Fault::Refuse(409), Fault::Refuse(429), Fault::Refuse(500), Fault::Misreport(500)];
 
 /// Drawn once, though the chart has no lookup to keep it.
 const TOKEN: &str =
@@ -144,7 +145,7 @@ fn is_ready(app: &Resource, generation: u64) -> bool {
     ready["status"] == "True" && ready["observedGeneration"] == generation
 }
 
-fn seed() -> usize {
+pub fn seed() -> usize {
     env::var("OPWRIGHT_TEST_SEED").map_or(0, |seed| seed.parse().expect("the seed is a number"))
 }
 
@@ -170,7 +171,7 @@ fn at_every_write(project: &Case, faults: &[Fault]) -> [Json; 2] {
     expected
 }
 
-fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
+pub fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
     thread::scope(|scope| {
         let lane = &lane;
         let lanes: Vec<_> = (0..LANES).map(|index| scope.spawn(move || lane(index))).collect();

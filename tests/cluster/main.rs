@@ -59,6 +59,7 @@ mod previews;
 mod private_files;
 mod process;
 mod rights;
+mod rollouts;
 mod runner;
 mod safety;
 mod scope;

@@ -61,7 +61,7 @@ pub use reader::Reader;
 pub use runner::Starts;
 pub use runs::{MOST_RUNS, RUNS, RunRule, Runs};
 pub use set::{Entry, ObjectSet, Retention, deletes_claims, holds_data};
-pub use steps::{Gates, Hold, Step, Wait, arrange, blockers};
+pub use steps::{Barriers, Gates, Hold, Step, Wait, arrange};
 pub use summary::{HookRun, Summary};
 pub use witness::{CascadeSecret, WITNESS};
 

@@ -215,11 +215,6 @@ impl ObjectSet {
         !self.runs.0.is_empty() || self.inventory.iter().any(|entry| entry.run.is_some())
     }
 
-    /// Whether a Job that runs once has been let run.
-    pub fn has_run_once(&self) -> bool {
-        self.runs.0.iter().any(|run| run.is_once)
-    }
-
     /// For a set that a new change has been aimed at: has each Job compared with its latest run afresh.
     pub fn unsettle_runs(&mut self) {
         self.inventory.iter_mut().flat_map(|entry| &mut entry.run).for_each(|rule| rule.is_settled = false);

@@ -109,22 +109,42 @@ fn circle_among(steps: &[Step], stuck: &[usize]) -> Vec<usize> {
     path
 }
 
+/// The barriers that are closed, each with the most urgent of what closes it. That is the least `T`.
+pub struct Barriers<T>(BTreeMap<usize, T>);
+
+impl<T> Default for Barriers<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: Copy + Ord> Barriers<T> {
+    /// What the step waits for, itself or through others. All that hold its barrier must have been [passed](Self::pass).
+    pub fn blocker_of(&self, step: &Step) -> Option<T> {
+        step.waits_at.and_then(|barrier| self.0.get(&barrier).copied())
+    }
+
+    /// Takes in a step, with its own trouble unless it is ready. One that waits keeps its barriers closed in any case.
+    pub fn pass(&mut self, step: &Step, trouble: Option<T>) {
+        let Some(worst) = self.blocker_of(step).into_iter().chain(trouble).min() else { return };
+        for barrier in &step.holds {
+            let known = self.0.entry(*barrier).or_insert(worst);
+            *known = worst.min(*known);
+        }
+    }
+}
+
 /// For each of some [arranged](arrange) steps, the position of one that it waits for, itself or through others, and that
 /// is not ready. One that has failed comes first, and then one of the earliest step.
-pub fn blockers(steps: &[(&Step, Health)]) -> Vec<Option<usize>> {
-    let urgency = |position: &usize| (!matches!(steps[*position].1, Health::Failed(_)), steps[*position].0.depth);
+fn blockers(steps: &[(&Step, Health)]) -> Vec<Option<usize>> {
     let mut in_order: Vec<usize> = (0..steps.len()).collect();
     in_order.sort_by_key(|position| steps[*position].0.depth);
-    let (mut closed_by, mut blockers) = (BTreeMap::<usize, usize>::new(), vec![None; steps.len()]);
+    let (mut barriers, mut blockers) = (Barriers::default(), vec![None; steps.len()]);
     for position in in_order {
         let (step, health) = &steps[position];
-        blockers[position] = step.waits_at.and_then(|barrier| closed_by.get(&barrier).copied());
-        let unready = blockers[position].into_iter().chain((*health != Health::Ready).then_some(position));
-        let Some(worst) = unready.min_by_key(urgency) else { continue };
-        for barrier in &step.holds {
-            let known = closed_by.entry(*barrier).or_insert(worst);
-            *known = std::cmp::min_by_key(*known, worst, urgency);
-        }
+        blockers[position] = barriers.blocker_of(step).map(|(_, _, blocker)| blocker);
+        let trouble = (!matches!(health, Health::Failed(_)), step.depth, position);
+        barriers.pass(step, (*health != Health::Ready).then_some(trouble));
     }
     blockers
 }

@@ -1,5 +1,7 @@
 //! Which manifests wait for which.
 
+use opwright_apply::{Barriers, Step};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Install,
@@ -29,39 +31,53 @@ pub enum Turn {
 
 /// Is told of each manifest in order, and says whether its turn has come.
 ///
-/// Manifests fall into stages, each of which waits for all before it. A stage's chains do not wait for each other.
+/// Manifests fall into stages, each of which waits for all before it. A stage's chains do not wait for each other. So a
+/// manifest is a step that holds two barriers: one for the next stage, and one for the next manifest of its chain.
 pub struct Turns<'a> {
     heeds_levels: bool,
     /// The chain of the previous manifest, and whether that was a Job.
     previous: Option<(Option<(&'a str, &'a str)>, bool)>,
+    /// What closes a barrier is known by its stage.
+    barriers: Barriers<usize>,
+    stage: usize,
+    manifests: usize,
+    latest: Step,
     is_any_held: bool,
-    turn: Turn,
 }
 
 impl<'a> Turns<'a> {
     pub fn new(mode: Mode) -> Self {
-        Self { heeds_levels: mode == Mode::Upgrade, previous: None, is_any_held: false, turn: Turn::Come }
+        let (previous, barriers, stage, manifests, latest, is_any_held) = Default::default();
+        Self { heeds_levels: mode == Mode::Upgrade, previous, barriers, stage, manifests, latest, is_any_held }
     }
 
     pub fn next(&mut self, file: &'a str, is_job: bool) -> Turn {
-        let chain = level_and_component(file);
+        let (before_stage, before_manifest) = (|stage| 2 * stage, |position| 2 * position + 1);
+        let (chain, mut continues_chain) = (level_and_component(file), false);
         if let Some((before, was_job)) = self.previous.replace((chain, is_job)) {
             let is_new_level = before.map(|(level, _)| level) != chain.map(|(level, _)| level);
-            if self.is_any_held && (is_job || was_job || (self.heeds_levels && is_new_level)) {
-                self.turn = Turn::NotBegun;
-            } else if self.turn == Turn::Behind && before != chain {
-                self.turn = Turn::Come;
-            }
+            let is_new_stage = is_job || was_job || (self.heeds_levels && is_new_level);
+            self.stage += usize::from(is_new_stage);
+            continues_chain = !is_new_stage && before == chain;
         }
-        self.turn
+        self.latest = Step {
+            waits_at: Some(if continues_chain { before_manifest(self.manifests) } else { before_stage(self.stage) }),
+            holds: vec![before_stage(self.stage + 1), before_manifest(self.manifests + 1)],
+            ..Step::default()
+        };
+        self.manifests += 1;
+        self.barriers.pass(&self.latest, None);
+        match self.barriers.blocker_of(&self.latest) {
+            None => Turn::Come,
+            Some(stage) if stage == self.stage => Turn::Behind,
+            Some(_) => Turn::NotBegun,
+        }
     }
 
     /// The latest manifest is not done.
     pub fn hold(&mut self) {
         self.is_any_held = true;
-        if self.turn == Turn::Come {
-            self.turn = Turn::Behind;
-        }
+        self.barriers.pass(&self.latest, Some(self.stage));
     }
 
     pub fn is_any_held(&self) -> bool {

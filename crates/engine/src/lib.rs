@@ -28,7 +28,7 @@ pub use driver::{
 pub use events::{Event, Forwarder, Severity};
 pub use expression::Expression;
 pub use host::{FrontEnd, Host, Starting};
-pub use metrics::Metrics;
+pub use metrics::{Metrics, RolloutMetrics};
 pub use opwright_apply::Backoff;
 pub use process::{ProcessError, ProcessSettings, Stop, patiently};
 pub use run::{RunError, run, runtime};

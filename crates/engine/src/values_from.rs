@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use opwright_chart::{Assignment, PathStep, SetKind};
 use opwright_cluster::{Client, Detail, Name, Reading, Resource, Waker};
 use opwright_manifest::VALUES_SOURCE;
-use opwright_manifest::{ObjectId, Secrets, overlay};
+use opwright_manifest::{Fingerprint, ObjectId, Secrets, overlay};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
@@ -113,6 +113,13 @@ impl Referenced {
     /// Whether they hold no value.
     pub fn is_empty(&self) -> bool {
         self.parts.iter().all(|part| matches!(part, Part::File(values) if values.is_empty()))
+    }
+
+    /// Changes whenever what they give does.
+    pub fn digest(&self) -> Fingerprint {
+        let mut values = self.files();
+        let outcome = self.set_single_values(&mut values);
+        Fingerprint::of(&(values, outcome))
     }
 
     /// The values files, merged from first to last.

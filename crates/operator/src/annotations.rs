@@ -9,6 +9,7 @@ use opwright_manifest::{Fingerprint, POD_OVERRIDES_ANNOTATION};
 use opwright_release::{Options, ROTATE};
 use opwright_watches::Watch;
 
+use crate::rollout::{Directive, ROLLOUT};
 use crate::subject::Subject;
 
 pub(crate) const SKIP_DELETE_HOOKS: &str = "opwright.dev/skip-delete-hooks";
@@ -18,9 +19,10 @@ const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 const UPGRADE_FORCE: &str = "helm.sdk.operatorframework.io/upgrade-force";
 const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-force";
 
-const KNOWN: [&str; 16] = [
+const KNOWN: [&str; 17] = [
     PRUNE_DATA,
     ROTATE,
+    ROLLOUT,
     PAUSED,
     VALUES_FROM,
     SKIP_DELETE_HOOKS,
@@ -46,6 +48,9 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
         let why = "a failed upgrade is retried, not rolled back";
         reader.notices.push(format!("the annotation {ROLLBACK_FORCE} has no effect: {why}"));
     }
+    if Directive::of(subject).is_some() && subject.annotation(ROLLOUT).and_then(Directive::parse).is_none() {
+        reader.notices.push(format!("the annotation {ROLLOUT} is none of hold, now and ignore, so it counts as hold"));
+    }
     let period = reader.duration(RECONCILE_PERIOD).or(watch.reconcile_period).unwrap_or(default_period);
     let options = Options {
         is_paused: reader.flag(PAUSED),
@@ -61,6 +66,7 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
         prunes_data: reader.flag(PRUNE_DATA),
         rotation: subject.annotation(ROTATE).filter(|text| !text.is_empty()).map(Fingerprint::of),
         cascade: Propagation::of(&subject.finalizers),
+        staging: None,
     };
     (options, reader.notices)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opwright_cluster::Waker;
+use opwright_cluster::{Name, Waker};
 use opwright_engine::annotations::VALUES_FROM;
 use opwright_engine::values_from::{Followed, Reference};
 use opwright_engine::{Failure, Progress, Reconcile, Served};
@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::front::ResourceFront;
 use crate::inputs::{Spec, needs_of, own_values};
 use crate::own_status::OwnStatus;
+use crate::rollout::{Fleet, Outcome};
 use crate::schema::{FollowedSchema, Schema};
 use crate::status::readiness;
 use crate::subject::{Content, Defaults, Subject, target_of};
@@ -28,12 +29,15 @@ pub(crate) struct HelmKind {
     pub releases: Arc<Releases>,
     pub schema: FollowedSchema,
     pub vocabulary: Arc<Vocabulary>,
+    pub fleet: Fleet,
 }
 
 #[derive(Default)]
 pub(crate) struct Memo {
     release: opwright_release::Memo,
     references: Followed,
+    /// The digest of what the references held when they were last read.
+    referenced: Fingerprint,
     /// The CRD's schema was needed, and could not be read.
     lacks_schema: bool,
     /// The digest of the values, and the notices about their keys that the chart never reads.
@@ -49,7 +53,12 @@ impl Reconcile for HelmKind {
     }
 
     async fn cleanup(&self, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
+        self.fleet.forget(&context.name);
         self.reconcile(context, memo).await
+    }
+
+    async fn forget(&self, name: &Name, _: Memo) {
+        self.fleet.forget(name);
     }
 }
 
@@ -100,6 +109,7 @@ impl HelmKind {
         let references = Reference::list(subject.annotation(VALUES_FROM).unwrap_or_default())?;
         let (namespace, period) = (&target.release.namespace, target.options.period);
         let referenced = memo.references.follow(&self.served.host, namespace, references, period, waker).await?;
+        memo.referenced = referenced.digest();
         let schema = self.schema_if(!referenced.is_empty(), target).await;
         memo.lacks_schema = schema.is_err();
         spec.take_values(referenced, &*schema?, &self.watch)
@@ -111,9 +121,10 @@ impl HelmKind {
         let Served { host, resource, .. } = &*self.served;
         let (period, max_history) = (host.serving.reconcile_period, host.serving.max_history);
         let defaults = Defaults { client: &host.client, namespace: &host.namespace, period, max_history };
-        let (target, notices) = target_of(subject, name, &self.watch, resource, defaults);
+        let (mut target, notices) = target_of(subject, name, &self.watch, resource, defaults);
         let waker = self.served.waker(name);
         let (spec, values) = self.inputs(subject, &target, &waker, memo).await;
+        target.options.staging = Some(self.fleet.staging(name, subject, memo.referenced));
         let needs = values.as_ref().map_err(String::clone);
         let needs = needs.and_then(|values| needs_of(&target.owner.id, &target.release.namespace, values, &self.watch));
         // Faulty overrides must not block a deletion.
@@ -135,10 +146,17 @@ impl HelmKind {
         }
         report.notices.extend(notices.into_iter().chain(spec.notices));
         self.served.count_workloads(name, &report.objects, &self.watch.pod_paths).await;
+        self.record_changes(context, &report).await;
+        let is_faulty = front.overrides.is_err();
+        let up_to_date = match (!subject.is_deleting).then(|| self.fleet.hear(name, subject, &mut report, is_faulty)) {
+            Some(Outcome::Admitted) => return Ok(Progress::Waiting),
+            Some(Outcome::Shown(condition)) => condition,
+            None => None,
+        };
         let own = self.own_status(&mut reconciler, subject, values.ok(), &mut report).await;
         context.requeue_at(report.again);
-        self.record_changes(context, &report).await;
-        self.report(context, &target, &report, own.as_ref(), &mut reconciler).await.map_err(Failure::of_status)?;
+        let reported = self.report(context, &target, (&report, up_to_date), own.as_ref(), &mut reconciler).await;
+        reported.map_err(Failure::of_status)?;
         match (&report.failure, &report.waiting) {
             _ if memo.references.is_unreachable() || memo.lacks_schema => Err(Failure::Transient),
             (Some(failure), _) if failure.needs_retry => Err(Failure::Transient),

@@ -7,6 +7,7 @@ mod helm;
 mod inputs;
 mod own_status;
 pub mod preview;
+mod rollout;
 mod schema;
 mod start;
 mod status;
@@ -14,4 +15,5 @@ mod subject;
 mod unread;
 
 pub use inputs::values_of_spec;
+pub use rollout::{Phase, UP_TO_DATE};
 pub use start::Helm;

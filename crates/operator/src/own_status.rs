@@ -5,10 +5,12 @@ use opwright_manifest::{difference, items, text};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
+use crate::rollout::UP_TO_DATE;
+
 /// The engine's part of the status.
 const OUR_FIELDS: [&str; 2] = ["conditions", "observedGeneration"];
-pub(crate) const OUR_CONDITIONS: [&str; 7] =
-    ["Initialized", "Deployed", "Ready", "ReleaseFailed", "Irreconcilable", "Notice", "Paused"];
+pub(crate) const OUR_CONDITIONS: [&str; 8] =
+    ["Initialized", "Deployed", "Ready", "ReleaseFailed", "Irreconcilable", "Notice", "Paused", UP_TO_DATE];
 
 #[derive(Default, Serialize)]
 pub(crate) struct OwnStatus {

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::front::finalizers_of;
 use crate::helm::HelmKind;
+use crate::rollout::Fleet;
 use crate::schema::FollowedSchema;
 use crate::subject::Content;
 use crate::unread::Vocabulary;
@@ -37,7 +38,8 @@ impl FrontEnd for Helm {
                 tracing::info!(kind, apiVersion = api_version, chart = watch.chart.name(), "watching");
                 let (releases, source) = (releases.clone(), ChartSource::new(watch.chart.clone()));
                 let (schema, vocabulary) = (FollowedSchema::default(), Vocabulary::of(&watch));
-                let kind = HelmKind { served: served.clone(), watch, source, releases, schema, vocabulary };
+                let fleet = Fleet::new(&served, &watch);
+                let kind = HelmKind { served: served.clone(), watch, source, releases, schema, vocabulary, fleet };
                 drive(served, kind, controllers);
             }
             Ok(())

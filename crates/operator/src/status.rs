@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::annotations::SKIP_DELETE_HOOKS;
 use crate::helm::{Context, HelmKind};
 use crate::own_status::{OUR_CONDITIONS, OwnStatus};
+use crate::rollout::{Phase, UP_TO_DATE};
 use crate::subject::Subject;
 
 const LONGEST_NOTICE: usize = 8000;
@@ -28,12 +29,20 @@ pub(crate) fn failure_terms(step: Step) -> (&'static str, &'static str) {
     }
 }
 
+/// The failure that the status tells of the resource's present generation.
+pub(crate) fn standing_failure(subject: &Subject) -> Option<(Step, String)> {
+    [Step::Upgrade, Step::Reconcile].into_iter().find_map(|step| {
+        let failure = subject.conditions.get(failure_terms(step).0)?;
+        (failure.observed_generation == Some(subject.generation)).then(|| (step, failure.message.clone()))
+    })
+}
+
 impl HelmKind {
     pub(crate) async fn report(
         &self,
         context: &mut Context,
         target: &Target,
-        report: &Report,
+        (report, up_to_date): (&Report, Option<Condition>),
         own: Option<&OwnStatus>,
         reconciler: &mut Reconciler<'_>,
     ) -> Result<(), Error> {
@@ -53,6 +62,7 @@ impl HelmKind {
             is_paused,
             published: None,
         };
+        status.judged.extend(up_to_date);
         let deployed = report.deployed.map(|deployed| (deployed.revision, deployed.published));
         let is_stale =
             |(_, published): &_| self.watch.status_template.is_none() && latest.published != Some(*published);
@@ -68,6 +78,9 @@ impl HelmKind {
         for kind in WARNINGS {
             context.warn_if_new(kind, status.judged.iter().find(|condition| condition.kind == kind)).await;
         }
+        let is_failure =
+            |it: &&Condition| it.kind == UP_TO_DATE && Phase::of(&it.reason).is_some_and(Phase::has_failed);
+        context.warn_if_new(UP_TO_DATE, status.judged.iter().find(is_failure)).await;
         Ok(())
     }
 }
@@ -96,7 +109,8 @@ impl Status<'_> {
             None => conditions.remove("Deployed"),
         }
         let is_judged = |kind: &&str| self.judged.iter().any(|condition| condition.kind == *kind);
-        WARNINGS.into_iter().chain(["Paused"]).filter(|kind| !is_judged(kind)).for_each(|kind| conditions.remove(kind));
+        let passing = WARNINGS.into_iter().chain(["Paused", UP_TO_DATE]);
+        passing.filter(|kind| !is_judged(kind)).for_each(|kind| conditions.remove(kind));
         let is_applied = conditions.get("Deployed").is_some_and(|deployed| deployed.observed_generation == observed);
         for mut condition in self.judged.iter().cloned() {
             // A paused pass does not try the spec, and so cannot see that it still fails.

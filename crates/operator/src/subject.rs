@@ -5,7 +5,7 @@ use std::time::Duration;
 use opwright_cluster::{Client, Name, Resource};
 use opwright_engine::Conditions;
 use opwright_engine::annotations::SDK_PREFIXES;
-use opwright_manifest::Fingerprint;
+use opwright_manifest::{Fingerprint, text};
 use opwright_release::{Published, Target};
 use opwright_watches::Watch;
 use serde_json::Value as Json;
@@ -18,6 +18,8 @@ pub(crate) type Subject = opwright_engine::Subject<Content>;
 pub(crate) struct Content {
     /// As JSON text, which takes a fraction of the memory of a tree.
     pub spec: Box<str>,
+    /// For the `first` of a roll-out.
+    labels: Box<[(Box<str>, Box<str>)]>,
     pub conditions: Conditions,
     pub observed_generation: Option<i64>,
     /// Of the notes and manifest in its status.
@@ -31,13 +33,19 @@ impl Content {
         let (status, conditions) = (&object["status"], Conditions::of(object));
         let notes = conditions.get("Deployed").map_or("", |deployed| &deployed.message);
         let manifest = status["deployedRelease"]["manifest"].as_str();
+        let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
         Self {
+            labels: labels.map(|(key, value)| (key.as_str().into(), text(value).into())).collect(),
             spec: object["spec"].to_string().into(),
             observed_generation: status["observedGeneration"].as_i64(),
             published: manifest.map(|manifest| Published::fingerprint(notes, manifest)),
             own_status: own_status::fields_of(status),
             conditions,
         }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(known, _)| **known == *key).map(|(_, value)| &**value)
     }
 
     pub fn read_spec(&self) -> Json {
@@ -51,6 +59,12 @@ impl opwright_engine::Content for Content {
     fn conditions(&self) -> Conditions {
         self.conditions.clone()
     }
+}
+
+/// Whether the status shows that the spec has been edited since it was last deployed.
+pub(crate) fn has_undeployed_edit(subject: &Subject) -> bool {
+    let deployed = subject.conditions.get("Deployed").and_then(|deployed| deployed.observed_generation);
+    deployed.is_some_and(|deployed| deployed < subject.generation)
 }
 
 pub(crate) fn subject_of(object: &Json) -> Subject {

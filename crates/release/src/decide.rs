@@ -87,13 +87,7 @@ impl<'a> Decider<'_, 'a> {
         }
         let Some(reason) = self.reason_to_revise(latest.as_deref_mut(), values).await? else { return Ok(None) };
         if let Some(unmet) = unmet {
-            // A backup stays as ready as it was when its database has gone, whatever chart the operator brings.
-            let has_run = latest.is_some_and(|it| it.state.stage == Stage::Done && it.state.objects.has_run_once());
-            if !has_run || !self.release.front.is_spec_deployed() {
-                return Err(Error::Waiting(unmet));
-            }
-            self.release.notice(format!("a new revision is due, but {unmet}"));
-            return Ok(None);
+            return Err(Error::Waiting(unmet));
         }
         let mut reviser = Reviser { release: self.release, source: self.source, options: self.options };
         reviser.revise(latest, values, reason).await.map(Some)

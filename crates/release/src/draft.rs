@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use opwright_apply::{Entry, Retention, runs_to_completion};
 use opwright_chart::CrdFile;
-use opwright_manifest::{ObjectId, overlay};
+use opwright_manifest::ObjectId;
 
 use crate::history::History;
 use crate::lookups::Sight;
@@ -15,6 +15,7 @@ use crate::renderer::{Basis, Drawing};
 use crate::revise::Reason;
 use crate::revision::{Revision, Status};
 use crate::state::{FORMAT, Stage, State};
+use crate::trial::is_same_edition;
 use crate::{ChartSource, Error, Release, Values, retained_keys, rotation, search};
 
 pub(crate) struct Draft {
@@ -45,6 +46,13 @@ impl Drafter<'_, '_> {
         }
         (state.inputs, state.is_install, state.objects.replaced) = (inputs, numbering.is_install, render.replaced);
         state.rotation = target.options.rotation.or(state.rotation);
+        if let Some(staging) = &target.options.staging {
+            state.edition = Some(staging.edition.clone());
+            let is_edited = |it: &Revision| it.state.has_edition(&staging.edition) && it.state.inputs != inputs;
+            if latest.as_deref().is_some_and(|latest| is_edited(latest) || rotation::is_rotation_due(target, latest)) {
+                state.forgo_fallback();
+            }
+        }
         if let Reason::Changed { echoes } = self.reason {
             state.echoes = echoes;
         }
@@ -137,7 +145,7 @@ pub(crate) async fn carry_over(release: &mut Release<'_>, latest: Option<&mut Re
         state.objects.stale = earlier.objects.entries().map(unmade).collect();
     } else {
         release.follow_jobs(earlier).await?;
-        state.objects.runs = earlier.objects.runs.clone();
+        (state.objects.runs, state.trial) = (earlier.objects.runs.clone(), earlier.trial.clone());
         (state.objects.inventory, state.objects.stale) =
             (earlier.objects.inventory.clone(), earlier.objects.stale.clone());
     }
@@ -182,9 +190,7 @@ pub(crate) async fn compare_with_latest(
         let body = release.history.body(latest).await?;
         let before = release.read_plan(body)?;
         let earlier = Values { map: body.record.config.clone().unwrap_or_default(), ..Values::default() };
-        let mut with_watch = (*earlier.map).clone();
-        overlay(&mut with_watch, release.target.rules.watch_values.clone());
-        let is_edit = !state.is_automatic && source.inputs(&earlier) == inputs && with_watch == *earlier.map;
+        let is_edit = !state.is_automatic && is_same_edition(release, source, &earlier, inputs);
         state.objects.note_changed_jobs(&before.objects, &plan.objects, is_edit);
         tolerated.extend(before.hook_ids().cloned());
         // An object of the author's is not for the values to take over.

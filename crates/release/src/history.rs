@@ -245,7 +245,7 @@ impl<'a> History<'a> {
             if Some(stored.number) == serving && stored.state.is_some() {
                 continue;
             }
-            if excess > 0 && Some(stored.number) != serving {
+            if excess > 0 && ![serving, latest.state.fallback()].contains(&Some(stored.number)) {
                 excess -= 1;
                 self.delete(&stored).await?;
                 continue;
@@ -264,13 +264,15 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    /// Frees a place in the quota of Secrets, and says whether one is about to be free. The latest revision and the
-    /// deployed one never make way.
+    /// Frees a place in the quota of Secrets, and says whether one is about to be free. The latest revision, the
+    /// deployed one and the one to roll back to never make way.
     pub async fn make_way(&mut self) -> Result<bool, Error> {
         if self.memo.last_eviction.is_some_and(|last| last.elapsed() < UNTIL_NEXT_EVICTION) {
             return Ok(true);
         }
-        let needed = [self.records.last(), self.deployed()].map(|stored| stored.map(|stored| stored.number));
+        let latest = self.records.last().map(|stored| self.open(stored)).transpose()?.flatten();
+        let [last, deployed] = [self.records.last(), self.deployed()].map(|stored| stored.map(|stored| stored.number));
+        let needed = [last, deployed, latest.and_then(|latest| latest.state.fallback())];
         let oldest = self.records.iter().find(|stored| !needed.contains(&Some(stored.number)));
         let Some(oldest) = oldest.cloned() else { return Ok(false) };
         self.delete(&oldest).await?;

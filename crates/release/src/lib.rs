@@ -49,6 +49,7 @@ mod state;
 mod status_template;
 mod steps;
 mod takeover;
+mod trial;
 mod uninstall;
 mod view;
 
@@ -64,3 +65,4 @@ pub use releases::Releases;
 pub use report::{Change, Deployed, Failure, Report, Step};
 pub use source::{ChartIdentity, ChartSource, PostRenderer, Values};
 pub use state::Tests;
+pub use trial::{Edition, Permit, Position, Progress, Staging};

@@ -42,6 +42,10 @@ pub(crate) struct RevisionMemo {
     pub rollout_slot: Option<Instant>,
     pub refusals: Refusals,
     pub unmet: Option<Box<Unmet>>,
+    /// The inputs and the record that were last found to be of different editions.
+    pub compared: Fingerprint,
+    /// This process has been working on the release since its trial began.
+    pub follows_trial: bool,
     pub status_run: Option<Box<StatusRun>>,
     /// The cause of ill health reported last: its fingerprint, and its masked text.
     pub health_cause: Option<(Fingerprint, String)>,

@@ -7,6 +7,8 @@ use opwright_apply::{Drift, HealthOptions, Owner};
 use opwright_cluster::{Client, Name, Propagation};
 use opwright_manifest::{Fingerprint, Rules};
 
+use crate::Staging;
+
 /// The annotation of a resource whose every new text draws its generated secrets anew.
 pub const ROTATE: &str = "opwright.dev/rotate";
 
@@ -65,6 +67,8 @@ pub struct Options {
     pub rotation: Option<Fingerprint>,
     /// What the owner's deletion asks for its dependents, as far as its finalizers still show it.
     pub cascade: Propagation,
+    /// Without it, a [`crate::Reconciler`] takes a new chart at once.
+    pub staging: Option<Staging>,
 }
 
 /// How an install, an upgrade or a rollback is carried out.

@@ -10,13 +10,15 @@ use serde_json::{Map, Value as Json};
 
 use crate::decide::{Decider, unsettled_notice};
 use crate::render::Templates;
+use crate::revise::Reviser;
 use crate::revision::Revision;
 use crate::rollout::Rollout;
 use crate::state::Stage;
+use crate::trial::{Course, Stager};
 use crate::uninstall::Uninstall;
 use crate::{
-    ActionOptions, ChartSource, CrdPolicy, Deployed, Error, OnFailure, Options, Published, Release, Report, Step,
-    UninstallOptions, Values, migrate, status_template, takeover,
+    ActionOptions, ChartSource, CrdPolicy, Deployed, Error, OnFailure, Options, Position, Progress, Published, Release,
+    Report, Step, UninstallOptions, Values, migrate, status_template, takeover,
 };
 
 /// One pass over a release that needs no other decision than its chart and its values, as under Operator SDK.
@@ -24,6 +26,8 @@ pub struct Reconciler<'a> {
     release: Release<'a>,
     source: &'a ChartSource,
     options: ActionOptions,
+    /// Why the pass keeps the revision although the operator brings another edition.
+    stay: Option<Progress>,
 }
 
 pub(crate) fn action_options(options: &Options) -> ActionOptions {
@@ -40,7 +44,7 @@ pub(crate) fn action_options(options: &Options) -> ActionOptions {
 impl<'a> Reconciler<'a> {
     /// Nothing is read until it is asked for something.
     pub fn new(release: Release<'a>, source: &'a ChartSource) -> Self {
-        Self { options: action_options(&release.target.options), release, source }
+        Self { options: action_options(&release.target.options), release, source, stay: None }
     }
 
     /// Where the values could not be read, the release is kept as it stands and the report says why.
@@ -48,8 +52,10 @@ impl<'a> Reconciler<'a> {
         values.iter().for_each(|values| self.release.objects.reader.secrets.extend(&values.secrets));
         let mut latest = None;
         let outcome = self.bring_up_to_date(&mut latest, values).await;
-        let surveyed = self.survey(latest.as_ref()).await;
-        self.release.conclude(outcome.and(surveyed))
+        let outcome = outcome.and(self.survey(latest.as_ref()).await);
+        let is_ready = outcome.is_ok() && self.release.report.unhealthy.is_none();
+        let placed = self.place(latest.as_mut(), is_ready).await;
+        self.release.conclude(outcome.and(placed))
     }
 
     /// For a resource that is being deleted, which may go once the report is complete. `values` serve only where there
@@ -96,7 +102,7 @@ impl<'a> Reconciler<'a> {
         latest: &mut Option<Revision>,
         values: Result<&Values, String>,
     ) -> Result<(), Error> {
-        let (release, options) = (&mut self.release, &self.options);
+        let release = &mut self.release;
         release.step = Step::Install;
         if let Err(error) = release.history.read(release.front).await {
             release.report.is_unknown = error.cluster_cause().is_some();
@@ -117,9 +123,10 @@ impl<'a> Reconciler<'a> {
             return if revision.state.stage == Stage::Done { Ok(()) } else { Err(Error::Waiting(unfinished())) };
         }
         let decision = match values {
-            Ok(values) => Decider { release, source: self.source, options }.decide(latest.as_mut(), values).await,
+            Ok(values) => self.decide(latest.as_mut(), values).await,
             Err(message) => Err(Error::Input(message)),
         };
+        let (release, options) = (&mut self.release, &self.options);
         let (decision_step, mut predecessor) = (release.step, None);
         let decided = decision.map(|new| predecessor = new.and_then(|new| latest.replace(new)));
         let Some(revision) = latest else { return decided };
@@ -137,6 +144,50 @@ impl<'a> Reconciler<'a> {
             self.release.step = decision_step;
         }
         decided.and(rolled_out)
+    }
+
+    /// Returns the new revision, recorded but not yet applied, if one was due and the roll-out allows it.
+    async fn decide(&mut self, mut latest: Option<&mut Revision>, values: &Values) -> Result<Option<Revision>, Error> {
+        let (release, source, options) = (&mut self.release, self.source, &self.options);
+        let course = match &release.target.options.staging {
+            Some(staging) => {
+                Box::pin(Stager { release, source, staging }.course(latest.as_deref_mut(), values)).await?
+            }
+            None => Course::Follow,
+        };
+        match (course, latest) {
+            (Course::Stay(progress), _) => {
+                self.stay = Some(progress);
+                Ok(None)
+            }
+            (Course::RollBack(number), Some(latest)) => {
+                release.step = Step::Upgrade;
+                Box::pin(Reviser { release, source, options }.roll_back(latest, number)).await.map(Some)
+            }
+            (_, latest) => Decider { release, source, options }.decide(latest, values).await,
+        }
+    }
+
+    /// Says in the report where the release stands in a roll-out. The others go by that only once it is stored.
+    async fn place(&mut self, latest: Option<&mut Revision>, is_ready: bool) -> Result<(), Error> {
+        let (release, source) = (&mut self.release, self.source);
+        let Some(staging) = &release.target.options.staging else { return Ok(()) };
+        let edition = latest.as_ref().and_then(|latest| latest.state.edition.as_ref());
+        let version = edition.map(|edition| edition.version.clone());
+        let position = |progress| Position { version: version.clone().unwrap_or_default(), progress };
+        if let Some(Progress::Behind { is_healthy, .. }) = &mut self.stay {
+            let is_finished = latest.as_ref().is_some_and(|latest| latest.state.stage == Stage::Done);
+            *is_healthy = is_finished && release.report.unhealthy.is_none();
+        }
+        release.report.position = self.stay.map(position);
+        let Some(latest) = latest.filter(|_| self.stay.is_none() && version.is_some()) else { return Ok(()) };
+        let earlier = latest.state.trial.clone();
+        let progress = Stager { release, source, staging }.judge(latest, is_ready);
+        if latest.state.trial != earlier {
+            release.history.save(latest).await.inspect_err(|_| release.report.is_unknown = true)?;
+        }
+        release.report.position = Some(position(progress));
+        Ok(())
     }
 
     /// While a revision waits for its first hooks, the objects are still those of the one before.

@@ -4,6 +4,8 @@ use std::time::Instant;
 
 use opwright_manifest::{Fingerprint, Health, ObjectId};
 
+use crate::Position;
+
 /// No text in it holds a secret.
 #[derive(Debug, Default)]
 pub struct Report {
@@ -25,6 +27,8 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// The objects of the latest revision, without its hooks.
     pub objects: Vec<ObjectId>,
+    /// Where it stands in a roll-out, if it has a part in one and that is known.
+    pub position: Option<Position>,
     /// When to look again even if nothing wakes the release.
     pub again: Option<Instant>,
 }

@@ -110,6 +110,11 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
             (state.inputs, state.rotation) = (earlier.inputs, earlier.rotation);
             state.objects.guarded = earlier.objects.guarded;
         }
+        if let Some(staging) = &release.target.options.staging {
+            state.fall_back(staging);
+        }
+        let published = release.published_form_of(&body);
+        state.published = Published::fingerprint(&published.notes, &published.manifest);
         let newer = release.history.body(latest).await?;
         retained_keys::carry_over(release, newer, &mut body, true)?;
         let mut plan = self.read_served_plan(&body).await?;

@@ -14,6 +14,7 @@ use crate::plan::Plan;
 use crate::record::{pack, unpack};
 use crate::retained_keys::RetainedKey;
 use crate::steps::EarlierForm;
+use crate::trial::{Edition, Trial};
 
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
 pub(crate) const FORMAT: u32 = 2;
@@ -22,7 +23,7 @@ const LARGEST_PLAIN: usize = 120 << 10;
 /// Kubernetes allows an object 256 KiB of annotations.
 const LARGEST_STORED: usize = 248 << 10;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -97,6 +98,12 @@ pub(crate) struct State {
     pub failure: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
+    /// What it was made from, where the release takes part in roll-outs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edition: Option<Edition>,
+    /// The release's latest move to another edition.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial: Option<Box<Trial>>,
 }
 
 /// How a revision's test hooks have fared.

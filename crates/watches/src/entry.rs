@@ -16,7 +16,7 @@ use super::source::{Fields, SELECTOR_PARTS, Source};
 use super::{Error, Files, Reach, SETTINGS, Surroundings, Watch, environment};
 use crate::ClusterOperator;
 
-const KEYS: [&str; 22] = [
+const KEYS: [&str; 23] = [
     "group",
     "version",
     "kind",
@@ -40,10 +40,21 @@ const KEYS: [&str; 22] = [
     "publicFields",
     "renamed",
     "needs",
+    "rollout",
 ];
 
-const GUARDS: [&str; 9] =
-    ["reach", "selector", "overrideValues", "settings", "objects", "podPaths", "specPodOverrides", "renamed", "needs"];
+const GUARDS: [&str; 10] = [
+    "reach",
+    "selector",
+    "overrideValues",
+    "settings",
+    "objects",
+    "podPaths",
+    "specPodOverrides",
+    "renamed",
+    "needs",
+    "rollout",
+];
 
 /// The working folder of an operator's image, which older projects spell out.
 const IMAGE_FOLDER: &str = "/opt/helm";
@@ -113,6 +124,7 @@ impl<'a> Reader<'a> {
             public_fields: self.optional(&fields, "publicFields", |reader, node| reader.source.texts(node))?,
             renamed: self.optional(&fields, "renamed", |reader, node| reader.source.renames(node))?,
             needs: needs.unwrap_or_default(),
+            rollout: self.optional(&fields, "rollout", Self::rollout)?,
             reach,
             rules: Arc::new(rules),
             patch_points,

@@ -6,6 +6,7 @@ mod entry;
 mod environment;
 mod needs;
 mod renamed;
+mod rollout;
 mod rules;
 mod source;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use cluster_operator::ClusterOperator;
 use entry::Reader;
 pub use needs::Need;
 pub use renamed::{Moved, Rename, rename};
+pub use rollout::{Batch, Rollout};
 use source::Source;
 
 /// The key of the values that holds the administrator's settings.
@@ -59,6 +61,7 @@ pub struct Watch {
     pub renamed: Vec<Rename>,
     /// What must be ready before a resource gets a new revision.
     pub needs: Vec<Need>,
+    pub rollout: Rollout,
     pub reach: Reach,
     pub rules: Arc<Rules>,
     pub patch_points: Vec<PatchPoint>,

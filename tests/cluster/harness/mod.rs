@@ -26,7 +26,7 @@ pub use object::{Object, text};
 pub use operator::{Launch, Operator};
 pub use platform::{Platform, manifests, says};
 pub use proxy::{Fault, Request};
-pub use resource::Resource;
+pub use resource::{Resource, condition};
 
 /// Generous, as only a failing test waits it out. It stays below the default reconcile period, so that no
 /// periodic pass can stand in for a watch.

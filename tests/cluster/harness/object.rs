@@ -96,7 +96,7 @@ impl Object {
     }
 
     /// The objects of this one's kind and namespace that match a label selector.
-    pub(super) fn siblings(&self, selector: &str) -> Vec<Json> {
+    pub fn siblings(&self, selector: &str) -> Vec<Json> {
         api().list(&format!("{}?labelSelector={selector}", self.collection)).unwrap()
     }
 

@@ -10,7 +10,7 @@ use reqwest::blocking::Client;
 use serde_json::{Value as Json, json};
 use tempfile::NamedTempFile;
 
-use super::proxy::Proxy;
+use super::proxy::{Fault, Proxy};
 use super::{Case, Request, control_plane, eventually, wait_until};
 
 /// How many lines of the log, and how many requests, a failing test shows.
@@ -29,13 +29,14 @@ pub struct Launch<'a> {
     user: Json,
     /// The way to the API server, if it is not through the proxy.
     server: Option<String>,
+    fault: Option<(Fault, usize)>,
 }
 
 impl<'a> Launch<'a> {
     pub(super) fn new(case: &'a Case) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_opwright"));
         command.arg("run").current_dir(case.folder()).env_clear();
-        Self { case, command, user: json!({"token": control_plane().token()}), server: None }
+        Self { case, command, user: json!({"token": control_plane().token()}), server: None, fault: None }
     }
 
     pub fn args(mut self, arguments: &[&str]) -> Self {
@@ -75,6 +76,12 @@ impl<'a> Launch<'a> {
         self
     }
 
+    /// Plans a fault before the process can write.
+    pub fn fault(mut self, fault: Fault, skip: usize) -> Self {
+        self.fault = Some((fault, skip));
+        self
+    }
+
     /// Starts the process and waits until it says that it is ready.
     #[track_caller]
     pub fn start(self) -> Operator {
@@ -96,6 +103,7 @@ impl<'a> Launch<'a> {
 
     pub fn spawn(mut self) -> Operator {
         let proxy = Proxy::start();
+        self.fault.inspect(|(fault, skip)| proxy.plan(*fault, *skip));
         let cluster = if let Some(server) = &self.server {
             let authority = self.case.write("ca.pem", control_plane().ca_pem());
             json!({"server": server, "certificate-authority": authority})

@@ -98,7 +98,7 @@ impl Resource {
     }
 }
 
-fn condition<'a>(resource: &'a Json, kind: &str) -> &'a Json {
+pub fn condition<'a>(resource: &'a Json, kind: &str) -> &'a Json {
     let conditions = resource["status"]["conditions"].as_array();
     conditions.and_then(|all| all.iter().find(|condition| condition["type"] == kind)).unwrap_or_default()
 }

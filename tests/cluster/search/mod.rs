@@ -76,8 +76,8 @@ fn shrink(mut history: History, breach: &Breach) -> History {
 }
 
 /// From `OPWRIGHT_SEEDS`, such as `100..200` or `7,12`.
-fn seeds() -> Vec<u64> {
-    let Ok(given) = env::var("OPWRIGHT_SEEDS") else { return FIXED_SEEDS.into() };
+fn seeds(fixed: &[u64]) -> Vec<u64> {
+    let Ok(given) = env::var("OPWRIGHT_SEEDS") else { return fixed.into() };
     let number = |text: &str| text.parse::<u64>().expect("OPWRIGHT_SEEDS has numbers");
     let range = |text: &str| {
         text.split_once("..").map_or_else(|| number(text)..number(text) + 1, |(from, to)| number(from)..number(to))
@@ -85,23 +85,26 @@ fn seeds() -> Vec<u64> {
     given.split(',').flat_map(range).collect()
 }
 
+/// Tries several at once: those of `OPWRIGHT_SEEDS`, or else the fixed ones.
+pub fn for_each_seed(fixed: &[u64], search: impl Fn(u64) + Sync) {
+    let seeds = Mutex::new(seeds(fixed).into_iter());
+    let lane = || std::iter::from_fn(|| seeds.lock().unwrap().next()).for_each(&search);
+    thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(lane))));
+}
+
 #[test]
 fn random_histories_breach_no_invariant() {
-    let (seeds, breaches) = (Mutex::new(seeds().into_iter()), Mutex::new(Vec::new()));
-    let next_seed = || seeds.lock().unwrap().next();
-    let search = || {
-        while let Some(seed) = next_seed() {
-            let history = History::from_seed(seed);
-            match run(&history) {
-                Ok(()) => println!("seed {seed}: held for {} steps", history.steps.len()),
-                Err(breach) => {
-                    println!("seed {seed}: breached after {} steps: {}\n{history:?}", breach.steps, breach.message);
-                    breaches.lock().unwrap().push((seed, breach));
-                }
+    let breaches = Mutex::new(Vec::new());
+    for_each_seed(&FIXED_SEEDS, |seed| {
+        let history = History::from_seed(seed);
+        match run(&history) {
+            Ok(()) => println!("seed {seed}: held for {} steps", history.steps.len()),
+            Err(breach) => {
+                println!("seed {seed}: breached after {} steps: {}\n{history:?}", breach.steps, breach.message);
+                breaches.lock().unwrap().push((seed, breach));
             }
         }
-    };
-    thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(search))));
+    });
 
     let breaches = breaches.into_inner().unwrap();
     for (seed, breach) in breaches.iter().filter(|_| env::var_os("OPWRIGHT_SHRINK").is_some()) {

@@ -174,6 +174,12 @@ impl<C: Content> Served<C> {
         cached.into_iter().flatten().filter_map(Arc::unwrap_or_clone).chain(assumed).collect()
     }
 
+    /// Those of all served resources.
+    pub fn names(&self) -> impl Iterator<Item = Name> {
+        let all = self.caches.iter().flat_map(|(_, cache)| cache.all());
+        all.filter(|(_, subject)| subject.is_some()).map(|(name, _)| name)
+    }
+
     /// The served resource with this UID.
     pub fn name_of(&self, uid: &str) -> Option<Name> {
         let mut all = self.caches.iter().flat_map(|(_, cache)| cache.all());

@@ -4,6 +4,7 @@ mod controller;
 mod durations;
 mod process;
 mod resources;
+mod rollout;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -17,6 +18,8 @@ pub use controller::{ControllerMetrics, Running};
 use durations::Durations;
 use process::Process;
 use resources::Resources;
+pub use rollout::RolloutMetrics;
+use rollout::Rollouts;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -29,6 +32,7 @@ pub struct Metrics {
     registry: Registry,
     controllers: Controllers,
     resources: Resources,
+    rollouts: Rollouts,
     pub(crate) durations: Durations,
     requests: Family<Labels<2>, Counter>,
     changes: Family<Labels<2>, Counter>,
@@ -49,6 +53,7 @@ impl Metrics {
         Self {
             controllers: Controllers::register(&mut registry),
             resources,
+            rollouts: Rollouts::register(&mut registry),
             durations: Durations::register(&mut registry),
             pages: Mutex::default(),
             requests: register(&mut registry, "rest_client_requests", "Requests to the API server", Family::default()),
@@ -96,6 +101,11 @@ impl Metrics {
     /// Counts something done to a release, such as `installed` or `repaired`.
     pub fn change(&self, kind: &str, what: &str) {
         self.changes.get_or_create(&[("change", what.to_owned()), ("kind", kind.to_owned())]).inc();
+    }
+
+    /// The gauges of a kind's roll-out. Each of the `states` starts at zero, so that an alert finds its series.
+    pub fn rollout(&self, kind: &str, states: &[&'static str]) -> RolloutMetrics {
+        self.rollouts.add(kind, states)
     }
 
     /// Has a front end's own metrics served with the others.

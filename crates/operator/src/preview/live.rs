@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use opwright_apply::{Diff, Informers, RUNS};
-use opwright_cluster::{Client, Discovery, Name, Scope};
+use opwright_cluster::{Client, Detail, Discovery, Name, Query, Resource, Scope};
 use opwright_engine::annotations::{PAUSED, VALUES_FROM};
 use opwright_engine::operator_label;
 use opwright_engine::policy::PolicySnapshot;
@@ -18,8 +18,9 @@ use opwright_release::{ChartSource, Front, Releases};
 use opwright_watches::Watch;
 use serde_json::Value as Json;
 
-use super::PreviewError;
+use super::{PreviewError, watch_for};
 use crate::inputs::{Overrides, Spec, needs_of};
+use crate::rollout::{Directive, ROLLOUT};
 use crate::schema::Schema;
 use crate::subject::{Defaults, subject_of, target_of};
 use crate::unread::Vocabulary;
@@ -43,12 +44,59 @@ impl Comparer {
     pub async fn compare(&self, watch: &Watch, written: &Json) -> Result<Diff, PreviewError> {
         let resource = self.discovery.resolve(text(&written["apiVersion"]), &watch.kind).await?;
         let stored = as_stored(&self.client, &resource, written.clone()).await?;
-        let subject = subject_of(&stored);
-        let served = self.discovery.resolve(&format!("{}/{}", watch.group, watch.version), &watch.kind).await?;
-        let home = Name::of(written).namespace;
-        let defaults = Defaults { client: &self.client, namespace: &home, period: Duration::ZERO, max_history: 0 };
-        let (target, mut notices) = target_of(&subject, &Name::of(&stored), watch, &served, defaults);
-        notices.extend(notices_of_dropped_fields(&written["spec"], &stored["spec"]));
+        let mut comparison = self.compare_live(watch, &stored, &Name::of(written).namespace).await?;
+        comparison.notices.extend(notices_of_dropped_fields(&written["spec"], &stored["spec"]));
+        Ok(comparison)
+    }
+
+    /// The resources that the watches would serve, each with its watch. An empty namespace stands for all.
+    pub async fn live_resources<'w>(
+        &self,
+        watches: &'w [Watch],
+        namespace: &str,
+    ) -> Result<Vec<(&'w Watch, Json)>, PreviewError> {
+        let (mut found, mut uids) = (Vec::new(), BTreeSet::new());
+        for watch in watches {
+            let Some(resource) = self.served_form(watch) else { continue };
+            let namespace = if resource.namespaced { namespace.to_owned() } else { String::new() };
+            let query = Query { resource, namespace, labels: String::new(), detail: Detail::Full };
+            let listed = self.client.list_each(&query, usize::MAX, |mut object| {
+                let is_its = watch_for(watches, &object).is_ok_and(|chosen| std::ptr::eq(chosen, watch));
+                let metadata = &object["metadata"];
+                if is_its && metadata["deletionTimestamp"].is_null() && uids.insert(text(&metadata["uid"]).to_owned()) {
+                    // Its manifest would take most of the memory.
+                    object["status"].take();
+                    found.push((watch, object));
+                }
+            });
+            listed.await?;
+        }
+        Ok(found)
+    }
+
+    /// A project may watch a version that only its own CRD will bring.
+    fn served_form(&self, watch: &Watch) -> Option<Arc<Resource>> {
+        let catalog = self.discovery.catalog();
+        let watched = catalog.find(&format!("{}/{}", watch.group, watch.version), &watch.kind);
+        watched.or(catalog.preferred(&watch.group, &watch.kind)).cloned()
+    }
+
+    /// For a resource as the API server shows it. The release of a cluster-scoped one is in `operator_namespace`.
+    pub async fn compare_live(
+        &self,
+        watch: &Watch,
+        stored: &Json,
+        operator_namespace: &str,
+    ) -> Result<Diff, PreviewError> {
+        let subject = subject_of(stored);
+        let unserved = || PreviewError::Input(format!("the cluster serves no kind {} in {}", watch.kind, watch.group));
+        let served = self.served_form(watch).ok_or_else(unserved)?;
+        let defaults =
+            Defaults { client: &self.client, namespace: operator_namespace, period: Duration::ZERO, max_history: 0 };
+        let (target, mut notices) = target_of(&subject, &Name::of(stored), watch, &served, defaults);
+        let home = target.release.namespace.clone();
+        let is_held = Directive::of(&subject) == Some(Directive::Hold);
+        notices.extend(is_held.then(|| format!("it takes no new chart while the annotation {ROLLOUT} holds it")));
         notices.extend(target.options.is_paused.then(|| format!("nothing changes until the annotation {PAUSED} goes")));
 
         let references =

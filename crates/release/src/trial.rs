@@ -1,0 +1,420 @@
+//! One release's part in a staged roll-out: it keeps its revision until its turn, and is then on trial until it is ready.
+//!
+//! All of that is in the release's record, so the state of a roll-out is the sum of its releases' records.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use opwright_apply::{HealthOptions, now};
+use opwright_manifest::{Fingerprint, ObjectId, overlay, text};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+
+use crate::equivalence::Equivalence;
+use crate::hooks::since;
+use crate::render::Templates;
+use crate::revision::Revision;
+use crate::state::{Stage, State, is_default};
+use crate::{ChartSource, Error, Release, Values, hooks, needs, rotation};
+
+/// How often a Job is looked at that holds up a rollback. No watch tells when its container ends.
+const POLL: Duration = Duration::from_secs(5);
+
+/// What the front end says about a roll-out.
+pub struct Staging {
+    /// What the operator brings.
+    pub edition: Edition,
+    /// Whether the release may take that.
+    pub permit: Permit,
+    /// How long it may then take to be ready.
+    pub deadline: Duration,
+    /// It is taken back if it misses the deadline.
+    pub rolls_back: bool,
+    /// The owner's status shows another edition. That counts only where the record is lost.
+    pub was_behind: bool,
+    /// Of all that a person can change. Another lets a release that was taken back try again.
+    pub attempt: Fingerprint,
+}
+
+/// A chart with the operator's settings for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Edition {
+    /// Of both. It is unknown for a revision that Helm made from others.
+    pub digest: Fingerprint,
+    /// The chart's.
+    pub version: String,
+    /// Of those of the resource's own inputs whose change its generation does not show.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_inputs: Fingerprint,
+}
+
+/// Whether a release may take a new edition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permit {
+    /// Its turn has not come.
+    Wait,
+    /// A person holds it where it is.
+    Hold,
+    /// Its turn has come.
+    Go {
+        /// So a failure to be ready again is the edition's.
+        was_ready: bool,
+    },
+}
+
+/// Where a release stands in a roll-out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Position {
+    /// The chart's version in its latest revision. It is empty if the record is lost.
+    pub version: String,
+    /// How far it has got.
+    pub progress: Progress,
+}
+
+/// How far a release has got in a roll-out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// It waits for its turn.
+    Behind {
+        /// Its revision is finished, and no object is known not to be ready. A pass that fails does not count against
+        /// it: an outage or a missing right would otherwise make a whole fleet unhealthy, and so move it all at once.
+        is_healthy: bool,
+        /// Something that its generation does not show waits with it, such as a rotation.
+        has_changes: bool,
+        /// An edition in between has failed on it, or has yet to pass.
+        was_tried: bool,
+    },
+    /// It cannot take its turn: it is paused, or lacks its values or what it needs.
+    Excused,
+    /// It has taken its turn, and has not been ready since.
+    OnTrial {
+        /// As in [`Permit::Go`].
+        was_ready: bool,
+        /// The deadline has passed.
+        is_late: bool,
+    },
+    /// It missed the deadline, and was taken back.
+    RolledBack {
+        /// As for [`Self::Behind`].
+        has_changes: bool,
+    },
+    /// It was ready on the revision that it moved to, and its objects no longer are.
+    Relapsed {
+        /// The deadline has passed.
+        is_late: bool,
+    },
+    /// It has the edition.
+    Current {
+        /// It was ready before and after it moved there.
+        has_passed: bool,
+    },
+}
+
+/// A release's move to an edition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Trial {
+    /// The edition's digest.
+    to: Fingerprint,
+    /// Unix time.
+    since: i64,
+    was_ready: bool,
+    verdict: Verdict,
+    #[serde(default, skip_serializing_if = "is_default")]
+    fallback: Option<Fallback>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Verdict {
+    Open,
+    /// It missed the deadline. It may still pass.
+    Failed,
+    /// As `Failed`, while a Job of it is at work. It gets its time anew after that.
+    Overrun,
+    Passed {
+        revision: u32,
+    },
+    /// With the [`Staging::attempt`] that failed.
+    RolledBack {
+        attempt: Fingerprint,
+    },
+}
+
+/// The revision to go back to. A superseded record has no state, so this keeps what a rollback needs of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Fallback {
+    revision: u32,
+    edition: Option<Edition>,
+    inputs: Fingerprint,
+    capabilities: Fingerprint,
+    output: Fingerprint,
+    looks_up: bool,
+    guarded: BTreeSet<ObjectId>,
+    steered: Option<BTreeSet<ObjectId>>,
+}
+
+impl Fallback {
+    fn of(Revision { state, stored, .. }: &Revision) -> Self {
+        let State { capabilities, output, looks_up, .. } = *state;
+        // Unknown inputs would mark the rollback as a revision of Helm's, which is never finished.
+        let inputs = if state.inputs.is_unknown() { Fingerprint::of(&stored.uid) } else { state.inputs };
+        let (edition, guarded, steered) = (state.edition.clone(), state.objects.guarded.clone(), state.steered.clone());
+        Self { revision: stored.number, edition, inputs, capabilities, output, looks_up, guarded, steered }
+    }
+}
+
+impl State {
+    /// The revision whose record must be kept for a rollback.
+    pub fn fallback(&self) -> Option<u32> {
+        Some(self.trial.as_ref()?.fallback.as_ref()?.revision)
+    }
+
+    /// For the state of a rollback to [`Self::fallback`]: makes it stand for that revision.
+    pub fn fall_back(&mut self, staging: &Staging) {
+        let Some(trial) = &mut self.trial else { return };
+        let Some(earlier) = trial.fallback.take() else { return };
+        trial.verdict = Verdict::RolledBack { attempt: staging.attempt };
+        (self.edition, self.inputs, self.output) = (earlier.edition, earlier.inputs, earlier.output);
+        (self.capabilities, self.looks_up) = (earlier.capabilities, earlier.looks_up);
+        (self.objects.guarded, self.steered) = (earlier.guarded, earlier.steered);
+    }
+
+    /// A rollback must not undo what a person has asked for since, nor bring back a password that was rotated.
+    pub fn forgo_fallback(&mut self) {
+        self.trial.iter_mut().for_each(|trial| trial.fallback = None);
+    }
+
+    pub fn has_edition(&self, edition: &Edition) -> bool {
+        self.edition.as_ref().is_some_and(|own| own.digest == edition.digest)
+    }
+}
+
+/// What a pass is to do about its revision.
+pub(crate) enum Course {
+    /// Whatever its inputs ask for.
+    Follow,
+    /// It only looks after the revision that it has.
+    Stay(Progress),
+    /// To the revision of this number.
+    RollBack(u32),
+}
+
+/// Leads a release through a roll-out.
+pub(crate) struct Stager<'r, 'a> {
+    pub release: &'r mut Release<'a>,
+    pub source: &'r ChartSource,
+    pub staging: &'r Staging,
+}
+
+impl Stager<'_, '_> {
+    /// Comes before the decision on a new revision. It changes the latest state, and writes nothing: a trial is stored
+    /// with the revision that it brings, so a crash cannot part them.
+    pub async fn course(&mut self, latest: Option<&mut Revision>, values: &Values) -> Result<Course, Error> {
+        let Staging { edition, permit, attempt, .. } = self.staging;
+        let latest = match latest {
+            Some(latest) if latest.is_restored || latest.state.stage > Stage::Done => return Ok(Course::Follow),
+            Some(latest) if self.release.history.deployed().is_some() => latest,
+            _ => return Ok(self.course_without_record()),
+        };
+        self.identify(latest, values).await?;
+        let (has_moved, has_changes) = (latest.state.has_edition(edition), self.has_changes(latest));
+        let verdict = latest.state.trial.as_ref().filter(|it| it.to == edition.digest).map(|trial| trial.verdict);
+        let was_ready = match (verdict, permit) {
+            (Some(Verdict::Failed | Verdict::Overrun), _) if has_moved => return self.after_failure(latest).await,
+            (None, _) if has_moved => {
+                // The operator has gone back to the edition that this release never left.
+                latest.state.trial = None;
+                return Ok(Course::Follow);
+            }
+            _ if has_moved => return Ok(Course::Follow),
+            (Some(Verdict::RolledBack { attempt: failed }), _) if failed == *attempt || *permit == Permit::Hold => {
+                return Ok(Course::Stay(Progress::RolledBack { has_changes }));
+            }
+            (Some(Verdict::RolledBack { .. }), _) => true,
+            // It has had its turn, and its revision was refused.
+            (Some(Verdict::Open | Verdict::Failed), Permit::Wait | Permit::Go { .. }) => return Ok(Course::Follow),
+            (_, Permit::Go { was_ready }) => *was_ready,
+            (_, Permit::Wait | Permit::Hold) => {
+                if self.release.memo.unmet.is_some() && self.is_excused().await? {
+                    return Ok(Course::Stay(Progress::Excused));
+                }
+                let was_tried = unsettled_trial(&latest.state).is_some();
+                return Ok(Course::Stay(Progress::Behind { is_healthy: false, has_changes, was_tried }));
+            }
+        };
+        if self.is_excused().await? {
+            return Ok(Course::Stay(Progress::Excused));
+        }
+        self.begin(latest, was_ready);
+        Ok(Course::Follow)
+    }
+
+    /// A release that was never deployed has nothing to lose.
+    fn course_without_record(&mut self) -> Course {
+        let is_lost = self.release.front.was_deployed() && self.staging.was_behind;
+        if !is_lost || matches!(self.staging.permit, Permit::Go { .. }) {
+            return Course::Follow;
+        }
+        // The status must go on saying that it was deployed, or its install hooks would run again.
+        self.release.report.is_unknown = true;
+        self.release.report.waiting = Some("its record is lost, so it is not repaired until it takes the chart".into());
+        Course::Stay(Progress::Behind { is_healthy: false, has_changes: false, was_tried: false })
+    }
+
+    async fn after_failure(&mut self, latest: &mut Revision) -> Result<Course, Error> {
+        let is_kept = |number: &u32| self.release.history.records.iter().any(|stored| stored.number == *number);
+        let revision = latest.state.fallback().filter(is_kept).filter(|_| self.staging.rolls_back);
+        let Some(revision) = revision.filter(|_| self.staging.permit != Permit::Hold) else {
+            return Ok(Course::Follow);
+        };
+        // A slow migration must not have its database changed under it.
+        let mut is_at_work = hooks::is_at_work(self.release, latest.state.hooks.running.as_ref()).await?;
+        for job in latest.state.objects.inventory.iter().filter(|entry| entry.run.is_some() && entry.end.is_none()) {
+            is_at_work |= self.release.objects.reader.is_at_work(&job.id).await?;
+        }
+        let Some(trial) = &mut latest.state.trial else { return Ok(Course::Follow) };
+        if is_at_work {
+            trial.verdict = Verdict::Overrun;
+            self.release.objects.again_in(POLL);
+            return Ok(Course::Follow);
+        } else if trial.verdict == Verdict::Overrun {
+            (trial.verdict, trial.since) = (Verdict::Open, now());
+            return Ok(Course::Follow);
+        }
+        // A rollback must not rest on a watch that may have fallen silent, nor on a failure that is over.
+        self.release.objects.reader.distrusts_watches = true;
+        let unhealthy = self.release.objects.health(&latest.state.objects, &HealthOptions::default()).await?;
+        let is_well = unhealthy.is_none() && latest.state.stage == Stage::Done;
+        Ok(if is_well { Course::Follow } else { Course::RollBack(revision) })
+    }
+
+    async fn is_excused(&mut self) -> Result<bool, Error> {
+        let Some(unmet) = needs::unmet(self.release).await? else { return Ok(false) };
+        match self.release.front.is_spec_deployed() {
+            true => self.release.notice(format!("a new revision is due, but {unmet}")),
+            false => self.release.report.waiting = Some(unmet),
+        }
+        Ok(true)
+    }
+
+    fn begin(&mut self, latest: &mut Revision, was_ready: bool) {
+        // What an edition in between has broken is still to be mended, or taken back to where it was ready.
+        let earlier = unsettled_trial(&latest.state).cloned();
+        let mut own = (was_ready && latest.state.stage == Stage::Done).then(|| Fallback::of(latest));
+        if !self.release.front.is_spec_deployed() {
+            // After a rollback, only this shows that the edit waits again.
+            own.iter_mut().flat_map(|own| &mut own.edition).for_each(|it| it.own_inputs = Fingerprint::default());
+        }
+        let was_ready = was_ready || earlier.is_some();
+        let fallback = own.or(earlier.and_then(|trial| trial.fallback)).filter(|_| self.staging.rolls_back);
+        let to = self.staging.edition.digest;
+        latest.state.trial = Some(Box::new(Trial { to, since: now(), was_ready, verdict: Verdict::Open, fallback }));
+        self.release.memo.follows_trial = true;
+    }
+
+    /// Gives the state its edition, where that is the operator's or is not known yet.
+    async fn identify(&mut self, latest: &mut Revision, values: &Values) -> Result<(), Error> {
+        let (inputs, wanted) = (self.source.inputs(values), &self.staging.edition);
+        let comparison = Fingerprint::of(&(inputs, &latest.stored.uid));
+        let is_known = latest.state.edition.as_ref().is_some_and(|edition| !edition.digest.is_unknown());
+        let is_compared = is_known || (latest.state.edition.is_some() && self.release.memo.compared == comparison);
+        if latest.state.inputs.is_unknown() && !is_compared {
+            match Equivalence(Templates::new(self.release, self.source)).matches(latest, values).await {
+                Ok(true) => latest.state.inputs = inputs,
+                Err(error) if error.cluster_cause().is_some() || matches!(error, Error::Waiting(_)) => {
+                    return Err(error);
+                }
+                // A chart that does not render fails when its turn comes.
+                Ok(false) | Err(_) => {}
+            }
+        }
+        if latest.state.inputs == inputs {
+            latest.state.edition = Some(wanted.clone());
+        } else if !is_compared {
+            let made_from = latest.state.inputs;
+            let body = self.release.history.body(latest).await?;
+            let earlier = Values { map: body.record.config.clone().unwrap_or_default(), ..Values::default() };
+            let is_only_edited = is_same_edition(self.release, self.source, &earlier, made_from);
+            let digest = if is_only_edited { wanted.digest } else { Fingerprint::default() };
+            let version = text(&body.chart()["metadata"]["version"]).to_owned();
+            // The status of Helm's operator does not say which generation it has deployed.
+            let is_edited = made_from.is_unknown() && with_watch_values(self.release, &earlier) != *values.map;
+            let own_inputs = if is_edited { Fingerprint::default() } else { wanted.own_inputs };
+            latest.state.edition = Some(Edition { digest, version, own_inputs });
+            self.release.memo.compared = comparison;
+        }
+        Ok(())
+    }
+
+    fn has_changes(&self, latest: &Revision) -> bool {
+        let own_inputs = latest.state.edition.as_ref().map(|edition| edition.own_inputs);
+        own_inputs != Some(self.staging.edition.own_inputs) || rotation::is_redraw_due(self.release.target, latest)
+    }
+
+    /// Comes at the end of a pass that has not been told to stay. The caller stores the state.
+    pub fn judge(&mut self, latest: &mut Revision, is_ready: bool) -> Progress {
+        let (number, stage) = (latest.number(), latest.state.stage);
+        let (has_moved, has_changes) = (latest.state.has_edition(&self.staging.edition), self.has_changes(latest));
+        let is_paused = self.release.target.options.is_paused;
+        let trial = latest.state.trial.as_mut().filter(|trial| trial.to == self.staging.edition.digest);
+        let Some(trial) = trial.filter(|_| !is_paused) else {
+            self.release.memo.follows_trial = false;
+            return if has_moved { Progress::Current { has_passed: false } } else { Progress::Excused };
+        };
+        let was_followed = std::mem::replace(&mut self.release.memo.follows_trial, true);
+        if !was_followed && trial.verdict == Verdict::Open && stage < Stage::Done {
+            // It could not go on while no operator worked on it.
+            trial.since = now();
+        }
+        // The start was rounded down to a second.
+        let left = self.staging.deadline.saturating_add(Duration::from_secs(1)).saturating_sub(since(trial.since));
+        let (was_ready, is_late) = (trial.was_ready, left.is_zero());
+        let progress = match trial.verdict {
+            Verdict::RolledBack { .. } => return Progress::RolledBack { has_changes },
+            Verdict::Passed { revision } if revision == number && self.release.report.unhealthy.is_some() => {
+                if was_ready {
+                    Progress::Relapsed { is_late }
+                } else {
+                    Progress::Current { has_passed: false }
+                }
+            }
+            Verdict::Passed { .. } => return Progress::Current { has_passed: was_ready },
+            _ if is_ready && has_moved && stage == Stage::Done => {
+                if trial.fallback.take().is_some() {
+                    // The record that was kept for a rollback can go.
+                    self.release.objects.again_at(Instant::now());
+                }
+                trial.verdict = Verdict::Passed { revision: number };
+                return Progress::Current { has_passed: was_ready };
+            }
+            Verdict::Open if is_late => {
+                trial.verdict = Verdict::Failed;
+                self.release.objects.again_at(Instant::now());
+                Progress::OnTrial { was_ready, is_late }
+            }
+            verdict => Progress::OnTrial { was_ready, is_late: verdict != Verdict::Open },
+        };
+        if !is_late {
+            self.release.objects.again_in(left);
+        }
+        progress
+    }
+}
+
+/// A trial that a ready release began and has not passed.
+fn unsettled_trial(state: &State) -> Option<&Trial> {
+    state.trial.as_deref().filter(|trial| trial.was_ready && !matches!(trial.verdict, Verdict::Passed { .. }))
+}
+
+/// Whether a revision with these values and this digest of its inputs was made by today's chart and watch.
+pub(crate) fn is_same_edition(release: &Release, source: &ChartSource, values: &Values, inputs: Fingerprint) -> bool {
+    source.inputs(values) == inputs && with_watch_values(release, values) == *values.map
+}
+
+fn with_watch_values(release: &Release, values: &Values) -> Map<String, Json> {
+    let mut map = (*values.map).clone();
+    overlay(&mut map, release.target.rules.watch_values.clone());
+    map
+}

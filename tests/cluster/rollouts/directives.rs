@@ -1,0 +1,34 @@
+//! The annotation `opwright.dev/rollout`.
+
+use super::*;
+
+#[test]
+fn hold_keeps_a_resource_on_its_chart_and_so_does_a_misspelling() {
+    let (case, apps) = fleet(&[SERVER], "", 3);
+    apps[0].annotate(ROLLOUT, "hold");
+    apps[1].annotate(ROLLOUT, "hlod");
+    ship(&case, "2.0.0");
+
+    let _operator = case.start();
+
+    wait_phases(&apps[0], &[("Held", 2), ("UpToDate", 1)]);
+    apps[1].wait_condition("Notice", true, &["counts as hold"]);
+    assert_eq!(versions(&case), ["1.0.0", "1.0.0", "2.0.0"]);
+    apps[..2].iter().for_each(|app| app.annotate(ROLLOUT, Json::Null));
+    wait_all_at(&apps, "2.0.0");
+}
+
+#[test]
+fn now_goes_past_a_halt_and_ignore_lifts_it_for_one_more() {
+    let (case, apps) = fleet(&[SERVER], "deadline: 1s, batch: 100%", 4);
+    ship(&case, "2.0.1");
+    let _operator = case.start();
+    wait_phases(&apps[0], &[("DeadlineExceeded", 1), ("Halted", 3)]);
+
+    apps[3].annotate(ROLLOUT, "now");
+    wait_phases(&apps[0], &[("DeadlineExceeded", 2), ("Halted", 2)]);
+    [0, 3].into_iter().for_each(|number| apps[number].annotate(ROLLOUT, "ignore"));
+
+    wait_phases(&apps[0], &[("DeadlineExceeded", 3), ("Halted", 1)]);
+    assert_eq!(versions(&case), ["2.0.1", "2.0.1", "1.0.0", "2.0.1"]);
+}
