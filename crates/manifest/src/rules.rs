@@ -133,10 +133,11 @@ impl Rules {
         }
     }
 
-    /// When the object runs, if it is a Job and a rule says so.
+    /// When the object runs, if it is a Job and a rule says so. A broad rule for migrations must not repeat a restore,
+    /// so `once` wins wherever it stands.
     pub fn run(&self, id: &ObjectId, source: &str) -> Option<Run> {
-        let matching = self.objects.iter().rev().filter(|rule| rule.matcher.matches(id, source));
-        matching.filter(|_| id.is("batch", "Job")).find_map(|rule| rule.run)
+        let matching = self.objects.iter().filter(|rule| id.is("batch", "Job") && rule.matcher.matches(id, source));
+        matching.filter_map(|rule| rule.run).min_by_key(|run| *run != Run::Once)
     }
 
     /// The position of the rule whose `after` holds for the object.
