@@ -1,0 +1,3 @@
+# A Backup's spec is merged over these values. The CRD describes its fields.
+storage:
+  size: 1Gi
