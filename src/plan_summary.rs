@@ -70,6 +70,6 @@ fn changes_a_secret(Difference { id, before, after, .. }: &Difference) -> bool {
     id.is("", "Secret") && !before.is_null() && !after.is_null() && before["data"] != after["data"]
 }
 
-fn runs_a_job(Difference { id, before, after, .. }: &Difference) -> bool {
-    id.is("batch", "Job") && !after.is_null() && before["spec"]["template"] != after["spec"]["template"]
+fn runs_a_job(Difference { id, before, is_recreated, .. }: &Difference) -> bool {
+    id.is("batch", "Job") && (before.is_null() || *is_recreated)
 }

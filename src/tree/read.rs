@@ -66,6 +66,11 @@ fn root(resource: &Json) -> Tree {
     let is_suspended = is_flux && resource["spec"]["suspend"] == true;
     let mut tree = match holds("ReleaseFailed").or(holds("Irreconcilable")).or(holds("Failure").filter(is_current)) {
         Some(failure) => Tree::leaf(resource, State::Failed, message(failure)),
+        None if condition(resource, "Ready")["reason"] == "ChildFailed"
+            && is_current(&condition(resource, "Ready")) =>
+        {
+            Tree::leaf(resource, State::Failed, message(condition(resource, "Ready")))
+        }
         None if is_flux && resource["kind"] == "HelmRepository" && resource["spec"]["type"] == "oci" => {
             Tree::leaf(resource, State::Ready, "")
         }

@@ -28,10 +28,10 @@ impl Rollout {
     }
 }
 
-/// A progress bar with the count of each phase. It is empty for a kind that has no roll-out.
+/// A progress bar with the count of each phase. It is empty unless a roll-out is under way.
 pub fn draw_progress(resources: &[Tree]) -> String {
     let phases: Vec<_> = resources.iter().filter_map(|it| Phase::of(&it.rollout.as_ref()?.reason)).collect();
-    if phases.is_empty() {
+    if phases.iter().all(|phase| *phase == Phase::UpToDate) {
         return String::new();
     }
     let count = |phase: Phase| phases.iter().filter(|other| **other == phase).count();

@@ -55,6 +55,7 @@ mod overrides;
 mod own_status;
 mod ownership;
 mod policy;
+mod postgres_example;
 mod previews;
 mod private_files;
 mod process;

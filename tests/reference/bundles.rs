@@ -24,9 +24,9 @@ fn errors_in(folder: &Path) -> Answer {
 }
 
 #[test]
-fn olm_finds_no_error_in_the_bundles_of_the_built_in_operators_and_the_example() {
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cache");
-    for project in ["--builtin=argocd", "--builtin=flux", "--builtin=gitlab-runner", example] {
+fn olm_finds_no_error_in_the_bundles_of_the_built_in_operators_and_the_examples() {
+    let [cache, postgres] = ["cache", "postgres"].map(|name| format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR")));
+    for project in ["--builtin=argocd", "--builtin=flux", "--builtin=gitlab-runner", &cache, &postgres] {
         assert_eq!(bundle(tempfile::tempdir().unwrap().path(), &[project]), Ok(json!([])), "{project}");
     }
 }

@@ -31,17 +31,20 @@ pub struct Difference {
     pub after: Json,
     /// Its pods would be replaced.
     pub restarts: bool,
+    /// It would be deleted and created anew.
+    pub is_recreated: bool,
 }
 
 impl Diff {
     /// Takes in the changes of a pass in [`crate::Mode::Diff`], apart from its failures.
     pub fn add_changes(&mut self, changes: ChangeSet, pod_paths: &PodPaths) {
         for Change { id, outcome, sides } in changes.0 {
-            if let Outcome::Recreating(cause) = outcome {
-                self.notices.push(format!("{id} would be deleted and created anew: {cause}"));
-            }
             if let Some((before, after)) = sides.map(|sides| *sides) {
                 self.add(&id, before, after, pod_paths);
+            }
+            if let Outcome::Recreating(cause) = outcome {
+                self.notices.push(format!("{id} would be deleted and created anew: {cause}"));
+                self.differences.last_mut().filter(|it| it.id == id).into_iter().for_each(|it| it.is_recreated = true);
             }
         }
     }
@@ -52,7 +55,7 @@ impl Diff {
         if before != after {
             let has_new_pods = pod_paths.templates(&before) != pod_paths.templates(&after);
             let restarts = !before.is_null() && !after.is_null() && has_new_pods && replaces_its_pods(id, &after);
-            self.differences.push(Difference { id: id.clone(), before, after, restarts });
+            self.differences.push(Difference { id: id.clone(), before, after, restarts, is_recreated: false });
         }
     }
 

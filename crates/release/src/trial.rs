@@ -218,6 +218,10 @@ impl Stager<'_, '_> {
             Some(latest) if self.release.history.deployed().is_some() => latest,
             _ => return Ok(self.course_without_record()),
         };
+        if latest.state.edition.is_none() && latest.state.inputs == self.source.inputs(values) {
+            // A record that has no edition is not worth a write for that alone.
+            return Ok(Course::Follow);
+        }
         self.identify(latest, values).await?;
         let (has_moved, has_changes) = (latest.state.has_edition(edition), self.has_changes(latest));
         let verdict = latest.state.trial.as_ref().filter(|it| it.to == edition.digest).map(|trial| trial.verdict);
@@ -381,7 +385,7 @@ impl Stager<'_, '_> {
                 }
             }
             Verdict::Passed { .. } => return Progress::Current { has_passed: was_ready },
-            _ if is_ready && has_moved && stage == Stage::Done => {
+            _ if (is_ready || !was_ready) && has_moved && stage == Stage::Done => {
                 if trial.fallback.take().is_some() {
                     // The record that was kept for a rollback can go.
                     self.release.objects.again_at(Instant::now());

@@ -137,7 +137,8 @@ fn the_unhealthy_the_refused_and_the_paused_hold_nobody_up() {
     let _operator = case.start();
 
     wait_all_at(&apps[3..], "2.0.0");
-    apps[0].wait_condition(UP_TO_DATE, false, &["version 2.0.0", "as before"]);
+    apps[0].wait_condition(UP_TO_DATE, true, &["version 2.0.0"]);
+    apps[0].wait_condition("Ready", false, &[]);
     apps[1].wait_condition(UP_TO_DATE, false, &["version 1.0.0", "as before"]);
     apps[2].wait_condition(UP_TO_DATE, false, &["Held", "version 1.0.0"]);
     apps[2].annotate("opwright.dev/paused", "false");
@@ -177,6 +178,26 @@ fn a_lost_record_does_not_let_a_resource_past_a_halt() {
     apps[1].set(json!({"simulate": "hang"}));
     apps[0].uninstall();
     wait_all_at(&apps[1..], "2.0.1");
+}
+
+#[test]
+fn a_record_from_before_editions_were_stored_is_staged_for_a_new_chart_and_not_for_an_edit() {
+    let (case, apps) = fleet(&[SERVER], "deadline: 1s", 3);
+    for app in &apps {
+        let mut state: Json = text(&app.record(1).at("/metadata/annotations")["opwright.dev/release"]).parse().unwrap();
+        assert!(state.as_object_mut().unwrap().remove("edition").is_some());
+        app.record(1).patch(json!({"metadata": {"annotations": {"opwright.dev/release": state.to_string()}}}));
+    }
+    apps[2].annotate(ROLLOUT, "hold");
+    let operator = case.start();
+    apps[2].upgrade(json!({"greeting": "bye"}));
+    drop(operator);
+
+    ship(&case, "2.0.1");
+    let _operator = case.start();
+
+    wait_phases(&apps[0], &[("DeadlineExceeded", 1), ("Halted", 1), ("Held", 1)]);
+    assert_eq!(versions(&case), ["2.0.1", "1.0.0", "1.0.0"]);
 }
 
 #[test]

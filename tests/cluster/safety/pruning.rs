@@ -95,7 +95,7 @@ fn data_that_a_switch_drops_stays_until_there_is_consent(front: Front) {
     let notice = app.wait_condition("Notice", true, &[PRUNE_DATA]);
     assert_mentions(text(&notice["message"]), &data.each_ref().map(|object| object.name.as_str()));
     assert!(!site.case.object("Secret", "plain").exists());
-    site.upgrade(json!({"greeting": "bye"}));
+    site.upgrade(json!({"greeting": "bye", "enable": null}));
     operator.assert_idle();
     assert_alive(&data, &uids);
 

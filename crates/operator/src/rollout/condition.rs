@@ -49,6 +49,14 @@ impl Phase {
         Self::ALL.into_iter().find(|phase| phase.reason() == reason)
     }
 
+    /// Whether a resource that has got so far has this phase only because of the others.
+    pub(super) fn is_of_halt(self, progress: Progress) -> bool {
+        matches!(
+            (self, progress),
+            (Self::Halted, Progress::Behind { .. }) | (Self::DeadlineExceeded, Progress::Relapsed { is_late: true })
+        )
+    }
+
     pub fn has_failed(self) -> bool {
         matches!(self, Self::DeadlineExceeded | Self::RolledBack)
     }

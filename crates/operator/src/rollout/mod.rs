@@ -126,7 +126,14 @@ impl Fleet {
         };
         let is_held = Directive::of(subject) == Some(Directive::Hold);
         let told = Told { name, position, wanted: &self.edition, rollout: &self.rollout, is_held, halt };
-        let (phase, condition) = told.condition();
+        let (mut phase, mut condition) = told.condition();
+        if let Some(stored) = subject.conditions.get(UP_TO_DATE).filter(|_| !lock(&self.queue).is_complete())
+            && let Some(earlier) =
+                Phase::of(&stored.reason).filter(|earlier| earlier.is_of_halt(position.progress) && !is_held)
+        {
+            // A restart must not lift a halt for a moment. The resource has another pass once the queue is complete.
+            (phase, condition) = (earlier, stored.clone());
+        }
         if is_edited && report.is_complete() {
             let how = format!("annotate the resource with {ROLLOUT}=now to go ahead");
             report.waiting = Some(format!("its change needs the new chart: {}; {how}", condition.message));

@@ -54,6 +54,7 @@ pub(super) struct Queue {
     batch: Batch,
     standings: BTreeMap<Name, Standing>,
     /// These count the standings, so that a pass need not look at all of them.
+    unheard: usize,
     waiting: usize,
     awaited: usize,
     proven: usize,
@@ -64,7 +65,8 @@ impl Queue {
     /// Nobody is admitted until each of these has been [heard](Self::hear) of.
     pub fn new(batch: Batch, resources: impl IntoIterator<Item = Name>) -> Self {
         let standings: BTreeMap<_, _> = resources.into_iter().map(|name| (name, Standing::Unheard)).collect();
-        Self { batch, waiting: 0, awaited: standings.len(), proven: 0, obstacles: BTreeSet::new(), standings }
+        let (waiting, awaited, proven, obstacles) = Default::default();
+        Self { batch, unheard: standings.len(), waiting, awaited, proven, obstacles, standings }
     }
 
     pub fn standing(&self, name: &Name) -> Option<Standing> {
@@ -76,10 +78,15 @@ impl Queue {
         self.obstacles.first().filter(|_| self.waiting > 0)
     }
 
+    /// Whether every resource has been heard of. Until then a halt may not show.
+    pub fn is_complete(&self) -> bool {
+        self.unheard == 0
+    }
+
     /// Takes in how a resource stands, or that it is gone. Returns those that need a pass for that.
     pub fn hear(&mut self, name: &Name, standing: Option<Standing>) -> Vec<Name> {
         let halt = |queue: &Self| queue.halted_by().map(|name| (name.clone(), queue.standing(name)));
-        let earlier = halt(self);
+        let (earlier, was_complete) = (halt(self), self.is_complete());
         let admitted = match (self.standing(name), standing) {
             // Its pass began before it was admitted.
             (Some(Standing::Admitted { .. }), Some(Standing::Waiting(_))) => return Vec::new(),
@@ -93,8 +100,8 @@ impl Queue {
             self.set(name, Some(Standing::Admitted { was_ready: ticket.is_ready }));
         }
         let (present, mut woken) = (halt(self), Vec::from_iter(admitted.into_iter().map(|(name, _)| name)));
-        if present != earlier {
-            let culprits = [earlier, present].into_iter().flatten().map(|(name, _)| name);
+        if present != earlier || self.is_complete() != was_complete {
+            let culprits = earlier.map(|(name, _)| name).into_iter().chain(self.obstacles.iter().cloned());
             let concerned = self.tickets().map(|(name, _)| name.clone()).chain(culprits);
             woken.extend(concerned.filter(|other| other != name));
         }
@@ -116,14 +123,13 @@ impl Queue {
 
     fn count_of(&mut self, standing: Standing) -> Option<&mut usize> {
         match standing {
+            Standing::Unheard => Some(&mut self.unheard),
             Standing::Waiting(_) => Some(&mut self.waiting),
             Standing::Proven => Some(&mut self.proven),
             Standing::Aside => None,
-            Standing::Unheard
-            | Standing::Unreadable
-            | Standing::Admitted { .. }
-            | Standing::Moving
-            | Standing::Failed => Some(&mut self.awaited),
+            Standing::Unreadable | Standing::Admitted { .. } | Standing::Moving | Standing::Failed => {
+                Some(&mut self.awaited)
+            }
         }
     }
 
@@ -135,7 +141,7 @@ impl Queue {
     }
 
     fn next_batch(&self) -> Vec<(Name, Ticket)> {
-        if self.waiting == 0 || self.awaited > 0 {
+        if self.waiting == 0 || self.awaited > 0 || !self.is_complete() {
             return Vec::new();
         }
         let mut waiting: Vec<_> = self.tickets().collect();

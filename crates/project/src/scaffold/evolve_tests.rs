@@ -192,6 +192,18 @@ fn a_crd_from_before_bases_were_kept_counts_as_the_authors_and_its_status_is_ope
 }
 
 #[test]
+fn a_status_that_its_author_left_open_gains_no_types() {
+    let (folder, open) = (shop("seats: 1", "{}"), json!({"type": "object", field::KEEP_UNKNOWN: true}));
+    let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status";
+    edit_crd(&folder, |crd| crd.pointer_mut(status).unwrap().clone_from(&open));
+    fs::remove_dir_all(folder.path("config/crd/.generated")).unwrap();
+
+    regenerate(&folder);
+
+    assert_eq!(crd(&folder).pointer(status).unwrap()["properties"], Json::Null);
+}
+
+#[test]
 fn a_map_that_the_author_left_open_is_not_closed() {
     let (folder, open) = (shop("", "{}"), json!({"description": "Mine.", "type": "object", field::KEEP_UNKNOWN: true}));
     edit_spec(&folder, |spec| spec["properties"]["podOverrides"] = open.clone());

@@ -54,8 +54,10 @@ impl Merge {
         }
         // The fields of a closed map are closed too, and would prune what the author's open one has stored.
         let is_opened = !path.is_empty() && keeps_unknown(own) && !keeps_unknown(fresh);
+        // An author's open status stores ours as it is, and types would only make the CRD stricter than the last one.
+        let is_own_status = path == "status" && own["properties"].is_null() && keeps_unknown(own);
         // Kubernetes refuses a schema that has both `properties` and `additionalProperties`.
-        if !is_opened && own.get("additionalProperties").is_none() {
+        if !is_opened && !is_own_status && own.get("additionalProperties").is_none() {
             self.properties(path, &rules, base, own, fresh);
             merge_required(base, own, fresh);
         }
