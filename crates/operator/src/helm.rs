@@ -124,7 +124,7 @@ impl HelmKind {
         let (mut target, notices) = target_of(subject, name, &self.watch, resource, defaults);
         let waker = self.served.waker(name);
         let (spec, values) = self.inputs(subject, &target, &waker, memo).await;
-        target.options.staging = Some(self.fleet.staging(name, subject, memo.referenced));
+        target.options.staging = Some(self.fleet.staging(name, subject, spec.digest, memo.referenced));
         let needs = values.as_ref().map_err(String::clone);
         let needs = needs.and_then(|values| needs_of(&target.owner.id, &target.release.namespace, values, &self.watch));
         // Faulty overrides must not block a deletion.

@@ -22,6 +22,8 @@ pub struct Spec {
     /// The fields that [`Self::overrides`] were read from, which the CRD's rules may read too.
     reserved: Map<String, Json>,
     pub overrides: Result<Overrides, String>,
+    /// Of its values as they are written.
+    pub digest: Fingerprint,
     /// About renamed fields, and referenced values that were left out.
     pub notices: Vec<String>,
 }
@@ -58,6 +60,8 @@ impl Spec {
             Json::Null => Ok(Map::new()),
             _ => Err("spec must be a map of the chart's values".to_owned()),
         };
+        let written: Vec<_> = values.iter().flatten().filter(|(key, _)| !is_reserved(key, watch)).collect();
+        let digest = Fingerprint::of(&written);
         // The API server gives the new field its default in every old resource, and that must not win.
         let is_default = |field: &Rename, value: &Json| schema.has_default(&field.new, value);
         let moves = values.as_mut().map(|values| rename(&watch.renamed, values, is_default)).unwrap_or_default();
@@ -69,7 +73,7 @@ impl Spec {
         let patches = values.as_mut().map_or(Ok(Vec::new()), |values| Patch::take_all(&watch.patch_points, values));
         let pods = PodOverrides::of_resource(field.as_ref(), overrides_annotation);
         let overrides = pods.and_then(|pods| Ok(Overrides { pods, patches: patches? }));
-        Self { values, reserved, overrides: overrides.map_err(|error| error.to_string()), notices }
+        Self { values, reserved, overrides: overrides.map_err(|error| error.to_string()), digest, notices }
     }
 
     /// Its own values, under today's names, until they are [taken](Self::take_values).

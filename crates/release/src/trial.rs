@@ -30,22 +30,25 @@ pub struct Staging {
     pub deadline: Duration,
     /// It is taken back if it misses the deadline.
     pub rolls_back: bool,
+    /// Otherwise another spec comes only from new defaults of the CRD.
+    pub may_be_edited: bool,
     /// The owner's status shows another edition. That counts only where the record is lost.
     pub was_behind: bool,
     /// Of all that a person can change. Another lets a release that was taken back try again.
     pub attempt: Fingerprint,
 }
 
-/// A chart with the operator's settings for it.
+/// A chart with the operator's settings for it, and the resource's own inputs, by which an edit that waits is known.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edition {
-    /// Of both. It is unknown for a revision that Helm made from others.
+    /// Of the chart and the settings. It is unknown for a revision that Helm made from others.
     pub digest: Fingerprint,
     /// The chart's.
     pub version: String,
-    /// Of those of the resource's own inputs whose change its generation does not show.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub own_inputs: Fingerprint,
+    /// Of the resource's spec as it was written, less what makes no revision.
+    pub spec: Fingerprint,
+    /// Of the values that it refers to.
+    pub references: Fingerprint,
 }
 
 /// Whether a release may take a new edition.
@@ -79,7 +82,7 @@ pub enum Progress {
         /// Its revision is finished, and no object is known not to be ready. A pass that fails does not count against
         /// it: an outage or a missing right would otherwise make a whole fleet unhealthy, and so move it all at once.
         is_healthy: bool,
-        /// Something that its generation does not show waits with it, such as a rotation.
+        /// An edit waits with it, or a changed reference, a rotation or a renewal.
         has_changes: bool,
         /// An edition in between has failed on it, or has yet to pass.
         was_tried: bool,
@@ -306,11 +309,7 @@ impl Stager<'_, '_> {
     fn begin(&mut self, latest: &mut Revision, was_ready: bool) {
         // What an edition in between has broken is still to be mended, or taken back to where it was ready.
         let earlier = unsettled_trial(&latest.state).cloned();
-        let mut own = (was_ready && latest.state.stage == Stage::Done).then(|| Fallback::of(latest));
-        if !self.release.front.is_spec_deployed() {
-            // After a rollback, only this shows that the edit waits again.
-            own.iter_mut().flat_map(|own| &mut own.edition).for_each(|it| it.own_inputs = Fingerprint::default());
-        }
+        let own = (was_ready && latest.state.stage == Stage::Done).then(|| Fallback::of(latest));
         let was_ready = was_ready || earlier.is_some();
         let fallback = own.or(earlier.and_then(|trial| trial.fallback)).filter(|_| self.staging.rolls_back);
         let to = self.staging.edition.digest;
@@ -345,16 +344,22 @@ impl Stager<'_, '_> {
             let version = text(&body.chart()["metadata"]["version"]).to_owned();
             // The status of Helm's operator does not say which generation it has deployed.
             let is_edited = made_from.is_unknown() && with_watch_values(self.release, &earlier) != *values.map;
-            let own_inputs = if is_edited { Fingerprint::default() } else { wanted.own_inputs };
-            latest.state.edition = Some(Edition { digest, version, own_inputs });
+            let references = if is_edited { Fingerprint::default() } else { wanted.references };
+            let found = Edition { digest, version, spec: Fingerprint::default(), references };
+            latest.state.edition.get_or_insert(found).digest = digest;
             self.release.memo.compared = comparison;
+        }
+        // After a rollback, the status shows a generation as deployed whose spec has been undone.
+        if !self.staging.may_be_edited && unsettled_trial(&latest.state).is_none() {
+            latest.state.edition.iter_mut().for_each(|edition| edition.spec = wanted.spec);
         }
         Ok(())
     }
 
     fn has_changes(&self, latest: &Revision) -> bool {
-        let own_inputs = latest.state.edition.as_ref().map(|edition| edition.own_inputs);
-        own_inputs != Some(self.staging.edition.own_inputs) || rotation::is_redraw_due(self.release.target, latest)
+        let inputs = |edition: &Edition| (edition.spec, edition.references);
+        latest.state.edition.as_ref().map(inputs) != Some(inputs(&self.staging.edition))
+            || rotation::is_redraw_due(self.release.target, latest)
     }
 
     /// Comes at the end of a pass that has not been told to stay. The caller stores the state.

@@ -11,11 +11,36 @@ fn hold_keeps_a_resource_on_its_chart_and_so_does_a_misspelling() {
 
     let _operator = case.start();
 
+    wait_all_at(&apps[2..], "2.0.0");
     wait_phases(&apps[0], &[("Held", 2), ("UpToDate", 1)]);
     apps[1].wait_condition("Notice", true, &["counts as hold"]);
     assert_eq!(versions(&case), ["1.0.0", "1.0.0", "2.0.0"]);
     apps[..2].iter().for_each(|app| app.annotate(ROLLOUT, Json::Null));
     wait_all_at(&apps, "2.0.0");
+}
+
+#[test]
+fn a_held_resource_is_ready_unless_an_edit_needs_the_new_chart() {
+    let (case, apps) = fleet(&[SERVER], "", 1);
+    apps[0].annotate(ROLLOUT, "hold");
+    ship(&case, "2.0.0");
+    // A default changes the spec that the operator reads, but no generation.
+    let spec = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"tier": {"type": "string", "default": "a"}}});
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"spec": spec}});
+    let mut versions = case.definition("App").at("/spec/versions");
+    versions[0]["schema"]["openAPIV3Schema"] = schema;
+    case.definition("App").patch(json!({"spec": {"versions": versions}}));
+    apps[0].wait_for("/spec/tier", "a");
+    let _operator = case.start();
+    apps[0].wait_condition(UP_TO_DATE, false, &["Held"]);
+    assert_eq!(apps[0].condition("Ready")["status"], "True");
+
+    apps[0].set(json!({"greeting": "bye"}));
+    apps[0].wait_condition("Ready", false, &["needs the new chart"]);
+
+    apps[0].upgrade(json!({"greeting": null, "podOverrides": {"labels": {"team": "a"}}}));
+    case.object("Deployment", "app-00").wait_for("/spec/template/metadata/labels/team", "a");
+    assert_eq!(apps[0].history(), ["1 deployed"]);
 }
 
 #[test]

@@ -37,6 +37,7 @@ fn nothing_runs_a_job_again_that_runs_once_and_its_end_is_told_for_good() {
         let tree = case.opwright(&["status", &case.qualified("web")]).stdout;
         let row = tree.lines().find(|line| line.contains("─ Job/v2-restore")).unwrap_or_default();
         assert_mentions(row, &[if is_ready { "has run" } else { told }]);
+        assert_eq!(tree.split_whitespace().nth(1), Some(if is_ready { "Ready" } else { "Failed" }), "{tree}");
     }
 }
 

@@ -66,7 +66,7 @@ impl Fleet {
         let renamed: Vec<_> = watch.renamed.iter().map(|rename| (&rename.old, &rename.new)).collect();
         let digest = Fingerprint::of(&(watch.chart.digest(), &watch.override_values, renamed));
         Self {
-            edition: Edition { digest, version: watch.chart.version().to_owned(), own_inputs: Fingerprint::default() },
+            edition: Edition { digest, version: watch.chart.version().to_owned(), ..Edition::default() },
             queue: Mutex::new(Queue::new(watch.rollout.batch, served.names())),
             metrics: served.host.metrics.rollout(&served.resource.kind, &Phase::ALL.map(Phase::reason)),
             phases: Mutex::default(),
@@ -75,24 +75,24 @@ impl Fleet {
         }
     }
 
-    /// What the resource's release must know. `referenced` is the digest of its values from other objects.
-    pub fn staging(&self, name: &Name, subject: &Subject, referenced: Fingerprint) -> Staging {
+    /// What the resource's release must know. The digests are those of an [`Edition`].
+    pub fn staging(&self, name: &Name, subject: &Subject, spec: Fingerprint, references: Fingerprint) -> Staging {
         let directive = Directive::of(subject);
         let permit = match lock(&self.queue).standing(name) {
             _ if directive == Some(Directive::Hold) => Permit::Hold,
             Some(Standing::Admitted { was_ready }) => Permit::Go { was_ready },
             _ => Permit::Wait,
         };
-        // Without the subresource, each write of the status makes a new generation, and so none shows an edit.
-        let own_inputs = Fingerprint::of(&(referenced, (!self.served.resource.has_status).then_some(&subject.spec)));
         let is_urgent = directive == Some(Directive::Now);
         Staging {
-            edition: Edition { own_inputs, ..self.edition.clone() },
+            edition: Edition { spec, references, ..self.edition.clone() },
+            // Without the subresource, each write of the status makes a new generation, and so none shows an edit.
+            may_be_edited: !self.served.resource.has_status || has_undeployed_edit(subject),
             permit,
             deadline: self.rollout.deadline,
             rolls_back: self.rollout.rolls_back,
             was_behind: subject.conditions.get(UP_TO_DATE).is_some_and(|it| condition::is_behind(it, &self.edition)),
-            attempt: Fingerprint::of(&(&subject.spec, referenced, subject.annotation(ROTATE), is_urgent)),
+            attempt: Fingerprint::of(&(&subject.spec, references, subject.annotation(ROTATE), is_urgent)),
         }
     }
 
@@ -100,15 +100,13 @@ impl Fleet {
     /// refused with any chart.
     pub fn hear(&self, name: &Name, subject: &Subject, report: &mut Report, mut is_faulty: bool) -> Outcome {
         let progress = report.position.as_ref().map(|position| position.progress);
-        let is_edited = match progress {
-            Some(Progress::Behind { has_changes, .. } | Progress::RolledBack { has_changes }) => {
-                has_changes || has_undeployed_edit(subject)
-            }
-            _ => false,
-        };
+        let is_edited = matches!(
+            progress,
+            Some(Progress::Behind { has_changes: true, .. } | Progress::RolledBack { has_changes: true })
+        );
         if let Some(Progress::Behind { .. }) = progress {
             // Nothing has tried the spec since, so it is as unhealthy as it was.
-            let upheld = standing_failure(subject).filter(|_| has_undeployed_edit(subject));
+            let upheld = standing_failure(subject).filter(|_| is_edited);
             is_faulty |= upheld.is_some();
             let upheld = upheld.map(|(step, message)| Failure { step, message, needs_retry: false });
             report.failure = report.failure.take().or(upheld);
