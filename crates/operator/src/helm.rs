@@ -149,6 +149,8 @@ impl HelmKind {
         self.record_changes(context, &report).await;
         let is_faulty = front.overrides.is_err();
         let up_to_date = match (!subject.is_deleting).then(|| self.fleet.hear(name, subject, &mut report, is_faulty)) {
+            // A turn that keeps failing must go on backing off.
+            Some(Outcome::Admitted) if context.failures() > 0 => return Err(Failure::Transient),
             Some(Outcome::Admitted) => return Ok(Progress::Waiting),
             Some(Outcome::Shown(condition)) => condition,
             None => None,

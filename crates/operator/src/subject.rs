@@ -61,10 +61,10 @@ impl opwright_engine::Content for Content {
     }
 }
 
-/// Whether the status shows that the spec has been edited since it was last deployed.
-pub(crate) fn has_undeployed_edit(subject: &Subject) -> bool {
-    let deployed = subject.conditions.get("Deployed").and_then(|deployed| deployed.observed_generation);
-    deployed.is_some_and(|deployed| deployed < subject.generation)
+/// None where the status does not tell. A resource that was restored counts its generations from 1 again.
+pub(crate) fn is_generation_deployed(subject: &Subject) -> Option<bool> {
+    let deployed = subject.conditions.get("Deployed")?.observed_generation?;
+    (deployed <= subject.generation).then_some(deployed == subject.generation)
 }
 
 pub(crate) fn subject_of(object: &Json) -> Subject {

@@ -14,8 +14,8 @@ use crate::render::{Numbering, Render, Templates};
 use crate::renderer::{Basis, Drawing};
 use crate::revise::Reason;
 use crate::revision::{Revision, Status};
+use crate::staging::is_same_edition;
 use crate::state::{FORMAT, Stage, State};
-use crate::trial::is_same_edition;
 use crate::{ChartSource, Error, Release, Values, retained_keys, rotation, search};
 
 pub(crate) struct Draft {

@@ -13,8 +13,8 @@ use crate::render::Templates;
 use crate::revise::Reviser;
 use crate::revision::Revision;
 use crate::rollout::Rollout;
+use crate::staging::{Course, Stager};
 use crate::state::Stage;
-use crate::trial::{Course, Stager};
 use crate::uninstall::Uninstall;
 use crate::{
     ActionOptions, ChartSource, CrdPolicy, Deployed, Error, OnFailure, Options, Position, Progress, Published, Release,
@@ -111,8 +111,12 @@ impl<'a> Reconciler<'a> {
         if release.history.deployed().is_some() {
             release.step = Step::Reconcile;
         }
-        takeover::wait_for_helm(release)?;
-        *latest = takeover::latest(release).await?;
+        let opened = async {
+            takeover::wait_for_helm(release)?;
+            takeover::latest(release).await
+        }
+        .await;
+        *latest = opened.inspect_err(|_| release.report.is_unknown = release.history.deployed().is_some())?;
         if let Some(latest) = latest {
             Box::pin(migrate::migrate(release, latest)).await?;
         }
@@ -183,7 +187,7 @@ impl<'a> Reconciler<'a> {
         let Some(latest) = latest.filter(|_| self.stay.is_none() && version.is_some()) else { return Ok(()) };
         let earlier = latest.state.trial.clone();
         let progress = Stager { release, source, staging }.judge(latest, is_ready);
-        if latest.state.trial != earlier {
+        if latest.state.trial != earlier || matches!(progress, Progress::OnTrial { .. }) {
             release.history.save(latest).await.inspect_err(|_| release.report.is_unknown = true)?;
         }
         release.report.position = Some(position(progress));

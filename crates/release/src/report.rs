@@ -9,7 +9,7 @@ use crate::Position;
 /// No text in it holds a secret.
 #[derive(Debug, Default)]
 pub struct Report {
-    /// The release's records could not be read, so the absence of `deployed` says nothing.
+    /// The release's records could not be used, so the absence of `deployed` or `position` says nothing.
     pub is_unknown: bool,
     /// The latest revision that was applied in full.
     pub deployed: Option<Deployed>,

@@ -13,8 +13,8 @@ use crate::error::HOW_TO_REACH;
 use crate::plan::Plan;
 use crate::record::{pack, unpack};
 use crate::retained_keys::RetainedKey;
+use crate::staging::{Edition, Trial};
 use crate::steps::EarlierForm;
-use crate::trial::{Edition, Trial};
 
 /// The version of [`State`] and [`Private`] as stored. A later one is refused rather than misread.
 pub(crate) const FORMAT: u32 = 2;

@@ -44,6 +44,37 @@ fn a_held_resource_is_ready_unless_an_edit_needs_the_new_chart() {
 }
 
 #[test]
+fn an_edit_that_waits_is_not_called_ready_once_the_status_is_lost() {
+    let (case, apps) = fleet(&[SERVER], "", 1);
+    apps[0].annotate(ROLLOUT, "hold");
+    apps[0].set(json!({"greeting": "bye"}));
+    apps[0].patch_subresource("status", json!({"status": null}));
+    ship(&case, "2.0.0");
+
+    let operator = case.start_ticking();
+
+    operator.wait_passes(5);
+    apps[0].wait_condition("Ready", false, &["needs the new chart"]);
+}
+
+#[test]
+fn only_asking_anew_makes_one_that_was_taken_back_try_again() {
+    let (case, apps) = fleet(&[SERVER], "deadline: 1s, onFailure: rollback", 1);
+    apps[0].annotate(ROLLOUT, "now");
+    ship(&case, "2.0.1");
+    let operator = case.start_ticking();
+    apps[0].wait_condition(UP_TO_DATE, false, &["RolledBack"]);
+
+    apps[0].annotate(ROLLOUT, "ignore");
+    operator.wait_passes(10);
+    assert_eq!(apps[0].history().len(), 3);
+
+    apps[0].annotate(ROLLOUT, "now");
+    apps[0].record(5).wait_exists();
+    apps[0].wait_condition(UP_TO_DATE, false, &["RolledBack"]);
+}
+
+#[test]
 fn now_goes_past_a_halt_and_ignore_lifts_it_for_one_more() {
     let (case, apps) = fleet(&[SERVER], "deadline: 1s, batch: 100%", 4);
     ship(&case, "2.0.1");

@@ -146,21 +146,78 @@ fn the_unhealthy_the_refused_and_the_paused_hold_nobody_up() {
 }
 
 #[test]
-fn one_that_was_ready_for_a_moment_holds_the_rest_while_it_is_not() {
+fn one_that_was_ready_for_a_moment_is_on_trial_again_and_goes_first_for_a_corrected_chart() {
+    let stuck = r#"{{ if and (eq .Release.Name "app-01") (eq .Chart.Version "2.0.0") }}unready{{ end }}"#;
+    let (case, apps) = fleet(&[&SERVER.replace("simulate: \"", &format!("simulate: \"{stuck}"))], "", 3);
+    let annotate = |app: &str, change| {
+        case.kubectl(&["annotate", "pods", "--selector", &format!("app={app}"), change, "--overwrite"])
+    };
+    ship(&case, "2.0.0");
+    let operator = case.start_ticking();
+    apps[1].wait_condition(UP_TO_DATE, false, &["Upgrading"]);
+
+    annotate("app-00", "opwright.dev/simulate=unready");
+    apps[0].wait_condition(UP_TO_DATE, false, &["Upgrading"]);
+    apps[1].uninstall();
+    operator.wait_passes(10);
+    apps[2].wait_condition(UP_TO_DATE, false, &["Queued"]);
+    drop(operator);
+
+    ship(&case, "3.0.1");
+    case.watch_with("rollout: {deadline: 1s}");
+    let _operator = case.start();
+    apps[2].wait_condition(UP_TO_DATE, false, &["Halted", "app-00"]);
+    assert_eq!(apps[2].history(), ["1 deployed"]);
+}
+
+#[test]
+fn trouble_long_after_a_roll_out_does_not_hold_up_going_back() {
     let (case, apps) = fleet(&[SERVER], "deadline: 1s", 2);
-    apps[1].annotate(ROLLOUT, "hold");
+    ship(&case, "2.0.0");
+    let operator = case.start();
+    wait_all_at(&apps, "2.0.0");
+    case.kubectl(&["annotate", "pods", "--overwrite", "--selector=app=app-00", "opwright.dev/simulate=unready"]);
+    apps[0].wait_condition("Ready", false, &[]);
+    drop(operator);
+    ship(&case, "3.0.1");
+    let operator = case.start();
+    apps[0].wait_condition(UP_TO_DATE, false, &["Halted", "app-01"]);
+    drop(operator);
+
     ship(&case, "2.0.0");
     let _operator = case.start();
-    wait_all_at(&apps[..1], "2.0.0");
-    let annotate_pod = |change| case.kubectl(&["annotate", "pods", "--overwrite", "--selector", "app=app-00", change]);
 
-    annotate_pod("opwright.dev/simulate=unready");
-    apps[0].wait_condition("Ready", false, &[]);
-    apps[1].annotate(ROLLOUT, Json::Null);
+    wait_all_at(&apps[1..], "2.0.0");
+}
 
-    wait_phases(&apps[0], &[("DeadlineExceeded", 1), ("Halted", 1)]);
-    annotate_pod("opwright.dev/simulate-");
-    wait_all_at(&apps, "2.0.0");
+#[test]
+fn a_failure_while_it_waits_does_not_make_a_resource_unhealthy() {
+    let (case, apps) = fleet(&[SERVER], "", 2);
+    ship(&case, "2.0.1");
+    let _operator = case.start();
+    apps[1].wait_condition(UP_TO_DATE, false, &["Queued"]);
+
+    apps[1].annotate("opwright.dev/values-from", "[{kind: ConfigMap, name: tuning}]");
+    apps[1].wait_condition("Irreconcilable", true, &["tuning"]);
+    case.object("ConfigMap", "tuning").create(json!({"data": {"values.yaml": "greeting: bye"}}));
+
+    apps[1].wait_condition("Ready", false, &["Progressing", "needs the new chart"]);
+}
+
+#[test]
+fn a_record_that_cannot_be_read_halts_the_rest_and_a_paused_failure_is_not_up_to_date() {
+    let (case, apps) = fleet(&[SERVER], "deadline: 1s", 3);
+    ship(&case, "2.0.1");
+    let _operator = case.start();
+    apps[1].wait_condition(UP_TO_DATE, false, &["Halted", "app-00 was not ready"]);
+    let state = apps[0].record(2).at("/metadata/annotations");
+
+    apps[0].record(2).patch(json!({"metadata": {"annotations": {"opwright.dev/release": "{"}}}));
+    apps[1].wait_condition(UP_TO_DATE, false, &["Halted", "app-00 has a record that cannot be read"]);
+    apps[0].record(2).patch(json!({"metadata": {"annotations": state}}));
+    apps[0].annotate("opwright.dev/paused", "true");
+
+    wait_phases(&apps[0], &[("Held", 1), ("DeadlineExceeded", 1), ("Halted", 1)]);
 }
 
 #[test]

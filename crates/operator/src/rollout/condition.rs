@@ -49,14 +49,6 @@ impl Phase {
         Self::ALL.into_iter().find(|phase| phase.reason() == reason)
     }
 
-    /// Whether a resource that has got so far has this phase only because of the others.
-    pub(super) fn is_of_halt(self, progress: Progress) -> bool {
-        matches!(
-            (self, progress),
-            (Self::Halted, Progress::Behind { .. }) | (Self::DeadlineExceeded, Progress::Relapsed { is_late: true })
-        )
-    }
-
     pub fn has_failed(self) -> bool {
         matches!(self, Self::DeadlineExceeded | Self::RolledBack)
     }
@@ -77,12 +69,11 @@ fn has(version: &str) -> String {
 
 /// All that the condition goes by. It leaves out the place in the queue, or each batch would cost a write for everyone.
 pub(super) struct Told<'a> {
-    pub name: &'a Name,
     pub position: &'a Position,
     pub wanted: &'a Edition,
     pub rollout: &'a Rollout,
     pub is_held: bool,
-    /// The resource that halts the roll-out, and whether its record can be read.
+    /// The resource that halts the roll-out, and whether its record can be used.
     pub halt: Option<(Name, bool)>,
 }
 
@@ -99,18 +90,20 @@ impl Told<'_> {
             false => format!("version {}", self.wanted.version),
         };
         let late = format!("not ready within {} s", self.rollout.deadline.as_secs());
-        let is_culprit = self.halt.as_ref().is_some_and(|(culprit, _)| culprit == self.name);
         match (self.position.progress, &self.halt) {
             (Progress::Behind { .. }, _) if self.is_held => {
                 (Phase::Held, format!(", and the annotation {ROLLOUT} keeps it from {new}"))
             }
             (Progress::Behind { .. }, Some((culprit, is_readable))) => {
-                let cause =
-                    if *is_readable { format!("was {late}") } else { "has a record that cannot be read".into() };
+                let cause = if *is_readable {
+                    format!("was {late}")
+                } else {
+                    "has a record that cannot be read or written".into()
+                };
                 (Phase::Halted, format!("; the roll-out of {new} is halted, as {culprit} {cause}"))
             }
             (Progress::Behind { .. }, None) => (Phase::Queued, format!(", and waits for its turn to take {new}")),
-            (Progress::Excused, _) => (Phase::Held, format!(", and cannot take {new} for now")),
+            (Progress::Excused, _) => (Phase::Held, format!("; the roll-out of {new} passes it over for now")),
             (Progress::OnTrial { was_ready: false, .. }, _) => {
                 (Phase::Upgrading, ", and is not ready, as before".to_owned())
             }
@@ -119,11 +112,7 @@ impl Told<'_> {
                 (Phase::DeadlineExceeded, format!(", and was {late} of its turn in the roll-out"))
             }
             (Progress::RolledBack { .. }, _) => (Phase::RolledBack, format!(" again, as it was {late} with {new}")),
-            // Once nobody waits, its health is no longer the roll-out's concern.
-            (Progress::Relapsed { .. }, _) if is_culprit => {
-                (Phase::DeadlineExceeded, ", and is no longer ready with that".to_owned())
-            }
-            (Progress::Relapsed { .. } | Progress::Current { .. }, _) => (Phase::UpToDate, String::new()),
+            (Progress::Current { .. }, _) => (Phase::UpToDate, String::new()),
         }
     }
 }

@@ -16,7 +16,7 @@ use self::condition::Told;
 pub use self::condition::{Phase, UP_TO_DATE};
 use self::queue::{Queue, Standing, Ticket};
 use crate::status::standing_failure;
-use crate::subject::{Content, Subject, has_undeployed_edit};
+use crate::subject::{Content, Subject, is_generation_deployed};
 
 /// The annotation that holds a [`Directive`].
 pub(crate) const ROLLOUT: &str = "opwright.dev/rollout";
@@ -78,21 +78,22 @@ impl Fleet {
     /// What the resource's release must know. The digests are those of an [`Edition`].
     pub fn staging(&self, name: &Name, subject: &Subject, spec: Fingerprint, references: Fingerprint) -> Staging {
         let directive = Directive::of(subject);
-        let permit = match lock(&self.queue).standing(name) {
+        let queue = lock(&self.queue);
+        let permit = match queue.standing(name) {
             _ if directive == Some(Directive::Hold) => Permit::Hold,
             Some(Standing::Admitted { was_ready }) => Permit::Go { was_ready },
             _ => Permit::Wait,
         };
-        let is_urgent = directive == Some(Directive::Now);
         Staging {
             edition: Edition { spec, references, ..self.edition.clone() },
-            // Without the subresource, each write of the status makes a new generation, and so none shows an edit.
-            may_be_edited: !self.served.resource.has_status || has_undeployed_edit(subject),
+            is_generation_deployed: is_generation_deployed(subject),
+            has_followers: queue.may_have_waiting(),
+            is_urgent: directive == Some(Directive::Now),
             permit,
             deadline: self.rollout.deadline,
             rolls_back: self.rollout.rolls_back,
             was_behind: subject.conditions.get(UP_TO_DATE).is_some_and(|it| condition::is_behind(it, &self.edition)),
-            attempt: Fingerprint::of(&(&subject.spec, references, subject.annotation(ROTATE), is_urgent)),
+            attempt: Fingerprint::of(&(&subject.spec, references, subject.annotation(ROTATE))),
         }
     }
 
@@ -106,9 +107,8 @@ impl Fleet {
         );
         if let Some(Progress::Behind { .. }) = progress {
             // Nothing has tried the spec since, so it is as unhealthy as it was.
-            let upheld = standing_failure(subject).filter(|_| is_edited);
+            let upheld = earlier_refusal(subject).filter(|_| is_edited);
             is_faulty |= upheld.is_some();
-            let upheld = upheld.map(|(step, message)| Failure { step, message, needs_retry: false });
             report.failure = report.failure.take().or(upheld);
         }
         let standing = self.standing(subject, report, is_edited, is_faulty);
@@ -123,14 +123,14 @@ impl Fleet {
             return Outcome::Shown(subject.conditions.get(UP_TO_DATE).filter(|_| stays).cloned());
         };
         let is_held = Directive::of(subject) == Some(Directive::Hold);
-        let told = Told { name, position, wanted: &self.edition, rollout: &self.rollout, is_held, halt };
+        let told = Told { position, wanted: &self.edition, rollout: &self.rollout, is_held, halt };
         let (mut phase, mut condition) = told.condition();
-        if let Some(stored) = subject.conditions.get(UP_TO_DATE).filter(|_| !lock(&self.queue).is_complete())
-            && let Some(earlier) =
-                Phase::of(&stored.reason).filter(|earlier| earlier.is_of_halt(position.progress) && !is_held)
+        if let Some(stored) = subject.conditions.get(UP_TO_DATE).filter(|it| it.reason == Phase::Halted.reason())
+            && matches!(phase, Phase::Queued | Phase::Halted)
+            && !lock(&self.queue).is_complete()
         {
             // A restart must not lift a halt for a moment. The resource has another pass once the queue is complete.
-            (phase, condition) = (earlier, stored.clone());
+            (phase, condition) = (Phase::Halted, stored.clone());
         }
         if is_edited && report.is_complete() {
             let how = format!("annotate the resource with {ROLLOUT}=now to go ahead");
@@ -156,12 +156,13 @@ impl Fleet {
                 is_urgent: directive == Some(Directive::Now),
                 is_first: self.rollout.first.as_ref().is_some_and(|first| first.matches_with(|key| subject.label(key))),
                 is_ignored,
-                was_tried,
+                // A rollback by Helm's own command leaves a record without the trial.
+                was_tried: was_tried || stored_phase(subject).is_some_and(Phase::has_failed),
                 is_edited,
             }),
             Some(Progress::Current { has_passed: true }) => Standing::Proven,
             _ if is_ignored => Standing::Aside,
-            Some(Progress::OnTrial { was_ready: true, is_late } | Progress::Relapsed { is_late }) => match is_late {
+            Some(Progress::OnTrial { was_ready: true, is_late }) => match is_late {
                 true => Standing::Failed,
                 false => Standing::Moving,
             },
@@ -171,7 +172,7 @@ impl Fleet {
         }
     }
 
-    /// Returns how the resource then stands, and who halts the roll-out, with whether its record can be read.
+    /// Returns how the resource then stands, and who halts the roll-out, with whether its record can be used.
     fn update(&self, name: &Name, standing: Option<Standing>) -> (Option<Standing>, Option<(Name, bool)>) {
         let mut queue = lock(&self.queue);
         let was_halted = queue.halted_by().is_some();
@@ -189,4 +190,18 @@ impl Fleet {
         earlier.inspect(|earlier| self.metrics.add_resources(earlier.reason(), -1));
         phase.inspect(|phase| self.metrics.add_resources(phase.reason(), 1));
     }
+}
+
+fn stored_phase(subject: &Subject) -> Option<Phase> {
+    Phase::of(&subject.conditions.get(UP_TO_DATE)?.reason)
+}
+
+/// The failure of the present spec, if the status has that from before the roll-out. One that a pass has met while the
+/// resource waited says nothing about the spec.
+fn earlier_refusal(subject: &Subject) -> Option<Failure> {
+    const ENDING: &str = "; the spec is tried again when its turn comes in the roll-out";
+    let has_waited = matches!(stored_phase(subject), Some(Phase::Queued | Phase::Halted | Phase::Held));
+    let (step, message) = standing_failure(subject)?;
+    let message = if message.ends_with(ENDING) { message } else { (!has_waited).then(|| message + ENDING)? };
+    Some(Failure { step, message, needs_retry: false })
 }

@@ -10,7 +10,7 @@ use opwright_watches::Batch;
 pub(super) enum Standing {
     /// It has had no pass in this process, and may be on trial.
     Unheard,
-    /// Its record cannot be read, and it may be on trial.
+    /// Its record cannot be used, and it may be on trial.
     Unreadable,
     Waiting(Ticket),
     /// Its next pass may move it.
@@ -59,14 +59,16 @@ pub(super) struct Queue {
     awaited: usize,
     proven: usize,
     obstacles: BTreeSet<Name>,
+    /// The obstacle that the others are told of. Each change of it costs them all a write.
+    culprit: Option<Name>,
 }
 
 impl Queue {
     /// Nobody is admitted until each of these has been [heard](Self::hear) of.
     pub fn new(batch: Batch, resources: impl IntoIterator<Item = Name>) -> Self {
         let standings: BTreeMap<_, _> = resources.into_iter().map(|name| (name, Standing::Unheard)).collect();
-        let (waiting, awaited, proven, obstacles) = Default::default();
-        Self { batch, unheard: standings.len(), waiting, awaited, proven, obstacles, standings }
+        let (waiting, awaited, proven, obstacles, culprit) = Default::default();
+        Self { batch, unheard: standings.len(), waiting, awaited, proven, obstacles, culprit, standings }
     }
 
     pub fn standing(&self, name: &Name) -> Option<Standing> {
@@ -75,12 +77,16 @@ impl Queue {
 
     /// The resource that keeps others waiting for more than their turn.
     pub fn halted_by(&self) -> Option<&Name> {
-        self.obstacles.first().filter(|_| self.waiting > 0)
+        self.culprit.as_ref().filter(|_| self.waiting > 0)
     }
 
     /// Whether every resource has been heard of. Until then a halt may not show.
     pub fn is_complete(&self) -> bool {
         self.unheard == 0
+    }
+
+    pub fn may_have_waiting(&self) -> bool {
+        self.waiting > 0 || !self.is_complete()
     }
 
     /// Takes in how a resource stands, or that it is gone. Returns those that need a pass for that.
@@ -101,9 +107,7 @@ impl Queue {
         }
         let (present, mut woken) = (halt(self), Vec::from_iter(admitted.into_iter().map(|(name, _)| name)));
         if present != earlier || self.is_complete() != was_complete {
-            let culprits = earlier.map(|(name, _)| name).into_iter().chain(self.obstacles.iter().cloned());
-            let concerned = self.tickets().map(|(name, _)| name.clone()).chain(culprits);
-            woken.extend(concerned.filter(|other| other != name));
+            woken.extend(self.tickets().map(|(other, _)| other.clone()).filter(|other| other != name));
         }
         woken
     }
@@ -119,6 +123,10 @@ impl Queue {
             Some(Standing::Failed | Standing::Unreadable) => self.obstacles.insert(name.clone()),
             _ => self.obstacles.remove(name),
         };
+        if self.culprit.as_ref().is_none_or(|culprit| !self.obstacles.contains(culprit)) {
+            // Resources tend to recover in the order of their names.
+            self.culprit = self.obstacles.last().cloned();
+        }
     }
 
     fn count_of(&mut self, standing: Standing) -> Option<&mut usize> {

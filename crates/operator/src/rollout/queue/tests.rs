@@ -78,6 +78,13 @@ fn a_failure_halts_all_but_the_urgent_and_each_that_waits_hears_of_it() {
 }
 
 #[test]
+fn those_that_wait_are_not_woken_by_each_failure_and_each_recovery() {
+    let mut queue = queue_of(Batch::Count(50), &[vec![Standing::Moving; 50], vec![Standing::Waiting(READY)]].concat());
+    let mut all_become = |standing| (0..50).map(|it| queue.hear(&name(it), Some(standing)).len()).sum::<usize>();
+    assert_eq!([all_become(Standing::Failed), all_become(Standing::Proven)], [1, 2]);
+}
+
+#[test]
 fn no_order_of_passes_and_restarts_exceeds_a_batch_or_leaves_a_resource_behind() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);

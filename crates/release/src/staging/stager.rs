@@ -1,198 +1,22 @@
-//! One release's part in a staged roll-out: it keeps its revision until its turn, and is then on trial until it is ready.
-//!
-//! All of that is in the release's record, so the state of a roll-out is the sum of its releases' records.
+//! Decides whether a release keeps its revision, takes the operator's edition or goes back, and judges its trial.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use opwright_apply::{HealthOptions, now};
-use opwright_manifest::{Fingerprint, ObjectId, overlay, text};
-use serde::{Deserialize, Serialize};
+use opwright_manifest::{Fingerprint, overlay, text};
 use serde_json::{Map, Value as Json};
 
+use super::trial::{Fallback, Trial, Verdict};
+use super::{Edition, Permit, Progress, Staging};
 use crate::equivalence::Equivalence;
 use crate::hooks::since;
 use crate::render::Templates;
 use crate::revision::Revision;
-use crate::state::{Stage, State, is_default};
+use crate::state::{Stage, State};
 use crate::{ChartSource, Error, Release, Values, hooks, needs, rotation};
 
 /// How often a Job is looked at that holds up a rollback. No watch tells when its container ends.
 const POLL: Duration = Duration::from_secs(5);
-
-/// What the front end says about a roll-out.
-pub struct Staging {
-    /// What the operator brings.
-    pub edition: Edition,
-    /// Whether the release may take that.
-    pub permit: Permit,
-    /// How long it may then take to be ready.
-    pub deadline: Duration,
-    /// It is taken back if it misses the deadline.
-    pub rolls_back: bool,
-    /// Otherwise another spec comes only from new defaults of the CRD.
-    pub may_be_edited: bool,
-    /// The owner's status shows another edition. That counts only where the record is lost.
-    pub was_behind: bool,
-    /// Of all that a person can change. Another lets a release that was taken back try again.
-    pub attempt: Fingerprint,
-}
-
-/// A chart with the operator's settings for it, and the resource's own inputs, by which an edit that waits is known.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Edition {
-    /// Of the chart and the settings. It is unknown for a revision that Helm made from others.
-    pub digest: Fingerprint,
-    /// The chart's.
-    pub version: String,
-    /// Of the resource's spec as it was written, less what makes no revision.
-    pub spec: Fingerprint,
-    /// Of the values that it refers to.
-    pub references: Fingerprint,
-}
-
-/// Whether a release may take a new edition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Permit {
-    /// Its turn has not come.
-    Wait,
-    /// A person holds it where it is.
-    Hold,
-    /// Its turn has come.
-    Go {
-        /// So a failure to be ready again is the edition's.
-        was_ready: bool,
-    },
-}
-
-/// Where a release stands in a roll-out.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Position {
-    /// The chart's version in its latest revision. It is empty if the record is lost.
-    pub version: String,
-    /// How far it has got.
-    pub progress: Progress,
-}
-
-/// How far a release has got in a roll-out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
-    /// It waits for its turn.
-    Behind {
-        /// Its revision is finished, and no object is known not to be ready. A pass that fails does not count against
-        /// it: an outage or a missing right would otherwise make a whole fleet unhealthy, and so move it all at once.
-        is_healthy: bool,
-        /// An edit waits with it, or a changed reference, a rotation or a renewal.
-        has_changes: bool,
-        /// An edition in between has failed on it, or has yet to pass.
-        was_tried: bool,
-    },
-    /// It cannot take its turn: it is paused, or lacks its values or what it needs.
-    Excused,
-    /// It has taken its turn, and has not been ready since.
-    OnTrial {
-        /// As in [`Permit::Go`].
-        was_ready: bool,
-        /// The deadline has passed.
-        is_late: bool,
-    },
-    /// It missed the deadline, and was taken back.
-    RolledBack {
-        /// As for [`Self::Behind`].
-        has_changes: bool,
-    },
-    /// It was ready on the revision that it moved to, and its objects no longer are.
-    Relapsed {
-        /// The deadline has passed.
-        is_late: bool,
-    },
-    /// It has the edition.
-    Current {
-        /// It was ready before and after it moved there.
-        has_passed: bool,
-    },
-}
-
-/// A release's move to an edition.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Trial {
-    /// The edition's digest.
-    to: Fingerprint,
-    /// Unix time.
-    since: i64,
-    was_ready: bool,
-    verdict: Verdict,
-    #[serde(default, skip_serializing_if = "is_default")]
-    fallback: Option<Fallback>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Verdict {
-    Open,
-    /// It missed the deadline. It may still pass.
-    Failed,
-    /// As `Failed`, while a Job of it is at work. It gets its time anew after that.
-    Overrun,
-    Passed {
-        revision: u32,
-    },
-    /// With the [`Staging::attempt`] that failed.
-    RolledBack {
-        attempt: Fingerprint,
-    },
-}
-
-/// The revision to go back to. A superseded record has no state, so this keeps what a rollback needs of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Fallback {
-    revision: u32,
-    edition: Option<Edition>,
-    inputs: Fingerprint,
-    capabilities: Fingerprint,
-    output: Fingerprint,
-    looks_up: bool,
-    guarded: BTreeSet<ObjectId>,
-    steered: Option<BTreeSet<ObjectId>>,
-}
-
-impl Fallback {
-    fn of(Revision { state, stored, .. }: &Revision) -> Self {
-        let State { capabilities, output, looks_up, .. } = *state;
-        // Unknown inputs would mark the rollback as a revision of Helm's, which is never finished.
-        let inputs = if state.inputs.is_unknown() { Fingerprint::of(&stored.uid) } else { state.inputs };
-        let (edition, guarded, steered) = (state.edition.clone(), state.objects.guarded.clone(), state.steered.clone());
-        Self { revision: stored.number, edition, inputs, capabilities, output, looks_up, guarded, steered }
-    }
-}
-
-impl State {
-    /// The revision whose record must be kept for a rollback.
-    pub fn fallback(&self) -> Option<u32> {
-        Some(self.trial.as_ref()?.fallback.as_ref()?.revision)
-    }
-
-    /// For the state of a rollback to [`Self::fallback`]: makes it stand for that revision.
-    pub fn fall_back(&mut self, staging: &Staging) {
-        let Some(trial) = &mut self.trial else { return };
-        let Some(earlier) = trial.fallback.take() else { return };
-        trial.verdict = Verdict::RolledBack { attempt: staging.attempt };
-        (self.edition, self.inputs, self.output) = (earlier.edition, earlier.inputs, earlier.output);
-        (self.capabilities, self.looks_up) = (earlier.capabilities, earlier.looks_up);
-        (self.objects.guarded, self.steered) = (earlier.guarded, earlier.steered);
-    }
-
-    /// A rollback must not undo what a person has asked for since, nor bring back a password that was rotated.
-    pub fn forgo_fallback(&mut self) {
-        self.trial.iter_mut().for_each(|trial| trial.fallback = None);
-    }
-
-    pub fn has_edition(&self, edition: &Edition) -> bool {
-        self.edition.as_ref().is_some_and(|own| own.digest == edition.digest)
-    }
-}
 
 /// What a pass is to do about its revision.
 pub(crate) enum Course {
@@ -215,7 +39,7 @@ impl Stager<'_, '_> {
     /// Comes before the decision on a new revision. It changes the latest state, and writes nothing: a trial is stored
     /// with the revision that it brings, so a crash cannot part them.
     pub async fn course(&mut self, latest: Option<&mut Revision>, values: &Values) -> Result<Course, Error> {
-        let Staging { edition, permit, attempt, .. } = self.staging;
+        let Staging { edition, permit, .. } = self.staging;
         let latest = match latest {
             Some(latest) if latest.is_restored || latest.state.stage > Stage::Done => return Ok(Course::Follow),
             Some(latest) if self.release.history.deployed().is_some() => latest,
@@ -229,14 +53,18 @@ impl Stager<'_, '_> {
         let (has_moved, has_changes) = (latest.state.has_edition(edition), self.has_changes(latest));
         let verdict = latest.state.trial.as_ref().filter(|it| it.to == edition.digest).map(|trial| trial.verdict);
         let was_ready = match (verdict, permit) {
-            (Some(Verdict::Failed | Verdict::Overrun), _) if has_moved => return self.after_failure(latest).await,
+            (Some(Verdict::Failed | Verdict::Overrun), _) if has_moved => {
+                return self.after_failure(latest, values).await;
+            }
             (None, _) if has_moved => {
                 // The operator has gone back to the edition that this release never left.
                 latest.state.trial = None;
                 return Ok(Course::Follow);
             }
             _ if has_moved => return Ok(Course::Follow),
-            (Some(Verdict::RolledBack { attempt: failed }), _) if failed == *attempt || *permit == Permit::Hold => {
+            (Some(Verdict::RolledBack { attempt, is_urgent }), _) if !self.may_retry(attempt, is_urgent) => {
+                let verdict = Verdict::RolledBack { attempt, is_urgent: is_urgent && self.staging.is_urgent };
+                latest.state.trial.iter_mut().for_each(|trial| trial.verdict = verdict);
                 return Ok(Course::Stay(Progress::RolledBack { has_changes }));
             }
             (Some(Verdict::RolledBack { .. }), _) => true,
@@ -244,18 +72,23 @@ impl Stager<'_, '_> {
             (Some(Verdict::Open | Verdict::Failed), Permit::Wait | Permit::Go { .. }) => return Ok(Course::Follow),
             (_, Permit::Go { was_ready }) => *was_ready,
             (_, Permit::Wait | Permit::Hold) => {
-                if self.release.memo.unmet.is_some() && self.is_excused().await? {
+                if self.release.memo.unmet.is_some() && self.is_excused(has_changes).await? {
                     return Ok(Course::Stay(Progress::Excused));
                 }
                 let was_tried = unsettled_trial(&latest.state).is_some();
                 return Ok(Course::Stay(Progress::Behind { is_healthy: false, has_changes, was_tried }));
             }
         };
-        if self.is_excused().await? {
+        if self.is_excused(has_changes).await? {
             return Ok(Course::Stay(Progress::Excused));
         }
         self.begin(latest, was_ready);
         Ok(Course::Follow)
+    }
+
+    fn may_retry(&self, attempt: Fingerprint, was_urgent: bool) -> bool {
+        let is_asked_for = self.staging.attempt != attempt || (self.staging.is_urgent && !was_urgent);
+        is_asked_for && self.staging.permit != Permit::Hold
     }
 
     /// A release that was never deployed has nothing to lose.
@@ -270,10 +103,13 @@ impl Stager<'_, '_> {
         Course::Stay(Progress::Behind { is_healthy: false, has_changes: false, was_tried: false })
     }
 
-    async fn after_failure(&mut self, latest: &mut Revision) -> Result<Course, Error> {
+    async fn after_failure(&mut self, latest: &mut Revision, values: &Values) -> Result<Course, Error> {
         let is_kept = |number: &u32| self.release.history.records.iter().any(|stored| stored.number == *number);
         let revision = latest.state.fallback().filter(is_kept).filter(|_| self.staging.rolls_back);
-        let Some(revision) = revision.filter(|_| self.staging.permit != Permit::Hold) else {
+        // What a person asks for comes first, also where the rollback itself keeps failing.
+        let is_edited =
+            latest.state.inputs != self.source.inputs(values) || rotation::is_rotation_due(self.release.target, latest);
+        let Some(revision) = revision.filter(|_| !is_edited && self.staging.permit != Permit::Hold) else {
             return Ok(Course::Follow);
         };
         // A slow migration must not have its database changed under it.
@@ -297,11 +133,11 @@ impl Stager<'_, '_> {
         Ok(if is_well { Course::Follow } else { Course::RollBack(revision) })
     }
 
-    async fn is_excused(&mut self) -> Result<bool, Error> {
+    async fn is_excused(&mut self, has_changes: bool) -> Result<bool, Error> {
         let Some(unmet) = needs::unmet(self.release).await? else { return Ok(false) };
-        match self.release.front.is_spec_deployed() {
-            true => self.release.notice(format!("a new revision is due, but {unmet}")),
-            false => self.release.report.waiting = Some(unmet),
+        match has_changes {
+            true => self.release.report.waiting = Some(unmet),
+            false => self.release.notice(format!("a new revision is due, but {unmet}")),
         }
         Ok(true)
     }
@@ -345,12 +181,14 @@ impl Stager<'_, '_> {
             // The status of Helm's operator does not say which generation it has deployed.
             let is_edited = made_from.is_unknown() && with_watch_values(self.release, &earlier) != *values.map;
             let references = if is_edited { Fingerprint::default() } else { wanted.references };
-            let found = Edition { digest, version, spec: Fingerprint::default(), references };
+            let spec =
+                if self.staging.is_generation_deployed == Some(false) { Fingerprint::default() } else { wanted.spec };
+            let found = Edition { digest, version, spec, references };
             latest.state.edition.get_or_insert(found).digest = digest;
             self.release.memo.compared = comparison;
         }
         // After a rollback, the status shows a generation as deployed whose spec has been undone.
-        if !self.staging.may_be_edited && unsettled_trial(&latest.state).is_none() {
+        if self.staging.is_generation_deployed == Some(true) && unsettled_trial(&latest.state).is_none() {
             latest.state.edition.iter_mut().for_each(|edition| edition.spec = wanted.spec);
         }
         Ok(())
@@ -366,11 +204,15 @@ impl Stager<'_, '_> {
     pub fn judge(&mut self, latest: &mut Revision, is_ready: bool) -> Progress {
         let (number, stage) = (latest.number(), latest.state.stage);
         let (has_moved, has_changes) = (latest.state.has_edition(&self.staging.edition), self.has_changes(latest));
-        let is_paused = self.release.target.options.is_paused;
+        let (is_paused, is_settled) = (self.release.target.options.is_paused, unsettled_trial(&latest.state).is_none());
         let trial = latest.state.trial.as_mut().filter(|trial| trial.to == self.staging.edition.digest);
         let Some(trial) = trial.filter(|_| !is_paused) else {
             self.release.memo.follows_trial = false;
-            return if has_moved { Progress::Current { has_passed: false } } else { Progress::Excused };
+            return if has_moved && (is_settled || !is_paused) {
+                Progress::Current { has_passed: false }
+            } else {
+                Progress::Excused
+            };
         };
         let was_followed = std::mem::replace(&mut self.release.memo.follows_trial, true);
         if !was_followed && trial.verdict == Verdict::Open && stage < Stage::Done {
@@ -380,15 +222,14 @@ impl Stager<'_, '_> {
         // The start was rounded down to a second.
         let left = self.staging.deadline.saturating_add(Duration::from_secs(1)).saturating_sub(since(trial.since));
         let (was_ready, is_late) = (trial.was_ready, left.is_zero());
+        // A pod that crashes may have been ready for a moment.
+        let has_relapsed =
+            trial.verdict == Verdict::Passed { revision: number } && self.release.report.unhealthy.is_some();
+        if has_relapsed && was_ready && !is_late && self.staging.has_followers {
+            trial.verdict = Verdict::Open;
+        }
         let progress = match trial.verdict {
             Verdict::RolledBack { .. } => return Progress::RolledBack { has_changes },
-            Verdict::Passed { revision } if revision == number && self.release.report.unhealthy.is_some() => {
-                if was_ready {
-                    Progress::Relapsed { is_late }
-                } else {
-                    Progress::Current { has_passed: false }
-                }
-            }
             Verdict::Passed { .. } => return Progress::Current { has_passed: was_ready },
             _ if (is_ready || !was_ready) && has_moved && stage == Stage::Done => {
                 if trial.fallback.take().is_some() {
