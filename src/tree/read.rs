@@ -96,7 +96,8 @@ fn root(resource: &Json) -> Tree {
     {
         tree.cause = message(ready);
     }
-    tree.notices = holds("Paused").into_iter().chain(holds("Notice")).map(message).collect();
+    let notices = holds("Paused").into_iter().chain(holds("Notice"));
+    tree.notices = notices.flat_map(|notice| text(&notice["message"]).lines().map(str::to_owned)).collect();
     tree.rollout = super::Rollout::of(resource);
     tree.notices.extend(is_suspended.then(|| "it is suspended".to_owned()));
     tree

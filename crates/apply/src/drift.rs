@@ -40,7 +40,7 @@ pub(crate) async fn examine(
     let (id, mut object) = (wanted.id(), wanted.json.clone());
     spare_replicas(reader, set, others, &mut object, live).await;
     let mut before = reader.read_whole(id, wanted.api_version()).await?;
-    let yielded = yielded(wanted, &before, reader.marks);
+    let yielded = yielded(wanted, &before, reader.marks, false);
     let pointers = wanted.ignored_paths.iter().chain(yielded.iter().map(|field| &field.pointer));
     pointers.for_each(|pointer| copy_at(&mut object, pointer, &before));
     let resource = reader.resource_to_write(id, &object).await?;

@@ -30,6 +30,7 @@ mod runner;
 mod runs;
 mod set;
 mod steps;
+mod stuck_pods;
 mod summary;
 #[cfg(test)]
 mod testing;

@@ -35,6 +35,8 @@ pub struct ApplyOptions {
     pub recreate: bool,
     /// A changed object is overwritten whole, the fields of other managers included.
     pub replace: bool,
+    /// A claim that is larger than wanted keeps its size, even where we have grown it.
+    pub keeps_claim_sizes: bool,
     /// What becomes of an applied object that others have changed.
     pub drift: Drift,
     /// How an inherited object is first written.

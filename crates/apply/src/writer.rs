@@ -160,7 +160,8 @@ impl<'a> Writer<'_, 'a> {
             true => client.replace_live(&resource, object.clone(), detail).await.map_err(Error::of("replace", id))?,
             false => None,
         };
-        yielded.iter().for_each(|field| yielding::remove_at(&mut object, &field.pointer));
+        let foreign = yielded.iter().filter(|field| field.manager != self.reader.marks.manager());
+        foreign.for_each(|field| yielding::remove_at(&mut object, &field.pointer));
         let is_marked = live.is_some_and(|live| live.is_labelled_for(&identity.owner));
         let predecessor = wanted.predecessor.as_ref().filter(|_| !is_marked);
         let succeeds = (fold == Fold::Before).then(|| predecessor.map_or(&[][..], |it| &it.field_managers));
@@ -206,7 +207,8 @@ impl<'a> Writer<'_, 'a> {
         let wanted = self.wanted;
         let keys = KeptKeys::of(wanted, self.context.set, ownership);
         let ignored = if self.context.options.drift == Drift::Reapply { &[][..] } else { &wanted.ignored_paths };
-        let may_yield = seen.rival.is_some() && !yielding::candidates(wanted).is_empty();
+        let keeps_size = self.context.options.keeps_claim_sizes && wanted.id().is("", "PersistentVolumeClaim");
+        let may_yield = (seen.rival.is_some() || keeps_size) && !yielding::candidates(wanted).is_empty();
         if keys.is_empty() && ignored.is_empty() && !may_yield {
             return Ok(Vec::new());
         }
@@ -215,7 +217,7 @@ impl<'a> Writer<'_, 'a> {
             return Ok(Vec::new());
         }
         keys.copy(object, &live);
-        let yielded = yielding::yielded(wanted, &live, self.reader.marks);
+        let yielded = yielding::yielded(wanted, &live, self.reader.marks, keeps_size);
         // To leave an ignored field out would remove it while it is still ours alone.
         let pointers = ignored.iter().chain(yielded.iter().map(|field| &field.pointer));
         pointers.filter(|pointer| !pointer.is_empty()).for_each(|pointer| yielding::copy_at(object, pointer, &live));

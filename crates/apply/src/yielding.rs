@@ -36,11 +36,12 @@ pub(crate) fn candidates(wanted: &Desired) -> Vec<String> {
     bundles.into_iter().chain(of_webhooks).filter(is_blank).collect()
 }
 
-/// Those candidates that another manager has filled in or grown.
-pub(crate) fn yielded(wanted: &Desired, live: &Json, marks: Marks) -> Vec<Yielded> {
+/// Those candidates that another manager has filled in or grown. With `keeps_size`, a claim that we have grown counts too.
+pub(crate) fn yielded(wanted: &Desired, live: &Json, marks: Marks, keeps_size: bool) -> Vec<Yielded> {
     let judge = |pointer: String| {
         let (ours, theirs) = (wanted.json.pointer(&pointer)?, live.pointer(&pointer)?);
-        let manager = managed::foreign_manager_of(live, marks.manager(), &pointer)?.to_owned();
+        let own = (keeps_size && pointer == CLAIM_SIZE).then_some(marks.manager());
+        let manager = managed::foreign_manager_of(live, marks.manager(), &pointer).or(own)?.to_owned();
         let is_theirs = match pointer.as_str() {
             CLAIM_SIZE => Quantity::of(theirs)? > Quantity::of(ours)?,
             // An empty setting is a setting, so a hand edit of it is drift.
@@ -92,7 +93,7 @@ mod tests {
         let fields = json!({"f:data": {"f:a": {}}, "f:spec": {"f:resources": {"f:requests": {"f:storage": {}}}}});
         let mut live = object(kind, live);
         live["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
-        yielded(&desired(kind, wanted), &live, Marks::Own).len()
+        yielded(&desired(kind, wanted), &live, Marks::Own, false).len()
     }
 
     #[test]

@@ -22,6 +22,9 @@ impl HelmKind {
                 }
                 Change::Repaired(id) => ("repaired", None, format!("repaired {id}")),
                 Change::Pruned(id) => ("pruned", None, format!("pruned {id}")),
+                Change::Unstuck(id) => {
+                    ("unstuck", Some("PodDeleted"), format!("deleted {id}, which was stuck on a chart that has failed"))
+                }
                 Change::Orphaned => ("orphaned", None, "left the release's objects, as the deletion asked".into()),
                 Change::Uninstalled => ("uninstalled", None, "uninstalled the release".into()),
             };

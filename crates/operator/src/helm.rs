@@ -144,7 +144,9 @@ impl HelmKind {
             let message = format!("cannot remove the finalizer: {error}");
             report.failure = Some(opwright_release::Failure { step: Step::Uninstall, message, needs_retry: true });
         }
-        report.notices.extend(notices.into_iter().chain(spec.notices));
+        // What the new chart makes of the spec is no advice for a resource that has the old one.
+        let is_behind = report.position.as_ref().is_some_and(|position| position.progress.keeps_earlier_chart());
+        report.notices.extend(notices.into_iter().chain(spec.notices.into_iter().filter(|_| !is_behind)));
         self.served.count_workloads(name, &report.objects, &self.watch.pod_paths).await;
         self.record_changes(context, &report).await;
         let is_faulty = front.overrides.is_err();

@@ -1,7 +1,7 @@
 //! Tells what a pass found, in the resource's status: helm-operator's conditions, and ours.
 
 use opwright_engine::annotations::PAUSED;
-use opwright_engine::{Condition, Refusal, StatusPatch};
+use opwright_engine::{Condition, Event, Refusal, Severity, StatusPatch};
 use opwright_manifest::Health;
 use opwright_release::{Error, Published, Reconciler, Report, Step, Target};
 use serde_json::{Value as Json, json};
@@ -78,9 +78,17 @@ impl HelmKind {
         for kind in WARNINGS {
             context.warn_if_new(kind, status.judged.iter().find(|condition| condition.kind == kind)).await;
         }
-        let is_failure =
-            |it: &&Condition| it.kind == UP_TO_DATE && Phase::of(&it.reason).is_some_and(Phase::has_failed);
-        context.warn_if_new(UP_TO_DATE, status.judged.iter().find(is_failure)).await;
+        let judged = |kind: &str| status.judged.iter().find(|condition| condition.kind == kind);
+        let is_new = |it: &&Condition| subject.conditions.get(UP_TO_DATE).is_none_or(|old| old.reason != it.reason);
+        if let Some(failure) =
+            judged(UP_TO_DATE).filter(is_new).filter(|it| Phase::of(&it.reason).is_some_and(Phase::has_failed))
+        {
+            // After a rollback, only this Event still has the cause.
+            let cause =
+                judged("Ready").filter(|ready| ready.status != "True").map(|ready| format!(": {}", ready.message));
+            let message = failure.message.clone() + &cause.unwrap_or_default();
+            context.record(Event { severity: Severity::Warning, reason: &failure.reason, message }).await;
+        }
         Ok(())
     }
 }

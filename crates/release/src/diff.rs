@@ -81,7 +81,7 @@ impl Differ<'_, '_> {
             (reason, mut latest) => self.as_revised(latest.as_mut(), values, reason).await?,
         };
         let (release, diff) = (&mut *self.release, &mut self.diff);
-        let (options, mut objects) = (apply_options(release, self.options, state.stage), state.objects.clone());
+        let (options, mut objects) = (apply_options(release, self.options, &state, state.stage), state.objects.clone());
         for Wait { id, blocker, health } in release.objects.gates(&objects).await?.waits {
             let failure = if matches!(health, Health::Failed(_)) { ", which has failed" } else { "" };
             diff.notices.push(format!("{id} would wait for {blocker}{failure}"));

@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     pub hooks: Vec<PlannedHook>,
     /// False if it was made with another shape than the inventory was, for want of that one.
     pub is_current: bool,
+    /// Steps that wait for each other are dropped, and not refused.
+    pub may_lack_order: bool,
     pub notices: Vec<String>,
 }
 
@@ -99,7 +101,7 @@ impl Plan {
                 });
             }
         }
-        Ok(Self { objects, earlier_forms: Vec::new(), hooks, is_current: true, notices })
+        Ok(Self { objects, earlier_forms: Vec::new(), hooks, is_current: true, may_lack_order: false, notices })
     }
 
     pub fn objects_in(manifest: &str, release: &Name, revision: u32, catalog: &Catalog) -> Result<Vec<Desired>, Error> {
@@ -180,7 +182,7 @@ impl Plan {
         if !self.earlier_forms.is_empty() {
             let objects = std::mem::take(&mut self.earlier_forms);
             let (earlier_forms, hooks, notices) = Default::default();
-            let mut earlier = Self { objects, earlier_forms, hooks, is_current: true, notices };
+            let mut earlier = Self { objects, earlier_forms, hooks, is_current: true, may_lack_order: false, notices };
             // A patch may fit only the new form. The object is then left as it is until its turn.
             self.earlier_forms = earlier.shape(shape).map(|()| earlier.objects).unwrap_or_default();
         }

@@ -36,6 +36,10 @@ pub(crate) async fn shaped(release: &mut Release<'_>, revision: &mut Revision, s
     let body = release.history.body(revision).await?;
     release.learn_secrets(body);
     let mut plan = release.read_plan(body)?;
+    let staging = release.target.options.staging.as_ref().filter(|_| revision.state.edition.is_some());
+    let is_behind = staging.is_some_and(|staging| !revision.state.has_edition(&staging.edition));
+    // The watch's order was written for another chart, and a finished revision can be repaired without any.
+    plan.may_lack_order = is_behind && revision.state.stage == Stage::Done;
     finish(release, &mut plan, shape)?;
     Ok(plan)
 }

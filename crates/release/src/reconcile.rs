@@ -184,14 +184,16 @@ impl<'a> Reconciler<'a> {
             *is_healthy = is_finished && release.report.unhealthy.is_none();
         }
         release.report.position = self.stay.map(position);
-        let Some(latest) = latest.filter(|_| self.stay.is_none() && version.is_some()) else { return Ok(()) };
-        let earlier = latest.state.trial.clone();
-        let progress = Stager { release, source, staging }.judge(latest, is_ready);
-        if latest.state.trial != earlier || matches!(progress, Progress::OnTrial { .. }) {
-            release.history.save(latest).await.inspect_err(|_| release.report.is_unknown = true)?;
+        let Some(latest) = latest.filter(|_| version.is_some()) else { return Ok(()) };
+        if self.stay.is_none() {
+            let earlier = latest.state.trial.clone();
+            let progress = Stager { release, source, staging }.judge(latest, is_ready);
+            if latest.state.trial != earlier || matches!(progress, Progress::OnTrial { .. }) {
+                release.history.save(latest).await.inspect_err(|_| release.report.is_unknown = true)?;
+            }
+            release.report.position = Some(position(progress));
         }
-        release.report.position = Some(position(progress));
-        Ok(())
+        Stager { release, source, staging }.delete_stuck_pods(latest).await
     }
 
     /// While a revision waits for its first hooks, the objects are still those of the one before.

@@ -101,6 +101,8 @@ pub enum Change {
     Repaired(ObjectId),
     /// This object has left the chart, and was deleted.
     Pruned(ObjectId),
+    /// This pod kept its StatefulSet on a revision that has been given up, and was deleted.
+    Unstuck(ObjectId),
     /// The release was removed.
     Uninstalled,
     /// The resource was deleted without its release.

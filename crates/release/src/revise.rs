@@ -190,7 +190,7 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
     ) -> Result<Verdicts, Error> {
         let (release, mut trial) = (&mut *self.release, state.objects.clone());
         plan.let_through(&mut trial, |_| true);
-        let options = apply_options(release, self.options, Stage::Apply);
+        let options = apply_options(release, self.options, state, Stage::Apply);
         let changes = release.objects.dry_run(&mut trial, &plan.objects, &options).await?;
         let crds = crds.objects();
         let verdicts = Preflight::new(state, plan, &crds, self.options.runs_hooks).judge(release, &changes).await?;

@@ -123,7 +123,7 @@ impl<'a> Rollout<'_, 'a> {
         let release = &mut *self.release;
         release.follow_jobs(&mut revision.state).await?;
         let announced = release.announce_runs(&revision.state).await;
-        let mut options = apply_options(release, self.options, revision.state.stage);
+        let mut options = apply_options(release, self.options, &revision.state, revision.state.stage);
         options.attempt = Fingerprint::of(&revision.stored.uid);
         let mut due = release.objects.find_due(&revision.state.objects, &options).await?;
         let withheld = release.memo.refusals.withheld(&mut release.objects).await?;
@@ -215,7 +215,7 @@ impl<'a> Rollout<'_, 'a> {
 }
 
 /// How the objects of a revision at this stage are applied.
-pub(crate) fn apply_options(release: &Release, action: &ActionOptions, stage: Stage) -> ApplyOptions {
+pub(crate) fn apply_options(release: &Release, action: &ActionOptions, state: &State, stage: Stage) -> ApplyOptions {
     let (options, is_deployed) = (&release.target.options, stage == Stage::Done);
     let leaves_drift = matches!(options.drift, Drift::Ignore | Drift::Report);
     ApplyOptions {
@@ -226,6 +226,8 @@ pub(crate) fn apply_options(release: &Release, action: &ActionOptions, stage: St
         },
         recreate: options.may_recreate,
         replace: options.replaces && stage <= Stage::Apply,
+        // No claim can shrink, and that must not bar the way back from a chart that has grown one.
+        keeps_claim_sizes: state.trial.is_some(),
         drift: if is_deployed { options.drift } else { Drift::Reapply },
         adoption: match is_deployed {
             false => Adoption::Upgrade,

@@ -35,11 +35,18 @@ impl Plan {
             depth: 0,
         };
         let mut steps: Vec<Step> = self.objects.iter().map(step_of).collect();
-        arrange(&mut steps).map_err(|circle| {
-            let names = circle.iter().chain(circle.first()).map(|position| self.objects[*position].id().to_string());
-            let names = names.collect::<Vec<_>>().join(" after ");
-            Error::BadObject(format!("objects that the watch's `after` makes wait for each other: {names}"))
-        })?;
+        match arrange(&mut steps) {
+            Ok(()) => {}
+            Err(_) if self.may_lack_order => steps.fill(Step::default()),
+            Err(circle) => {
+                let names =
+                    circle.iter().chain(circle.first()).map(|position| self.objects[*position].id().to_string());
+                let names = names.collect::<Vec<_>>().join(" after ");
+                return Err(Error::BadObject(format!(
+                    "objects that the watch's `after` makes wait for each other: {names}"
+                )));
+            }
+        }
         for (object, step) in self.objects.iter_mut().zip(steps) {
             if let Some(earlier) = self.earlier_forms.iter_mut().find(|earlier| earlier.id() == object.id()) {
                 earlier.entry.step = step.clone();

@@ -86,6 +86,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&mut self, node: &Node) -> Result<Watch, Error> {
+        self.refuse_stray_rollout_keys(node)?;
         let fields = self.entry_fields(node, &KEYS, &GUARDS)?;
         let flag = |key| fields.get(key).map(|node| self.source.flag(node)).transpose();
         let (watch_dependents, spec_overrides) = (flag("watchDependentResources")?, flag("specPodOverrides")?);

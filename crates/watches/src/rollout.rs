@@ -7,6 +7,8 @@ use opwright_yaml::{Diagnostic, Node};
 
 use crate::entry::Reader;
 
+const KEYS: [&str; 4] = ["batch", "deadline", "onFailure", "first"];
+
 /// A watch's `rollout`.
 #[derive(Clone, Debug)]
 pub struct Rollout {
@@ -50,10 +52,23 @@ impl Batch {
 }
 
 impl Reader<'_> {
+    /// A key of `rollout` that is indented too little would be ignored, and with it a rollback.
+    pub(super) fn refuse_stray_rollout_keys(&self, entry: &Node) -> Result<(), Diagnostic> {
+        let mut fields = entry.as_map().unwrap_or_default().iter();
+        let Some(stray) = fields.find(|field| KEYS.iter().any(|key| key.eq_ignore_ascii_case(&field.key))) else {
+            return Ok(());
+        };
+        Err(self.source.error(stray.key_span, format!("`{}` belongs within `rollout`", stray.key)))
+    }
+
     pub(super) fn rollout(&mut self, node: &Node) -> Result<Rollout, Diagnostic> {
+        if node.as_map().is_none() {
+            let error = self.source.error(node.span, "expected a map, such as `{batch: 10%}`");
+            return Err(error.help("to move all resources at once, write `rollout: {first: {}}`"));
+        }
         // An empty selector matches everything, so a `first` whose labels are indented too little would move them all.
         self.source.refuse_empty(node, &["first"])?;
-        let fields = self.source.strict_fields(node, &["batch", "deadline", "onFailure", "first"])?;
+        let fields = self.source.strict_fields(node, &KEYS)?;
         let mut rollout = Rollout::default();
         if let Some(node) = fields.get("batch") {
             let expected = "expected a number of resources, or a percentage from 1% to 100%";

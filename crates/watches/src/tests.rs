@@ -126,6 +126,15 @@ fn a_mistake_in_a_rule_is_refused_rather_than_ignored() {
         ("renamed: {'a[0]': b}", "expected keys of the spec"),
         ("renamed: {a: a}", "needs one new path"),
         ("renamed: {a: b, b: a}", "renamed in a circle"),
+        ("rollout: false", "expected a map"),
+        ("rollout: {batch: 0}", "expected a number of resources"),
+        ("rollout: {batch: 101%}", "expected a number of resources"),
+        ("rollout: {deadline: 0s}", "at least 1s"),
+        ("rollout: {onFailure: retry}", "expected `halt` or `rollback`"),
+        ("rollout: {first: }", "`first` is empty"),
+        ("rollout: {bach: 1}", "unknown key `bach`"),
+        ("onFailure: rollback", "belongs within `rollout`"),
+        ("rolout: {batch: 1}", "did you mean `rollout`?"),
         ("statusTemplate: status", "defines no template named `status`"),
     ] {
         let error = with(more).err().unwrap();

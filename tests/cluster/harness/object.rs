@@ -30,6 +30,7 @@ const BUILT_IN_KINDS: &[(&str, &str, &str, bool)] = &[
     ("Service", "v1", "services", true),
     ("ServiceAccount", "v1", "serviceaccounts", true),
     ("StatefulSet", "apps/v1", "statefulsets", true),
+    ("StorageClass", "storage.k8s.io/v1", "storageclasses", false),
     ("ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", false),
     ("WorkloadPolicy", "opwright.dev/v1alpha1", "workloadpolicies", false),
 ];

@@ -49,7 +49,7 @@ fn the_old_operator_has_nothing_to_do_for_a_resource_that_was_taken_back() {
 }
 
 #[test]
-fn an_edit_that_is_taken_back_with_the_chart_is_not_called_ready_and_another_tries_again() {
+fn an_edit_that_is_taken_back_with_the_chart_is_not_called_ready_and_no_other_brings_the_bad_chart_back() {
     let (case, apps) = fleet(&[SERVER], ROLLING_BACK, 1);
     apps[0].set(json!({"greeting": "bye"}));
     ship(&case, "2.0.1");
@@ -60,8 +60,11 @@ fn an_edit_that_is_taken_back_with_the_chart_is_not_called_ready_and_another_tri
     drop(operator);
 
     case.watch_with("rollout: {onFailure: rollback}");
-    let _operator = case.start();
+    let operator = case.start_ticking();
     apps[0].set(json!({"simulate": "hang"}));
+    operator.wait_passes(10);
+    assert_eq!(versions(&case), ["1.0.0"]);
+    apps[0].annotate(ROLLOUT, "now");
     wait_all_at(&apps, "2.0.1");
 }
 
@@ -106,4 +109,39 @@ fn a_migration_at_work_is_not_rolled_back_and_may_still_pass() {
     case.kubectl(&["annotate", "pods", "--selector", "app=migrate", "opwright.dev/simulate-"]);
     wait_all_at(&apps, "1.0.0");
     apps[0].wait_history(&["1 superseded", "2 deployed"]);
+}
+
+/// One member, and a claim that grows with the chart's major version.
+fn database() -> String {
+    let claim = r#"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: {{ .Release.Name }}}, spec: {storageClassName: {{ .Release.Namespace }}, accessModes: [ReadWriteOnce], resources: {requests: {storage: {{ trunc 1 .Chart.Version }}Gi}}}}"#;
+    format!(
+        "{}\n---\n{claim}",
+        SERVER.replace("Deployment", "StatefulSet").replace("  strategy: {type: Recreate}\n", "")
+    )
+}
+
+#[test]
+fn a_statefulset_leaves_a_crashing_pod_behind_and_a_grown_claim_keeps_its_size() {
+    for (rollout, next) in [(ROLLING_BACK, None), ("deadline: 1s", Some("1.0.0")), ("deadline: 1s", Some("2.0.2"))] {
+        let case = Case::new(&[&database()]);
+        case.object("StorageClass", &case.namespace)
+            .create(json!({"provisioner": "example.com/none", "allowVolumeExpansion": true}));
+        case.watch_with(&format!("rollout: {{{rollout}}}"));
+        let apps = install(&case, &case, 1);
+        let (pod, claim) = (case.object("Pod", "app-00-0"), case.object("PersistentVolumeClaim", "app-00"));
+        ship(&case, "2.0.1");
+        case.watch_with(&format!("rollout: {{{}}}", rollout.replace("1s", "1h")));
+        let operator = case.start();
+        pod.wait_for("/spec/containers/0/image", "server:2.0.1");
+        claim.patch_subresource("status", json!({"status": {"capacity": {"storage": "2Gi"}}}));
+        drop(operator);
+
+        next.inspect(|version| ship(&case, version));
+        case.watch_with(&format!("rollout: {{{rollout}}}"));
+        let _operator = case.start();
+
+        pod.wait_for("/spec/containers/0/image", format!("server:{}", next.unwrap_or("1.0.0")));
+        apps[0].wait_ready();
+        assert_eq!(claim.at("/spec/resources/requests/storage"), "2Gi");
+    }
 }

@@ -25,7 +25,7 @@ fn of_a_hundred_a_chart_whose_pods_crash_reaches_one_and_a_good_one_reaches_all(
     let listed = case.opwright(&["status", &format!("app.{}", case.group), "-n", &case.namespace]).success();
     assert_mentions(&listed, &["░] 0/100 up to date, 1 failed, 99 halted", "it has chart version 2.0.1"]);
     eventually("a Warning", || match case.list("Event", "").iter().find(|it| it["reason"] == "DeadlineExceeded") {
-        Some(event) if event["type"] == "Warning" && event["involvedObject"]["name"] == "app-00" => Ok(()),
+        Some(event) if event["type"] == "Warning" && text(&event["message"]).contains("Deployment") => Ok(()),
         other => Err(format!("{other:?}")),
     });
     drop(operator);
@@ -107,6 +107,26 @@ fn a_chart_that_does_not_render_halts_too_and_changes_nothing() {
     let _operator = case.start();
     wait_all_at(&apps, "1.0.0");
     assert_eq!(apps[0].history(), ["1 deployed"]);
+}
+
+#[test]
+fn an_order_that_the_new_watch_makes_circular_halts_the_roll_out_and_stops_no_repair() {
+    let (case, apps) = fleet(&[SERVER, PASSWORD], "", 2);
+    ship(&case, "2.0.0");
+    let circle =
+        "[{match: {kind: Secret}, after: [{kind: Deployment}]}, {match: {kind: Deployment}, after: [{kind: Secret}]}]";
+    case.watch_with(&format!("rollout: {{deadline: 1s}}, objects: {circle}"));
+    let _operator = case.start();
+    apps[0].wait_condition("Ready", false, &["wait for each other"]);
+    apps[1].wait_condition(UP_TO_DATE, false, &["Halted"]);
+
+    for app in &apps {
+        let server = case.object("Deployment", &app.name);
+        let uid = server.uid();
+        server.delete();
+        server.wait_replaced(&uid);
+    }
+    apps[1].wait_ready();
 }
 
 #[test]

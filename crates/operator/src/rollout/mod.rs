@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use opwright_cluster::{Name, lock};
 use opwright_engine::{Condition, RolloutMetrics, Served};
 use opwright_manifest::Fingerprint;
-use opwright_release::{Edition, Failure, Permit, Progress, ROTATE, Report, Staging};
+use opwright_release::{Edition, Failure, Permit, Progress, Report, Staging};
 use opwright_watches::{Rollout, Watch};
 
 use self::condition::Told;
@@ -93,7 +93,6 @@ impl Fleet {
             deadline: self.rollout.deadline,
             rolls_back: self.rollout.rolls_back,
             was_behind: subject.conditions.get(UP_TO_DATE).is_some_and(|it| condition::is_behind(it, &self.edition)),
-            attempt: Fingerprint::of(&(&subject.spec, references, subject.annotation(ROTATE))),
         }
     }
 

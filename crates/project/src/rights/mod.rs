@@ -136,6 +136,10 @@ impl Needs {
                 }
             }
         }
+        if survey.kinds.contains(&GroupKind::new("apps", "StatefulSet")) {
+            // A StatefulSet leaves a bad revision only once its stuck pod has been deleted.
+            self.optional.allow("", "pods", &["list", "delete"]);
+        }
         if !survey.installed.is_empty() {
             self.essential.allow("apiextensions.k8s.io", "customresourcedefinitions", &["create"]);
         }

@@ -30,9 +30,7 @@ pub struct Staging {
     pub has_followers: bool,
     /// The owner's status shows another edition. That counts only where the record is lost.
     pub was_behind: bool,
-    /// Of all that a person can change. Another lets a release that was taken back try again.
-    pub attempt: Fingerprint,
-    /// A person asks it to go ahead. Asking that anew lets it try again too.
+    /// A person asks it to go ahead. Only asking that anew lets a release that was taken back try again.
     pub is_urgent: bool,
 }
 
@@ -104,4 +102,11 @@ pub enum Progress {
         /// It was ready before and after it moved there.
         has_passed: bool,
     },
+}
+
+impl Progress {
+    /// Whether the release waits on an edition that the operator no longer has.
+    pub fn keeps_earlier_chart(self) -> bool {
+        matches!(self, Self::Behind { .. } | Self::RolledBack { .. })
+    }
 }

@@ -13,7 +13,7 @@ use crate::hooks::since;
 use crate::render::Templates;
 use crate::revision::Revision;
 use crate::state::{Stage, State};
-use crate::{ChartSource, Error, Release, Values, hooks, needs, rotation};
+use crate::{Change, ChartSource, Error, Release, Values, hooks, needs, rotation};
 
 /// How often a Job is looked at that holds up a rollback. No watch tells when its container ends.
 const POLL: Duration = Duration::from_secs(5);
@@ -57,13 +57,16 @@ impl Stager<'_, '_> {
                 return self.after_failure(latest, values).await;
             }
             (None, _) if has_moved => {
-                // The operator has gone back to the edition that this release never left.
-                latest.state.trial = None;
+                // The operator may have gone back to the edition that this release was left with.
+                let (to, verdict) = (edition.digest, Verdict::Passed { revision: latest.number() });
+                for trial in latest.state.trial.iter_mut() {
+                    **trial = Trial { to, was_ready: false, verdict, fallback: None, ..**trial };
+                }
                 return Ok(Course::Follow);
             }
             _ if has_moved => return Ok(Course::Follow),
-            (Some(Verdict::RolledBack { attempt, is_urgent }), _) if !self.may_retry(attempt, is_urgent) => {
-                let verdict = Verdict::RolledBack { attempt, is_urgent: is_urgent && self.staging.is_urgent };
+            (Some(Verdict::RolledBack { is_urgent }), _) if is_urgent || !self.staging.is_urgent => {
+                let verdict = Verdict::RolledBack { is_urgent: self.staging.is_urgent };
                 latest.state.trial.iter_mut().for_each(|trial| trial.verdict = verdict);
                 return Ok(Course::Stay(Progress::RolledBack { has_changes }));
             }
@@ -84,11 +87,6 @@ impl Stager<'_, '_> {
         }
         self.begin(latest, was_ready);
         Ok(Course::Follow)
-    }
-
-    fn may_retry(&self, attempt: Fingerprint, was_urgent: bool) -> bool {
-        let is_asked_for = self.staging.attempt != attempt || (self.staging.is_urgent && !was_urgent);
-        is_asked_for && self.staging.permit != Permit::Hold
     }
 
     /// A release that was never deployed has nothing to lose.
@@ -146,10 +144,11 @@ impl Stager<'_, '_> {
         // What an edition in between has broken is still to be mended, or taken back to where it was ready.
         let earlier = unsettled_trial(&latest.state).cloned();
         let own = (was_ready && latest.state.stage == Stage::Done).then(|| Fallback::of(latest));
-        let was_ready = was_ready || earlier.is_some();
+        let (was_ready, follows_failure) = (was_ready || earlier.is_some(), earlier.is_some());
         let fallback = own.or(earlier.and_then(|trial| trial.fallback)).filter(|_| self.staging.rolls_back);
         let to = self.staging.edition.digest;
-        latest.state.trial = Some(Box::new(Trial { to, since: now(), was_ready, verdict: Verdict::Open, fallback }));
+        latest.state.trial =
+            Some(Box::new(Trial { to, since: now(), was_ready, follows_failure, verdict: Verdict::Open, fallback }));
         self.release.memo.follows_trial = true;
     }
 
@@ -198,6 +197,24 @@ impl Stager<'_, '_> {
         let inputs = |edition: &Edition| (edition.spec, edition.references);
         latest.state.edition.as_ref().map(inputs) != Some(inputs(&self.staging.edition))
             || rotation::is_redraw_due(self.release.target, latest)
+    }
+
+    /// Lets the StatefulSets of a release that is leaving a bad revision get on.
+    pub async fn delete_stuck_pods(&mut self, latest: &Revision) -> Result<(), Error> {
+        if !latest.state.trial.as_ref().is_some_and(|trial| trial.follows_failure && trial.is_unsettled())
+            || self.release.report.unhealthy.is_none()
+            || self.release.target.options.is_paused
+        {
+            return Ok(());
+        }
+        match Box::pin(self.release.objects.delete_stuck_pods(&latest.state.objects)).await {
+            Ok(pods) => self.release.report.changes.extend(pods.into_iter().map(Change::Unstuck)),
+            Err(error) if error.cause().is_forbidden() => {
+                self.release.notice(format!("{error}; if a pod of an earlier chart is stuck, delete it by hand"));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
     }
 
     /// Comes at the end of a pass that has not been told to stay. The caller stores the state.
@@ -253,9 +270,8 @@ impl Stager<'_, '_> {
     }
 }
 
-/// A trial that a ready release began and has not passed.
 fn unsettled_trial(state: &State) -> Option<&Trial> {
-    state.trial.as_deref().filter(|trial| trial.was_ready && !matches!(trial.verdict, Verdict::Passed { .. }))
+    state.trial.as_deref().filter(|trial| trial.is_unsettled())
 }
 
 /// Whether a revision with these values and this digest of its inputs was made by today's chart and watch.

@@ -18,6 +18,9 @@ pub(crate) struct Trial {
     /// Unix time.
     pub(super) since: i64,
     pub(super) was_ready: bool,
+    /// The release is leaving a revision that did not pass.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) follows_failure: bool,
     pub(super) verdict: Verdict,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) fallback: Option<Fallback>,
@@ -34,10 +37,9 @@ pub(super) enum Verdict {
     Passed {
         revision: u32,
     },
-    /// With the [`Staging`] that failed.
     #[serde(rename_all = "camelCase")]
     RolledBack {
-        attempt: Fingerprint,
+        /// [`Staging::is_urgent`] has held ever since.
         is_urgent: bool,
     },
 }
@@ -54,6 +56,13 @@ pub(super) struct Fallback {
     looks_up: bool,
     guarded: BTreeSet<ObjectId>,
     steered: Option<BTreeSet<ObjectId>>,
+}
+
+impl Trial {
+    /// Whether a ready release began it and has not passed.
+    pub fn is_unsettled(&self) -> bool {
+        self.was_ready && !matches!(self.verdict, Verdict::Passed { .. })
+    }
 }
 
 impl Fallback {
@@ -76,7 +85,7 @@ impl State {
     pub fn fall_back(&mut self, staging: &Staging) {
         let Some(trial) = &mut self.trial else { return };
         let Some(earlier) = trial.fallback.take() else { return };
-        trial.verdict = Verdict::RolledBack { attempt: staging.attempt, is_urgent: staging.is_urgent };
+        (trial.verdict, trial.follows_failure) = (Verdict::RolledBack { is_urgent: staging.is_urgent }, true);
         (self.edition, self.inputs, self.output) = (earlier.edition, earlier.inputs, earlier.output);
         (self.capabilities, self.looks_up) = (earlier.capabilities, earlier.looks_up);
         (self.objects.guarded, self.steered) = (earlier.guarded, earlier.steered);
@@ -106,11 +115,11 @@ mod tests {
             "revision": 3, "edition": edition, "inputs": one, "capabilities": one, "output": one, "looksUp": true,
             "guarded": [], "steered": null,
         });
-        let rolled_back = json!({"rolledBack": {"attempt": one, "isUrgent": false}});
+        let rolled_back = json!({"rolledBack": {"isUrgent": false}});
         for verdict in
             [json!("open"), json!("failed"), json!("overrun"), json!({"passed": {"revision": 4}}), rolled_back]
         {
-            let trial = json!({"to": one, "since": 7, "wasReady": true, "verdict": verdict, "fallback": fallback});
+            let trial = json!({"to": one, "since": 7, "wasReady": true, "followsFailure": true, "verdict": verdict, "fallback": fallback});
             let state = State::parse(&json!({"edition": edition, "trial": trial}).to_string()).unwrap();
             assert_eq!((json!(state.edition), json!(state.trial)), (edition.clone(), trial));
         }
