@@ -68,11 +68,15 @@ fn a_version_that_is_no_longer_served_is_named_at_the_first_attempt() {
     fleet.ship(&app, &[("app/a.yaml", &config_map("a", ""))]);
 
     crd.patch(json!({"spec": {"versions": versions(false)}}));
-    wait_until("the old version to go", || !is_served());
+    // Discovery follows a moment after the API itself.
+    let is_listed = || case.kubectl(&["api-versions"]).contains(&format!("{group}/v1beta1"));
+    wait_until("the old version to go", || !is_served() && !is_listed());
     let zone = json!({"apiVersion": format!("{group}/v1beta1"), "kind": "Zone", "metadata": {"name": "zone"}});
     fleet.push(&[("app/a.yaml", &zone.to_string())]);
     app.wait_condition("Ready", false, &[&format!("Zone in {group}/v1beta1; it has the kind in {group}/v1,")]);
-    assert!(!json!(case.list("Event", "")).to_string().contains("404") && case.object("ConfigMap", "a").exists());
+    let events = json!(case.list("Event", "")).to_string();
+    assert!(!events.contains("status 404") && !events.contains("the requested resource"), "{events}");
+    assert!(case.object("ConfigMap", "a").exists());
 }
 
 #[test]
