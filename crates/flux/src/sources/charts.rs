@@ -4,6 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use opwright_chart::Chart;
 use opwright_chart::limits::MAX_CHART_BYTES;
@@ -12,7 +13,8 @@ use opwright_manifest::{Fingerprint, objects_of};
 use opwright_source::helm::with_metadata;
 use opwright_template::semver::Version;
 use serde_json::{Map, Value as Json, json};
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::task::JoinSet;
 
 use super::{Artifact, Sources};
 
@@ -21,18 +23,31 @@ const VALUES_FILE: &str = "values.yaml";
 const RECENT_BYTES: u64 = 1 << 20;
 /// A chart with a larger archive waits for its turn.
 const LARGE_BYTES: u64 = 256 << 10;
-const LARGE_AT_ONCE: usize = 2;
+/// A pass that takes longer is waiting for something, such as a silent webhook, and must not hold up the others.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 pub(super) struct Charts {
     /// Held while a chart compiles, so that one does at a time and none does twice.
     compiled: Mutex<Compiled>,
     outlines: std::sync::Mutex<HashMap<Key, Weak<Chart>>>,
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
 }
 
 impl Default for Charts {
     fn default() -> Self {
-        Self { compiled: Mutex::default(), outlines: Default::default(), turns: Semaphore::new(LARGE_AT_ONCE) }
+        Self { compiled: Mutex::default(), outlines: Default::default(), turns: Arc::new(Semaphore::new(1)) }
+    }
+}
+
+impl Charts {
+    /// The turn ends when the result is dropped, or when its time is up.
+    async fn turn(&self) -> JoinSet<()> {
+        let (permit, mut timer) = (self.turns.clone().acquire_owned().await, JoinSet::new());
+        timer.spawn(async move {
+            tokio::time::sleep(LONGEST_TURN).await;
+            drop(permit);
+        });
+        timer
     }
 }
 
@@ -99,9 +114,9 @@ impl Sources {
         self.compiled(artifact, skips_schemas, defaults).await.map_err(|error| error.to_string())
     }
 
-    /// To be held for as long as the chart is. It bounds how many large charts are in memory.
-    pub async fn turn_for(&self, artifact: &Artifact) -> Option<SemaphorePermit<'_>> {
-        if artifact.blob.size > LARGE_BYTES { self.charts.turns.acquire().await.ok() } else { None }
+    /// To be held for as long as the chart is. It keeps large charts from being in memory together.
+    pub async fn turn_for(&self, artifact: &Artifact) -> Option<JoinSet<()>> {
+        if artifact.blob.size > LARGE_BYTES { Some(self.charts.turn().await) } else { None }
     }
 
     /// The [outline] of the chart in an artifact.
@@ -226,4 +241,21 @@ fn compile(
         chart.drop_schemas();
     }
     Ok(chart)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_next_turn_comes_when_one_ends_or_has_lasted_too_long() {
+        let (charts, began) = (Charts::default(), Instant::now());
+        drop(charts.turn().await);
+        let _stuck = charts.turn().await;
+        assert_eq!(began.elapsed(), Duration::ZERO);
+        charts.turn().await;
+        assert_eq!(began.elapsed(), LONGEST_TURN);
+    }
 }
