@@ -18,7 +18,7 @@ fn admitted(queue: &Queue) -> Vec<usize> {
     admitted.map(|(name, _)| name.name.parse().unwrap()).collect()
 }
 
-/// The batches of a roll-out in which every resource that was ready passes.
+/// The batches, each in the order of its names, of a roll-out in which every resource that was ready passes.
 fn batches(batch: Batch, tickets: &[Ticket]) -> Vec<Vec<usize>> {
     let mut queue = queue_of(batch, &Vec::from_iter(tickets.iter().copied().map(Standing::Waiting)));
     let next = || {
@@ -43,7 +43,7 @@ fn one_goes_first_and_then_a_tenth_at_a_time() {
 fn the_selected_go_first_the_edited_next_and_the_unhealthy_last() {
     let [sick, edited, first] =
         [Ticket::default(), Ticket { is_edited: true, ..READY }, Ticket { is_first: true, ..READY }];
-    let expected: [&[usize]; 3] = [&[4, 5], &[3, 1], &[2, 0]];
+    let expected: [&[usize]; 3] = [&[4, 5], &[1, 3], &[0, 2]];
     assert_eq!(batches(Batch::Count(2), &[sick, READY, READY, edited, first, first]), expected);
 }
 
@@ -54,7 +54,7 @@ fn a_resource_that_can_show_nothing_is_no_canary() {
         Ticket { is_ignored: true, ..READY },
         Ticket { is_edited: true, ..READY },
     ];
-    let expected: [&[usize]; 3] = [&[0], &[3], &[2, 1]];
+    let expected: [&[usize]; 3] = [&[0], &[3], &[1, 2]];
     assert_eq!(batches(Batch::Count(5), &[sick_first, ignored, edited, READY]), expected);
 }
 
