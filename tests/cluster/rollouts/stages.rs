@@ -62,8 +62,9 @@ fn those_that_wait_are_repaired_and_an_edit_waits_with_them_through_a_restart() 
     apps[1].wait_ready();
 
     apps[0].upgrade(json!({"simulate": "hang"}));
-    case.object("ConfigMap", "app-02-settings").wait_for("/data/greeting", "bye");
+    case.object("Deployment", "app-02").wait_for("/spec/template/spec/containers/0/image", "server:2.0.1");
     assert_eq!(versions(&case), ["2.0.1", "1.0.0", "2.0.1"], "the edited one goes next");
+    case.object("ConfigMap", "app-02-settings").wait_for("/data/greeting", "bye");
 }
 
 #[test]
