@@ -20,7 +20,7 @@ const FRONT_ENDS: &[(&str, NewFrontEnd)] =
 
 type NewFrontEnd = fn(&FluxArgs, &PlatformArgs) -> Box<dyn FrontEnd>;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct BuiltinArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = find)]
     #[arg(help = format!("Built-in operators: {}", names()))]

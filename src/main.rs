@@ -5,12 +5,14 @@ mod charts;
 mod cli;
 mod commands;
 mod connection;
+mod local;
 mod memory;
 mod output;
 mod plan_summary;
 mod platform;
 mod preview;
 mod repository;
+mod source_file;
 mod tree;
 
 use std::io;

@@ -1,7 +1,5 @@
 //! What `render` and `diff` share: the project, the policies and the resources to show.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,15 +7,15 @@ use anyhow::{Context, anyhow, bail, ensure};
 use opwright_engine::policy::{PolicyError, read_policies};
 use opwright_flux::Comparer;
 use opwright_manifest::names::is_subdomain;
-use opwright_manifest::{ObjectId, Policy, objects_of, text};
+use opwright_manifest::{ObjectId, Policy, text};
+use opwright_operator::Schema;
 use opwright_project::Embedded;
 use opwright_watches::{self as watches, Surroundings, Watch};
 use serde_json::Value as Json;
 
 use crate::builtins::BuiltinArgs;
 use crate::output;
-
-const LARGEST_FILE: u64 = 32 << 20;
+use crate::source_file::{Source, name_of, read_objects};
 
 #[derive(clap::Args)]
 pub struct InputArgs {
@@ -92,14 +90,15 @@ impl InputArgs {
 
     pub fn read(&self, default_namespace: &str) -> anyhow::Result<Input> {
         let (watches, policies) = (self.watches()?, self.policies()?);
-        let input = Input { watches, policies, others: read_objects(self.file()?)?, ..Input::default() };
-        self.sort(input, default_namespace)
+        let source = Source::read(self.file()?)?;
+        let input = Input { watches, policies, others: source.objects()?, ..Input::default() };
+        self.sort(input, &source, default_namespace)
     }
 
     /// The same, for a file that may hold HelmReleases. They need no project.
     pub fn read_with_releases(&self, default_namespace: &str) -> anyhow::Result<Input> {
-        let (mut releases, mut others): (Vec<_>, Vec<_>) =
-            read_objects(self.file()?)?.into_iter().partition(Comparer::compares);
+        let source = Source::read(self.file()?)?;
+        let (mut releases, mut others): (Vec<_>, Vec<_>) = source.objects()?.into_iter().partition(Comparer::compares);
         let watches = if releases.is_empty() || self.has_watches() { self.watches()? } else { Vec::new() };
         for release in &mut releases {
             self.place(release, default_namespace).with_context(|| self.file().map(name_of).unwrap_or_default())?;
@@ -111,7 +110,7 @@ impl InputArgs {
             }
         }
         let input = Input { watches, policies: self.policies()?, releases, others, ..Input::default() };
-        self.sort(input, default_namespace)
+        self.sort(input, &source, default_namespace)
     }
 
     fn has_watches(&self) -> bool {
@@ -121,7 +120,7 @@ impl InputArgs {
     }
 
     /// Moves the objects of watched kinds from the others to the resources.
-    fn sort(&self, input: Input, default_namespace: &str) -> anyhow::Result<Input> {
+    fn sort(&self, input: Input, source: &Source, default_namespace: &str) -> anyhow::Result<Input> {
         let (Input { watches, policies, releases, others, .. }, file) = (input, self.file()?);
         let is_watched = |object: &Json| watches.iter().any(|watch| ObjectId::of(object).is(&watch.group, &watch.kind));
         let (mut resources, others): (Vec<_>, Vec<_>) = others.into_iter().partition(is_watched);
@@ -132,6 +131,10 @@ impl InputArgs {
         let unused = others.iter().filter(|other| releases.is_empty() || !Comparer::is_source(other));
         for other in unused.map(ObjectId::of).filter(|id| id.group.contains('.') && !id.is_crd()) {
             output::warn(format!("{other} is passed over: no watch names its kind"));
+        }
+        let definitions = [self.definitions()?, others.clone()].concat();
+        for resource in resources.iter().chain(&releases) {
+            source.refuse_stray_fields(resource, &Schema::among(&definitions, resource))?;
         }
         for resource in &mut resources {
             self.place(resource, default_namespace).with_context(|| name_of(file))?;
@@ -200,20 +203,4 @@ fn definitions_in(project: &Path) -> Vec<Json> {
     let objects =
         files.flat_map(|file| read_objects(&file).inspect_err(|error| output::warn(error)).unwrap_or_default());
     objects.filter(|object| ObjectId::of(object).is_crd()).collect()
-}
-
-pub fn read_objects(file: &Path) -> anyhow::Result<Vec<Json>> {
-    let (name, mut bytes) = (name_of(file), Vec::new());
-    let source: io::Result<Box<dyn Read>> =
-        if file == "-" { Ok(Box::new(io::stdin())) } else { File::open(file).map(|file| Box::new(file) as _) };
-    let read = source.and_then(|source| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    let length = read.with_context(|| format!("cannot read {name}"))?;
-    ensure!(length as u64 <= LARGEST_FILE, "{name} is over the limit of {} MiB", LARGEST_FILE >> 20);
-    let text = opwright_yaml::decode(&bytes).with_context(|| name.clone())?;
-    // The line itself is not drawn: the file may hold a Secret.
-    objects_of(&text).map_err(|error| anyhow!("{name}:{}: {}", error.line(), error.cause()))
-}
-
-fn name_of(file: &Path) -> String {
-    if file == "-" { "stdin".to_owned() } else { file.display().to_string() }
 }

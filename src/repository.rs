@@ -12,7 +12,7 @@ use opwright_source::{checkout_of, remotes_of, working_files};
 use serde_json::Value as Json;
 
 use crate::output;
-use crate::preview::read_objects;
+use crate::source_file::read_objects;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "For a cluster's folder in a Flux repository")]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::error::ErrorKind;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use opwright_check::{Input, Limits, Settings, Severity, Snapshot, output as formats};
+use opwright_check::{Input, Limits, Settings, Snapshot};
 use opwright_cluster::{Detail, Resource};
 use opwright_manifest::{parse_duration, text};
 use opwright_project::Embedded;
@@ -16,6 +16,7 @@ use opwright_project::kustomize::Purpose;
 use serde_json::json;
 
 use super::kustomize::TreeArgs;
+use super::report::ReportArgs;
 use crate::builtins::BuiltinArgs;
 use crate::connection::{ConnectionArgs, block_on, everywhere, instances_of};
 use crate::output;
@@ -38,14 +39,8 @@ pub struct Args {
     /// Also look at the pods and CRDs of a live cluster, which is only read
     #[arg(long)]
     cluster: bool,
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-    /// Exit with 1 on warnings too
-    #[arg(long)]
-    strict: bool,
-    /// A list of suppressions, besides a checked folder's .opwright-ignore.yaml
-    #[arg(long, value_name = "FILE")]
-    ignore_file: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
     /// The most renders of one chart
     #[arg(long, value_name = "COUNT", default_value_t = Limits::default().max_trials)]
     max_renders: usize,
@@ -59,13 +54,6 @@ pub struct Args {
     remote_bases: bool,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Sarif,
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
@@ -91,7 +79,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let settings = Settings {
         policies: opwright_engine::policy::read_policies(&args.policy)?,
         previous: inputs_of(&args.previous)?,
-        ignore_file: args.ignore_file,
+        ignore_file: args.report.ignore_file.clone(),
         cluster: args.cluster.then(|| block_on(snapshot(&args.connection))).transpose()?,
         kustomize: args.tree.options(Purpose::Check, args.remote_bases),
         limits: Limits { max_trials: args.max_renders, max_time: args.max_time, progress: &progress },
@@ -103,14 +91,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     bar.finish_and_clear();
-    output::print(match args.format {
-        Format::Text => formats::text(&report),
-        Format::Json => format!("{:#}\n", formats::json(&report)),
-        Format::Sarif => format!("{:#}\n", formats::sarif(&report)),
-    })?;
-    output::tell(formats::summary(&report));
-    let fails = report.count(Severity::Error) > 0 || args.strict && !report.findings.is_empty();
-    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    args.report.print(&report)
 }
 
 fn inputs_of(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {

@@ -50,7 +50,7 @@ enum Reorder {
 }
 
 // For the commands that build a project's `config/default` or `config/manifests`.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct TreeArgs {
     /// Read the project's files as they are written, and build no kustomization
     #[arg(long)]

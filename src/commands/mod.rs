@@ -10,14 +10,16 @@ mod dev;
 mod diff;
 mod image;
 mod init;
-mod kustomize;
+pub mod kustomize;
 mod manifests;
 mod render;
+mod report;
 pub mod run;
 mod shipping;
 mod status;
 mod supervise;
 mod template;
+mod test;
 mod version;
 
 use std::process::ExitCode;
@@ -37,6 +39,8 @@ pub enum Command {
     Status(status::Args),
     /// Find the defects of an operator, a chart, a bundle or a cluster
     Check(check::Args),
+    /// Test an operator on a local control plane: its samples, each of its settings, or an upgrade
+    Test(test::Args),
     /// Render a Helm chart, as `helm template` does
     Template(template::Args),
     /// Build a kustomization, as `kustomize build` does
@@ -69,6 +73,7 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Status(args) => status::run(args),
             Self::Check(args) => check::run(args),
+            Self::Test(args) => test::run(args),
             Self::Template(args) => template::run(args),
             Self::Kustomize(args) => kustomize::run(args),
             Self::Init(args) => init::run(args),

@@ -27,6 +27,9 @@ pub struct Args {
     /// Add to .Capabilities.APIVersions
     #[arg(short, long, value_name = "API", value_delimiter = ',')]
     api_versions: Vec<String>,
+    /// Have this number decide a chart's random values and keys, and stop its clock, for output that can be compared
+    #[arg(long, value_name = "NUMBER")]
+    seed: Option<u64>,
     #[command(flatten)]
     working_tree: WorkingTreeArgs,
     /// Decrypt what SOPS has encrypted, and print it in the clear
@@ -56,7 +59,12 @@ async fn render(args: &Args) -> anyhow::Result<String> {
     let capabilities = capabilities(args, HelmVersion::V3)?;
     let mut input = args.input.read("default")?;
     input.others.extend(args.input.definitions()?);
-    let renderer = Renderer { policies: &input.policies, capabilities: &capabilities, surroundings: &input.others };
+    let renderer = Renderer {
+        policies: &input.policies,
+        capabilities: &capabilities,
+        seed: args.seed,
+        surroundings: &input.others,
+    };
     let mut yaml = String::new();
     for resource in &input.resources {
         let id = ObjectId::of(resource);
@@ -78,8 +86,9 @@ async fn render_repository(args: &Args, folder: &Path) -> anyhow::Result<String>
     let settings = Settings { working_tree: Some(tree), feature_gates, ..Settings::default() };
     let (policies, given) = (args.input.policies()?, args.working_tree.given()?);
     let capabilities = capabilities(args, HelmVersion::V4)?;
-    let outcomes =
-        async { Repository::open(&folder, (settings, policies), &given, None).await?.render(capabilities).await };
+    let outcomes = async {
+        Repository::open(&folder, (settings, policies), &given, None).await?.render(capabilities, args.seed).await
+    };
     let (mut yaml, mut failures) = (String::new(), 0);
     for outcome in outcomes.await.map_err(anyhow::Error::msg)? {
         failures += usize::from(tell_trouble(&outcome));

@@ -1,12 +1,14 @@
-//! What `check` reports.
+//! What `check` and `test` report.
 
 use std::fmt;
 use std::ops::Range;
 
+use opwright_chart::Chart;
 use opwright_project::Document;
 use opwright_yaml::{Severity, Span};
 
 use crate::Json;
+use crate::chart::Sources;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
@@ -26,11 +28,22 @@ pub enum Rule {
     OperatorNamespace,
     Unreadable,
     Incomplete,
+    NotReady,
+    ChartTest,
+    NotRepaired,
+    NotDeleted,
+    LeftBehind,
+    ImmutableField,
+    LostChange,
+    Irreversible,
+    DataLoss,
+    SecretChanged,
+    CommandFailed,
 }
 
 impl Rule {
     /// Each rule with its name and what it finds, in the order of the variants.
-    pub const ALL: [(Self, &str, &str); 16] = [
+    pub const ALL: [(Self, &str, &str); 27] = [
         (Self::MissingFile, "missing-file", "A file or template that is needed is absent, or left out of the image"),
         (Self::DeadField, "dead-field", "A field changes no output, or the CRD prunes a value that is read"),
         (Self::ProbeMismatch, "probe-mismatch", "A probe asks for a path or port that is not served"),
@@ -47,6 +60,17 @@ impl Rule {
         (Self::OperatorNamespace, "operator-namespace", "Resources share a namespace with their operator"),
         (Self::Unreadable, "unreadable", "An input cannot be read"),
         (Self::Incomplete, "incomplete", "Part of an input was not examined"),
+        (Self::NotReady, "not-ready", "A sample does not become ready"),
+        (Self::ChartTest, "chart-test", "A chart's own test fails"),
+        (Self::NotRepaired, "not-repaired", "A deleted child does not come back"),
+        (Self::NotDeleted, "not-deleted", "A resource cannot be deleted"),
+        (Self::LeftBehind, "left-behind", "An object stays after its resource is deleted"),
+        (Self::ImmutableField, "immutable-field", "A change is refused that a fresh install takes"),
+        (Self::LostChange, "lost-change", "A change gives another result than a fresh install"),
+        (Self::Irreversible, "irreversible", "A change cannot be undone"),
+        (Self::DataLoss, "data-loss", "A change takes a volume away from its pods"),
+        (Self::SecretChanged, "secret-changed", "An upgrade changes a password or a key"),
+        (Self::CommandFailed, "command-failed", "The author's own tests fail"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -57,7 +81,7 @@ impl Rule {
         Self::ALL.iter().find(|(_, known, _)| *known == name).map(|(rule, ..)| *rule)
     }
 
-    pub(crate) fn error(self, place: Place, message: impl Into<String>, help: impl Into<String>) -> Finding {
+    pub fn error(self, place: Place, message: impl Into<String>, help: impl Into<String>) -> Finding {
         Finding {
             rule: self,
             severity: Severity::Error,
@@ -65,10 +89,11 @@ impl Rule {
             message: message.into(),
             help: help.into(),
             resource: None,
+            edit: None,
         }
     }
 
-    pub(crate) fn warning(self, place: Place, message: impl Into<String>, help: impl Into<String>) -> Finding {
+    pub fn warning(self, place: Place, message: impl Into<String>, help: impl Into<String>) -> Finding {
         self.error(place, message, help).error_if(false)
     }
 }
@@ -89,16 +114,28 @@ pub struct Finding {
     pub help: String,
     /// The smallest resource that triggers it, or the values for a chart on its own.
     pub resource: Option<Json>,
+    /// The merge patch of that resource which shows it, where it takes one.
+    pub edit: Option<Json>,
 }
 
 impl Finding {
-    pub(crate) fn error_if(self, is_error: bool) -> Self {
+    pub fn error_if(self, is_error: bool) -> Self {
         Self { severity: if is_error { Severity::Error } else { Severity::Warning }, ..self }
     }
 
     pub(crate) fn order(&self) -> impl Ord {
         (&self.place.file, self.place.line, self.rule, &self.message)
     }
+}
+
+/// Something that `test` tried without a finding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Test {
+    /// The sample that it began with.
+    pub subject: String,
+    pub name: String,
+    /// Why it could not be tried after all.
+    pub skipped: Option<String>,
 }
 
 /// A stretch of one line of a file.
@@ -115,7 +152,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn whole(file: impl fmt::Display) -> Self {
+    pub fn whole(file: impl fmt::Display) -> Self {
         Self::new(file, "", Span::default())
     }
 
@@ -135,16 +172,21 @@ impl Place {
     }
 
     /// A whole line, less its indentation.
-    pub(crate) fn of_line(file: impl fmt::Display, source: &str, line: usize) -> Self {
+    pub fn of_line(file: impl fmt::Display, source: &str, line: usize) -> Self {
         let start: usize = source.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
         let indentation = source[start..].bytes().take_while(|byte| *byte == b' ').count();
         Self::new(file, source, Span::new(start + indentation, source.len()))
     }
 
     /// The field with this dotted path, or the nearest that the document has.
-    pub(crate) fn of(document: &Document, field: &str) -> Self {
+    pub fn of(document: &Document, field: &str) -> Self {
         let (document, span) = document.locate(field);
         Self::new(document.file.display(), &document.source, span)
+    }
+
+    /// The line of a chart's template that most likely wrote the field with these keys, in an object of this kind.
+    pub fn in_template(chart: &Chart, template: &str, kind: &str, keys: &[String]) -> Option<Self> {
+        Sources::of(chart).field(template, kind, keys.iter().map(String::as_str))
     }
 
     /// The first column, and the one after the last, in characters and counted from 1.

@@ -25,7 +25,7 @@ use opwright_manifest::Policy;
 use opwright_manifest::listed;
 use regex::Regex;
 
-pub use finding::{Finding, Place, Rule};
+pub use finding::{Finding, Place, Rule, Test};
 pub use input::Input;
 use input::Unit;
 pub use live::{Reservation, Snapshot, crd_changes};
@@ -59,11 +59,21 @@ pub struct Report {
     pub reservations: Vec<Reservation>,
     pub objects: usize,
     pub renders: usize,
+    pub tests: Vec<Test>,
+    /// What an upgrade did that is no fault, such as a restart.
+    pub notes: Vec<String>,
 }
 
 impl Report {
     pub fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    /// Orders the findings, and sets aside those that a comment, a folder's list or `ignore_file` suppresses.
+    pub fn conclude(&mut self, inputs: &[Input], ignore_file: Option<&std::path::Path>) {
+        self.findings.sort_by(|left, right| left.order().cmp(&right.order()));
+        self.findings.dedup_by(|later, earlier| later.order() == earlier.order());
+        suppress::apply(inputs, ignore_file, self);
     }
 
     fn add(&mut self, finding: Finding) {
@@ -84,9 +94,7 @@ pub fn check(inputs: &[Input], settings: &Settings) -> Report {
         if let Some(cluster) = &settings.cluster {
             live::check(cluster, &units, settings, &mut report);
         }
-        report.findings.sort_by(|left, right| left.order().cmp(&right.order()));
-        report.findings.dedup_by(|later, earlier| later.order() == earlier.order());
-        suppress::apply(inputs, settings.ignore_file.as_deref(), &mut report);
+        report.conclude(inputs, settings.ignore_file.as_deref());
         report
     })
 }

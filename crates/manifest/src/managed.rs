@@ -168,6 +168,27 @@ pub(crate) fn member_for<'a>(set: &'a Json, item: &Json) -> &'a Json {
     set.as_object().into_iter().flatten().find(|(member, _)| describes(member)).map_or(&Json::Null, |(_, set)| set)
 }
 
+/// The part of a live object that some of its managers have written, without the server's defaults.
+pub fn written_by(object: &Json, is_meant: impl Fn(&str) -> bool) -> Json {
+    fn within(value: &Json, set: &Json) -> Json {
+        match value {
+            _ if set.as_object().is_some_and(Map::is_empty) => value.clone(),
+            Json::Object(fields) => fields
+                .iter()
+                .filter_map(|(key, inner)| Some((key, within(inner, set.get(format!("f:{key}"))?))))
+                .collect(),
+            Json::Array(list) => {
+                let members = list.iter().map(|item| (item, member_for(set, item)));
+                members.filter(|(_, set)| set.is_object()).map(|(item, set)| within(item, set)).collect()
+            }
+            _ => value.clone(),
+        }
+    }
+    let mut set = Map::new();
+    entries(object).filter(|entry| is_meant(text(&entry["manager"]))).for_each(|it| join(&mut set, &it["fieldsV1"]));
+    if set.is_empty() { json!({}) } else { within(object, &set.into()) }
+}
+
 /// The manager other than us and our predecessors that has written the field at this JSON pointer, unless we own it too.
 pub fn foreign_manager_of<'a>(object: &'a Json, manager: &str, pointer: &str) -> Option<&'a str> {
     let owns = |entry: &&Json| {

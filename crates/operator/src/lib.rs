@@ -16,4 +16,5 @@ mod unread;
 
 pub use inputs::values_of_spec;
 pub use rollout::{Phase, UP_TO_DATE};
+pub use schema::Schema;
 pub use start::Helm;

@@ -40,6 +40,8 @@ pub enum Controllers {
 pub struct Options {
     /// Also starts the scheduler.
     pub simulated_node: bool,
+    /// The node takes every pod, whatever it asks of a node, and no scheduler runs.
+    pub takes_any_pod: bool,
     /// The simulated node's `spec.taints`.
     pub node_taints: Vec<Json>,
     pub controllers: Controllers,
@@ -55,6 +57,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             simulated_node: true,
+            takes_any_pod: false,
             node_taints: Vec::new(),
             controllers: Controllers::All,
             audit_log: false,
@@ -120,7 +123,7 @@ impl ControlPlane {
         let api = Api::new(&url, &keys.ca, &token)?;
 
         processes.start(port, options, &api)?;
-        let node = || Simulator::start(&api.with_token(&keys.token(SYSTEM_USER)), &options.node_taints);
+        let node = || Simulator::start(&api.with_token(&keys.token(SYSTEM_USER)), options);
         Ok(Self {
             _simulator: options.simulated_node.then(node).transpose()?,
             processes,
@@ -212,7 +215,7 @@ impl Processes {
         self.wait_until(Program::Etcd, || self.group.folder().join(ETCD_SOCKET).exists())?;
         self.spawn(Program::ApiServer, &components::api_server(port, options))?;
         self.wait_until(Program::ApiServer, || api.is_ready() && exists("/api/v1/namespaces/default"))?;
-        if options.simulated_node {
+        if options.simulated_node && !options.takes_any_pod {
             self.spawn(Program::Scheduler, &components::scheduler())?;
         }
         let Some(args) = components::controller_manager(options.controllers) else { return Ok(()) };

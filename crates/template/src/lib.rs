@@ -4,6 +4,7 @@
 //! set, build the data as a [`Value`], and give both to a [`Renderer`].
 
 mod budget;
+mod chance;
 mod error;
 mod functions;
 mod go;

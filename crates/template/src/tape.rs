@@ -20,6 +20,9 @@ pub struct Tape {
     /// For the next render, by position in that order.
     #[serde(skip)]
     choices: BTreeMap<usize, Choice>,
+    /// For the next render too.
+    #[serde(skip)]
+    pub(crate) seed: Option<u64>,
 }
 
 /// One result of a random or clock function.
@@ -58,6 +61,11 @@ impl<'t> Draw<'t> {
 }
 
 impl Tape {
+    /// An empty tape. With a seed, the next render draws what that decides, so none of it is secret.
+    pub fn with_seed(seed: Option<u64>) -> Self {
+        Self { seed, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.draws.is_empty()
     }
@@ -103,7 +111,11 @@ impl Tape {
 
     /// The draw on this tape that comes after those which `recording` has under `key`.
     pub(crate) fn next_after(&self, recording: &Tape, key: &str) -> Option<&String> {
-        self.draws.get(key)?.get(recording.draws.get(key).map_or(0, Vec::len))
+        self.draws.get(key)?.get(recording.count_of(key))
+    }
+
+    pub(crate) fn count_of(&self, key: &str) -> usize {
+        self.draws.get(key).map_or(0, Vec::len)
     }
 
     /// The choice for the draw that comes after all those of `recording`.

@@ -1,11 +1,8 @@
 //! `opwright dev`
 
-mod claim;
 mod edits;
-mod install;
-mod operator;
+mod launch;
 mod preflight;
-mod project;
 mod rehearsal;
 mod screen;
 mod session;
@@ -25,13 +22,11 @@ use opwright_sandbox::{ControlPlane, NODE_NAME, Options};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::kustomize::TreeArgs;
-use crate::builtins::BuiltinArgs;
 use crate::charts::ChartArgs;
+use crate::local::project::{Aim, Project, SourceArgs};
 use crate::repository::{WorkingTreeArgs, is_cluster_folder};
 use crate::{connection, output};
 use edits::Edits;
-use project::Project;
 use rehearsal::Rehearsal;
 use screen::Screen;
 use session::Session;
@@ -42,7 +37,7 @@ pub struct Args {
     #[arg(conflicts_with = "helm_chart")]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    builtins: BuiltinArgs,
+    source: SourceArgs,
     #[command(flatten)]
     chart: ChartArgs,
     /// Exit with 0 when the samples are Ready, or with 1 and the cause when they fail
@@ -51,26 +46,9 @@ pub struct Args {
     /// How long --once waits for the samples
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration, requires = "once")]
     timeout: Duration,
-    /// The watches file [default: DIR/watches.yaml]
-    #[arg(long, value_name = "FILE")]
-    watches_file: Option<PathBuf>,
-    /// A file or folder to use in place of the project's samples; may be repeated
-    #[arg(long, value_name = "PATH")]
-    sample: Vec<PathBuf>,
-    /// A file or folder to apply before the samples, such as CRDs that the chart needs; may be repeated
-    #[arg(long, value_name = "PATH")]
-    apply: Vec<PathBuf>,
-    /// The namespace for samples that name none [default: default, or the context's]
-    #[arg(short, long)]
-    namespace: Option<String>,
     /// Use this context of your kubeconfig instead of a local control plane. Only the samples are served, and they stay there
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     context: Option<String>,
-    #[command(flatten)]
-    tree: TreeArgs,
-    /// Refuse a kustomization's remote bases and files
-    #[arg(long)]
-    no_remote_bases: bool,
     /// Show the operator's log
     #[arg(long)]
     logs: bool,
@@ -98,16 +76,17 @@ impl Args {
 
     /// DIR, if it is a cluster's folder in a Flux repository.
     fn cluster_folder(&self) -> Option<&Path> {
-        self.dir().filter(|dir| self.watches_file.is_none() && is_cluster_folder(dir))
+        self.dir().filter(|dir| self.source.watches_file.is_none() && is_cluster_folder(dir))
     }
 
     fn dir(&self) -> Option<&Path> {
-        self.builtins.own_folder(self.dir.as_deref(), self.watches_file.as_deref())
+        self.source.folder(self.dir.as_deref())
     }
 
-    fn watches_file(&self) -> Option<PathBuf> {
-        let usual = |dir: &Path| dir.strip_prefix(".").unwrap_or(dir).join("watches.yaml");
-        self.watches_file.clone().or(self.dir().map(usual))
+    /// `edits` follows the files of a Kustomize tree from here on, even if it does not build.
+    fn load(&self, edits: &mut Edits) -> Result<Project> {
+        let aim = Aim { is_local: self.context.is_none(), needs_samples: self.once };
+        Project::load(self.dir(), &self.source, aim, &mut |sources| edits.follow(sources))
     }
 }
 
@@ -119,8 +98,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     args.working_tree.refuse(args.decrypt)?;
     // Edits are followed from before the first read, so that none made during start-up is missed.
     let mut edits = Edits::default();
-    edits.follow(Project::sources(&args));
-    let project = Project::load(&args, &mut edits)?;
+    edits.follow(args.source.files(args.dir()));
+    let project = args.load(&mut edits)?;
     let mut screen = Screen::new(args.logs);
     project.warnings.iter().for_each(|warning| screen.warn(warning));
 
@@ -139,8 +118,8 @@ fn rehearse(args: &Args, folder: &Path) -> Result<ExitCode> {
             "a Flux repository is tried only on a local control plane; `opwright diff` compares it with a cluster",
         ));
     }
-    let has_other_builtins = args.builtins.chosen().iter().any(|builtin| builtin.name != "flux");
-    if !args.sample.is_empty() || args.namespace.is_some() || has_other_builtins {
+    let has_other_builtins = args.source.builtins.chosen().iter().any(|builtin| builtin.name != "flux");
+    if !args.source.sample.is_empty() || args.source.namespace.is_some() || has_other_builtins {
         return Err(crate::cli::wrong_call("--sample, --namespace and --builtin are not for a Flux repository"));
     }
     let (mut edits, mut screen) = (Edits::default(), Screen::new(args.logs));

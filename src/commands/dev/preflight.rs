@@ -9,9 +9,9 @@ use opwright_cluster_version::{GROUP, KIND, VERSION_NAME};
 use opwright_project::Document;
 use serde_json::Value as Json;
 
-use super::claim::{LABEL, is_sample};
-use super::project::Project;
 use crate::connection::instances_of;
+use crate::local::claim::{LABEL, is_sample};
+use crate::local::project::Project;
 
 const RENAME: &str = "rename the sample, or use another --namespace";
 

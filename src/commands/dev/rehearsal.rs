@@ -14,14 +14,14 @@ use opwright_sandbox::ControlPlane;
 use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
-use super::Args;
 use super::edits::Edits;
-use super::install::Installer;
-use super::operator::Operator;
 use super::screen::{Frame, Screen};
 use super::session::TICK;
 use super::standing::Standing;
+use super::{Args, launch};
 use crate::connection::everywhere;
+use crate::local::install::Installer;
+use crate::local::operator::Operator;
 use crate::repository::as_given;
 use crate::{builtins, output};
 
@@ -39,7 +39,7 @@ impl Rehearsal {
     pub async fn load(args: &Args, folder: &Path, edits: &mut Edits) -> Result<Self> {
         let (tree, folder) = args.working_tree.locate(folder, args.decrypt)?;
         edits.follow_working_tree(&tree.root);
-        edits.follow(args.working_tree.files().iter().chain(&args.apply).cloned());
+        edits.follow(args.working_tree.files().iter().chain(&args.source.apply).cloned());
         let mut rehearsal = Self { tree, folder, seeds: Vec::new() };
         rehearsal.seeds = rehearsal.read_seeds(args).await?;
         Ok(rehearsal)
@@ -48,7 +48,7 @@ impl Rehearsal {
     async fn open(&self, args: &Args, given: &[Json]) -> Result<Repository> {
         let settings = Settings {
             working_tree: Some(self.tree.clone()),
-            no_remote_bases: args.no_remote_bases,
+            no_remote_bases: args.source.no_remote_bases,
             ..Settings::default()
         };
         Repository::open(&self.folder, (settings, Vec::new()), given, None).await.map_err(anyhow::Error::msg)
@@ -56,7 +56,7 @@ impl Rehearsal {
 
     async fn read_seeds(&self, args: &Args) -> Result<Vec<Json>> {
         let mut given = args.working_tree.given()?;
-        for path in &args.apply {
+        for path in &args.source.apply {
             for document in documents::read(path)? {
                 given.push(as_given(document.object).context("--apply")?);
             }
@@ -72,7 +72,7 @@ pub struct Session<'a> {
     plane: &'a ControlPlane,
     client: Client,
     discovery: Discovery,
-    operator: Operator<'a>,
+    operator: Operator,
     screen: Screen,
 }
 
@@ -84,11 +84,11 @@ impl<'a> Session<'a> {
         client: Client,
         screen: Screen,
     ) -> Result<Self> {
-        let (discovery, operator) = (Discovery::start(client.clone()).await?, Operator::new(args, Some(plane))?);
+        let (discovery, operator) = (Discovery::start(client.clone()).await?, Operator::new(args.logs)?);
         let mut session = Self { args, rehearsal, plane, client, discovery, operator, screen };
         session.installer().install_crds(&Files::with_builtins(None, &[builtins::flux()?])?.crds).await?;
         session.seed().await?;
-        session.operator.start_for(&session.rehearsal.tree)?;
+        launch::for_repository(&mut session.operator, args, &session.rehearsal.tree, plane)?;
         if let Some(log) = session.operator.log_file() {
             session.screen.say(&format!("The operator's log is {}", log.display()));
         }

@@ -9,15 +9,15 @@ use opwright_cluster::{Client, Discovery};
 use opwright_sandbox::ControlPlane;
 use tokio::time::sleep;
 
-use super::Args;
-use super::claim::Claim;
 use super::edits::Edits;
-use super::install::{Installed, Installer};
-use super::operator::Operator;
 use super::preflight::Preflight;
-use super::project::Project;
 use super::screen::{Frame, Screen};
 use super::view::View;
+use super::{Args, launch};
+use crate::local::claim::Claim;
+use crate::local::install::{Installed, Installer};
+use crate::local::operator::Operator;
+use crate::local::project::Project;
 use crate::output;
 use crate::tree::{State, Tree};
 
@@ -36,7 +36,7 @@ pub struct Session<'a> {
     client: Client,
     discovery: Discovery,
     namespace: String,
-    operator: Operator<'a>,
+    operator: Operator,
     samples: Vec<Installed>,
     view: View,
     screen: Screen,
@@ -51,8 +51,8 @@ impl<'a> Session<'a> {
         screen: Screen,
     ) -> Result<Self> {
         let discovery = Discovery::start(client.clone()).await?;
-        let namespace = args.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
-        let operator = Operator::new(args, plane)?;
+        let namespace = args.source.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        let operator = Operator::new(args.logs)?;
         Ok(Self {
             args,
             project,
@@ -133,7 +133,7 @@ impl<'a> Session<'a> {
     /// If the project does not load, its last good version keeps running.
     async fn reload(&mut self, saved: &Path, edits: &mut Edits) -> Result<()> {
         self.screen.say(&format!("Reloading: {} changed", saved.display()));
-        self.project = Project::load(self.args, edits)?;
+        self.project = self.args.load(edits)?;
         self.project.warnings.iter().for_each(|warning| self.screen.warn(warning));
         self.deploy().await
     }
@@ -156,7 +156,7 @@ impl<'a> Session<'a> {
             }
         }
 
-        self.operator.start(&self.project, &self.namespace, claim)?;
+        launch::for_project(&mut self.operator, self.args, (&self.project, namespace), (self.plane, claim))?;
         if let Some(log) = self.operator.log_file() {
             self.screen.warn(&format!("The operator's log is {}", log.display()));
         }

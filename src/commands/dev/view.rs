@@ -9,7 +9,7 @@ use opwright_manifest::{items, text};
 use opwright_watches::Selection;
 use serde_json::Value as Json;
 
-use super::claim::Claim;
+use crate::local::claim::Claim;
 use crate::tree::{self, Tree};
 
 /// A tree costs a request for each object. While no resource changes, trees are read this seldom.

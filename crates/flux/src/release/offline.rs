@@ -38,7 +38,7 @@ pub fn chart_of(site: &Site, written: &Json) -> Result<SourceRef, String> {
 pub async fn sketch(
     site: &Site,
     written: &Json,
-    capabilities: &Capabilities,
+    (capabilities, seed): (&Capabilities, Option<u64>),
     known: &[Json],
 ) -> Result<Sketch, Trouble> {
     let (name, spec) = (Name::of(written), Arc::new(spec_of(site, written)?));
@@ -61,7 +61,7 @@ pub async fn sketch(
     let Name { namespace, name } = spec.place(&name).release;
     let release = ObjectId { namespace, name, ..ObjectId::of(written) };
     let failed = |error: opwright_release::Error| values.secrets.mask(&error.to_string());
-    let draft = Draft::render((&source, &rules), &release, &values, capabilities, known).map_err(failed)?;
+    let draft = Draft::render((&source, &rules), &release, &values, (capabilities, seed), known).map_err(failed)?;
     let overrides = written["metadata"]["annotations"][POD_OVERRIDES_ANNOTATION].as_str();
     let overrides = PodOverrides::of_resource(None, overrides).map_err(|fault| fault.to_string())?;
     let shape = site.shape(overrides, &draft.namespaces()).await?;

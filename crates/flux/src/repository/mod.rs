@@ -115,7 +115,11 @@ impl Repository {
     }
 
     /// The Kustomizations, and then the HelmReleases. The thread needs [`opwright_chart::RENDER_STACK_BYTES`] of stack.
-    pub async fn render(&self, mut capabilities: Capabilities) -> Result<Vec<Outcome<Rendering>>, String> {
+    pub async fn render(
+        &self,
+        mut capabilities: Capabilities,
+        seed: Option<u64>,
+    ) -> Result<Vec<Outcome<Rendering>>, String> {
         let walk = self.walk().await?;
         let rendering = |Step { id, outcome, notices }: &Step| {
             let result = outcome.as_ref().map_err(Trouble::clone).map(|(_, planned)| Rendering {
@@ -129,7 +133,7 @@ impl Repository {
         let mut known = self.site.objects().all_written(|_| true);
         known.iter().for_each(|object| add_api_versions(&mut capabilities, object));
         for written in self.releases(&walk) {
-            let result = release::sketch(&self.site, &written, &capabilities, &known).await.map(|sketch| {
+            let result = release::sketch(&self.site, &written, (&capabilities, seed), &known).await.map(|sketch| {
                 let objects = sketch.parts.into_iter().map(|part| part.object).collect();
                 Rendering { crds: sketch.crds, objects, notices: sketch.notices }
             });

@@ -27,6 +27,8 @@ use crate::unread::Vocabulary;
 pub struct Renderer<'a> {
     pub policies: &'a [Arc<Policy>],
     pub capabilities: &'a Capabilities,
+    /// Decides the chart's random values and keys, and stops its clock.
+    pub seed: Option<u64>,
     /// What stands in for the cluster: CRDs, Namespaces, and what lookups and references find.
     pub surroundings: &'a [Json],
 }
@@ -38,6 +40,9 @@ impl Renderer<'_> {
         let (_, mut notices) = annotations::read(&subject, watch, Duration::ZERO);
         let schema = Schema::among(self.surroundings, resource);
         let stored = schema.stored(resource["spec"].clone());
+        schema
+            .validate_new(&resource["spec"])
+            .map_err(|cause| PreviewError::Input(format!("its CRD refuses {cause}")))?;
         notices.extend(notices_of_dropped_fields(&resource["spec"], &stored));
 
         let mut spec = Spec::new(stored, subject.annotation(POD_OVERRIDES_ANNOTATION), &schema, watch);
@@ -51,7 +56,7 @@ impl Renderer<'_> {
             (&ChartSource::new(watch.chart.clone()), &watch.rules),
             &ObjectId::of(resource),
             &values,
-            self.capabilities,
+            (self.capabilities, self.seed),
             self.surroundings,
         )?;
 

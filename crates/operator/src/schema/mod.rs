@@ -55,7 +55,27 @@ impl Schema {
     pub fn validate(&self, spec: Json, accepted: Json) -> Result<(), String> {
         let Some(schema) = &self.0 else { return Ok(()) };
         let resource = json!({"spec": self.edit(spec, fill_in_defaults)});
-        validate::validate(&resource, Some(&json!({"spec": accepted})), schema, "")
+        validate::Judge { refuses_unchecked: true }.validate(&resource, Some(&json!({"spec": accepted})), schema, "")
+    }
+
+    /// Judges the spec of a new resource. What cannot be checked here is left to the API server.
+    pub fn validate_new(&self, spec: &Json) -> Result<(), String> {
+        let Some(schema) = &self.0 else { return Ok(()) };
+        if spec.is_null() && items(&schema["required"]).contains(&json!("spec")) {
+            return Err("a resource without a spec".to_owned());
+        }
+        let Some((stored, schema)) =
+            Some(self.stored(spec.clone())).filter(|it| !it.is_null()).zip(field_schema(schema, "spec"))
+        else {
+            return Ok(());
+        };
+        validate::Judge { refuses_unchecked: false }.validate(&stored, None, schema, "spec")
+    }
+
+    /// Whether the API server would store this field beside `spec`. `None` where no CRD is known.
+    pub fn keeps(&self, field: &str) -> Option<bool> {
+        let schema = self.0.as_ref()?;
+        Some(field_schema(schema, field).is_some() || schema["x-kubernetes-preserve-unknown-fields"] == true)
     }
 
     fn edit(&self, spec: Json, edit: impl FnOnce(&mut Json, &Json)) -> Json {

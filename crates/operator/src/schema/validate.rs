@@ -38,36 +38,60 @@ const KEYWORDS: [&str; 21] = [
     "uniqueItems",
 ];
 
-/// `accepted` is what the stored resource has at `path`, which is empty for the whole resource.
-pub fn validate(value: &Json, accepted: Option<&Json>, schema: &Json, path: &str) -> Result<(), String> {
-    if accepted == Some(value) || (value.is_null() && schema["nullable"] == true) {
-        return Ok(());
-    }
-    let refusal = |cause: String| format!("{}: {cause}", if path.is_empty() { "spec" } else { path });
-    if !path.is_empty() {
-        check_keywords(value, schema).and_then(|()| check_distinct(items(value), schema)).map_err(refusal)?;
-    }
-    for (key, field) in value.as_object().into_iter().flatten() {
-        let Some(schema) = field_schema(schema, key) else { continue };
-        let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-        validate(field, accepted.and_then(|accepted| accepted.get(key)), schema, &path)?;
-    }
-    for (index, item) in items(value).iter().enumerate() {
-        let accepted = accepted.and_then(|accepted| accepted.get(index));
-        validate(item, accepted, &schema["items"], &format!("{path}[{index}]"))?;
-    }
-    let mut rules = items(&schema["x-kubernetes-validations"]).iter();
-    rules.try_for_each(|rule| check_rule(rule, value, accepted)).map_err(refusal)
+#[derive(Clone, Copy)]
+pub struct Judge {
+    /// What cannot be checked counts as broken, as no API server will see the value.
+    pub refuses_unchecked: bool,
 }
 
-fn check_keywords(value: &Json, schema: &Json) -> Result<(), String> {
+#[derive(Debug, PartialEq)]
+enum Fault {
+    Broken(String),
+    Unchecked(String),
+}
+
+impl Judge {
+    /// `accepted` is what the stored resource has at `path`, which is empty for the whole resource.
+    pub fn validate(self, value: &Json, accepted: Option<&Json>, schema: &Json, path: &str) -> Result<(), String> {
+        if accepted == Some(value) || (value.is_null() && schema["nullable"] == true) {
+            return Ok(());
+        }
+        let refusal = |cause: String| format!("{}: {cause}", if path.is_empty() { "spec" } else { path });
+        if !path.is_empty() {
+            self.weigh(check_keywords(value, schema))
+                .and_then(|()| check_distinct(items(value), schema))
+                .map_err(refusal)?;
+        }
+        for (key, field) in value.as_object().into_iter().flatten() {
+            let Some(schema) = field_schema(schema, key) else { continue };
+            let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+            self.validate(field, accepted.and_then(|accepted| accepted.get(key)), schema, &path)?;
+        }
+        for (index, item) in items(value).iter().enumerate() {
+            let accepted = accepted.and_then(|accepted| accepted.get(index));
+            self.validate(item, accepted, &schema["items"], &format!("{path}[{index}]"))?;
+        }
+        let mut rules = items(&schema["x-kubernetes-validations"]).iter();
+        rules.try_for_each(|rule| self.weigh(check_rule(rule, value, accepted))).map_err(refusal)
+    }
+
+    fn weigh(self, checked: Result<(), Fault>) -> Result<(), String> {
+        match checked {
+            Err(Fault::Broken(cause)) => Err(cause),
+            Err(Fault::Unchecked(cause)) if self.refuses_unchecked => Err(cause),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_keywords(value: &Json, schema: &Json) -> Result<(), Fault> {
     let given = KEYWORDS.iter().filter_map(|keyword| Some((*keyword, schema.get(keyword)?.clone())));
     let mut own: Json = given.collect();
     if schema["x-kubernetes-int-or-string"] == true {
         own["type"] = json!(["integer", "string"]);
     }
     if schema["format"] == "int32" && value.as_i64().is_some_and(|number| i32::try_from(number).is_err()) {
-        return Err("value does not fit in 32 bits".into());
+        return Err(Fault::Broken("value does not fit in 32 bits".into()));
     }
     // OpenAPI 3.0 has these keywords from this draft.
     let validator = jsonschema::options()
@@ -76,8 +100,10 @@ fn check_keywords(value: &Json, schema: &Json) -> Result<(), String> {
         .should_validate_formats(true)
         .with_format("cidr", is_cidr)
         .build(&own)
-        .map_err(|error| format!("its schema cannot be checked here, so set it in the spec: {}", error.masked()))?;
-    validator.validate(value).map_err(|error| error.masked().to_string())
+        .map_err(|error| {
+            Fault::Unchecked(format!("its schema cannot be checked here, so set it in the spec: {}", error.masked()))
+        })?;
+    validator.validate(value).map_err(|error| Fault::Broken(error.masked().to_string()))
 }
 
 fn is_cidr(text: &str) -> bool {
@@ -100,8 +126,7 @@ fn check_distinct(list: &[Json], schema: &Json) -> Result<(), String> {
     }
 }
 
-/// A rule that cannot be evaluated counts as broken.
-fn check_rule(rule: &Json, value: &Json, accepted: Option<&Json>) -> Result<(), String> {
+fn check_rule(rule: &Json, value: &Json, accepted: Option<&Json>) -> Result<(), Fault> {
     let source = text(&rule["rule"]);
     let is_optional = rule["optionalOldSelf"] == true;
     let is_settled = match accepted {
@@ -124,8 +149,12 @@ fn check_rule(rule: &Json, value: &Json, accepted: Option<&Json>) -> Result<(), 
     };
     match outcome {
         Ok(true) => Ok(()),
-        Ok(false) => Err(rule["message"].as_str().map_or_else(|| format!("failed rule: {source}"), str::to_owned)),
-        Err(cause) => Err(format!("cannot check the rule `{source}`, as {cause}; set its fields in the spec")),
+        Ok(false) => {
+            Err(Fault::Broken(rule["message"].as_str().map_or_else(|| format!("failed rule: {source}"), str::to_owned)))
+        }
+        Err(cause) => {
+            Err(Fault::Unchecked(format!("cannot check the rule `{source}`, as {cause}; set its fields in the spec")))
+        }
     }
 }
 
@@ -151,7 +180,8 @@ mod tests {
     use super::*;
 
     fn judge(rule: &str, value: Json) -> Result<(), String> {
-        check_rule(&json!({"rule": rule}), &value, Some(&json!({"size": "1Gi", "name": "a"})))
+        let checked = check_rule(&json!({"rule": rule}), &value, Some(&json!({"size": "1Gi", "name": "a"})));
+        Judge { refuses_unchecked: true }.weigh(checked)
     }
 
     #[test]

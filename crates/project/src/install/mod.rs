@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use opwright_engine::METRICS_PATH;
 use opwright_manifest::names::is_label;
-use opwright_manifest::{PodOverrides, PodPaths, Shape};
+use opwright_manifest::{ObjectId, PodOverrides, PodPaths, Shape};
 use opwright_watches::ClusterOperator;
 use serde_json::json;
 
@@ -63,6 +63,12 @@ pub enum Extent {
 pub struct Installation {
     /// In an order in which they can be applied.
     pub objects: Vec<Json>,
+    /// The roles and bindings among them that make up for what the Kustomize tree does not grant.
+    pub added_rights: Vec<ObjectId>,
+    /// The operator's own Deployment, which is among them.
+    pub manager: ObjectId,
+    /// Its container.
+    pub container: Json,
     pub warnings: Vec<String>,
 }
 
@@ -116,10 +122,12 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         }
         objects.extend(own_crds(project));
     }
-    objects.extend(match built {
+    let around = match built {
         Some((tree, _)) => maker.additions(project, tree, &deployment, &needs),
         None => maker.surroundings(&deployment, &needs),
-    });
+    };
+    let added_rights = around.iter().map(ObjectId::of).filter(|id| built.is_some() && id.group == RBAC).collect();
+    objects.extend(around);
     objects.extend(artifacts::objects(project, &deployment).into_iter().map(|object| maker.place(object)));
     if !policies.is_empty() {
         let documents =
@@ -139,6 +147,8 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     let governing = policies.into_iter().filter(|policy| policy.governs(&namespace, &labels)).collect();
     Shape::new(PodOverrides::default(), PodPaths::default(), [(namespace.clone(), governing)].into())
         .apply(&mut workload)?;
+    let manager = ObjectId::of(&workload[0]);
+    let container = workload[0]["spec"]["template"]["spec"]["containers"][deployment.index].clone();
     objects.extend(workload);
     if let Some(tree) = &project.tree {
         let is_namespace_shared = settings.namespace.is_some() && namespace != default_namespace(name);
@@ -146,7 +156,7 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
         let merge = Merge { project, tree, image, extent, namespace, is_namespace_shared };
         objects = merge.with(objects, &mut needs.warnings);
     }
-    Ok(Installation { objects, warnings: needs.warnings })
+    Ok(Installation { objects, added_rights, manager, container, warnings: needs.warnings })
 }
 
 pub fn to_yaml(objects: &[Json]) -> String {

@@ -42,6 +42,7 @@ const STARTER_FILES: [(&str, &str); 3] = [
     ("templates/deployment.yaml", include_str!("starter/templates/deployment.yaml")),
     ("templates/service.yaml", include_str!("starter/templates/service.yaml")),
 ];
+const WORKFLOW_FILE: &str = ".github/workflows/opwright.yml";
 const MOST_SAMPLE_VALUES: usize = 6;
 
 /// What is left out is taken from the project's kind that the rest fits, and else from the chart. A new kind without a
@@ -107,6 +108,8 @@ pub fn init(
     if let Some(api) = api {
         draft.add(api)?;
     }
+    draft.changes.create(within(folder, WORKFLOW_FILE), include_str!("starter/workflow.yml").to_owned());
+    draft.made.paths.push(within(folder, WORKFLOW_FILE));
     draft.write(Changes::create)
 }
 

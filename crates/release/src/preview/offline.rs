@@ -51,12 +51,12 @@ impl Lookup for Among<'_> {
 
 impl Draft {
     /// Lookups find what is `known`. A custom kind is taken to have a namespace, unless a CRD there or in the chart
-    /// says no.
+    /// says no. A seed decides what the chart draws.
     pub fn render(
         (source, rules): (&ChartSource, &Rules),
         resource: &ObjectId,
         values: &Values,
-        capabilities: &Capabilities,
+        (capabilities, seed): (&Capabilities, Option<u64>),
         known: &[Json],
     ) -> Result<Self, Error> {
         let (chart, release) = (&*source.chart, &Name::from(resource));
@@ -69,7 +69,7 @@ impl Draft {
             helm_version: source.helm_version,
         };
         let among = || Among { known, tpl_text: None, asked: BTreeSet::new() };
-        let (mut lookups, mut tape) = (among(), Tape::default());
+        let (mut lookups, mut tape) = (among(), Tape::with_seed(seed));
         let mut rendered =
             chart.render(&request, &mut lookups, &mut tape).map_err(|error| Error::Render(error.to_string()))?;
         if let Some(post_renderer) = &source.post_renderer {
@@ -103,7 +103,10 @@ impl Draft {
                 return Err(Error::Steered(Box::new(outside)));
             }
         }
-        let plan = Plan::read(&Record::unsaved(release, 1, rendered), &catalog)?;
+        let mut plan = Plan::read(&Record::unsaved(release, 1, rendered), &catalog)?;
+        if seed.is_some() && !tape.is_empty() {
+            plan.notices.push("the seed has decided its random values and keys, so they are no secret".to_owned());
+        }
         Ok(Self { plan, crds, namespace: release.namespace.clone() })
     }
 

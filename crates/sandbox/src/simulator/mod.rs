@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 
 pub(crate) use node::register_node;
 
-use crate::{Api, Error, WatchEvent};
+use crate::{Api, Error, Options, WatchEvent};
 
 /// The name of the simulated node.
 pub const NODE_NAME: &str = "simulated";
@@ -33,13 +33,16 @@ pub(crate) struct Simulator {
 }
 
 impl Simulator {
-    pub fn start(api: &Api, taints: &[Json]) -> Result<Self, Error> {
-        register_node(api, NODE_NAME, &json!({}), taints)?;
+    pub fn start(api: &Api, options: &Options) -> Result<Self, Error> {
+        register_node(api, NODE_NAME, &json!({}), &options.node_taints)?;
         volumes::create_default_class(api)?;
         let simulator = Self { stopped: Arc::default() };
         simulator.follow(api, "/api/v1/pods?fieldSelector=spec.nodeName!=", pods::handle)?;
         simulator.follow(api, "/api/v1/persistentvolumeclaims", volumes::handle)?;
         simulator.follow(api, "/api/v1/services", assign_load_balancer)?;
+        if options.takes_any_pod {
+            simulator.follow(api, "/api/v1/pods?fieldSelector=spec.nodeName=", pods::bind)?;
+        }
         Ok(simulator)
     }
 

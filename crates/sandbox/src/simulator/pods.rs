@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value as Json, json};
 
-use super::{SIMULATE_ANNOTATION, address_bytes, metadata, path_of};
+use super::{NODE_NAME, SIMULATE_ANNOTATION, address_bytes, metadata, path_of};
 use crate::{Api, Error, WatchEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,16 @@ enum State {
     /// The annotation has a value that we do not know.
     Misconfigured,
     Exited(u8),
+}
+
+/// Does the scheduler's part, without regard to what the pod asks for.
+pub fn bind(api: &Api, event: &WatchEvent) -> Result<(), Error> {
+    let WatchEvent::Present(pod) = event else { return Ok(()) };
+    let binding = json!({
+        "metadata": {"name": metadata(pod, "name"), "uid": metadata(pod, "uid")},
+        "target": {"kind": "Node", "name": NODE_NAME},
+    });
+    api.create(&format!("{}/binding", path_of("pods", pod)), &binding).map(drop)
 }
 
 pub fn handle(api: &Api, event: &WatchEvent) -> Result<(), Error> {

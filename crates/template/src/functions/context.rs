@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
 use crate::budget::Held;
+use crate::chance::Chance;
 use crate::go::{binary_text, fmt, time};
 use crate::regexp::Regexp;
 use crate::value::CycleBreaker;
@@ -80,16 +81,16 @@ impl<'a> Context<'a> {
         &mut self,
         function: &str,
         arguments: &[Value],
-        fresh: impl Fn() -> Result<String, Fault>,
+        fresh: impl Fn(&mut Chance) -> Result<String, Fault>,
     ) -> Result<String, Fault> {
         let unwanted = match self.next_choice() {
             Some(Choice::OtherThan(value)) => Some(value.clone()),
             _ => None,
         };
         let is_unwanted = |drawn: &String| unwanted.as_ref().is_some_and(|value| value.eq_ignore_ascii_case(drawn));
-        let other = |_| {
-            let mut results = std::iter::repeat_with(&fresh).take(MOST_REPEATS);
-            results.find(|result| !result.as_ref().is_ok_and(is_unwanted)).unwrap_or_else(&fresh)
+        let other = |chance: &mut Chance| {
+            let mut results = std::iter::repeat_with(|| fresh(chance)).take(MOST_REPEATS);
+            results.find(|result| !result.as_ref().is_ok_and(is_unwanted)).unwrap_or_else(|| fresh(chance))
         };
         self.draw_slowly(function, arguments, 0, |_| true, other)
     }
@@ -104,7 +105,7 @@ impl<'a> Context<'a> {
         arguments: &[Value],
         work: u32,
         fits: impl Fn(&str) -> bool,
-        fresh: impl FnOnce(bool) -> Result<String, Fault>,
+        fresh: impl FnOnce(&mut Chance) -> Result<String, Fault>,
     ) -> Result<String, Fault> {
         self.budget.spend(STEPS_PER_DRAW)?;
         self.budget.spend_key_work(work)?;
@@ -120,11 +121,12 @@ impl<'a> Context<'a> {
             Some(Choice::Prefer(value) | Choice::PreferFromAnyIssuer(value)) if fits(value) => Some(value),
             _ => replayed,
         };
+        let chance = |stands_in| Chance::new(self.tape.seed, &key, self.recording.count_of(&key), stands_in);
         let drawn = match known {
             Some(known) => known.clone(),
-            None if self.rehearsal.is_some_and(|rehearsal| rehearsal.is_throwaway) => fresh(work > 0)?,
-            None if self.wants_stand_in(work) => return fresh(true),
-            None => fresh(false)?,
+            None if self.rehearsal.is_some_and(|rehearsal| rehearsal.is_throwaway) => fresh(&mut chance(work > 0))?,
+            None if self.wants_stand_in(work) => return fresh(&mut chance(true)),
+            None => fresh(&mut chance(false))?,
         };
         self.recording_size.grow(2 * key.len() + drawn.len() + 10 * size_of::<String>());
         self.recording.record(key, self.site, drawn.clone());
@@ -144,14 +146,14 @@ impl<'a> Context<'a> {
         &mut self,
         function: &str,
         arguments: &[Value],
-        fresh: impl Fn() -> Result<i128, Fault>,
+        fresh: impl Fn(&mut Chance) -> Result<i128, Fault>,
     ) -> Result<i128, Fault> {
-        let drawn = self.draw(function, arguments, || fresh().map(|number| number.to_string()))?;
+        let drawn = self.draw(function, arguments, |chance| fresh(chance).map(|number| number.to_string()))?;
         drawn.parse().map_err(|_| damaged_tape())
     }
 
     pub(super) fn now(&mut self) -> Result<time::Time, Fault> {
-        let nanoseconds = self.draw_number("now", &[], || Ok(time::read_clock()))?;
+        let nanoseconds = self.draw_number("now", &[], |chance| Ok(chance.clock()))?;
         Ok(time::Time::from_nanoseconds(nanoseconds, time::Zone::Local))
     }
 }

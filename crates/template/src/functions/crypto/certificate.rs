@@ -14,8 +14,8 @@ use super::key::{self, Algorithm};
 use crate::Param::{AnyList, Text};
 use crate::budget::check_text;
 use crate::functions::context::damaged_tape;
-use crate::functions::{Context, Function, Outcome, function, random};
-use crate::go::{binary_text, duration, time};
+use crate::functions::{Context, Function, Outcome, function};
+use crate::go::{binary_text, duration};
 use crate::{Args, Choice, Fault, Field, Param, Struct, StructType, Value};
 
 const DAYS: Param = Param::INT;
@@ -37,15 +37,15 @@ pub(in crate::functions) static FUNCTIONS: &[Function] = &[
 ];
 
 fn authority(cx: &mut Context, args: Args) -> Outcome {
-    let mut params = base_params(args, args.int(1))?;
+    let mut params = base_params(args)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-    issue(cx, "genCA", args, params, &args.all()[2..])
+    issue(cx, "genCA", args, (params, args.int(1)), &args.all()[2..])
 }
 
 fn leaf(cx: &mut Context, args: Args) -> Outcome {
     cx.budget.reserve_items(16 * (args.list(1).len() + args.list(2).len()))?;
-    let mut params = base_params(args, args.int(3))?;
+    let mut params = base_params(args)?;
     for name in args.list(2).iter() {
         cx.budget.scan(name.as_str().map_or(0, |name| 4 * name.len()))?;
         let name = name.as_str().and_then(|name| name.to_string().try_into().ok());
@@ -59,30 +59,38 @@ fn leaf(cx: &mut Context, args: Args) -> Outcome {
             .subject_alt_names
             .push(SanType::IpAddress(address.ok_or_else(|| Fault::invalid("error parsing ip"))?.to_canonical()));
     }
-    issue(cx, "genCert", args, params, &args.all()[4..])
+    issue(cx, "genCert", args, (params, args.int(3)), &args.all()[4..])
 }
 
-fn base_params(args: Args, days: i64) -> Result<CertificateParams, Fault> {
+fn base_params(args: Args) -> Result<CertificateParams, Fault> {
     check_text(3 * args.text(0).len())?;
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     if !args.text(0).is_empty() {
         params.distinguished_name.push(DnType::CommonName, args.str(0).to_string());
     }
-    params.serial_number = Some(SerialNumber::from(random::bytes(16)?));
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    params.not_before = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_nanos(time::read_clock() as u64);
+    Ok(params)
+}
+
+fn set_validity(params: &mut CertificateParams, now: i128, days: i64) {
+    params.not_before = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_nanos(now as u64);
     // As in Go, more than 292 years wraps around.
     let validity = days.wrapping_mul(24 * duration::HOUR);
     let length = Duration::from_nanos(validity.unsigned_abs());
     params.not_after = if validity < 0 { params.not_before - length } else { params.not_before + length };
-    Ok(params)
 }
 
 /// `signing` holds the authority if another signs, and the subject's key if it is given.
-fn issue(cx: &mut Context, function: &str, args: Args, mut params: CertificateParams, signing: &[Value]) -> Outcome {
+fn issue(
+    cx: &mut Context,
+    function: &str,
+    args: Args,
+    (mut params, days): (CertificateParams, i64),
+    signing: &[Value],
+) -> Outcome {
     let (authority, given_key) = (signing.iter().find_map(Value::as_struct), signing.iter().find_map(Value::as_str));
     cx.budget.spend(STEPS_PER_SIGNATURE)?;
     let work = if given_key.is_some() { 0 } else { Algorithm::Rsa2048.work() };
@@ -90,11 +98,13 @@ fn issue(cx: &mut Context, function: &str, args: Args, mut params: CertificatePa
     let signer = authority.filter(|_| !ignores_issuer).map(|authority| Args(authority.values()).text(0));
     let wanted = params.clone();
     let fits = |earlier: &str| is_as_asked(earlier, &wanted, signer, given_key.map(|key| key.as_bytes())) == Some(true);
-    let drawn = cx.draw_slowly(function, args.all(), work, fits, |stands_in| {
+    let drawn = cx.draw_slowly(function, args.all(), work, fits, |chance| {
+        params.serial_number = Some(SerialNumber::from(chance.bytes(16)?));
+        set_validity(&mut params, chance.clock(), days);
         let issuer = authority.map(|authority| issuer(Args(authority.values()))).transpose()?;
         let (pair, key_pem) = match given_key {
             Some(given) => key::parse(given)?,
-            None => key::parse(Algorithm::Rsa2048.generate(stands_in)?.as_bytes())?,
+            None => key::parse(Algorithm::Rsa2048.generate(chance)?.as_bytes())?,
         };
         params.use_authority_key_identifier_extension = issuer.is_some();
         let signed = issuer.map_or_else(|| params.self_signed(&pair), |issuer| params.signed_by(&pair, &issuer));

@@ -15,7 +15,7 @@ use rcgen::KeyPair;
 use sec1::EcPrivateKey;
 
 use crate::Fault;
-use crate::functions::random;
+use crate::chance::Chance;
 
 /// DSA's domain parameters are public and meant to be shared. Finding new ones for each key would take seconds.
 const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
@@ -49,9 +49,13 @@ impl Algorithm {
         }
     }
 
-    /// A stand-in is an ECDSA key, which takes no time.
-    pub(super) fn generate(self, stands_in: bool) -> Result<String, Fault> {
-        let generated = match if stands_in { Algorithm::Ecdsa } else { self } {
+    /// A stand-in is an ECDSA key, which takes no time. Only Ed25519 has keys and signatures that a seed can decide.
+    pub(super) fn generate(self, chance: &mut Chance) -> Result<String, Fault> {
+        let generated = match if chance.stands_in { Algorithm::Ecdsa } else { self } {
+            _ if chance.is_seeded() => {
+                let key = Ed25519KeyPair::from_seed_unchecked(&chance.bytes(32)?).ok();
+                key.and_then(|key| key.to_pkcs8v1().ok()).map(|der| encode_pem("PRIVATE KEY", der.as_ref()))
+            }
             Algorithm::Rsa2048 => generate_rsa(KeySize::Rsa2048),
             Algorithm::Rsa4096 => generate_rsa(KeySize::Rsa4096),
             Algorithm::Ecdsa => {
@@ -61,7 +65,7 @@ impl Algorithm {
                 let key = Ed25519KeyPair::generate().and_then(|key| key.to_pkcs8v1());
                 key.ok().map(|der| encode_pem("PRIVATE KEY", der.as_ref()))
             }
-            Algorithm::Dsa => generate_dsa(&random::bytes(48)?),
+            Algorithm::Dsa => generate_dsa(&chance.bytes(48)?),
         };
         generated.ok_or_else(|| Fault::invalid("cannot generate the key"))
     }
@@ -145,8 +149,8 @@ mod tests {
 
     #[test]
     fn rsa_keys_differ_and_have_their_full_length() {
-        let keys =
-            [Algorithm::Rsa2048, Algorithm::Rsa2048, Algorithm::Rsa4096].map(|size| size.generate(false).unwrap());
+        let keys = [Algorithm::Rsa2048, Algorithm::Rsa2048, Algorithm::Rsa4096]
+            .map(|size| size.generate(&mut Chance::new(None, "", 0, false)).unwrap());
 
         let bits = |key: &String| {
             8 * rsa::KeyPair::from_der(pem::parse(key).unwrap().contents()).unwrap().public_modulus_len()
@@ -181,7 +185,7 @@ mod tests {
     #[test]
     fn a_key_is_recognised_only_whole_and_under_its_own_label() {
         let keys = [Algorithm::Rsa2048, Algorithm::Dsa, Algorithm::Ecdsa, Algorithm::Ed25519]
-            .map(|algorithm| pem::parse(algorithm.generate(false).unwrap()).unwrap());
+            .map(|algorithm| pem::parse(algorithm.generate(&mut Chance::new(None, "", 0, false)).unwrap()).unwrap());
 
         for key in &keys {
             for label in keys.iter().map(pem::Pem::tag) {
@@ -193,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_dsa_keys_public_value_follows_from_its_secret() {
-        let block = pem::parse(Algorithm::Dsa.generate(false).unwrap()).unwrap();
+        let block = pem::parse(Algorithm::Dsa.generate(&mut Chance::new(None, "", 0, false)).unwrap()).unwrap();
 
         let [version, modulus, order, generator, public, secret] =
             integers(block.contents()).unwrap().map(|number| BigUint::from_bytes_be(number.as_bytes()));

@@ -9,7 +9,7 @@ use aws_lc_rs::cipher::{
 };
 use aws_lc_rs::error::Unspecified;
 
-use super::{Context, Function, Outcome, function, random};
+use super::{Context, Function, Outcome, function};
 use crate::Param::Text;
 use crate::go::binary_text;
 use crate::{Args, Fault, IntType, Param};
@@ -37,13 +37,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         };
         cx.budget.spend(STEPS_PER_QUICK_KEY)?;
         Ok(cx
-            .draw_slowly(
-                "genPrivateKey",
-                args.all(),
-                algorithm.work(),
-                |_| true,
-                |stands_in| algorithm.generate(stands_in),
-            )?
+            .draw_slowly("genPrivateKey", args.all(), algorithm.work(), |_| true, |chance| algorithm.generate(chance))?
             .into())
     }),
     function(&["derivePassword"], &[Param::Integer(IntType::Uint32), Text, Text, Text, Text], master_password::derive),
@@ -60,8 +54,10 @@ fn bcrypt(cx: &mut Context, args: Args, password: &[u8]) -> Result<String, Fault
         let is_quick = hash.parse::<bcrypt::HashParts>().is_ok_and(|parts| parts.get_cost() <= BCRYPT_MOST_COST);
         is_quick && bcrypt::verify(password, hash).unwrap_or(false)
     };
-    cx.draw_slowly("bcrypt", args.all(), 1, fits, |stands_in| {
-        let hash = bcrypt::hash_with_result(password, if stands_in { BCRYPT_LEAST_COST } else { BCRYPT_COST });
+    cx.draw_slowly("bcrypt", args.all(), 1, fits, |chance| {
+        let salt = chance.bytes(16)?;
+        let cost = if chance.stands_in { BCRYPT_LEAST_COST } else { BCRYPT_COST };
+        let hash = bcrypt::hash_with_salt(password, cost, std::array::from_fn(|at| salt[at]));
         Ok(hash.map_err(|error| Fault::invalid(error.to_string()))?.format_for_version(bcrypt::Version::TwoA))
     })
 }
@@ -76,9 +72,9 @@ fn encrypt(cx: &mut Context, args: Args) -> Outcome {
         return Ok("".into());
     }
     let fits = |text: &str| decrypted(args.text(0), text.as_bytes()).is_some_and(|plain| plain == args.text(1));
-    let drawn = cx.draw_slowly("encryptAES", args.all(), 0, fits, |_| {
+    let drawn = cx.draw_slowly("encryptAES", args.all(), 0, fits, |chance| {
         let padding = BLOCK_BYTES - args.text(1).len() % BLOCK_BYTES;
-        let mut message = [&random::bytes(BLOCK_BYTES)?, args.text(1), &vec![padding as u8; padding]].concat();
+        let mut message = [&chance.bytes(BLOCK_BYTES)?, args.text(1), &vec![padding as u8; padding]].concat();
         let (vector, blocks) = message.split_at_mut(BLOCK_BYTES);
         let mut encrypt = || {
             EncryptingKey::cbc(aes_key(args.text(0))?)?

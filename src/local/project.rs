@@ -1,4 +1,4 @@
-//! What `dev` applies: a project, with what the flags add to it or put in its place.
+//! What is applied: a project, with what the flags add to it or put in its place.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,17 +7,69 @@ use std::{env, fs};
 use anyhow::{Result, bail, ensure};
 use opwright_project::kustomize::{self, Purpose, Tree};
 use opwright_project::{Document, Error, Project as Files, documents};
-use opwright_watches::{Selection, Watch};
+use opwright_watches::Selection;
 use opwright_yaml::{Diagnostic, Span};
 
-use super::Args;
-use super::edits::Edits;
+use crate::builtins::BuiltinArgs;
+use crate::commands::kustomize::TreeArgs;
 
 /// Kinds that a sample may refer to. Anything else beside the samples is usually an example of something else.
 const SUPPORTING_KINDS: [&str; 3] = ["Namespace", "Secret", "ConfigMap"];
 
+#[derive(clap::Args, Clone)]
+pub struct SourceArgs {
+    #[command(flatten)]
+    pub builtins: BuiltinArgs,
+    /// The watches file [default: DIR/watches.yaml]
+    #[arg(long, value_name = "FILE")]
+    pub watches_file: Option<PathBuf>,
+    /// A file or folder to use in place of the project's samples; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub sample: Vec<PathBuf>,
+    /// A file or folder to apply before the samples, such as CRDs that the chart needs; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub apply: Vec<PathBuf>,
+    /// The namespace for samples that name none [default: default, or for dev --context the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub tree: TreeArgs,
+    /// Refuse a kustomization's remote bases and files
+    #[arg(long)]
+    pub no_remote_bases: bool,
+}
+
+impl SourceArgs {
+    /// The folder of the project on disk, if one takes part.
+    pub fn folder<'a>(&self, given: Option<&'a Path>) -> Option<&'a Path> {
+        self.builtins.own_folder(given, self.watches_file.as_deref())
+    }
+
+    /// Every file and folder that [`Project::load`] may read, except the charts, the roles and distant bases.
+    pub fn files(&self, dir: Option<&Path>) -> Vec<PathBuf> {
+        let named = self.sample.iter().chain(&self.apply).cloned();
+        dir.into_iter().flat_map(Files::places).chain(named).chain(self.watches_file(dir)).collect()
+    }
+
+    fn watches_file(&self, dir: Option<&Path>) -> Option<PathBuf> {
+        let usual = |dir: &Path| dir.strip_prefix(".").unwrap_or(dir).join("watches.yaml");
+        self.watches_file.clone().or(dir.map(usual))
+    }
+}
+
+/// What a project is loaded for.
+#[derive(Clone, Copy)]
+pub struct Aim {
+    /// It will run on the local control plane.
+    pub is_local: bool,
+    pub needs_samples: bool,
+}
+
 pub struct Project {
-    watches: Vec<Watch>,
+    /// As the project has them, without what the flags bring.
+    pub files: Files,
+    pub dir: Option<PathBuf>,
+    pub watches_file: Option<PathBuf>,
     pub selections: Vec<Selection>,
     /// The charts, roles and playbooks.
     pub content: Vec<PathBuf>,
@@ -34,13 +86,13 @@ pub struct Project {
 }
 
 impl Project {
-    /// `edits` follows the files of a Kustomize tree from here on, even if it does not build.
-    pub fn load(args: &Args, edits: &mut Edits) -> Result<Self> {
-        let read = |dir| Files::read(dir, args.watches_file.as_deref(), build_tree(dir, args, edits)?);
-        let mut files = args.builtins.project(args.dir().map(read).transpose()?)?;
+    /// `follow` is told the files of a Kustomize tree, even if it does not build.
+    pub fn load(dir: Option<&Path>, args: &SourceArgs, aim: Aim, follow: &mut dyn FnMut(Vec<PathBuf>)) -> Result<Self> {
+        let read = |dir| Files::read(dir, args.watches_file.as_deref(), build_tree(dir, args, follow)?);
+        let mut files = args.builtins.project(dir.map(read).transpose()?)?;
         let mut warnings: Vec<_> = files.warnings.iter().map(ToString::to_string).collect();
         warnings.extend(files.tree.iter().flat_map(|tree| &tree.warnings).map(|warning| format!("warning: {warning}")));
-        if args.context.is_none() {
+        if aim.is_local {
             warnings.extend(files.crds.iter_mut().filter_map(drop_conversion_webhook));
         }
         for error in std::mem::take(&mut files.unreadable) {
@@ -55,38 +107,32 @@ impl Project {
             let added = crate::charts::add_dependencies(&watch.chart_path)?;
             warnings.extend(added.iter().map(|file| format!("note: fetched the dependency {}", file.display())));
         }
-        let (watches, crds, variables) = (files.watches.clone(), files.crds.clone(), variables(&files));
         let of_roles = files.ansible.iter().flat_map(|watch| watch.sources.clone());
-        let content = watches.iter().map(|watch| watch.chart_path.clone()).chain(of_roles).collect();
         let mut project = Self {
-            watches,
+            dir: dir.map(Path::to_owned),
+            watches_file: args.watches_file(dir),
             selections: files.selections(),
-            content,
-            crds,
+            content: files.watches.iter().map(|watch| watch.chart_path.clone()).chain(of_roles).collect(),
+            crds: files.crds.clone(),
             supporting: Vec::new(),
             samples: Vec::new(),
             runs_platform: args.builtins.has(opwright_cluster_version::NAME),
-            variables,
+            variables: variables(&files),
             warnings,
+            files,
         };
         for document in read_all(&args.apply)? {
             project.add(document, args)?;
         }
-        files.crds.clone_from(&project.crds);
-        match files.check_crds() {
+        project.files.crds.clone_from(&project.crds);
+        match project.files.check_crds() {
             // A cluster of the user's may have the CRD already.
-            Err(Error::NoCrd { .. }) if args.context.is_some() => {}
+            Err(Error::NoCrd { .. }) if !aim.is_local => {}
             Err(error @ Error::NoCrd { .. }) => bail!("{error}; pass its file with --apply"),
             checked => checked?,
         }
-        project.add_samples([files.beside_samples, files.samples].concat(), args)?;
+        project.add_samples([&project.files.beside_samples[..], &project.files.samples].concat(), args, aim)?;
         Ok(project)
-    }
-
-    /// Every file and folder that [`Project::load`] may read, except the charts, the roles and distant bases.
-    pub fn sources(args: &Args) -> Vec<PathBuf> {
-        let named = args.sample.iter().chain(&args.apply).cloned();
-        args.dir().into_iter().flat_map(Files::places).chain(named).chain(args.watches_file()).collect()
     }
 
     /// The namespaces that the samples are in, or the default one where there is no sample.
@@ -100,7 +146,7 @@ impl Project {
         failure.split_whitespace().find_map(|word| {
             let mut parts = word.split(':');
             let ((chart, file), line) = (parts.next()?.split_once('/')?, parts.next()?.parse::<usize>().ok()?);
-            let path = self.watches.iter().find(|watch| watch.chart.name() == chart)?.chart_path.join(file);
+            let path = self.files.watches.iter().find(|watch| watch.chart.name() == chart)?.chart_path.join(file);
             let source = fs::read_to_string(&path).ok()?;
             let mut lines = source.split_inclusive('\n');
             let before: usize = lines.by_ref().take(line.checked_sub(1)?).map(str::len).sum();
@@ -111,14 +157,14 @@ impl Project {
     }
 
     pub fn has_chart_for(&self, sample: &Document) -> bool {
-        self.watches.iter().any(|watch| watch.group == sample.group() && watch.kind == sample.kind())
+        self.files.watches.iter().any(|watch| watch.group == sample.group() && watch.kind == sample.kind())
     }
 
     fn watch_of(&self, document: &Document) -> Option<&Selection> {
         self.selections.iter().find(|watch| watch.group == document.group() && watch.kind == document.kind())
     }
 
-    fn add_samples(&mut self, found: Vec<Document>, args: &Args) -> Result<()> {
+    fn add_samples(&mut self, found: Vec<Document>, args: &SourceArgs, aim: Aim) -> Result<()> {
         let named = !args.sample.is_empty();
         let documents = if named { read_all(&args.sample)? } else { found };
         let mut others = BTreeSet::new();
@@ -142,13 +188,13 @@ impl Project {
             let place =
                 if named { "among the named files".into() } else { format!("in {}", Files::SAMPLE_PLACES.join(", ")) };
             let message = format!("there is no sample of {} {place}", kinds.join(" or "));
-            ensure!(!args.once, message);
+            ensure!(!aim.needs_samples, message);
             self.warnings.push(format!("warning: {message}"));
         }
         Ok(())
     }
 
-    fn add(&mut self, document: Document, args: &Args) -> Result<()> {
+    fn add(&mut self, document: Document, args: &SourceArgs) -> Result<()> {
         if document.name().is_empty() {
             bail!(document.error("metadata.name", format!("this {} needs a metadata.name, as text", document.kind())));
         }
@@ -177,9 +223,9 @@ impl Project {
     }
 }
 
-fn build_tree(dir: &Path, args: &Args, edits: &mut Edits) -> Result<Option<Tree>, Error> {
+fn build_tree(dir: &Path, args: &SourceArgs, follow: &mut dyn FnMut(Vec<PathBuf>)) -> Result<Option<Tree>, Error> {
     let loaded = kustomize::load(dir, &args.tree.options(Purpose::Deploy, !args.no_remote_bases));
-    edits.follow(loaded.sources);
+    follow(Vec::from_iter(loaded.sources));
     let tree = loaded.tree.map_err(Error::Kustomize)?;
     // Only the samples can have failed.
     match tree.iter().flat_map(|tree| &tree.failures).find(|_| args.sample.is_empty()) {

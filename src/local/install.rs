@@ -27,6 +27,10 @@ pub struct Installed {
 }
 
 impl Installed {
+    pub fn of(resource: Arc<Resource>, stored: &Json) -> Self {
+        Self { resource, name: Name::of(stored), uid: text(&stored["metadata"]["uid"]).into() }
+    }
+
     /// Removes what an earlier run concluded, with another chart perhaps, so that it is not taken for this run's result.
     pub async fn forget_verdict(&self, client: &Client) -> Result<()> {
         let object = client.get(&self.resource, &self.name, Detail::Full).await?.unwrap_or_default();
@@ -52,6 +56,21 @@ pub struct Installer<'a> {
 
 impl Installer<'_> {
     pub async fn install_samples(&mut self, project: &Project) -> Result<Vec<Installed>> {
+        self.prepare(project).await?;
+        let mut installed = Vec::new();
+        for sample in &project.samples {
+            installed.push(self.install(sample).await?);
+        }
+        Ok(installed)
+    }
+
+    pub async fn install(&mut self, sample: &Document) -> Result<Installed> {
+        let (resource, object) = self.apply(sample).await?;
+        Ok(Installed::of(resource, &object))
+    }
+
+    /// Makes the namespaces and the other objects that the samples need.
+    pub async fn prepare(&mut self, project: &Project) -> Result<()> {
         let objects = || project.supporting.iter().chain(&project.samples);
         for namespace in objects().map(|object| object.namespace_or(self.namespace)).collect::<BTreeSet<_>>() {
             self.create_namespace(namespace).await?;
@@ -64,16 +83,7 @@ impl Installer<'_> {
                 self.apply(document).await?;
             }
         }
-        let mut installed = Vec::new();
-        for sample in &project.samples {
-            let (resource, object) = self.apply(sample).await?;
-            installed.push(Installed {
-                resource,
-                name: Name::of(&object),
-                uid: text(&object["metadata"]["uid"]).into(),
-            });
-        }
-        Ok(installed)
+        Ok(())
     }
 
     /// Returns once the API server serves them.

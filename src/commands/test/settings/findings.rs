@@ -1,0 +1,220 @@
+//! Puts the outcome of one edit's round into words, with the smallest resource that shows it.
+
+use opwright_chart::ValuePath;
+use opwright_check::{Finding, Place, Rule};
+use opwright_explore::{Case, RELEASE_NAME, Trial};
+use opwright_manifest::ObjectId;
+use serde_json::json;
+
+use super::Run;
+use super::edits::{Edit, changes_between, with};
+use super::plan::Batch;
+use super::round::{Fault, Outcome};
+use crate::commands::test::faults::{Denial, is_invalid, is_render_error, rule_for};
+use crate::commands::test::objects::Field;
+use crate::commands::test::subject::field_named_in;
+
+/// The words that CEL keeps for itself, and that Kubernetes has fields spell otherwise.
+const RESERVED: [&str; 21] = [
+    "true",
+    "false",
+    "null",
+    "in",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "for",
+    "function",
+    "if",
+    "import",
+    "let",
+    "loop",
+    "package",
+    "namespace",
+    "return",
+    "var",
+    "void",
+    "while",
+];
+
+impl Run<'_> {
+    pub(super) fn conclude(&self, edit: &Edit, batch: &Batch, outcome: Outcome) {
+        let faults = match outcome {
+            Outcome::Faults(faults) => faults,
+            Outcome::Guarded => return self.pass(edit),
+            Outcome::NoStart(cause) => {
+                return self.skip(edit, format!("what it takes effect under does not install: {cause}"));
+            }
+            Outcome::Stuck(cause) => {
+                return self.skip(edit, format!("it needs something that the cluster lacks: {cause}"));
+            }
+            Outcome::TimedOut(cause) => {
+                let message = format!("what a change of spec.{} does is not known: {cause}", edit.path);
+                self.bench.add(Rule::Incomplete.error(
+                    Place::of(self.subject.sample, "kind"),
+                    message,
+                    "raise --timeout",
+                ));
+                return self.bench.progress.inc(1);
+            }
+        };
+        if let [Fault::Fails(cause)] = &faults[..]
+            && Denial::in_message(cause).is_none()
+            && (edit.is_guess || !is_invalid(cause) && !cause.contains("does not serve"))
+        {
+            return self.skip(edit, format!("a fresh install fails too: {cause}"));
+        }
+        for fault in faults {
+            let (identity, finding) = self.describe(edit, batch, fault);
+            if self.told.borrow_mut().insert((finding.rule, identity)) {
+                let smallest = self.smallest(edit, &batch.from);
+                let resource = Some(self.subject.shown(RELEASE_NAME, &smallest));
+                self.bench.add(Finding { resource, edit: Some(json!({"spec": edit.patch})), ..finding });
+            }
+        }
+        self.bench.progress.inc(1);
+    }
+
+    /// The finding, after what tells it from others of its rule.
+    fn describe(&self, edit: &Edit, batch: &Batch, fault: Fault) -> (String, Finding) {
+        let (path, kind) = (format!("spec.{}", edit.path), self.subject.sample.kind());
+        let at = |(id, keys): &Field| {
+            let trial =
+                [&batch.to, &batch.from].into_iter().find(|it| it.objects.iter().any(|it| it.json["kind"] == *id.kind));
+            self.subject.place(trial, id, keys)
+        };
+        let of_failure = |cause: &str| self.subject.place_of_failure(Some(&batch.to), cause);
+        let forbid = format!("have the CRD refuse the change, with this rule on spec: {}", rule_against(&edit.path));
+        let finding = match fault {
+            Fault::Fails(cause) | Fault::NoWayBack(cause) if Denial::in_message(&cause).is_some() => {
+                let (rule, help) = rule_for(&cause);
+                let right = Denial::in_message(&cause).map(|denial| denial.right).unwrap_or_default();
+                let message = format!("a change of {path} of {kind} needs a right that the operator lacks: {cause}");
+                return (right, rule.error(of_failure(&cause), message, help));
+            }
+            Fault::Fails(cause) => {
+                let message = format!("{kind} allows {edit}, and the API server refuses the result: {cause}");
+                let help = "mend the object, or have the chart or the CRD refuse these values";
+                let finding = Rule::InvalidObject.error(of_failure(&cause), message, help);
+                // A switch often needs a second value, which its user is expected to bring.
+                finding.error_if(!cause.contains("Required value") && !cause.contains("does not serve"))
+            }
+            Fault::Refused(cause) if is_render_error(&cause) && self.refuses_any_upgrade(&batch.from) => {
+                let message = format!("the chart installs this {kind}, and refuses every edit of it: {cause}");
+                let help = "have an upgrade take the values that an install takes";
+                return (String::new(), Rule::RenderError.error(of_failure(&cause), message, help));
+            }
+            Fault::Refused(cause) => {
+                let changed =
+                    batch.changes.iter().filter(|(id, _)| cause.contains(&format!("{} {}", id.kind, id.name)));
+                let named = field_named_in(&cause);
+                let field = changed
+                    .filter(|(_, keys)| keys.starts_with(&named))
+                    .max_by_key(|(_, keys)| super::plan::is_fixed_key(keys));
+                let message = format!("{path} of {kind} cannot be changed after creation: {}", shortened(&cause));
+                Rule::ImmutableField.error(field.map_or_else(|| of_failure(&cause), at), message, forbid)
+            }
+            Fault::NoWayBack(cause) => {
+                let message = format!("a change of {path} of {kind} cannot be taken back: {}", shortened(&cause));
+                Rule::Irreversible.error(of_failure(&cause), message, forbid)
+            }
+            Fault::Lost(field) | Fault::Remains(field) if !batch.changes.iter().any(|it| it.0 == field.0) => {
+                self.noise.borrow_mut().insert(field.clone());
+                let message = format!("after an edit of a {kind}, {} is not as in a fresh install", named(&field));
+                let help = "have the chart render the same for an upgrade as for an install";
+                return (named(&field), Rule::LostChange.error(at(&field), message, help));
+            }
+            Fault::Lost(field) => {
+                let message = format!(
+                    "a change of {path} of {kind} does not arrive: {} is not as in a fresh install",
+                    named(&field)
+                );
+                Rule::LostChange.error(at(&field), message, format!("render it at every upgrade, or {forbid}"))
+            }
+            Fault::Remains(field) => {
+                let message = format!(
+                    "a change of {path} of {kind} cannot be taken back: {} does not return to what it was",
+                    named(&field)
+                );
+                Rule::Irreversible.warning(at(&field), message, format!("render it from the spec alone, or {forbid}"))
+            }
+            Fault::Stale(workload, source) => {
+                let message = format!(
+                    "a change of {path} of {kind} reaches {source}, and the pods of {workload} keep the old value"
+                );
+                let help = "put a checksum of it into an annotation of the pods, so that they are restarted";
+                let place = at(&(workload.clone(), vec!["spec".to_owned(), "template".to_owned()]));
+                return (format!("{workload} {source}"), Rule::LostChange.warning(place, message, help));
+            }
+            Fault::Data(loss) => {
+                let instead = loss.successor.as_ref().map(|claim| format!(", and gives them the empty {claim}"));
+                let message = format!(
+                    "a change of {path} of {kind} takes the claim {} from the pods{}",
+                    loss.claim,
+                    instead.unwrap_or_default()
+                );
+                let place =
+                    self.subject.place(Some(&batch.from), &loss.maker, &["metadata".to_owned(), "name".to_owned()]);
+                Rule::DataLoss.error(place, message, forbid).error_if(loss.successor.is_some())
+            }
+        };
+        (path, finding)
+    }
+
+    fn refuses_any_upgrade(&self, trial: &Trial) -> bool {
+        !self.chart.run(Case { is_upgrade: true, ..trial.case.clone() }, Some(trial)).errors.is_empty()
+    }
+
+    /// The least of the spec under which the edit changes the same fields.
+    fn smallest(&self, edit: &Edit, from: &Trial) -> super::edits::Spec {
+        self.chart.shrink(from, &|smaller| {
+            let edited = Case { spec: with(smaller.case.spec.clone(), &edit.patch), ..Case::default() };
+            let edited = self.chart.run(edited, Some(smaller));
+            smaller.errors.is_empty() && edited.errors.is_empty() && changes_between(smaller, &edited) == edit.changes
+        })
+    }
+}
+
+fn named((id, keys): &(ObjectId, Vec<String>)) -> String {
+    if keys.is_empty() { id.to_string() } else { format!("{} of {id}", keys.join(".")) }
+}
+
+/// The API server quotes the whole value that it will not change, which may be a page long.
+fn shortened(cause: &str) -> String {
+    match (cause.split_once(": Invalid value: "), cause.rsplit_once(": ")) {
+        (Some((start, _)), Some((_, end))) if cause.len() > 400 => format!("{start}: {end}"),
+        _ => cause.to_owned(),
+    }
+}
+
+/// A rule on the field itself would let it be added and removed, so this one is for `spec`.
+fn rule_against(path: &ValuePath) -> String {
+    let spelt = |key: &str| match RESERVED.contains(&key) {
+        true => format!(".?__{key}__"),
+        false => format!(
+            ".?{}",
+            key.replace("__", "__underscores__")
+                .replace('.', "__dot__")
+                .replace('-', "__dash__")
+                .replace('/', "__slash__")
+        ),
+    };
+    let selection: String = path.keys().map(spelt).collect();
+    format!("`self{selection} == oldSelf{selection}`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_spells_fields_as_kubernetes_does() {
+        let selection = ".?node__dash__exporter.?__namespace__";
+        assert_eq!(
+            rule_against(&ValuePath::of_keys("node-exporter.namespace")),
+            format!("`self{selection} == oldSelf{selection}`")
+        );
+    }
+}
