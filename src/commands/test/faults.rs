@@ -35,7 +35,7 @@ pub fn is_immutable(message: &str) -> bool {
 
 /// Whether the API server has judged an object, and would judge it the same again.
 pub fn is_invalid(message: &str) -> bool {
-    [" is invalid", "failed to create typed patch object", "cannot be handled as a"]
+    [" is invalid", "failed to create typed patch object", "cannot be handled as a", "failed to convert new object"]
         .iter()
         .any(|it| message.contains(it))
 }

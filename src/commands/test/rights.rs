@@ -24,11 +24,16 @@ pub struct Account {
     granted: Vec<ObjectId>,
     /// What `manifests` adds to the project's own roles. It is withheld until it is missed.
     withheld: Vec<Json>,
+    is_granting: bool,
     /// The project's own role.
     place: Option<Place>,
 }
 
 impl Account {
+    pub fn withholds(&self) -> bool {
+        !self.withheld.is_empty() || self.is_granting
+    }
+
     /// Where samples go that name no namespace.
     pub fn home(&self) -> String {
         self.watched.first().cloned().unwrap_or_else(|| "default".to_owned())
@@ -72,6 +77,7 @@ impl Bench<'_> {
             namespace,
             granted,
             withheld,
+            is_granting: false,
         });
         Ok(())
     }
@@ -79,10 +85,16 @@ impl Bench<'_> {
     /// Grants what `manifests` adds to the project's own roles. False if there is nothing more.
     pub async fn grant_the_rest(&self) -> Result<bool> {
         let withheld = std::mem::take(&mut self.account.borrow_mut().withheld);
+        if withheld.is_empty() {
+            return Ok(false);
+        }
         let namespace = self.account.borrow().namespace.clone();
+        self.account.borrow_mut().is_granting = true;
         let granted = self.put(&withheld, &namespace).await?;
-        self.account.borrow_mut().granted.extend(granted);
-        Ok(!withheld.is_empty())
+        let mut account = self.account.borrow_mut();
+        account.granted.extend(granted);
+        account.is_granting = false;
+        Ok(true)
     }
 
     /// Reports a right that only `manifests` grants.

@@ -42,14 +42,14 @@ pub enum Verdict {
 impl Bench<'_> {
     /// A right that only `manifests` grants is reported, and then granted, so that the tests can go on.
     pub async fn settle(&self, subject: &Subject<'_>, installed: &Installed, goal: Goal) -> Result<Verdict> {
+        let was_withheld = self.account.borrow().withholds();
         let verdict = self.verdict(subject, installed, goal, "").await?;
         let Verdict::Failed(message) = &verdict else { return Ok(verdict) };
-        let Some(denial) = Denial::in_message(message) else { return Ok(verdict) };
-        if !self.grant_the_rest().await? {
-            return Ok(verdict);
-        }
+        let Some(denial) = Denial::in_message(message).filter(|_| was_withheld) else { return Ok(verdict) };
         // The operator would come back to it only after its backoff, and might not to a watch that was refused.
-        self.start_operator(subject.project)?;
+        if self.grant_the_rest().await? {
+            self.start_operator(subject.project)?;
+        }
         self.rest(1).await?;
         let again = self.verdict(subject, installed, goal, message).await?;
         if !matches!(&again, Verdict::Failed(message) if Denial::in_message(message).as_ref() == Some(&denial)) {

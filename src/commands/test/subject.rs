@@ -1,15 +1,17 @@
 //! A sample under test, and the places in its project that findings point at.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
+use opwright_chart::{Step, ValuePath};
 use opwright_check::{Finding, Place, Rule};
 use opwright_explore::schema::{Slot, slot};
 use opwright_explore::{Case, Extras, Trial};
 use opwright_manifest::{ObjectId, items};
 use opwright_project::Document;
-use opwright_watches::Watch;
+use opwright_watches::{AnsibleWatch, Watch};
 use serde_json::{Map, Value as Json, json};
 
+use super::bench::Bench;
 use super::faults::{is_render_error, rule_for};
 use crate::local::project::Project;
 
@@ -20,6 +22,7 @@ pub struct Subject<'a> {
     pub watch: Option<&'a Watch>,
     extras: Extras,
     trial: OnceCell<Option<Trial>>,
+    keeps_any_status: Cell<bool>,
 }
 
 impl<'a> Subject<'a> {
@@ -28,7 +31,7 @@ impl<'a> Subject<'a> {
         let mut extras = watch.map(|watch| project.files.extras_of(watch)).unwrap_or_default();
         // The status changes no object, so it is left out of the many renders.
         extras.status_template = None;
-        Self { project, sample, watch, extras, trial: OnceCell::new() }
+        Self { project, sample, watch, extras, trial: OnceCell::new(), keeps_any_status: Cell::new(false) }
     }
 
     pub fn spec(&self) -> Map<String, Json> {
@@ -50,20 +53,31 @@ impl<'a> Subject<'a> {
 
     /// Whether its conditions say which generation they describe. If not, only an operator at rest has had its say.
     pub fn tracks_generations(&self) -> bool {
-        let is_unmanaged =
-            self.project.files.ansible.iter().any(|it| it.selection.kind == self.sample.kind() && !it.manages_status);
-        let defines_it = |crd: &&Document| {
-            crd.object["spec"]["group"] == self.sample.group()
-                && crd.object["spec"]["names"]["kind"] == self.sample.kind()
-        };
-        let versions =
-            self.project.crds.iter().filter(defines_it).flat_map(|crd| items(&crd.object["spec"]["versions"]));
+        let is_unmanaged = |it: &AnsibleWatch| it.selection.kind == self.sample.kind() && !it.manages_status;
         let keeps_them = |version: &Json| {
-            let path = opwright_chart::ValuePath::of_keys("status.conditions").then(opwright_chart::Step::Item);
-            let kept = slot(&version["schema"]["openAPIV3Schema"], &path.key("observedGeneration"));
-            version["subresources"]["status"].is_object() && !matches!(kept, Slot::Pruned(_))
+            let path = ValuePath::of_keys("status.conditions").then(Step::Item).key("observedGeneration");
+            let is_pruned = matches!(slot(&version["schema"]["openAPIV3Schema"], &path), Slot::Pruned(_));
+            version["subresources"]["status"].is_object() && (self.keeps_any_status.get() || !is_pruned)
         };
-        !is_unmanaged && versions.filter(|version| version["served"] == true).map(keeps_them).min() == Some(true)
+        let versions = self.crd().into_iter().flat_map(|crd| items(&crd.object["spec"]["versions"]));
+        !self.project.files.ansible.iter().any(is_unmanaged)
+            && versions.filter(|version| version["served"] == true).map(keeps_them).min() == Some(true)
+    }
+
+    /// Has the CRD store the whole status from now on, so that many resources can be followed at once.
+    pub async fn have_generations_kept(&self, bench: &Bench<'_>) -> anyhow::Result<()> {
+        let Some(mut crd) = self.crd().filter(|_| !self.tracks_generations()).cloned() else { return Ok(()) };
+        for version in crd.object["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            version["schema"]["openAPIV3Schema"]["properties"]["status"] =
+                json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        }
+        self.keeps_any_status.set(true);
+        bench.installer("").install_crds(&[crd]).await
+    }
+
+    fn crd(&self) -> Option<&Document> {
+        let (group, kind) = (self.sample.group(), self.sample.kind());
+        self.project.crds.iter().find(|crd| crd.object["spec"]["group"] == group && crd.object["spec"]["names"]["kind"] == kind)
     }
 
     /// The resource that a finding shows.

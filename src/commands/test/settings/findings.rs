@@ -2,7 +2,7 @@
 
 use opwright_chart::ValuePath;
 use opwright_check::{Finding, Place, Rule};
-use opwright_explore::{Case, RELEASE_NAME, Trial};
+use opwright_explore::{Case, RELEASE_NAME};
 use opwright_manifest::ObjectId;
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use super::Run;
 use super::edits::{Edit, changes_between, with};
 use super::plan::Batch;
 use super::round::{Fault, Outcome};
-use crate::commands::test::faults::{Denial, is_invalid, is_render_error, rule_for};
+use crate::commands::test::faults::{Denial, is_invalid, rule_for};
 use crate::commands::test::objects::Field;
 use crate::commands::test::subject::field_named_in;
 
@@ -68,13 +68,22 @@ impl Run<'_> {
         }
         for fault in faults {
             let (identity, finding) = self.describe(edit, batch, fault);
-            if self.told.borrow_mut().insert((finding.rule, identity)) {
-                let smallest = self.smallest(edit, &batch.from);
-                let resource = Some(self.subject.shown(RELEASE_NAME, &smallest));
-                self.bench.add(Finding { resource, edit: Some(json!({"spec": edit.patch})), ..finding });
-            }
+            self.tell(edit, identity, finding);
         }
         self.bench.progress.inc(1);
+    }
+
+    pub(super) fn tell_of_refusal(&self, edit: &Edit, batch: &Batch, cause: String) {
+        let message = format!("the chart installs this {}, and refuses every edit of it: {cause}", self.subject.sample.kind());
+        let place = self.subject.place_of_failure(Some(&batch.to), &cause);
+        self.tell(edit, cause, Rule::RenderError.error(place, message, "have an upgrade take what an install takes"));
+    }
+
+    fn tell(&self, edit: &Edit, identity: String, finding: Finding) {
+        if self.told.borrow_mut().insert((finding.rule, identity)) {
+            let resource = Some(self.subject.shown(RELEASE_NAME, &self.smallest(edit)));
+            self.bench.add(Finding { resource, edit: Some(json!({"spec": edit.patch})), ..finding });
+        }
     }
 
     /// The finding, after what tells it from others of its rule.
@@ -100,11 +109,6 @@ impl Run<'_> {
                 let finding = Rule::InvalidObject.error(of_failure(&cause), message, help);
                 // A switch often needs a second value, which its user is expected to bring.
                 finding.error_if(!cause.contains("Required value") && !cause.contains("does not serve"))
-            }
-            Fault::Refused(cause) if is_render_error(&cause) && self.refuses_any_upgrade(&batch.from) => {
-                let message = format!("the chart installs this {kind}, and refuses every edit of it: {cause}");
-                let help = "have an upgrade take the values that an install takes";
-                return (String::new(), Rule::RenderError.error(of_failure(&cause), message, help));
             }
             Fault::Refused(cause) => {
                 let changed =
@@ -163,13 +167,9 @@ impl Run<'_> {
         (path, finding)
     }
 
-    fn refuses_any_upgrade(&self, trial: &Trial) -> bool {
-        !self.chart.run(Case { is_upgrade: true, ..trial.case.clone() }, Some(trial)).errors.is_empty()
-    }
-
     /// The least of the spec under which the edit changes the same fields.
-    fn smallest(&self, edit: &Edit, from: &Trial) -> super::edits::Spec {
-        self.chart.shrink(from, &|smaller| {
+    fn smallest(&self, edit: &Edit) -> super::edits::Spec {
+        self.chart.shrink(&edit.from, &|smaller| {
             let edited = Case { spec: with(smaller.case.spec.clone(), &edit.patch), ..Case::default() };
             let edited = self.chart.run(edited, Some(smaller));
             smaller.errors.is_empty() && edited.errors.is_empty() && changes_between(smaller, &edited) == edit.changes
@@ -181,10 +181,11 @@ fn named((id, keys): &(ObjectId, Vec<String>)) -> String {
     if keys.is_empty() { id.to_string() } else { format!("{} of {id}", keys.join(".")) }
 }
 
-/// The API server quotes the whole value that it will not change, which may be a page long.
+/// The API server adds the whole value that it will not change, or a diff, which may be a page long.
 fn shortened(cause: &str) -> String {
+    let cause = cause.lines().next().unwrap_or_default();
     match (cause.split_once(": Invalid value: "), cause.rsplit_once(": ")) {
-        (Some((start, _)), Some((_, end))) if cause.len() > 400 => format!("{start}: {end}"),
+        (Some((start, _)), Some((_, end))) => format!("{start}: {end}"),
         _ => cause.to_owned(),
     }
 }

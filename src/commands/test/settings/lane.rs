@@ -60,7 +60,7 @@ impl<'a> Lane<'a> {
             let account = bench.account.borrow();
             (account.home(), !account.watched.is_empty(), account.namespace.clone())
         };
-        let is_alone = is_confined || needs_others || !resource.namespaced;
+        let is_alone = is_confined || needs_others || !resource.namespaced || !subject.tracks_generations();
         let mut lanes = Vec::new();
         for number in 0..if is_alone { most.min(1) } else { most } {
             let namespace = match resource.namespaced {

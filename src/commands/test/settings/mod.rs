@@ -3,6 +3,7 @@
 //! A round in the cluster takes seconds, so settings that are unlikely to fail share one. A round with a fault is split
 //! until one setting is left.
 
+mod dry_runs;
 mod edits;
 mod findings;
 mod lane;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use opwright_check::{Place, Rule};
+use opwright_explore::{Case, Trial};
 use opwright_manifest::ObjectId;
 
 use super::bench::Bench;
@@ -26,7 +28,7 @@ use crate::local::project::Project;
 use edits::Edit;
 use lane::Lane;
 use plan::Batch;
-use round::Outcome;
+use round::{Fault, Outcome};
 
 /// Rounds at once. It does not depend on the machine, and most of a round is waiting.
 const LANES: usize = 6;
@@ -48,6 +50,8 @@ struct Run<'a> {
     noise: RefCell<BTreeSet<Field>>,
     /// What has been reported, so that one fault is one finding.
     told: RefCell<BTreeSet<(Rule, String)>>,
+    /// The places where the chart has turned out to refuse any upgrade.
+    refusals: RefCell<BTreeSet<String>>,
     /// Held for a round whose objects have names that no lane can keep to itself.
     sole: tokio::sync::Mutex<()>,
 }
@@ -63,12 +67,7 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
             is_any_chosen = true;
             continue;
         };
-        if !subject.tracks_generations() {
-            let message = format!("the settings of {} were not tried: its CRD drops what the status says", watch.kind);
-            let help = "give the CRD the status subresource, with `x-kubernetes-preserve-unknown-fields: true`";
-            bench.add(Rule::Incomplete.error(Place::of(subject.sample, "kind"), message, help));
-            continue;
-        }
+        subject.have_generations_kept(bench).await?;
         bench.begin(format!("Exploring {}", watch.kind), 0);
         let (mut edits, is_cut_short) = edits::find(&chart, choice.paths, &bench.progress);
         if is_cut_short {
@@ -81,8 +80,8 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
         }
         is_any_chosen |= !edits.is_empty();
         fastrand::Rng::with_seed(choice.seed).shuffle(&mut edits);
-        let (queue, under_way, noise, told, sole) = Default::default();
-        let run = Run { bench, subject, chart, queue, under_way, noise, told, sole };
+        let (queue, under_way, noise, told, refusals, sole) = Default::default();
+        let run = Run { bench, subject, chart, queue, under_way, noise, told, refusals, sole };
         run.all(&edits, position).await?;
     }
     anyhow::ensure!(is_any_chosen, "no setting at {} changes any object", opwright_manifest::listed(choice.paths));
@@ -119,15 +118,34 @@ impl<'a> Run<'a> {
         if batch.edits.len() > 1 && !batch.is_rendered() {
             return Ok(self.split(batch.edits, None));
         }
+        let refusal = self.upgrade_refusal(&batch);
+        if let Some(cause) = refusal.as_ref().filter(|it| self.refusals.borrow().contains(*it)) {
+            batch.edits.iter().for_each(|edit| self.skip(edit, format!("the chart refuses every edit, at {cause}")));
+            return Ok(());
+        }
         let turn = if batch.has_fixed_names() { Some(self.sole.lock().await) } else { None };
         let outcome = self.round(lane, &batch).await?;
         drop(turn);
         match (&batch.edits[..], outcome) {
+            ([edit, ..], Outcome::Faults(faults)) if let Some(cause) = upgrade_failure(&faults, refusal.as_deref()) => {
+                self.refusals.borrow_mut().extend(refusal);
+                self.tell_of_refusal(edit, &batch, cause);
+                self.queue.borrow_mut().push_back(batch.edits.clone());
+            }
             (_, Outcome::Faults(faults)) if faults.is_empty() => batch.edits.iter().for_each(|edit| self.pass(edit)),
             ([edit], outcome) => self.conclude(edit, &batch, outcome),
             (_, outcome) => self.split(batch.edits.clone(), outcome.culprit(&batch)),
         }
         Ok(())
+    }
+
+    /// The place where the chart fails any upgrade without a cluster. With one, its lookups may get it past that.
+    fn upgrade_refusal(&self, batch: &Batch) -> Option<String> {
+        let place = |trial: &Trial| {
+            let upgrade = self.chart.run(Case { is_upgrade: true, ..trial.case.clone() }, Some(trial));
+            upgrade.errors.first()?.location().map(|(file, line)| format!("{file}:{line}"))
+        };
+        place(&batch.from).filter(|before| place(&batch.to).as_ref() == Some(before))
     }
 
     /// Those that change the culprit are parted from the others, or else the halves are.
@@ -155,4 +173,10 @@ impl<'a> Run<'a> {
         self.bench.skip(self.subject.sample.kind(), &edit.to_string(), reason);
         self.bench.progress.inc(1);
     }
+}
+
+/// The failure of an edit, if it is at this place in the chart.
+fn upgrade_failure(faults: &[Fault], place: Option<&str>) -> Option<String> {
+    let [Fault::Fails(cause) | Fault::Refused(cause)] = faults else { return None };
+    cause.contains(&format!("{}:", place?)).then(|| cause.clone())
 }

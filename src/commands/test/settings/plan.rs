@@ -3,22 +3,21 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use opwright_chart::ValuePath;
 use opwright_explore::schema::{Slot, slot};
 use opwright_explore::{Case, RELEASE_NAME, RELEASE_NAMESPACE, Subject, Trial};
-use opwright_manifest::{ObjectId, built_in_kinds, items, normalize, text};
+use opwright_manifest::{ObjectId, built_in_kinds, items, text};
 use serde_json::Value as Json;
 
 use super::Run;
+use super::dry_runs::Refusal;
 use super::edits::{Edit, Spec, changes_between, value_at, with};
 use crate::commands::test::objects::{Field, overlaps, rendered};
 use crate::commands::test::pods;
 
 const MOST_TOGETHER: usize = 48;
-const DRY_RUNS_AT_ONCE: usize = 4;
 /// Keys below which Kubernetes allows no change, in some kind or other.
-const FIXED_KEYS: [&str; 9] = [
+const FIXED_KEYS: [&str; 8] = [
     "selector",
     "volumeClaimTemplates",
     "serviceName",
@@ -27,7 +26,6 @@ const FIXED_KEYS: [&str; 9] = [
     "clusterIP",
     "immutable",
     "loadBalancerClass",
-    "revisionHistoryLimit",
 ];
 
 pub fn is_fixed_key(keys: &[String]) -> bool {
@@ -106,16 +104,17 @@ impl<'a> Run<'a> {
         for edit in edits {
             self.bench.stand_in_for(&edit.to).await?;
         }
-        let asked = stream::iter(edits).map(|edit| self.refusal(edit)).buffered(DRY_RUNS_AT_ONCE);
+        let refusals = self.refusals_of(edits).await?;
         let (mut alone, mut together) = (Vec::new(), Vec::new());
         let mut stale = BTreeSet::new();
-        for (edit, refusal) in edits.iter().zip(asked.try_collect::<Vec<_>>().await?) {
+        for (edit, refusal) in edits.iter().zip(refusals) {
             let (before, after) = (rendered(&edit.from), rendered(&edit.to));
             match refusal {
                 Some(Refusal::Resource(cause)) => self.skip(edit, format!("the CRD refuses the value: {cause}")),
                 Some(Refusal::Object(cause)) if edit.is_guess => {
                     self.skip(edit, format!("the made-up value is refused: {cause}"))
                 }
+                Some(Refusal::Start(cause)) => self.skip(edit, format!("what it takes effect under is refused: {cause}")),
                 Some(Refusal::Object(_)) => alone.push(vec![edit]),
                 None if self.may_be_refused(edit) || pods::lost_claim(&before, &after).is_some() => {
                     alone.push(vec![edit])
@@ -176,41 +175,4 @@ impl<'a> Run<'a> {
         };
         edit.path.ancestry().any(has_rule) || edit.changes.iter().any(is_fixed)
     }
-
-    /// Asks the API server, by dry runs, about the edited resource and about each object that the edit changes.
-    async fn refusal(&self, edit: &Edit) -> Result<Option<Refusal>> {
-        if let Some(cause) = self.refusal_of(self.subject.shown(RELEASE_NAME, &edit.to.case.spec)).await? {
-            return Ok(Some(Refusal::Resource(cause)));
-        }
-        for object in edit.to.new_objects(Some(&edit.from)).filter(|object| !object.is_crd_file) {
-            if let Some(cause) = self.refusal_of(object.json.clone()).await? {
-                return Ok(Some(Refusal::Object(cause)));
-            }
-        }
-        Ok(None)
-    }
-
-    async fn refusal_of(&self, mut object: Json) -> Result<Option<String>> {
-        let (catalog, id) = (self.bench.discovery.catalog(), ObjectId::of(&object));
-        let Some(resource) = catalog.find(text(&object["apiVersion"]), &id.kind) else {
-            return Ok(Some(format!("the cluster does not serve {} in {}", id.kind, object["apiVersion"])));
-        };
-        if !object["metadata"].is_object() {
-            return Ok(Some(format!("a {} has no metadata", id.kind)));
-        }
-        normalize(&mut object);
-        let namespace = if id.namespace.is_empty() { RELEASE_NAMESPACE } else { &id.namespace };
-        object["metadata"]["namespace"] = resource.namespaced.then_some(namespace).into();
-        Ok(match self.bench.client.check_creation(resource, object).await {
-            Err(error) if matches!(error.code(), Some(400 | 404 | 422)) => Some(error.to_string()),
-            Err(error) if error.code().is_none() => return Err(error.into()),
-            // Admission may miss something that the release itself brings.
-            _ => None,
-        })
-    }
-}
-
-enum Refusal {
-    Resource(String),
-    Object(String),
 }

@@ -16,6 +16,7 @@ use crate::commands::test::objects::{Children, Field, differences, overlaps, run
 use crate::commands::test::pods::{self, Loss};
 use crate::commands::test::subject::{field_named_in, named_in};
 
+#[derive(Debug)]
 pub enum Outcome {
     /// None, if all is well.
     Faults(Vec<Fault>),
@@ -28,6 +29,7 @@ pub enum Outcome {
     TimedOut(String),
 }
 
+#[derive(Debug)]
 pub enum Fault {
     /// The edited resource fails, and so does a fresh one.
     Fails(String),

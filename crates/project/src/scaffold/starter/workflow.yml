@@ -36,6 +36,13 @@ jobs:
         env:
           COMMIT: ${{ steps.opwright.outputs.commit }}
         run: cargo install --locked --git "$OPWRIGHT_GIT" --rev "$COMMIT" opwright
+      - name: Install Ansible
+        if: hashFiles('roles/**', 'playbooks/**') != ''
+        run: |
+          python3 -m venv "$RUNNER_TEMP/ansible"
+          "$RUNNER_TEMP/ansible/bin/pip" install ansible kubernetes
+          if [ -f requirements.yml ]; then "$RUNNER_TEMP/ansible/bin/ansible-galaxy" collection install -r requirements.yml; fi
+          echo "$RUNNER_TEMP/ansible/bin" >>"$GITHUB_PATH"
       - run: opwright check
       - run: opwright test
       - name: Test the upgrade from the pull request's base

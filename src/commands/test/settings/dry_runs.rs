@@ -1,0 +1,69 @@
+//! Asks the API server which edits it would refuse, so that those spoil no round for others.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use opwright_explore::{RELEASE_NAME, RELEASE_NAMESPACE, Trial};
+use opwright_manifest::{ObjectId, normalize, text};
+use serde_json::Value as Json;
+
+use super::Run;
+use super::edits::Edit;
+
+const AT_ONCE: usize = 4;
+
+pub enum Refusal {
+    /// An object of the resource that the edit is made to.
+    Start(String),
+    /// The edited resource itself.
+    Resource(String),
+    Object(String),
+}
+
+impl Run<'_> {
+    /// For each edit. No object is asked about twice.
+    pub(super) async fn refusals_of(&self, edits: &[Edit]) -> Result<Vec<Option<Refusal>>> {
+        let resource = |edit: &Edit| self.subject.shown(RELEASE_NAME, &edit.to.case.spec);
+        let objects = |trial: &Trial, parent| {
+            trial.new_objects(parent).filter(|it| !it.is_crd_file).map(|it| it.json.clone()).collect::<Vec<_>>()
+        };
+        let (mut positions, mut asked) = (BTreeMap::new(), Vec::new());
+        let mut ask = |objects: Vec<Json>| -> Vec<usize> {
+            let position = |object: Json| {
+                *positions.entry(object.to_string()).or_insert_with(|| {
+                    asked.push(object);
+                    asked.len() - 1
+                })
+            };
+            objects.into_iter().map(position).collect()
+        };
+        let questions: Vec<_> =
+            edits.iter().map(|edit| [objects(&edit.from, None), vec![resource(edit)], objects(&edit.to, Some(&edit.from))].map(&mut ask)).collect();
+        let answers: Vec<_> = stream::iter(asked).map(|object| self.refusal_of(object)).buffered(AT_ONCE).try_collect().await?;
+        let first = |positions: &[usize]| positions.iter().find_map(|&position| answers[position].clone());
+        let refusal = |[start, resource, objects]: [Vec<usize>; 3]| {
+            first(&start).map(Refusal::Start).or(first(&resource).map(Refusal::Resource)).or(first(&objects).map(Refusal::Object))
+        };
+        Ok(questions.into_iter().map(refusal).collect())
+    }
+
+    async fn refusal_of(&self, mut object: Json) -> Result<Option<String>> {
+        let (catalog, id) = (self.bench.discovery.catalog(), ObjectId::of(&object));
+        let Some(resource) = catalog.find(text(&object["apiVersion"]), &id.kind) else {
+            return Ok(Some(format!("the cluster does not serve {} in {}", id.kind, object["apiVersion"])));
+        };
+        if !object["metadata"].is_object() {
+            return Ok(Some(format!("a {} has no metadata", id.kind)));
+        }
+        normalize(&mut object);
+        let namespace = if id.namespace.is_empty() { RELEASE_NAMESPACE } else { &id.namespace };
+        object["metadata"]["namespace"] = resource.namespaced.then_some(namespace).into();
+        Ok(match self.bench.client.check_creation(resource, object).await {
+            Err(error) if matches!(error.code(), Some(400 | 404 | 422)) => Some(error.to_string()),
+            Err(error) if error.code().is_none() => return Err(error.into()),
+            // Admission may miss something that the release itself brings.
+            _ => None,
+        })
+    }
+}
