@@ -49,9 +49,9 @@ pub struct Args {
     /// The most renders of one chart
     #[arg(long, value_name = "COUNT", default_value_t = Limits::default().max_trials)]
     max_renders: usize,
-    /// The most time spent on one chart
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
-    max_time: Duration,
+    /// Has no effect, and is accepted for the scripts that pass it
+    #[arg(long = "max-time", hide = true, value_parser = parse_duration)]
+    _max_time: Option<Duration>,
     #[command(flatten)]
     tree: TreeArgs,
     /// Fetch a kustomization's remote bases and files
@@ -94,7 +94,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         ignore_file: args.ignore_file,
         cluster: args.cluster.then(|| block_on(snapshot(&args.connection))).transpose()?,
         kustomize: args.tree.options(Purpose::Check, args.remote_bases),
-        limits: Limits { max_trials: args.max_renders, max_time: args.max_time, progress: &progress },
+        limits: Limits { max_trials: args.max_renders, progress: &progress },
     };
     let mut report = opwright_check::check(&inputs, &settings);
     if let Some(folder) = &unpacked {

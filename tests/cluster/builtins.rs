@@ -34,7 +34,7 @@ fn every_built_in_is_clean() {
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/operators")).unwrap().flatten() {
         if entry.path().join("watches.yaml").exists() {
             let name = entry.file_name().into_string().unwrap();
-            assert_eq!(case.opwright(&["check", "--strict", "--max-time=10m", "--builtin", &name]).success(), "");
+            assert_eq!(case.opwright(&["check", "--strict", "--builtin", &name]).success(), "");
         }
     }
 }

@@ -59,7 +59,7 @@ fn compare_projects(earlier: &[Project], project: &Project, unit: &Unit, setting
         let Some((before, old)) = same_kind.min_by_key(|(_, old)| old.version != watch.version) else { continue };
         let place = project::place_of(unit, watch);
         let (old_side, new_side) = (Side::of(before, old), Side::of(project, watch));
-        for path in unread_since(&old_side.subject(), &new_side.subject(), &settings.limits) {
+        for path in unread_since(&old_side.subject(), &new_side.subject(), &settings.limits, &place, report) {
             let message = format!(
                 "the chart no longer reads spec.{path}, so a stored {} that sets it would silently lose that setting",
                 watch.kind
@@ -102,7 +102,7 @@ fn compare_charts(previous: &[Unit], unit: &Unit, settings: &Settings, report: &
     let subject = |chart| Subject { chart, samples: &[], schema: None, overrides, extras };
     let place =
         Place::whole(if unit.root.is_file() { unit.root.clone() } else { unit.root.join("Chart.yaml") }.display());
-    for path in unread_since(&subject(&old), &subject(&chart), &settings.limits) {
+    for path in unread_since(&subject(&old), &subject(&chart), &settings.limits, &place, report) {
         let message =
             format!("the chart no longer reads {path}, so a release that sets it would silently lose that setting");
         report.add(Rule::CrdUpgrade.error(place.clone(), message, "read it as a fallback, or `fail` where it is set"));

@@ -4,7 +4,6 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::Instant;
 
 use opwright_chart::{ErrorClass, RENDER_STACK_BYTES, ValuePath};
 
@@ -51,12 +50,12 @@ fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// The trials of the jobs that started before the deadline, each with the index of its job, in order.
-pub(crate) fn run_all(subject: &Subject, jobs: &[Job], deadline: Option<Instant>) -> Vec<(usize, Trial)> {
+/// The trial of each job, in order.
+pub(crate) fn run_all(subject: &Subject, jobs: &[Job]) -> Vec<Trial> {
     let next = AtomicUsize::new(0);
     let work = || {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let due = indices.take_while(|&index| index < jobs.len() && deadline.is_none_or(|end| Instant::now() < end));
+        let due = indices.take_while(|&index| index < jobs.len());
         due.map(|index| (index, jobs[index].run(subject))).collect::<Vec<_>>()
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len()).min(8);
@@ -65,7 +64,7 @@ pub(crate) fn run_all(subject: &Subject, jobs: &[Job], deadline: Option<Instant>
         work().into_iter().chain(helpers.into_iter().flat_map(join)).collect::<Vec<_>>()
     });
     trials.sort_by_key(|(index, _)| *index);
-    trials
+    trials.into_iter().map(|(_, trial)| trial).collect()
 }
 
 /// Joins the jobs of one parent that only put one text or number in the place of another. Numbers stay among

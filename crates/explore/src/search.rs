@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use opwright_chart::{Site, ValuePath, ValueRead};
 
@@ -25,15 +24,15 @@ const BATCH: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
+    /// The only limit. One of time would make the result depend on the machine.
     pub max_trials: usize,
-    pub max_time: Duration,
     /// Told the trials done and those known to be left.
     pub progress: &'a (dyn Fn(usize, usize) + Sync),
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { max_trials: 20_000, max_time: Duration::from_secs(60), progress: &|_, _| {} }
+        Self { max_trials: 20_000, progress: &|_, _| {} }
     }
 }
 
@@ -43,7 +42,7 @@ pub type Visitor<'v> = dyn FnMut(&Trial, Option<&Trial>) + Send + 'v;
 #[derive(Debug, Default)]
 pub struct Exploration {
     pub trials: usize,
-    /// A limit ended the search.
+    /// [`Options::max_trials`] ended the search.
     pub is_cut_short: bool,
     /// Every path that was read or changed.
     pub fields: BTreeMap<ValuePath, Field>,
@@ -95,7 +94,6 @@ pub fn explore(subject: &Subject, options: &Options, visit: &mut Visitor) -> Exp
 
 impl Search<'_> {
     fn run(mut self, options: &Options, visit: &mut Visitor) -> Exploration {
-        let deadline = Instant::now().checked_add(options.max_time);
         for case in self.first_cases() {
             let trial = self.subject.run(case, None);
             self.take(trial, None, visit);
@@ -105,13 +103,12 @@ impl Search<'_> {
             let room = options.max_trials.saturating_sub(self.found.trials).min(BATCH);
             let queue = if self.queue.is_empty() { &mut self.last_queue } else { &mut self.queue };
             let jobs: Vec<_> = queue.drain(..room.min(queue.len())).collect();
-            let trials = run_all(self.subject, &jobs, deadline);
-            self.found.is_cut_short = jobs.is_empty() || trials.len() < jobs.len();
-            for (index, trial) in trials {
-                self.take(trial, Some(&jobs[index]), visit);
-            }
-            if self.found.is_cut_short {
+            if jobs.is_empty() {
+                self.found.is_cut_short = true;
                 break;
+            }
+            for (job, trial) in jobs.iter().zip(run_all(self.subject, &jobs)) {
+                self.take(trial, Some(job), visit);
             }
         }
         self.found

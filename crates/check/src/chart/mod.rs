@@ -87,18 +87,20 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
     });
     storing::check(served, &pruned_status, report);
     report.renders += found.trials;
-    if found.is_cut_short {
-        let message = format!(
-            "the exploration of the chart {} was cut short after {} renders",
-            served.chart.name(),
-            found.trials
-        );
-        report.add(Rule::Incomplete.warning(served.place.clone(), message, "raise --max-renders or --max-time"));
-    }
+    report_if_cut_short(served.chart, &found, &served.place, report);
     let usage = watcher.finish(report);
     unreached::check(&sources, report);
     check_fields(served, &subject, &sources, &found, report);
     usage
+}
+
+/// It is an error, because what was not tried may hold one.
+fn report_if_cut_short(chart: &Chart, found: &Exploration, place: &Place, report: &mut Report) {
+    if found.is_cut_short {
+        let (name, version, renders) = (chart.name(), chart.version(), found.trials);
+        let message = format!("the exploration of the chart {name} {version} was cut short after {renders} renders");
+        report.add(Rule::Incomplete.error(place.clone(), message, "raise --max-renders"));
+    }
 }
 
 fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &Exploration, report: &mut Report) {

@@ -175,9 +175,20 @@ fn random_output_is_unstable_unless_a_lookup_keeps_it() {
 }
 
 #[test]
-fn an_exploration_that_is_cut_short_says_so() {
+fn an_exploration_that_is_cut_short_is_an_error() {
     let settings = Settings { limits: Limits { max_trials: 3, ..Limits::default() }, ..Settings::default() };
-    only(Folder::helm_project().report_with(&settings), Rule::Incomplete, "watches.yaml:1", "cut short after 3");
+    let report = Folder::helm_project().report_with(&settings);
+    assert_eq!(only(report, Rule::Incomplete, "watches.yaml:1", "cut short after 3").severity, Severity::Error);
+}
+
+#[test]
+fn an_exploration_of_the_previous_release_that_is_cut_short_is_an_error() {
+    let metadata = ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+    let old = Folder::with(&[metadata, ("templates/NOTES.txt", "{{ .Values.a }}{{ .Values.b }}{{ .Values.c }}")]);
+    let limits = Limits { max_trials: 2, ..Limits::default() };
+    let settings = Settings { limits, previous: vec![Input::Path(old.path(""))], ..Settings::default() };
+    let report = Folder::with(&[metadata]).report_with(&settings);
+    assert!(report.findings.iter().any(|it| it.rule == Rule::Incomplete && it.severity == Severity::Error));
 }
 
 #[test]
