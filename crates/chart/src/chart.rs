@@ -23,6 +23,8 @@ pub struct Chart {
     pub(crate) metadata: Metadata,
     pub(crate) lock: Option<Lock>,
     pub(crate) defaults: Defaults,
+    /// Kept for its comments.
+    pub(crate) values_file: Option<Str>,
     pub(crate) schema: Option<Schema>,
     pub(crate) templates: Vec<TemplateFile>,
     /// What `.Files` holds.

@@ -88,6 +88,18 @@ impl Chart {
         serde_json::from_str(&opwright_yaml::decode(&self.schema.as_ref()?.source).ok()?).ok()
     }
 
+    /// The chart's own `values.yaml` as it was written.
+    pub fn values_file(&self) -> &[u8] {
+        self.values_file.as_ref().map_or(&[], |file| file.as_bytes())
+    }
+
+    /// The subchart whose values lie under this key.
+    pub fn subchart_under(&self, key: &str) -> Option<&Self> {
+        let declared = self.metadata.dependencies().iter().find(|wanted| wanted.local_name() == key);
+        let name = declared.map_or(key, |wanted| &wanted.name);
+        self.subcharts.iter().find(|subchart| subchart.name() == name)
+    }
+
     /// The files of this chart and of every subchart, once for each name that it goes by.
     pub fn parts(&self) -> Vec<Part<'_>> {
         let mut parts = Vec::new();

@@ -213,6 +213,7 @@ impl<'a> Checker<'a> {
                 kind: Some((format!("{}/{}", watch.group, watch.version), &watch.kind)),
                 crd: crd.and_then(|crd| Some((crd, crd.version(&watch.version)?))),
                 samples: self.unit.documents.iter().filter(is_sample).collect(),
+                is_on_opwright: self.is_on_opwright,
                 place: entry.place("chart"),
             };
             let usage = chart::check(&served, self.settings, report);

@@ -136,6 +136,10 @@ impl Job {
                 .next()
                 .map(|error| (error.class(), error.location().map(|(file, _)| file.to_owned())))
         };
+        // A shape that the chart's schema refuses says nothing about its templates.
+        if failed.iter().any(|trial| !trial.is_refused()) {
+            failed.retain(|trial| !trial.is_refused());
+        }
         let fails_in_any_shape = failed.iter().all(|trial| signature(trial) == signature(&failed[0]));
         let best = failed.into_iter().rev().max_by_key(|trial| trial.reads.values.len());
         let mut best = best.expect("a guess has at least one shape");

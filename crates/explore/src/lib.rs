@@ -5,7 +5,9 @@
 
 pub mod apis;
 mod choices;
+mod examples;
 mod job;
+mod plausible;
 pub mod schema;
 mod search;
 mod shrink;

@@ -2,9 +2,9 @@
 
 use opwright_chart::{Step, ValuePath};
 pub use opwright_manifest::crd::{keeps_unknown, member, properties, required};
-use opwright_manifest::{items, text};
+use opwright_manifest::{items, listed, text};
 
-use crate::{Json, MADE_UP, Map};
+use crate::{Json, MADE_UP, Map, plausible};
 
 const MAX_DEPTH: usize = 32;
 
@@ -79,7 +79,58 @@ pub fn store(schema: &Json, value: &mut Json) {
     }
 }
 
-/// Adds the required fields that `value` lacks, taking them from `merged` where it has them.
+/// Whether the value is of the schema's type, if that names a single one.
+pub fn has_type(schema: &Json, value: &Json) -> bool {
+    match text(&schema["type"]) {
+        "object" => value.is_object(),
+        "array" => value.is_array(),
+        // The API server lets a list through where a string has a format, such as `byte`.
+        "string" => value.is_string() || value.is_array() && schema["format"].is_string(),
+        "boolean" => value.is_boolean(),
+        "number" => value.is_number(),
+        "integer" => value.as_f64().is_some_and(|number| number.fract() == 0.0),
+        _ => true,
+    }
+}
+
+/// How the value itself, and not what lies in it, breaks the schema's enum, bounds and pattern.
+pub fn broken_limits(schema: &Json, value: &Json) -> Vec<String> {
+    let (allowed, mut broken) = (items(&schema["enum"]), Vec::new());
+    if !allowed.is_empty() && !allowed.contains(value) {
+        broken.push(format!("must be one of {}", listed(allowed)));
+    }
+    let (size, bounds) = match value {
+        Json::String(text) => (text.chars().count() as f64, ["minLength", "maxLength"]),
+        Json::Array(list) => (list.len() as f64, ["minItems", "maxItems"]),
+        Json::Object(fields) => (fields.len() as f64, ["minProperties", "maxProperties"]),
+        _ => (value.as_f64().unwrap_or_default(), ["minimum", "maximum"]),
+    };
+    for (bound, sign) in bounds.into_iter().zip([1.0, -1.0]) {
+        if schema[bound].as_f64().is_some_and(|limit| sign * size < sign * limit) {
+            broken.push(format!("breaks the {bound} {}", schema[bound]));
+        }
+    }
+    if let Some((pattern, given)) = schema["pattern"].as_str().zip(value.as_str())
+        && regex::Regex::new(pattern).is_ok_and(|pattern| !pattern.is_match(given))
+    {
+        broken.push(format!("must match {pattern}"));
+    }
+    broken
+}
+
+/// Whether the value and all in it have the types and keep the limits of the schema. Required fields may be absent.
+pub fn allows(schema: &Json, value: &Json) -> bool {
+    let mut fields = value.as_object().into_iter().flatten();
+    let is_plain = value.is_i64() || value.is_string();
+    value.is_null()
+        || has_type(schema, value)
+            && (is_plain || schema["x-kubernetes-int-or-string"] != true)
+            && broken_limits(schema, value).is_empty()
+            && fields.all(|(key, inner)| member(schema, key).is_none_or(|described| allows(described, inner)))
+            && items(value).iter().all(|item| allows(&schema["items"], item))
+}
+
+/// Adds the required fields that `value` lacks, taking them from `merged` where it has one that the schema allows.
 /// Returns whether any had to be made up.
 pub(crate) fn complete(schema: &Json, value: &mut Json, merged: &Json) -> bool {
     let mut is_made_up = false;
@@ -87,9 +138,10 @@ pub(crate) fn complete(schema: &Json, value: &mut Json, merged: &Json) -> bool {
         Json::Object(map) => {
             for key in required(schema).filter(|key| schema["properties"][key].get("default").is_none()) {
                 map.entry(key).or_insert_with(|| {
-                    let known = merged.get(key).filter(|known| !known.is_null()).cloned();
+                    let described = &schema["properties"][key];
+                    let known = merged.get(key).filter(|known| !known.is_null() && allows(described, known)).cloned();
                     is_made_up |= known.is_none();
-                    known.unwrap_or_else(|| example(&schema["properties"][key]))
+                    known.unwrap_or_else(|| example_named(key, described))
                 });
             }
             for (key, inner) in map {
@@ -123,9 +175,16 @@ pub(crate) fn example(schema: &Json) -> Json {
             let is_plain = |inner: &Json| type_of(inner) == "string";
             let wanted =
                 properties(schema).filter(|(key, inner)| is_plain(inner) || required(schema).any(|name| name == *key));
-            wanted.map(|(key, inner)| (key.clone(), example(inner))).collect::<Map>().into()
+            wanted.map(|(key, inner)| (key.clone(), example_named(key, inner))).collect::<Map>().into()
         }
         "object" => Json::from_iter([(MADE_UP, example(&schema["additionalProperties"]))]),
-        _ => MADE_UP.into(),
+        _ if allows(schema, &MADE_UP.into()) => MADE_UP.into(),
+        _ => plausible::fitting(schema).unwrap_or_else(|| MADE_UP.into()),
     }
+}
+
+fn example_named(key: &str, schema: &Json) -> Json {
+    let path = ValuePath::default().key(key);
+    let mut named = plausible::cluster_version(&path).into_iter().chain(plausible::by_name(&path).iter().cloned());
+    named.find(|value| allows(schema, value)).unwrap_or_else(|| example(schema))
 }

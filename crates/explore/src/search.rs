@@ -6,6 +6,7 @@ use std::sync::Arc;
 use opwright_chart::{Site, ValuePath, ValueRead};
 
 use crate::choices::{self, Choice, Clues};
+use crate::examples::Examples;
 use crate::job::{Change, Job, Parent, joined, run_all, with_render_stack};
 use crate::schema::{self, Slot};
 use crate::{Case, Json, MADE_UP, Map, Setting, Subject, Trial, apis, values};
@@ -63,6 +64,7 @@ pub struct Field {
 struct Search<'a> {
     subject: &'a Subject<'a>,
     chart_schema: Option<Json>,
+    examples: Examples,
     queue: VecDeque<Job>,
     /// Changes inside values that are only used whole. They seldom lead further, so they wait.
     last_queue: VecDeque<Job>,
@@ -80,6 +82,7 @@ pub fn explore(subject: &Subject, options: &Options, visit: &mut Visitor) -> Exp
     let search = Search {
         subject,
         chart_schema: subject.chart.values_schema(),
+        examples: Examples::of(subject.chart),
         queue: VecDeque::new(),
         last_queue: VecDeque::new(),
         sites: HashMap::new(),
@@ -299,6 +302,7 @@ impl Search<'_> {
             _ => of_chart(),
         };
         let current = values::get(&parent.merged, &path.0).unwrap_or(&Json::Null);
-        Clues { path, current, schema: described.unwrap_or(&Json::Null), compared_with }.choices()
+        let example = self.examples.at(self.subject.chart, &path.0);
+        Clues { path, current, example, schema: described.unwrap_or(&Json::Null), compared_with }.choices()
     }
 }

@@ -110,3 +110,50 @@ fn a_resource_shrinks_to_the_fields_that_matter() {
     let trial = subject.run(Case { spec, ..Case::default() }, None);
     assert_eq!(Json::from(subject.shrink(&trial, &|trial| !trial.objects.is_empty())), json!({"a": {"b": true}}));
 }
+
+/// The first value that is made up for `key`, which a template prints.
+fn made_up_for(key: &str, values: &str, schema: Option<&Json>) -> Json {
+    let template = format!("kind: A\nvalue: {{{{ toJson .Values.{key} }}}}");
+    let chart = chart(&[("values.yaml", values), ("templates/a.yaml", &template)]);
+    let subject = Subject { chart: &chart, samples: &[], schema, overrides: &Map::new(), extras: &Extras::default() };
+    let mut settings = Vec::new();
+    explore(&subject, &Options::default(), &mut |trial, _| settings.extend(trial.case.settings.clone()));
+    settings.into_iter().find(|setting| setting.path == ValuePath::of_keys(key)).unwrap().value
+}
+
+#[test]
+fn a_made_up_value_suits_the_name_and_the_current_value_of_its_field() {
+    for (key, values, expected) in [
+        ("size", "size: 8Gi", json!("9Gi")),
+        ("requests.cpu", "requests: {cpu: 100m}", json!("99m")),
+        ("when", "when: '*/5 * * * *'", json!("17 3 * * *")),
+        ("pull", "pull: Always", json!("IfNotPresent")),
+        ("nodePort", "nodePort: ''", json!(30765)),
+        ("kubeVersion", "kubeVersion:", json!("1.34.0")),
+        ("sidecars", "sidecars: {}", json!([{"name": MADE_UP, "image": "example.com/made-up:1"}])),
+        ("tolerations", "", json!([{"key": MADE_UP, "operator": "Exists", "effect": "NoSchedule"}])),
+        ("env", "env: {}", json!({MADE_UP: MADE_UP})),
+    ] {
+        assert_eq!(made_up_for(key, values, None), expected, "{values}");
+    }
+}
+
+#[test]
+fn a_made_up_value_follows_the_comments_unless_they_grant_or_make_something() {
+    for (values, expected) in [
+        ("a: {}\n# - b: 1\n#   c: 2\n# The next one.\nd: 1", json!([{"b": 1, "c": 2}])),
+        ("a: {}\r\n  # b: 1\r\n", json!({"b": 1})),
+        ("## Such as:\n## a:\n##   - b\n##\na: {}", json!(["b"])),
+        ("# A list of things.\na: {}", json!([{"name": MADE_UP}])),
+        ("a: {}\n# other: 1", json!({MADE_UP: MADE_UP})),
+        ("a: {}\n# - {kind: ClusterRole}", json!([{"name": MADE_UP}])),
+    ] {
+        assert_eq!(made_up_for("a", values, None), expected, "{values}");
+    }
+}
+
+#[test]
+fn a_made_up_text_fits_the_pattern_of_its_field_if_a_usual_one_does() {
+    let schema = json!({"type": "object", "properties": {"a": {"type": "string", "pattern": "^[0-9]+Gi$"}}});
+    assert_eq!(made_up_for("a", "", Some(&schema)), "12Gi");
+}

@@ -22,7 +22,7 @@ pub(crate) fn is_empty(value: &Json) -> bool {
 
 /// Sets a value in `target`, in every item of the lists on the way. A list replaces the chart's default instead of
 /// merging with it, so it is first copied from `merged`.
-pub(crate) fn set(target: &mut Json, merged: &Json, path: &[Step], value: &Json) {
+pub fn set(target: &mut Json, merged: &Json, path: &[Step], value: &Json) {
     match path {
         [] => value.clone_into(target),
         [Step::Key(key), rest @ ..] => {
@@ -38,6 +38,27 @@ pub(crate) fn set(target: &mut Json, merged: &Json, path: &[Step], value: &Json)
             items.iter_mut().for_each(|item| set(item, &Json::Null, rest, value));
             *target = items.into();
         }
+    }
+}
+
+/// The keys of every map in `value`, at any depth.
+pub fn keys(value: &Json) -> Vec<&str> {
+    match value {
+        Json::Object(map) => {
+            map.iter().flat_map(|(key, inner)| [key.as_str()].into_iter().chain(keys(inner))).collect()
+        }
+        Json::Array(list) => list.iter().flat_map(keys).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The texts, numbers and booleans in `value`, at any depth.
+pub fn scalars(value: &Json) -> Vec<&Json> {
+    match value {
+        Json::Object(map) => map.values().flat_map(scalars).collect(),
+        Json::Array(list) => list.iter().flat_map(scalars).collect(),
+        Json::Null => Vec::new(),
+        scalar => vec![scalar],
     }
 }
 

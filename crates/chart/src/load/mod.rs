@@ -120,6 +120,7 @@ impl Loader {
             metadata: read_file(&full(description), &description.data, Metadata::read)?,
             lock: None,
             defaults: Defaults::default(),
+            values_file: None,
             schema: None,
             templates: Vec::new(),
             files: Vec::new(),
@@ -131,7 +132,10 @@ impl Loader {
             match file.path.as_str() {
                 "Chart.yaml" => {}
                 "Chart.lock" => chart.lock = Some(read_file(&full(&file), &file.data, Lock::read)?),
-                "values.yaml" => chart.defaults = self.defaults(&full(&file), &file.data)?,
+                "values.yaml" => {
+                    chart.defaults = self.defaults(&full(&file), &file.data)?;
+                    chart.values_file = Some(file.data);
+                }
                 "values.schema.json" => chart.schema = Some(Schema::new(file.data)),
                 "requirements.yaml" | "requirements.lock" => add_requirements(&mut chart, &full(&file), file)?,
                 path if path.starts_with("templates/") => chart.templates.push(TemplateFile::new(file)),

@@ -3,7 +3,9 @@
 //! A made-up value may be plainly wrong, so a trial that has one counts only for faults that no value would mend.
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
-use opwright_explore::{Case, MADE_UP, Setting, Trial};
+use opwright_explore::schema::{self, Slot};
+use opwright_explore::{Case, MADE_UP, Setting, Subject, Trial, values};
+use opwright_manifest::{items, text};
 
 use super::Sources;
 use crate::Json;
@@ -13,7 +15,95 @@ pub(super) fn guesses(case: &Case) -> impl Iterator<Item = &Setting> {
     case.settings.iter().filter(|setting| setting.is_guess)
 }
 
-pub(super) fn is_the_charts_fault(trial: &Trial, error: &Error, sources: &Sources) -> bool {
+/// Tells what in a trial's output may have been made up.
+pub(super) struct Guessed<'a> {
+    case: &'a Case,
+    /// All guesses but the numbers in fields that are known to hold one.
+    doubtful: Vec<&'a Json>,
+    schema: Option<&'a Json>,
+}
+
+impl<'a> Guessed<'a> {
+    /// `defaults` are the chart's.
+    pub fn in_case(case: &'a Case, subject: &Subject<'a>, defaults: &Json) -> Self {
+        let holds_number = |setting: &Setting| {
+            let described = described(subject.schema, setting);
+            values::get(defaults, &setting.path.0).is_some_and(Json::is_number)
+                || ["integer", "number"].contains(&text(&described["type"]))
+        };
+        let doubtful = guesses(case).filter(|setting| !(setting.value.is_number() && holds_number(setting)));
+        Self { case, doubtful: doubtful.map(|setting| &setting.value).collect(), schema: subject.schema }
+    }
+
+    /// Whether a name or a message holds a made-up text.
+    pub fn shows_in(&self, name: &str) -> bool {
+        let mut texts = self.doubtful.iter().flat_map(|value| values::scalars(value)).filter_map(Json::as_str);
+        name.contains(MADE_UP) || texts.any(|text| text.len() > 2 && name.contains(text))
+    }
+
+    fn is_in(&self, value: &Json) -> bool {
+        let printed = value.to_string();
+        let mut scalars = self.doubtful.iter().flat_map(|value| values::scalars(value));
+        printed.contains(MADE_UP) || scalars.any(|it| printed.contains(it.to_string().trim_matches('"')))
+    }
+
+    fn has_key(&self, key: &str) -> bool {
+        let has_it = |value: &&Json| values::keys(value).contains(&key) || text(value).contains(&format!("{key}:"));
+        key.contains(MADE_UP) || self.doubtful.iter().any(has_it)
+    }
+
+    /// Whether the violation may be the fault of a value that was tried, and not of the chart.
+    pub fn explains(&self, violation: &Violation, object: &Json) -> bool {
+        // A template may compare a value with a word that it never expects. A CRD's enum does promise that each works.
+        let is_passed_on = |setting: &Setting| {
+            setting.value.is_string()
+                && setting.value == violation.value
+                && items(&described(self.schema, setting)["enum"]).is_empty()
+        };
+        if violation.fault == Fault::WrongValue && self.case.settings.iter().any(is_passed_on) {
+            return true;
+        }
+        if guesses(self.case).next().is_none() {
+            return false;
+        }
+        let holder = violation.steps.split_last().map_or(&[][..], |(_, holder)| holder);
+        let holder = holder.iter().fold(object, |outer, step| {
+            step.parse().ok().and_then(|index: usize| outer.get(index)).unwrap_or(&outer[step])
+        });
+        match violation.fault {
+            Fault::Unserved => {
+                let is_version = |setting: &Setting| setting.path.to_string().to_lowercase().contains("version");
+                self.shows_in(&violation.cause) || guesses(self.case).any(is_version)
+            }
+            Fault::Missing | Fault::WrongValue => true,
+            Fault::WrongType => {
+                violation.value == ""
+                    || self.is_in(&violation.value)
+                    || violation.keys().next_back().is_some_and(|key| self.has_key(key))
+                    || violation.field().contains(MADE_UP)
+                    || !violation.cause.contains(", not")
+            }
+            Fault::Inconsistent => self.is_in(holder) || !violation.cause.contains("no volume") || self.is_in(object),
+        }
+    }
+}
+
+fn described<'s>(root: Option<&'s Json>, setting: &Setting) -> &'s Json {
+    match root.map(|root| schema::slot(root, &setting.path)) {
+        Some(Slot::Described(described)) => described,
+        _ => &Json::Null,
+    }
+}
+
+/// Whether a template looked in a made-up list or map for a field that it lacks.
+fn lacks_a_field(trial: &Trial) -> bool {
+    guesses(&trial.case).filter(|setting| !setting.path.0.is_empty()).any(|setting| {
+        let mut inside = trial.reads.values.iter().filter_map(|read| read.path.0.strip_prefix(&setting.path.0[..]));
+        inside.any(|rest| values::get(&setting.value, rest).is_none())
+    })
+}
+
+pub(super) fn is_the_charts_fault(trial: &Trial, error: &Error, sources: &Sources, guessed: &Guessed) -> bool {
     let cause = error.of_template().map_or("", |error| error.cause());
     let nil_path = error.of_template().and_then(|error| error.nil_path()).unwrap_or_default();
     let is_nil_value = nil_path.starts_with(".Values.") && cause.starts_with("nil pointer");
@@ -32,16 +122,17 @@ pub(super) fn is_the_charts_fault(trial: &Trial, error: &Error, sources: &Source
     }
     let settings = &trial.case.settings;
     let is_last_guessed = settings.last().is_some_and(|setting| setting.is_guess);
-    let is_plain = |setting: &Setting| !setting.value.is_array() && !setting.value.is_object();
+    let is_plain = |setting: &Setting| {
+        !setting.value.is_array() && !setting.value.is_object() && !text(&setting.value).contains(": ")
+    };
     let is_in_nil_path = |setting: &Setting| setting.path.keys().next_back().is_none_or(|key| nil_path.contains(key));
-    // A number is made up only for a field that is known to hold one.
-    let is_about_numbers = guesses(&trial.case).all(|setting| setting.value.is_number())
-        && (cause.starts_with("wrong type") || cause.contains("incompatible types"));
+    let is_about_numbers =
+        guessed.doubtful.is_empty() && (cause.starts_with("wrong type") || cause.contains("incompatible types"));
     match error.class() {
         _ if guesses(&trial.case).next().is_none() => true,
         _ if is_last_guessed && !trial.fails_in_any_shape => false,
         ErrorClass::InvalidOutput => {
-            settings.iter().rev().skip(1).all(|earlier| !earlier.is_guess || is_plain(earlier))
+            !lacks_a_field(trial) && settings.iter().rev().skip(1).all(|earlier| !earlier.is_guess || is_plain(earlier))
         }
         _ => is_about_numbers || is_nil_value && !guesses(&trial.case).any(is_in_nil_path),
     }
@@ -69,23 +160,4 @@ pub(super) fn is_optional(file: &MissingFile, source: &str) -> bool {
         || actions().any(|other| is_test(other) && other.contains(&tested))
         || action.split([' ', '(', '|']).any(|word| word == "default" || word == "coalesce")
         || variable.is_some_and(is_spare)
-}
-
-pub(super) fn may_come_from_a_guess(violation: &Violation, object: &Json) -> bool {
-    let holder = violation.steps.split_last().map_or(&[][..], |(_, holder)| holder);
-    let holder = holder.iter().fold(object, |outer, step| {
-        step.parse().ok().and_then(|index: usize| outer.get(index)).unwrap_or(&outer[step])
-    });
-    let is_made_up = |value: &Json| value.to_string().contains(MADE_UP);
-    match violation.fault {
-        Fault::Unserved => violation.cause.contains(MADE_UP),
-        Fault::Missing | Fault::WrongValue => true,
-        Fault::WrongType => {
-            violation.value == ""
-                || is_made_up(&violation.value)
-                || violation.field().contains(MADE_UP)
-                || !violation.cause.contains(", not")
-        }
-        Fault::Inconsistent => is_made_up(holder) || !violation.cause.contains("no volume") || is_made_up(object),
-    }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Served<'a> {
     pub kind: Option<(String, &'a str)>,
     pub crd: Option<(Crd<'a>, Version<'a>)>,
     pub samples: Vec<&'a Document>,
+    /// A chart on its own may be run by anything.
+    pub is_on_opwright: bool,
     /// Where the chart is named.
     pub place: Place,
 }
@@ -165,6 +167,7 @@ pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report)
                 kind: None,
                 crd: None,
                 samples: Vec::new(),
+                is_on_opwright: false,
                 place,
             };
             let (usage, sources) = (check(&served, settings, report), Sources::of(&chart));

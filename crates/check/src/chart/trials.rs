@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
-use opwright_explore::{Case, MADE_UP, Object, Setting, StatusFault, Subject, Trial};
-use opwright_manifest::Write;
+use opwright_explore::{Case, Object, Setting, StatusFault, Subject, Trial};
 use opwright_manifest::{ObjectId, PodPaths, items, text};
 
-use super::excuses::{guesses, is_optional, is_the_charts_fault, may_come_from_a_guess};
+use super::excuses::{Guessed, guesses, is_optional, is_the_charts_fault};
 use super::sources::{self, Sources};
 use super::{Served, Usage};
 use crate::object::{self, Fault, Violation};
@@ -18,6 +17,7 @@ pub(super) struct Watcher<'a> {
     served: &'a Served<'a>,
     subject: &'a Subject<'a>,
     sources: &'a Sources<'a>,
+    defaults: Json,
     /// One finding for each defect, by a text that identifies it.
     findings: BTreeMap<String, Finding>,
     /// The templates that have been rendered twice because they read the revision.
@@ -38,6 +38,7 @@ impl<'a> Watcher<'a> {
             served,
             subject,
             sources,
+            defaults: subject.merged_values(&crate::Map::new()),
             findings: BTreeMap::new(),
             compared: HashSet::new(),
             reads_revision: served.chart.mentions("Release.Revision"),
@@ -91,6 +92,13 @@ impl<'a> Watcher<'a> {
         self.usage
     }
 
+    fn guessed<'t>(&self, trial: &'t Trial) -> Guessed<'t>
+    where
+        'a: 't,
+    {
+        Guessed::in_case(&trial.case, self.subject, &self.defaults)
+    }
+
     /// Keeps the first sighting of a defect, unless a later one is graver.
     fn keep(&mut self, identity: String, finding: Finding, trial: &Trial, shows: &dyn Fn(&Trial) -> bool) {
         let is_graver =
@@ -126,7 +134,7 @@ impl<'a> Watcher<'a> {
             case.sample.filter(|_| case.settings.is_empty()).map(|index| Place::of(self.served.samples[index], "spec"));
         let place = in_chart.or(sample.clone()).unwrap_or_else(|| self.served.place.clone());
         let finding = match error.class() {
-            ErrorClass::MissingTemplate if !cause.contains(MADE_UP) => {
+            ErrorClass::MissingTemplate if !self.guessed(trial).shows_in(&cause) => {
                 Rule::MissingFile.error(place, cause, "define the template, or ship the file or subchart that does")
             }
             // The chart's schema, not one of its templates, refuses the project's own sample.
@@ -139,7 +147,7 @@ impl<'a> Watcher<'a> {
                 return drop(self.findings.insert(format!("sample {:?}", case.sample), finding));
             }
             ErrorClass::InvalidOutput | ErrorClass::Other
-                if !trial.is_refused() && is_the_charts_fault(trial, error, self.sources) =>
+                if !trial.is_refused() && is_the_charts_fault(trial, error, self.sources, &self.guessed(trial)) =>
             {
                 let help = match error.class() {
                     ErrorClass::InvalidOutput => "check the indentation and the quotes of what this line writes",
@@ -181,7 +189,7 @@ impl<'a> Watcher<'a> {
         let Some(part) = self.sources.part(&file.site.file).filter(|_| !self.findings.contains_key(&identity)) else {
             return;
         };
-        if file.name.is_empty() || file.name.contains(MADE_UP) || is_optional(file, &part.text()) {
+        if file.name.is_empty() || self.guessed(trial).shows_in(&file.name) || is_optional(file, &part.text()) {
             return;
         }
         let Some(place) = self.sources.site(&file.site) else { return };
@@ -201,7 +209,7 @@ impl<'a> Watcher<'a> {
         let is_sample = case.settings.is_empty() && case.sample.is_some();
         let is_guessed = guesses(case).next().is_some();
         for violation in object::violations(&object.json) {
-            if is_guessed && may_come_from_a_guess(&violation, &object.json) {
+            if self.guessed(trial).explains(&violation, &object.json) {
                 continue;
             }
             let place = self
@@ -259,24 +267,35 @@ impl<'a> Watcher<'a> {
 
     /// Whether the watch's rules make this file draw the same values in every revision.
     fn keeps_draws(&self, trial: &Trial, template: &str) -> bool {
-        trial.objects.iter().filter(|object| object.template == template).any(|object| {
-            let handling = self.served.rules.handling(&ObjectId::of(&object.json), template);
-            handling.write == Write::Once || !handling.generate_once.is_empty()
-        })
+        trial
+            .objects
+            .iter()
+            .filter(|object| object.template == template)
+            .any(|object| self.served.rules.handling(&ObjectId::of(&object.json), template).keeps_draws())
     }
 
     fn judge_stability(&mut self, trial: &Trial) {
-        for (object, again) in self.subject.unstable_objects(trial) {
-            if self.keeps_draws(trial, &object.template) {
+        let unstable = self.subject.unstable_objects(trial);
+        let has_secret = unstable.iter().any(|(object, _)| object.json["kind"] == "Secret");
+        for (object, again) in &unstable {
+            let (kind, keys) = (text(&object.json["kind"]), first_difference(&object.json, again));
+            // Opwright keeps what is drawn for a Secret, and with it all that is derived from that. An annotation that
+            // is drawn afresh is there to restart the pods at each edit.
+            let is_harmless = self.served.is_on_opwright && (has_secret || keys.contains(&"annotations"));
+            if is_harmless || self.keeps_draws(trial, &object.template) {
                 continue;
             }
-            let (kind, keys) = (text(&object.json["kind"]), first_difference(&object.json, &again));
             let place = self
                 .sources
                 .field(&object.template, kind, keys.iter().copied())
                 .unwrap_or_else(|| self.served.place.clone());
             let message = format!("{} of the {kind} differs each time one resource is rendered", keys.join("."));
-            let help = "keep the first value with `lookup`, or take it from the spec; Opwright replays random values, but other runtimes upgrade without end";
+            let help = match self.served.is_on_opwright {
+                true => "each edit changes it: put it in a Secret, name it in `generateOnce`, or take it from the spec",
+                false => {
+                    "keep the first value with `lookup`, or take it from the spec; Opwright keeps what is drawn for a Secret, but other runtimes upgrade without end"
+                }
+            };
             // Comparing costs too many keys and hashes to shrink by it.
             let shows = |other: &Trial| {
                 !trial.draws_more_than(Some(other)) && other.objects.iter().any(|same| same.template == object.template)

@@ -40,7 +40,7 @@ impl Violation {
         self.steps.iter().map(part).collect::<String>().trim_start_matches('.').to_owned()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.steps.iter().map(String::as_str).filter(|step| step.parse::<usize>().is_err())
     }
 }

@@ -4,6 +4,7 @@ mod ansible;
 mod charts;
 mod kustomize;
 mod layouts;
+mod made_up;
 mod manifests;
 mod previous;
 mod projects;
@@ -153,6 +154,19 @@ impl Folder {
             (SERVER_FILE, SERVER),
             (BOARD_FILE, BOARD),
         ])
+    }
+
+    /// A chart on its own, with one template.
+    fn chart(values: &str, template: &str) -> Self {
+        let metadata = "{apiVersion: v2, name: app, version: 1.0.0}";
+        Self::with(&[("Chart.yaml", metadata), ("values.yaml", values), ("templates/a.yaml", template)])
+    }
+
+    /// Leaves the Helm project as `opwright init` would, with no image or role of its own.
+    fn on_opwright(&self) -> &Self {
+        self.remove("Dockerfile").remove(MANAGER_FILE).remove(ROLE_FILE);
+        fs::remove_dir(self.path("config/manager")).unwrap();
+        self
     }
 
     /// Makes `config/default` build the Helm project's files, with these further settings.
