@@ -12,7 +12,7 @@ fn opwright(folder: &Path, arguments: &[&str]) {
     assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// Bundles a project into `folder`, and gives the errors that OLM finds in it.
+/// Bundles a project into `folder`, and gives the errors and warnings that OLM finds in it.
 fn bundle(folder: &Path, project: &[&str]) -> Answer {
     let flags = ["--version=1.2.0", "--replaces=1.1.0", "--image=example.com/operator:1", "--output-dir=bundle"];
     opwright(folder, &[&["bundle"], project, &flags].concat());
@@ -44,4 +44,17 @@ fn olm_finds_no_error_in_the_bundle_of_a_new_project_until_its_crd_is_gone() {
         files.filter(is_crd).for_each(|path| fs::remove_file(path).unwrap());
         assert_ne!(errors_in(folder), Ok(json!([])), "{plugin}");
     }
+}
+
+#[test]
+fn olm_finds_no_error_in_the_bundle_of_a_project_with_a_long_name() {
+    let (folder, name) = (tempfile::tempdir().unwrap(), "long-".repeat(12) + "one");
+    let folder = folder.path();
+    opwright(folder, &["init", &name, "--domain=example.com", "--group=web", "--kind=Site"]);
+    assert_eq!(bundle(folder, &[&name, "--package", &name]), Ok(json!([])));
+    opwright(
+        folder,
+        &["bundle", &name, "--version=10.20.30-nightly.20300101", "--image=a:1", "--output-dir=bundle", "--force"],
+    );
+    assert_eq!(errors_in(folder), Ok(json!([])));
 }

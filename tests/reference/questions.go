@@ -31,7 +31,7 @@ func bundle(folder string) (any, error) {
 	}
 	found := []string{}
 	for _, result := range validation.DefaultBundleValidators.Validate(loaded.ObjectsToValidate()...) {
-		for _, fault := range result.Errors {
+		for _, fault := range append(result.Errors, result.Warnings...) {
 			found = append(found, fault.Error())
 		}
 	}

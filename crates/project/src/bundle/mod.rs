@@ -25,6 +25,10 @@ pub(crate) const BASES_FOLDER: &str = "config/manifests/bases";
 pub(crate) const CSV: &str = "ClusterServiceVersion";
 const ANNOTATION_PREFIX: &str = "operators.operatorframework.io.bundle";
 const TEST_ANNOTATION_PREFIX: &str = "operators.operatorframework.io.test";
+/// The first whose discovery the operator can read.
+const MIN_KUBERNETES_VERSION: &str = "1.27.0";
+/// OLM puts a description's name into labels.
+const LONGEST_NAME: usize = 63;
 
 static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     let (number, word) = ("(0|[1-9][0-9]*)", "(0|[1-9][0-9]*|[0-9]*[a-z][0-9a-z]*(-[0-9a-z]+)*)");
@@ -68,11 +72,14 @@ impl Bundle {
         let mut description = description(project, package)?;
         let version = plain_version(&settings.version)?;
         let examples = examples(project, parts.examples, &mut needs.warnings);
-        description["metadata"]["name"] = format!("{package}.v{version}").into();
+        description["metadata"]["name"] = release_name(package, version)?.into();
         description["metadata"]["annotations"]["alm-examples"] = format!("{examples:#}").into();
         description["metadata"]["annotations"]["containerImage"] = settings.image.to_string().into();
         let spec = &mut description["spec"];
         spec["version"] = version.into();
+        if text(&spec["minKubeVersion"]).is_empty() {
+            spec["minKubeVersion"] = MIN_KUBERNETES_VERSION.into();
+        }
         spec["relatedImages"] = related_images(project, &settings.image, &install, spec, &mut needs.warnings);
         spec["install"] = json!({"strategy": "deployment", "spec": install});
         if !parts.webhooks.is_empty() {
@@ -80,7 +87,7 @@ impl Bundle {
         }
         spec["customresourcedefinitions"]["owned"] = owned(project, items(&spec["customresourcedefinitions"]["owned"]));
         if let Some(earlier) = &settings.replaces {
-            spec["replaces"] = format!("{package}.v{}", plain_version(earlier)?).into();
+            spec["replaces"] = release_name(package, plain_version(earlier)?)?.into();
         }
 
         if parts.files.keys().any(|path| path.starts_with(SCORECARD_FOLDER)) {
@@ -140,6 +147,16 @@ fn plain_version(given: &str) -> Result<&str, Error> {
     } else {
         Err(Error::BadName { what: "a version", given: given.into(), expected })
     }
+}
+
+/// The name of one version's description. OLM goes by the package's name elsewhere, so here it may be cut short.
+fn release_name(package: &str, version: &str) -> Result<String, Error> {
+    let ending = format!(".v{version}");
+    let start: String = package.chars().take(LONGEST_NAME.saturating_sub(ending.len())).collect();
+    if start.is_empty() {
+        return Err(Error::BadName { what: "a version", given: version.into(), expected: "at most 60 characters" });
+    }
+    Ok(format!("{}{ending}", start.trim_end_matches('-')))
 }
 
 fn annotations(package: &str, settings: &Settings) -> Result<BTreeMap<String, String>, Error> {
@@ -348,6 +365,34 @@ mod tests {
         folder.write("config/manifests/bases/demo.yaml", base);
         let spec = &description(&folder)["spec"];
         assert_eq!((text(&spec["displayName"]), text(&spec["version"])), ("Widgets", "1.2.0"));
+    }
+
+    #[test]
+    fn a_long_name_is_cut_to_fit_a_label_and_the_next_version_replaces_that_name() {
+        let (project, package) = (Folder::with_chart(&[]).load(), "a-".repeat(31) + "a");
+        let describe = |version: &str, replaces: Option<&str>| {
+            let settings =
+                Settings { package: Some(package.clone()), replaces: replaces.map(Into::into), ..settings(version) };
+            let file = format!("manifests/{package}.clusterserviceversion.yaml");
+            Bundle::of(&project, &settings).map(|bundle| opwright_yaml::to_json(&bundle.files[&file]).unwrap())
+        };
+        let (first, second) = (describe("1.9.0", None).unwrap(), describe("1.10.0", Some("1.9.0")).unwrap());
+        assert!(
+            [&first, &second].iter().all(|it| opwright_manifest::names::is_label_value(text(&it["metadata"]["name"])))
+        );
+        assert_eq!(second["spec"]["replaces"], first["metadata"]["name"]);
+        assert!(matches!(describe(&format!("1.0.0-{}", "a".repeat(55)), None), Err(Error::BadName { .. })));
+    }
+
+    #[test]
+    fn the_least_kubernetes_is_ours_unless_the_base_names_one() {
+        let folder = Folder::with_chart(&[]);
+        assert_eq!(description(&folder)["spec"]["minKubeVersion"], "1.27.0");
+        folder.write(
+            "config/manifests/bases/demo.yaml",
+            "{apiVersion: v1, kind: ClusterServiceVersion, spec: {minKubeVersion: 1.30.0}}",
+        );
+        assert_eq!(description(&folder)["spec"]["minKubeVersion"], "1.30.0");
     }
 
     #[test]
