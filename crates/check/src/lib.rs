@@ -13,6 +13,7 @@ mod object;
 pub mod output;
 mod previous;
 mod project;
+mod repeats;
 mod rules;
 mod suppress;
 #[cfg(test)]
@@ -87,6 +88,8 @@ pub fn check(inputs: &[Input], settings: &Settings) -> Report {
         report.findings.sort_by(|left, right| left.order().cmp(&right.order()));
         report.findings.dedup_by(|later, earlier| later.order() == earlier.order());
         suppress::apply(inputs, settings.ignore_file.as_deref(), &mut report);
+        // It comes last, so that suppressing one place hides no other.
+        repeats::merge_equal(&mut report.findings);
         report
     })
 }

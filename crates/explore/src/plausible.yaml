@@ -93,5 +93,5 @@
 - {name: host|hostname|domain|registry, values: [made-up.example.com]}
 - {name: email, values: [made-up@example.com]}
 - {name: '(mount|host|\.)path', values: [/made-up]}
-- {name: '(^|\.)image', values: ["example.com/made-up:1"]}
+- {name: '(^|\.)image', values: [example.com/made-up]}
 - {name: digest, values: ["sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"]}

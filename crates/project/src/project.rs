@@ -165,13 +165,24 @@ impl Project {
             object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("namespace"));
             object
         };
+        // Lookups of the watch's own kind would take its samples for rivals of the resource that is rendered.
+        let installed = self.samples.iter().filter(|sample| !is_of(sample, watch)).map(|sample| {
+            let mut object = in_any_namespace(sample);
+            if let Some(described) = self.watch_of(sample).and_then(|other| self.spec_schema_of(other)) {
+                opwright_explore::schema::store(described, &mut object["spec"]);
+            }
+            if object["status"].is_null() {
+                object["status"] = serde_json::json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            }
+            object
+        });
         Extras {
             has_settings: watch.has_settings,
             patch_fields: watch.patch_points.iter().map(|point| point.field.clone()).collect(),
             name_fields: watch.needs.iter().map(|need| need.name_from.clone()).collect(),
             renamed: watch.renamed.clone(),
             status_template: watch.status_template.clone(),
-            surroundings: self.beside_samples.iter().map(in_any_namespace).collect(),
+            surroundings: self.beside_samples.iter().map(in_any_namespace).chain(installed).collect(),
         }
     }
 

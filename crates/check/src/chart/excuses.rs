@@ -20,6 +20,8 @@ pub(super) struct Guessed<'a> {
     case: &'a Case,
     /// All guesses but the numbers in fields that are known to hold one.
     doubtful: Vec<&'a Json>,
+    /// The keys of the settings for which the chart has no default.
+    added_keys: Vec<&'a str>,
     schema: Option<&'a Json>,
 }
 
@@ -32,7 +34,12 @@ impl<'a> Guessed<'a> {
                 || ["integer", "number"].contains(&text(&described["type"]))
         };
         let doubtful = guesses(case).filter(|setting| !(setting.value.is_number() && holds_number(setting)));
-        Self { case, doubtful: doubtful.map(|setting| &setting.value).collect(), schema: subject.schema }
+        let added = |setting: &'a Setting| {
+            let known = setting.path.ancestry().skip(1).take_while(|path| values::get(defaults, &path.0).is_some());
+            setting.path.keys().skip(known.last().map_or(0, |path| path.keys().count()))
+        };
+        let added_keys = case.settings.iter().flat_map(added).collect();
+        Self { case, doubtful: doubtful.map(|setting| &setting.value).collect(), added_keys, schema: subject.schema }
     }
 
     /// Whether a name or a message holds a made-up text.
@@ -52,6 +59,11 @@ impl<'a> Guessed<'a> {
         key.contains(MADE_UP) || self.doubtful.iter().any(has_it)
     }
 
+    /// Whether a text or a block was made up for a field of this name, whatever the chart then made of it.
+    fn is_for(&self, key: &str) -> bool {
+        guesses(self.case).any(|setting| !setting.value.is_number() && setting.path.keys().next_back() == Some(key))
+    }
+
     /// Whether the violation may be the fault of a value that was tried, and not of the chart.
     pub fn explains(&self, violation: &Violation, object: &Json) -> bool {
         // A template may compare a value with a word that it never expects. A CRD's enum does promise that each works.
@@ -61,6 +73,11 @@ impl<'a> Guessed<'a> {
                 && items(&described(self.schema, setting)["enum"]).is_empty()
         };
         if violation.fault == Fault::WrongValue && self.case.settings.iter().any(is_passed_on) {
+            return true;
+        }
+        // A helper may ask for a key that only some of the blocks that it prints can have.
+        let key = violation.keys().next_back().unwrap_or_default();
+        if violation.fault == Fault::Unknown && self.added_keys.contains(&key) {
             return true;
         }
         if guesses(self.case).next().is_none() {
@@ -75,11 +92,24 @@ impl<'a> Guessed<'a> {
                 let is_version = |setting: &Setting| setting.path.to_string().to_lowercase().contains("version");
                 self.shows_in(&violation.cause) || guesses(self.case).any(is_version)
             }
+            Fault::Unknown => {
+                // A block that is indented too little leaves its own key empty, and spills beside it.
+                let has_spilt = |setting: &Setting| {
+                    let name = setting.path.to_string().to_lowercase();
+                    let mut fields = holder.as_object().into_iter().flatten();
+                    // A list may stand at the depth of its key, so the block must be known to be a map.
+                    let is_map = key != MADE_UP || name.ends_with("labels") || name.ends_with("annotations");
+                    is_map && fields.any(|(own, value)| value.is_null() && name.ends_with(&own.to_lowercase()))
+                };
+                let is_made_up = self.has_key(key) || self.shows_in(&key.to_lowercase().replace('_', "-"));
+                is_made_up && !self.case.settings.last().is_some_and(has_spilt)
+            }
             Fault::Missing | Fault::WrongValue => true,
             Fault::WrongType => {
                 violation.value == ""
                     || self.is_in(&violation.value)
-                    || violation.keys().next_back().is_some_and(|key| self.has_key(key))
+                    || self.has_key(key)
+                    || self.is_for(key)
                     || violation.field().contains(MADE_UP)
                     || !violation.cause.contains(", not")
             }

@@ -1,8 +1,11 @@
 //! The rules that explore a chart.
 
+mod causes;
 mod excuses;
 mod fields;
+mod pods;
 mod sources;
+mod steps;
 mod storing;
 mod trials;
 mod unreached;
@@ -19,6 +22,7 @@ use opwright_manifest::Rules;
 use opwright_project::Document;
 
 use self::fields::Fields;
+use self::pods::Pods;
 pub(crate) use self::sources::Sources;
 use self::trials::Watcher;
 pub(crate) use self::unread::unread_since;
@@ -82,15 +86,17 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
         ));
     }
     let mut watcher = Watcher::new(served, &subject, &sources);
-    let mut pruned_status = BTreeSet::new();
+    let (mut pruned_status, mut pods) = (BTreeSet::new(), Pods::default());
     let found = explore(&subject, &settings.limits, &mut |trial, parent| {
         storing::note_pruned_status(served, trial, &mut pruned_status);
         watcher.see(trial, parent);
+        pods.see(served, &subject, trial, parent);
     });
     storing::check(served, &pruned_status, report);
     report.renders += found.trials;
     report_if_cut_short(served.chart, &found, &served.place, report);
     let usage = watcher.finish(report);
+    pods.finish(served, &sources, report);
     unreached::check(&sources, report);
     check_fields(served, &subject, &sources, &found, report);
     usage

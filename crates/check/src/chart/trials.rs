@@ -1,25 +1,27 @@
 //! Judges each trial: `missing-file`, `render-error`, `invalid-object` and `unstable-output`.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use opwright_chart::{Error, ErrorClass, MissingFile};
 use opwright_explore::{Case, Object, Setting, StatusFault, Subject, Trial};
 use opwright_manifest::{ObjectId, PodPaths, items, text};
 
+use super::causes::Cause;
 use super::excuses::{Guessed, guesses, is_optional, is_the_charts_fault};
 use super::sources::{self, Sources};
-use super::{Served, Usage};
+use super::{Served, Usage, steps};
 use crate::object::{self, Fault, Violation};
 use crate::rules::probes::unknown_port_name;
-use crate::{Finding, Json, Place, Report, Rule};
+use crate::{Finding, Json, Place, Report, Rule, repeats};
 
 pub(super) struct Watcher<'a> {
     served: &'a Served<'a>,
     subject: &'a Subject<'a>,
     sources: &'a Sources<'a>,
     defaults: Json,
-    /// One finding for each defect, by a text that identifies it.
-    findings: BTreeMap<String, Finding>,
+    /// One finding for each place where a defect shows, by a text that identifies it.
+    findings: BTreeMap<String, (Cause, Finding)>,
     /// The templates that have been rendered twice because they read the revision.
     compared: HashSet<String>,
     reads_revision: bool,
@@ -74,13 +76,14 @@ impl<'a> Watcher<'a> {
         for lookup in &trial.lookups {
             self.usage.lookups.entry(lookup.clone()).or_insert_with(|| self.served.resource(trial.case.spec.clone()));
         }
+        self.judge_steps(trial);
         if is_worth_comparing {
             self.judge_stability(trial);
         }
     }
 
     pub fn finish(self, report: &mut Report) -> Usage {
-        report.findings.extend(self.findings.into_values());
+        report.findings.extend(repeats::merged(self.findings.into_values()));
         if let Some(refusal) = self.first_refusal.filter(|_| !self.is_ever_accepted) {
             let message = format!("the chart refused every resource that was tried: {}", sources::cause(&refusal));
             report.add(Rule::Incomplete.warning(
@@ -100,17 +103,25 @@ impl<'a> Watcher<'a> {
     }
 
     /// Keeps the first sighting of a defect, unless a later one is graver.
-    fn keep(&mut self, identity: String, finding: Finding, trial: &Trial, shows: &dyn Fn(&Trial) -> bool) {
+    fn keep(
+        &mut self,
+        identity: String,
+        cause: Cause,
+        finding: Finding,
+        trial: &Trial,
+        shows: &dyn Fn(&Trial) -> bool,
+    ) {
         let is_graver =
             |known: &Finding| known.severity != finding.severity && finding.severity == crate::Severity::Error;
-        if self.findings.get(&identity).is_some_and(|known| !is_graver(known)) {
+        if self.findings.get(&identity).is_some_and(|(_, known)| !is_graver(known)) {
             return;
         }
         let spec = self.subject.shrink(trial, &|smaller| !smaller.is_refused() && shows(smaller));
         let cluster = trial.case.apis.last().map(|api| format!(", on a cluster that serves {api}"));
         let occasion = cluster.or(trial.case.is_upgrade.then(|| ", on an upgrade".to_owned())).unwrap_or_default();
         let message = format!("{}{}{occasion}", finding.message, self.trigger(&trial.case, &spec));
-        self.findings.insert(identity, Finding { message, resource: Some(self.served.resource(spec)), ..finding });
+        let finding = Finding { message, resource: Some(self.served.resource(spec)), ..finding };
+        self.findings.insert(identity, (cause, finding));
     }
 
     /// Names the last setting, if the smallest resource still has it.
@@ -144,7 +155,9 @@ impl<'a> Watcher<'a> {
                     format!("the sample does not render: {cause}"),
                     "make the sample and the chart's schema agree",
                 );
-                return drop(self.findings.insert(format!("sample {:?}", case.sample), finding));
+                return drop(
+                    self.findings.insert(format!("sample {:?}", case.sample), (Cause::at(&finding.place), finding)),
+                );
             }
             ErrorClass::InvalidOutput | ErrorClass::Other
                 if !trial.is_refused() && is_the_charts_fault(trial, error, self.sources, &self.guessed(trial)) =>
@@ -166,7 +179,13 @@ impl<'a> Watcher<'a> {
                     || again.class() == ErrorClass::InvalidOutput && again.location() == error.location()
             })
         };
-        self.keep(format!("error {:?}", error.location()), finding, trial, &shows);
+        self.keep(
+            format!("error {:?}", error.location()),
+            Cause::of_error(error, case, &finding.place),
+            finding,
+            trial,
+            &shows,
+        );
     }
 
     /// Unlike a chart, a status template has no right to refuse anything: it must explain the refusal.
@@ -181,7 +200,9 @@ impl<'a> Watcher<'a> {
         let place = location.and_then(|(file, line)| self.sources.line(file, line));
         let place = place.unwrap_or_else(|| self.served.place.clone());
         let finding = Rule::RenderError.error(place, format!("the status template fails: {cause}"), help);
-        self.keep(format!("status {location:?}"), finding, trial, &|other| other.status_fault.is_some());
+        self.keep(format!("status {location:?}"), Cause::at(&finding.place), finding, trial, &|other| {
+            other.status_fault.is_some()
+        });
     }
 
     fn judge_file(&mut self, trial: &Trial, file: &MissingFile) {
@@ -201,7 +222,9 @@ impl<'a> Watcher<'a> {
         // A folder that is always read may be there for users to fill, but one behind a switch is what it turns on.
         let finding = Rule::MissingFile.error(place, message, help);
         let finding = finding.error_if(!file.is_pattern || !trial.case.settings.is_empty());
-        self.keep(identity, finding, trial, &|other| other.reads.missing_files.contains(file));
+        self.keep(identity, Cause::Absence(format!("{}/{}", part.origin, file.name)), finding, trial, &|other| {
+            other.reads.missing_files.contains(file)
+        });
     }
 
     fn judge_object(&mut self, trial: &Trial, object: &Object) {
@@ -220,15 +243,18 @@ impl<'a> Watcher<'a> {
                 Fault::Missing => "give the value a default, or ask for it with `required`",
                 Fault::WrongType => "write it in that type: `quote` makes a string, and `toYaml` a list or a map",
                 Fault::Unserved => "move to a version that is served, or guard it with `.Capabilities.APIVersions.Has`",
+                Fault::Unknown => "check its spelling and its indentation",
                 Fault::WrongValue | Fault::Inconsistent => "mend the template, or refuse the setting with `fail`",
             };
             let subject = if kind.is_empty() { "document" } else { kind };
+            let is_dropped = violation.fault == Fault::Unknown;
+            let fate = if is_dropped { "drop part of" } else { "refuse" };
             let finding =
-                Rule::InvalidObject.error(place, format!("Kubernetes would refuse the {subject}: {violation}"), help);
+                Rule::InvalidObject.error(place, format!("Kubernetes would {fate} the {subject}: {violation}"), help);
             // A switch or an emptied list may need a second value, or be meant for older clusters.
             let is_excusable = matches!(violation.fault, Fault::Missing | Fault::Unserved)
                 || case.settings.last().is_some_and(empties_a_list);
-            let finding = finding.error_if(is_sample || !is_excusable);
+            let finding = finding.error_if(!is_dropped && (is_sample || !is_excusable));
             let keys: Vec<_> = violation.keys().collect();
             let is_alike = |other: &Violation| other.fault == violation.fault && other.keys().eq(violation.keys());
             let shows = |other: &Trial| {
@@ -236,7 +262,13 @@ impl<'a> Watcher<'a> {
                     again.template == object.template && object::violations(&again.json).iter().any(is_alike)
                 })
             };
-            self.keep(format!("object {} {keys:?} {:?}", object.template, violation.fault), finding, trial, &shows);
+            self.keep(
+                format!("object {} {keys:?} {:?}", object.template, violation.fault),
+                Cause::of_violation(&violation, case),
+                finding,
+                trial,
+                &shows,
+            );
         }
         if !is_guessed {
             self.judge_probes(trial, object);
@@ -261,8 +293,23 @@ impl<'a> Watcher<'a> {
                 .error(place, message, "declare the port, or probe one that is declared")
                 .error_if(trial.case.settings.is_empty());
             let shows = |other: &Trial| other.objects.iter().any(|again| faults(&again.json).contains(fault));
-            self.keep(format!("probe {} {probe}", object.template), finding, trial, &shows);
+            self.keep(
+                format!("probe {} {probe}", object.template),
+                Cause::of_probe(&object.template, &trial.case),
+                finding,
+                trial,
+                &shows,
+            );
         }
+    }
+
+    fn judge_steps(&mut self, trial: &Trial) {
+        let (rules, place) = (self.served.rules, &self.served.place);
+        let Some(circle) = steps::circle_in(trial, rules) else { return };
+        let names = Vec::from_iter(circle.iter().chain(circle.first()).map(ToString::to_string)).join(" after ");
+        let message = format!("the watch's `after` makes objects wait for each other: {names}");
+        let finding = Rule::RenderError.error(place.clone(), message, "narrow a `match` or an `after` of the watch");
+        self.keep("steps".to_owned(), Cause::Circle, finding, trial, &|other| steps::circle_in(other, rules).is_some());
     }
 
     /// Whether the watch's rules make this file draw the same values in every revision.
@@ -277,6 +324,9 @@ impl<'a> Watcher<'a> {
     fn judge_stability(&mut self, trial: &Trial) {
         let unstable = self.subject.unstable_objects(trial);
         let has_secret = unstable.iter().any(|(object, _)| object.json["kind"] == "Secret");
+        // A pod's checksum of an unstable object is the same defect, so the object comes first.
+        let holds_data = |object: &&Arc<Object>| ["Secret", "ConfigMap"].contains(&text(&object.json["kind"]));
+        let summed = unstable.iter().map(|(object, _)| object).find(holds_data);
         for (object, again) in &unstable {
             let (kind, keys) = (text(&object.json["kind"]), first_difference(&object.json, again));
             // Opwright keeps what is drawn for a Secret, and with it all that is derived from that. An annotation that
@@ -296,12 +346,18 @@ impl<'a> Watcher<'a> {
                     "keep the first value with `lookup`, or take it from the spec; Opwright keeps what is drawn for a Secret, but other runtimes upgrade without end"
                 }
             };
+            let source = summed.filter(|_| keys.contains(&"annotations")).unwrap_or(object);
             // Comparing costs too many keys and hashes to shrink by it.
             let shows = |other: &Trial| {
                 !trial.draws_more_than(Some(other)) && other.objects.iter().any(|same| same.template == object.template)
             };
             self.keep(
-                format!("unstable {}", object.template),
+                format!(
+                    "unstable {} {}",
+                    source.template,
+                    if Arc::ptr_eq(source, object) { "" } else { &object.template }
+                ),
+                Cause::Draw(source.template.clone()),
                 Rule::UnstableOutput.warning(place, message, help),
                 trial,
                 &shows,

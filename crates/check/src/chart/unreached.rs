@@ -11,7 +11,7 @@ use super::Sources;
 use super::excuses::is_optional;
 use crate::{Report, Rule, pattern};
 
-static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(?:define|block)\s+["`]([^"`]+)"#));
+pub(super) static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(?:define|block)\s+["`]([^"`]+)"#));
 static USE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[\s({](include|template|\$?\.Files\.Get)\s+"([^"\\]+)""#));
 
 /// Helpers are left out, since nothing may call them.

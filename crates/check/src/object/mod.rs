@@ -2,13 +2,14 @@
 
 pub(crate) mod custom;
 mod kinds;
+mod newer;
 mod pods;
 mod typed;
 
 use std::fmt;
 
 use opwright_explore::apis;
-use opwright_manifest::{built_in_kinds, items, names, split_api_version, text};
+use opwright_manifest::{built_in_kinds, closest, items, names, split_api_version, text};
 
 use crate::Json;
 
@@ -22,6 +23,8 @@ pub(crate) enum Fault {
     Inconsistent,
     /// Kubernetes does not serve the kind in this version.
     Unserved,
+    /// The kind has no such field, so Kubernetes drops it.
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -203,10 +206,19 @@ pub(crate) fn violations(object: &Json) -> Vec<Violation> {
     }
     let group = split_api_version(api_version).0;
     let built_in_kind = if apis::is_built_in_group(group) { kind } else { "" };
-    if let Some(wrong_type) = typed::first_mismatch(&root, built_in_kind, api_version) {
-        return vec![wrong_type];
-    }
+    let unknown = match typed::unknown_fields(&root, built_in_kind, api_version) {
+        Ok(unknown) => unknown,
+        Err(wrong_type) => return vec![*wrong_type],
+    };
     kinds::check_metadata(&root, built_in_kind, &mut found);
     kinds::check(&root, built_in_kind, &mut found);
-    found.0
+    // A required field that is misspelt or out of place is one defect, and the refusal is the graver half of it.
+    let is_told = |stray: &Violation| {
+        let key = stray.keys().next_back().unwrap_or_default();
+        let missing = || found.0.iter().filter(|other| other.fault == Fault::Missing);
+        missing().any(|other| stray.steps.starts_with(&other.steps))
+            || closest(key, missing().filter_map(|other| other.keys().next_back())).is_some()
+    };
+    let unknown = Vec::from_iter(unknown.into_iter().filter(|stray| !is_told(stray)));
+    [found.0, unknown].concat()
 }

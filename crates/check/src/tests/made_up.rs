@@ -84,3 +84,9 @@ fn opwright_keeps_what_is_drawn_for_a_secret_and_nothing_else() {
     folder.on_opwright().write(file, secret).is_silent();
     folder.edit(file, "Secret", "ConfigMap").finds(Rule::UnstableOutput, "key.yaml:5", "data.key");
 }
+
+#[test]
+fn a_made_up_text_may_stand_where_a_list_is_meant() {
+    let template = format!("{POD}    {{{{ with .Values.workingDir }}}}workingDir: {{{{ index . 0 }}}}{{{{ end }}}}");
+    Folder::chart("workingDir: ''", &template).is_silent();
+}

@@ -6,9 +6,12 @@ mod kustomize;
 mod layouts;
 mod made_up;
 mod manifests;
+mod placement;
 mod previous;
 mod projects;
+mod repeats;
 mod reports;
+mod unknown_fields;
 mod watch_fields;
 
 use std::fs;

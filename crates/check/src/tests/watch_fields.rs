@@ -73,3 +73,31 @@ fn what_is_generated_once_is_stable() {
     project.write("helm-charts/app/templates/key.yaml", secret).finds(Rule::UnstableOutput, "key.yaml:5", "data.key");
     project.edit("watches.yaml", "objects: [", "objects: [{match: {name: key}, generateOnce: [key]}, ").is_silent();
 }
+
+#[test]
+fn lookups_find_the_samples_of_other_watched_kinds() {
+    let project = Folder::helm_project();
+    let needy = r#"{{ $app := lookup "example.com/v1" "App" .Release.Namespace "web" }}
+{{ if not $app }}{{ fail "there is no App" }}{{ end }}
+{{ if and (eq $app.spec.image "usual") $app.status.conditions }}{{ include "gone" . }}{{ end }}"#;
+    project.edit("watches.yaml", "\n", "\n- {group: example.com, version: v1, kind: Tool, chart: helm-charts/tool}\n");
+    let (start, _) = CRD.split_once("openAPIV3Schema:").unwrap();
+    project.write(
+        "config/crd/bases/tools.yaml",
+        &format!("{start}openAPIV3Schema: {OPEN}").replace("apps", "tools").replace("App", "Tool"),
+    );
+    project.edit(CRD_FILE, "image: {type: string}", "image: {type: string, default: usual}");
+    project.write("helm-charts/tool/Chart.yaml", "{apiVersion: v2, name: tool, version: 1.0.0}");
+    project.write("helm-charts/tool/templates/a.yaml", needy).on_opwright();
+    project.finds(Rule::MissingFile, "a.yaml:3", "no template \"gone\"");
+}
+
+#[test]
+fn steps_that_wait_for_each_other_behind_a_switch_are_found() {
+    let project = project();
+    project.edit("watches.yaml", "objects: [", "objects: [{match: {kind: ConfigMap}, after: [{kind: Deployment}]}, ");
+    project.is_silent();
+    project.edit("watches.yaml", "objects: [", "objects: [{match: {kind: Deployment}, after: [{kind: ConfigMap}]}, ");
+    let finding = project.finds(Rule::RenderError, "watches.yaml:1", "wait for each other");
+    assert!(finding.message.ends_with("(when board.enabled is true)"), "{}", finding.message);
+}
