@@ -11,7 +11,7 @@ use opwright_explore::{MADE_UP, Subject, Trial};
 use opwright_manifest::{POD_OVERRIDES_FIELD, PodPaths, items, text};
 use regex::Regex;
 
-use super::unreached::DEFINITION;
+use super::sources::DEFINITION;
 use super::{Served, Sources};
 use crate::{Json, Place, Report, Rule, pattern};
 
