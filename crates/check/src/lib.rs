@@ -13,6 +13,7 @@ mod object;
 pub mod output;
 mod previous;
 mod project;
+mod repeats;
 mod rules;
 mod suppress;
 #[cfg(test)]
@@ -95,6 +96,8 @@ pub fn check(inputs: &[Input], settings: &Settings) -> Report {
             live::check(cluster, &units, settings, &mut report);
         }
         report.conclude(inputs, settings.ignore_file.as_deref());
+        // It comes last, so that suppressing one place hides no other.
+        repeats::merge_equal(&mut report.findings);
         report
     })
 }

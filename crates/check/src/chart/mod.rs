@@ -1,8 +1,11 @@
 //! The rules that explore a chart.
 
+mod causes;
 mod excuses;
 mod fields;
+mod pods;
 mod sources;
+mod steps;
 mod storing;
 mod trials;
 mod unreached;
@@ -12,13 +15,14 @@ mod usage;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use opwright_chart::{Chart, ValuePath};
+use opwright_chart::{Chart, ErrorClass, ValuePath};
 use opwright_explore::{Exploration, Extras, Subject, explore, values};
 use opwright_manifest::POD_OVERRIDES_FIELD;
 use opwright_manifest::Rules;
 use opwright_project::Document;
 
 use self::fields::Fields;
+use self::pods::Pods;
 pub(crate) use self::sources::Sources;
 use self::trials::Watcher;
 pub(crate) use self::unread::unread_since;
@@ -36,6 +40,8 @@ pub(crate) struct Served<'a> {
     pub kind: Option<(String, &'a str)>,
     pub crd: Option<(Crd<'a>, Version<'a>)>,
     pub samples: Vec<&'a Document>,
+    /// A chart on its own may be run by anything.
+    pub is_on_opwright: bool,
     /// Where the chart is named.
     pub place: Place,
 }
@@ -45,6 +51,10 @@ impl Served<'_> {
     fn schema(&self) -> Option<&Json> {
         let (crd, version) = self.crd.as_ref()?;
         Some(version.spec_schema()).filter(|schema| crd.prunes() && schema.is_object())
+    }
+
+    fn lacks_dependencies(&self) -> bool {
+        !self.chart.missing().is_empty()
     }
 
     /// The resource with this spec, or for a chart on its own the values.
@@ -80,25 +90,36 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
         ));
     }
     let mut watcher = Watcher::new(served, &subject, &sources);
-    let mut pruned_status = BTreeSet::new();
+    let (mut pruned_status, mut pods) = (BTreeSet::new(), Pods::default());
+    let mut lacks_templates = served.lacks_dependencies();
     let found = explore(&subject, &settings.limits, &mut |trial, parent| {
         storing::note_pruned_status(served, trial, &mut pruned_status);
+        lacks_templates |= parent.is_none() && trial.errors.iter().any(|it| it.class() == ErrorClass::MissingTemplate);
         watcher.see(trial, parent);
+        pods.see(served, &subject, trial, parent);
     });
     storing::check(served, &pruned_status, report);
     report.renders += found.trials;
-    if found.is_cut_short {
-        let message = format!(
-            "the exploration of the chart {} was cut short after {} renders",
-            served.chart.name(),
-            found.trials
-        );
-        report.add(Rule::Incomplete.warning(served.place.clone(), message, "raise --max-renders or --max-time"));
-    }
+    report_if_cut_short(served.chart, &found, &served.place, report);
     let usage = watcher.finish(report);
-    unreached::check(&sources, report);
-    check_fields(served, &subject, &sources, &found, report);
+    pods.finish(served, &sources, report);
+    if !served.lacks_dependencies() {
+        unreached::check(&sources, report);
+    }
+    // The templates that are absent may read any field.
+    if !lacks_templates {
+        check_fields(served, &subject, &sources, &found, report);
+    }
     usage
+}
+
+/// It is an error, because what was not tried may hold one.
+fn report_if_cut_short(chart: &Chart, found: &Exploration, place: &Place, report: &mut Report) {
+    if found.is_cut_short {
+        let (name, version, renders) = (chart.name(), chart.version(), found.trials);
+        let message = format!("the exploration of the chart {name} {version} was cut short after {renders} renders");
+        report.add(Rule::Incomplete.error(place.clone(), message, "raise --max-renders"));
+    }
 }
 
 fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &Exploration, report: &mut Report) {
@@ -163,6 +184,7 @@ pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report)
                 kind: None,
                 crd: None,
                 samples: Vec::new(),
+                is_on_opwright: false,
                 place,
             };
             let (usage, sources) = (check(&served, settings, report), Sources::of(&chart));
