@@ -172,6 +172,11 @@ fn at_every_write(project: &Case, faults: &[Fault]) -> [Json; 2] {
 }
 
 pub fn in_lanes(lane: impl Fn(usize) -> usize + Sync) -> usize {
+    let lease = crate::harness::common::lease();
+    let lane = |index| {
+        crate::harness::common::share(&lease);
+        lane(index)
+    };
     thread::scope(|scope| {
         let lane = &lane;
         let lanes: Vec<_> = (0..LANES).map(|index| scope.spawn(move || lane(index))).collect();

@@ -72,6 +72,7 @@ mod status;
 mod steps;
 mod stored_format;
 mod take_up;
+mod testing;
 mod uninstalling;
 mod unread_policies;
 mod values;

@@ -166,3 +166,67 @@ fn diff_shows_drift_and_keeps_an_annotation_that_the_file_never_had() {
         &["-  greeting: by hand", "1 to change", "No workload would restart."],
     );
 }
+
+#[test]
+fn a_seed_decides_all_that_a_chart_draws() {
+    let draws = r#"{{- $ca := genCA "ca" 9 }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: drawn}
+data:
+  words: {{ list (randAlphaNum 9) (randAlphaNum 9) uuidv4 (randInt 0 999999) (shuffle "abcdefgh") | join " " | quote }}
+  time: {{ now | date "2006" | quote }}
+  hashes: {{ list (htpasswd "a" "b") (encryptAES "a" "b") | join " " | quote }}
+  keys: {{ list (genPrivateKey "rsa") (genSignedCert "a" nil nil 9 $ca).Cert | join " " | quote }}
+"#;
+    let case = Case::new(&[draws]);
+    let drawn = |seed: &str| {
+        let outcome = case.opwright_with_input(&["render", "-", "--seed", seed], &app(&case, json!({})));
+        assert_mentions(&outcome.stderr, &["they are no secret"]);
+        opwright_manifest::objects_of(&outcome.success()).unwrap()[0]["data"].take()
+    };
+    let (first, other) = (drawn("1"), drawn("2"));
+    assert_eq!((&first, text(&first["time"])), (&drawn("1"), "2000"));
+    assert!(["words", "hashes", "keys"].iter().all(|key| first[key] != other[key]));
+    let words: Vec<_> = text(&first["words"]).split(' ').collect();
+    assert_ne!(words[0], words[1]);
+}
+
+#[test]
+fn a_field_that_has_slipped_out_of_the_spec_is_refused_with_its_line() {
+    let case = Case::new(&[SETTINGS]);
+    let head = format!("apiVersion: {}/v1\nkind: App\nmetadata:\n  name: web\n", case.group);
+    for (rest, said) in [
+        ("spec: {}\ngreeting: hi\n", "stdin:6: `greeting` of App web stands beside `spec`"),
+        ("  spec:\n    greeting: hi\n", "stdin:5: the metadata of App web has no field `spec`"),
+    ] {
+        for command in ["render", "diff"] {
+            let outcome = case.opwright_with_input(&[command, "-"], &format!("{head}{rest}"));
+            assert_mentions(&outcome.failure(), &[said]);
+        }
+    }
+}
+
+#[test]
+fn render_refuses_what_the_crd_does_and_leaves_the_rules_that_it_cannot_check() {
+    let case = Case::new(&[SETTINGS]);
+    let rules =
+        json!([{"rule": "self.size != 7"}, {"rule": "quantity('1') == quantity('1')"}, {"rule": "self == oldSelf"}]);
+    let size = json!({"size": {"type": "integer", "maximum": 9}});
+    let spec = json!({"type": "object", "required": ["size"], "properties": size, "x-kubernetes-validations": rules});
+    let versions = json!([{"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}}]);
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "apps"},
+        "spec": {"group": case.group, "names": {"kind": "App"}, "versions": versions},
+    });
+    case.write("config/crd/bases/apps.yaml", &crd.to_string());
+    render(&case, &app(&case, json!({"size": 3}))).success();
+    for (spec, said) in [
+        (json!({"size": 10}), "its CRD refuses spec.size"),
+        (json!({"size": "3"}), "its CRD refuses spec.size"),
+        (json!({"size": 7}), "self.size != 7"),
+        (json!({}), "required"),
+    ] {
+        assert_mentions(&render(&case, &app(&case, spec)).failure(), &[said]);
+    }
+}

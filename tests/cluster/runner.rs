@@ -3,8 +3,6 @@
 mod first_install;
 mod pod;
 
-use std::sync::OnceLock;
-
 use opwright_manifest::{items, objects_of};
 use serde_json::{Value as Json, json};
 
@@ -16,8 +14,7 @@ const POD: &str = "/spec/template/spec";
 
 /// Installs the CRD and the rights, once, and returns the token of an account that has them.
 pub fn install(case: &Case) -> &'static str {
-    static ACCOUNT: OnceLock<String> = OnceLock::new();
-    ACCOUNT.get_or_init(|| {
+    crate::harness::common::once_for_control_plane("the Runner's account", || {
         let objects = objects_of(&case.opwright(&["manifests", BUILTIN]).success()).unwrap();
         let first = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
         case.write("crd.json", &first("CustomResourceDefinition").to_string());

@@ -97,6 +97,10 @@ pub fn controller_manager(controllers: Controllers) -> Option<Vec<String>> {
     let names = match controllers {
         Controllers::None => return None,
         Controllers::Housekeeping => "garbagecollector,namespace,serviceaccount,clusterrole-aggregation",
+        Controllers::Jobs => {
+            "garbagecollector,namespace,serviceaccount,clusterrole-aggregation,serviceaccount-token,job,\
+             ttl-after-finished,persistentvolume-binder,pvc-protection,pv-protection"
+        }
         // The simulated node sends no heartbeats and attaches no volumes.
         Controllers::All => "*,-nodelifecycle,-attachdetach",
     };

@@ -32,6 +32,8 @@ pub enum Controllers {
     None,
     /// Garbage collection, namespaces, default service accounts and aggregated roles. Workloads get no pods.
     Housekeeping,
+    /// Those, and the ones that run Jobs and bind claims. Other workloads get no pods.
+    Jobs,
     All,
 }
 
@@ -70,7 +72,7 @@ impl Default for Options {
 /// A running control plane. Its processes and files go when it is dropped, or when our process ends in any way.
 pub struct ControlPlane {
     // Fields drop in order: the simulator is told to stop before its server goes away.
-    _simulator: Option<Simulator>,
+    simulator: Option<Simulator>,
     processes: Processes,
     port: u16,
     options: Options,
@@ -125,7 +127,7 @@ impl ControlPlane {
         processes.start(port, options, &api)?;
         let node = || Simulator::start(&api.with_token(&keys.token(SYSTEM_USER)), options);
         Ok(Self {
-            _simulator: options.simulated_node.then(node).transpose()?,
+            simulator: options.simulated_node.then(node).transpose()?,
             processes,
             port,
             options: options.clone(),
@@ -147,6 +149,19 @@ impl ControlPlane {
         fs::remove_file(folder.join(ETCD_SOCKET)).map_err(Error::io("remove etcd's socket"))?;
         meanwhile(&folder.join(ETCD_DATA));
         self.processes.start(self.port, &self.options, &self.api)
+    }
+
+    /// Replaces the controllers that are running.
+    pub fn run_controllers(&self, controllers: Controllers) -> Result<(), Error> {
+        self.processes.stop_those(|program| program == Program::ControllerManager);
+        let args = components::controller_manager(controllers);
+        args.map_or(Ok(()), |args| self.processes.spawn(Program::ControllerManager, &args))
+    }
+
+    /// Ends its programs for good, where it cannot be dropped.
+    pub fn stop(&self) {
+        self.simulator.iter().for_each(Simulator::stop);
+        self.processes.stop();
     }
 
     /// The administrator's kubeconfig.
@@ -223,9 +238,15 @@ impl Processes {
         self.wait_until(Program::ControllerManager, || exists("/api/v1/namespaces/default/serviceaccounts/default"))
     }
 
-    /// The group would kill them too, but only their parent can reap them.
     fn stop(&self) {
-        for (_, mut child) in self.children.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
+        self.stop_those(|_| true);
+    }
+
+    /// The group would kill them too, but only their parent can reap them.
+    fn stop_those(&self, is_meant: impl Fn(Program) -> bool) {
+        let mut children = self.children.lock().unwrap_or_else(PoisonError::into_inner);
+        let meant: Vec<_> = children.extract_if(.., |(program, _)| is_meant(*program)).collect();
+        for (_, mut child) in meant.into_iter().rev() {
             let _ = child.kill();
             let _ = child.wait();
         }

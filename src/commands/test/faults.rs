@@ -35,9 +35,13 @@ pub fn is_immutable(message: &str) -> bool {
 
 /// Whether the API server has judged an object, and would judge it the same again.
 pub fn is_invalid(message: &str) -> bool {
-    [" is invalid", "failed to create typed patch object", "cannot be handled as a", "failed to convert new object"]
-        .iter()
-        .any(|it| message.contains(it))
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        let of_field = ": ((Required|Invalid|Unsupported|Duplicate) value|Too (long|many)|Not found|Forbidden:)";
+        let of_object =
+            " is invalid|cannot be handled as a|failed to (create typed patch|convert new) object|does not serve";
+        Regex::new(&format!("{of_field}|{of_object}")).expect("the pattern is valid")
+    });
+    SIGNS.is_match(message)
 }
 
 pub fn is_render_error(message: &str) -> bool {

@@ -98,7 +98,12 @@ fn written(live: &Json) -> Json {
 
 /// The objects of a render. Those in the release's own namespace name none.
 pub fn rendered(trial: &Trial) -> Children {
-    let objects = trial.objects.iter().filter(|object| !object.is_crd_file).map(|object| {
+    rendered_beside(trial, None)
+}
+
+/// The same, less those that `other` has unchanged.
+pub fn rendered_beside(trial: &Trial, other: Option<&Trial>) -> Children {
+    let objects = trial.new_objects(other).filter(|object| !object.is_crd_file).map(|object| {
         let (mut id, mut json) = (ObjectId::of(&object.json), object.json.clone());
         if id.namespace == RELEASE_NAMESPACE {
             id.namespace.clear();

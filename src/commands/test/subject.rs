@@ -77,7 +77,10 @@ impl<'a> Subject<'a> {
 
     fn crd(&self) -> Option<&Document> {
         let (group, kind) = (self.sample.group(), self.sample.kind());
-        self.project.crds.iter().find(|crd| crd.object["spec"]["group"] == group && crd.object["spec"]["names"]["kind"] == kind)
+        self.project
+            .crds
+            .iter()
+            .find(|crd| crd.object["spec"]["group"] == group && crd.object["spec"]["names"]["kind"] == kind)
     }
 
     /// The resource that a finding shows.

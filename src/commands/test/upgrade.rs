@@ -15,6 +15,7 @@ use super::objects::Children;
 use super::pods;
 use super::settle::{Goal, Verdict, notices};
 use super::subject::Subject;
+use crate::local::install::Installed;
 use crate::local::project::Project;
 
 const NO_EFFECT: &str = " has no effect: the chart never reads it";
@@ -58,11 +59,13 @@ pub async fn test<'a>(bench: &Bench<'_>, earlier: &'a Project, project: &'a Proj
     bench.rest(samples.all.len()).await?;
     life_cycle::await_ready(bench, &mut samples, "take the upgrade").await?;
     for (sample, (children, resource)) in samples.all.iter().zip(&before) {
-        let Some(upgraded) = &sample.ready else { continue };
+        // One that has failed may have come part of the way.
+        let Installed { resource: kind, name, .. } = &sample.installed;
+        let upgraded = &bench.client.get(kind, name, Detail::Full).await?.unwrap_or_default();
         let after = bench.children(upgraded, children.keys()).await?;
         let mut findings = lost_fields(&sample.subject, resource, upgraded);
         findings.extend(compare(bench, &sample.subject, children, &after));
-        if findings.is_empty() {
+        if findings.is_empty() && sample.ready.is_some() {
             bench.pass(&sample.subject.sample.to_string(), "takes the upgrade");
         }
         findings.into_iter().for_each(|finding| bench.add(finding));

@@ -8,9 +8,6 @@ mod rendering;
 mod takeover;
 mod withdrawal;
 
-use std::collections::HashSet;
-use std::sync::{LazyLock, Mutex};
-
 use serde_json::{Value as Json, json};
 
 use crate::harness::{Case, Launch, Resource, control_plane, wait_until};
@@ -22,14 +19,11 @@ const NOTIFICATIONS_CRD: &str =
 
 /// A case on a control plane that has the operator's CRDs.
 pub fn new_case() -> Case {
-    static PREPARED: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
-    let mut prepared = PREPARED.lock().unwrap();
-    if prepared.insert(control_plane().url().into()) {
+    crate::harness::common::install_once("Argo CD's CRDs", || {
         for definition in [ARGOCD_CRD, NOTIFICATIONS_CRD] {
             install_crd(&opwright_yaml::to_json(definition).unwrap());
         }
-    }
-    drop(prepared);
+    });
     Case::new(&[])
 }
 

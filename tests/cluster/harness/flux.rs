@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::Once;
 
 use serde_json::{Value as Json, json};
 
@@ -14,8 +13,7 @@ use super::{Case, Launch, Object, Operator, Resource, control_plane, text, wait_
 const ADVERTISED: &str = "artifacts.test";
 
 fn install_crds() {
-    static INSTALLED: [Once; super::CLUSTERS] = [const { Once::new() }; super::CLUSTERS];
-    INSTALLED[super::CLUSTER.get() as usize].call_once(|| {
+    super::common::install_once("Flux's CRDs", || {
         let api = control_plane().api();
         for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/operators/flux/config/crd/bases")).unwrap()
         {

@@ -1,8 +1,9 @@
-//! What the tests share: one control plane, and a [`Case`] that keeps each test apart from the others on it.
+//! What the tests share: control planes, and a [`Case`] that keeps each test apart from the others on one.
 
 mod ansible;
 mod case;
 mod command;
+pub mod common;
 mod etcd;
 mod flux;
 mod object;
@@ -48,6 +49,9 @@ thread_local! {
 }
 
 pub fn control_plane() -> &'static ControlPlane {
+    if matches!(CLUSTER.get(), Cluster::Common) {
+        return common::plane();
+    }
     static CONTROL_PLANES: [OnceLock<Result<ControlPlane, String>>; CLUSTERS] = [const { OnceLock::new() }; CLUSTERS];
     CONTROL_PLANES[CLUSTER.get() as usize]
         .get_or_init(|| ControlPlane::start(Options::default()).map_err(|error| error.to_string()))

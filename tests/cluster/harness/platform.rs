@@ -1,7 +1,7 @@
 //! A platform: the one ClusterVersion, its payloads and its components.
 
 use std::fs;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value as Json, json};
 
@@ -21,9 +21,8 @@ pub struct Platform {
 impl Platform {
     pub fn new(spec: Json) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        static INSTALLED: Once = Once::new();
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        INSTALLED.call_once(install_crds);
+        super::common::install_once("a platform's CRDs", install_crds);
         let version = Object::new(API_VERSION, "ClusterVersion", "clusterversions", None, "version");
         let platform = Self { case: Case::new(&[]), version, _turn };
         if platform.version.exists() {

@@ -46,6 +46,10 @@ impl Simulator {
         Ok(simulator)
     }
 
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
     fn follow(&self, api: &Api, collection: &'static str, handle: Handler) -> Result<(), Error> {
         let (api, stopped) = (api.clone(), Arc::clone(&self.stopped));
         let run = move || {
@@ -64,7 +68,7 @@ impl Simulator {
 
 impl Drop for Simulator {
     fn drop(&mut self) {
-        self.stopped.store(true, Ordering::Relaxed);
+        self.stop();
     }
 }
 

@@ -1,10 +1,11 @@
 //! Asks the API server which edits it would refuse, so that those spoil no round for others.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use opwright_explore::{RELEASE_NAME, RELEASE_NAMESPACE, Trial};
+use opwright_explore::{Object, RELEASE_NAME, RELEASE_NAMESPACE, Trial};
 use opwright_manifest::{ObjectId, normalize, text};
 use serde_json::Value as Json;
 
@@ -24,26 +25,30 @@ pub enum Refusal {
 impl Run<'_> {
     /// For each edit. No object is asked about twice.
     pub(super) async fn refusals_of(&self, edits: &[Edit]) -> Result<Vec<Option<Refusal>>> {
-        let resource = |edit: &Edit| self.subject.shown(RELEASE_NAME, &edit.to.case.spec);
-        let objects = |trial: &Trial, parent| {
-            trial.new_objects(parent).filter(|it| !it.is_crd_file).map(|it| it.json.clone()).collect::<Vec<_>>()
-        };
-        let (mut positions, mut asked) = (BTreeMap::new(), Vec::new());
-        let mut ask = |objects: Vec<Json>| -> Vec<usize> {
-            let position = |object: Json| {
-                *positions.entry(object.to_string()).or_insert_with(|| {
-                    asked.push(object);
-                    asked.len() - 1
-                })
+        let (mut asked, mut positions) = (Vec::new(), HashMap::new());
+        let mut questions = Vec::new();
+        for edit in edits {
+            let mut ask = |trial: &Trial, parent| -> Vec<usize> {
+                let position = |object: &Arc<Object>| {
+                    *positions.entry(Arc::as_ptr(object)).or_insert_with(|| {
+                        asked.push(object.json.clone());
+                        asked.len() - 1
+                    })
+                };
+                trial.new_objects(parent).filter(|object| !object.is_crd_file).map(position).collect()
             };
-            objects.into_iter().map(position).collect()
-        };
-        let questions: Vec<_> =
-            edits.iter().map(|edit| [objects(&edit.from, None), vec![resource(edit)], objects(&edit.to, Some(&edit.from))].map(&mut ask)).collect();
-        let answers: Vec<_> = stream::iter(asked).map(|object| self.refusal_of(object)).buffered(AT_ONCE).try_collect().await?;
+            let (start, objects) = (ask(&edit.from, None), ask(&edit.to, Some(&edit.from)));
+            asked.push(self.subject.shown(RELEASE_NAME, &edit.to.case.spec));
+            questions.push([start, vec![asked.len() - 1], objects]);
+        }
+        let answers: Vec<_> =
+            stream::iter(asked).map(|object| self.refusal_of(object)).buffered(AT_ONCE).try_collect().await?;
         let first = |positions: &[usize]| positions.iter().find_map(|&position| answers[position].clone());
         let refusal = |[start, resource, objects]: [Vec<usize>; 3]| {
-            first(&start).map(Refusal::Start).or(first(&resource).map(Refusal::Resource)).or(first(&objects).map(Refusal::Object))
+            first(&start)
+                .map(Refusal::Start)
+                .or(first(&resource).map(Refusal::Resource))
+                .or(first(&objects).map(Refusal::Object))
         };
         Ok(questions.into_iter().map(refusal).collect())
     }

@@ -9,7 +9,7 @@ use opwright_explore::{Case, Options, Subject, Trial, explore};
 use opwright_manifest::{difference, overlay};
 use serde_json::{Map, Value as Json};
 
-use crate::commands::test::objects::{Field, differences, rendered};
+use crate::commands::test::objects::{Field, differences, rendered_beside};
 
 pub type Spec = Map<String, Json>;
 
@@ -84,7 +84,8 @@ pub fn find(chart: &Subject, only: &[String], bar: &ProgressBar) -> (Vec<Edit>, 
         let base = chart.samples[sample].clone();
         let spec = with(base.clone(), &before);
         let from = starts.iter().find(|start| start.case.spec == spec).cloned().unwrap_or_else(|| {
-            starts.push(chart.run(Case { spec: spec.clone(), ..Case::default() }, None).into());
+            let first = starts.first().map(|first| &**first);
+            starts.push(chart.run(Case { spec: spec.clone(), ..Case::default() }, first).into());
             starts[starts.len() - 1].clone()
         });
         let to = chart.run(Case { spec: with(spec, &patch), ..Case::default() }, Some(&from));
@@ -99,7 +100,7 @@ pub fn find(chart: &Subject, only: &[String], bar: &ProgressBar) -> (Vec<Edit>, 
 }
 
 pub fn changes_between(from: &Trial, to: &Trial) -> BTreeSet<Field> {
-    differences(&rendered(from), &rendered(to))
+    differences(&rendered_beside(from, Some(to)), &rendered_beside(to, Some(from)))
 }
 
 fn candidates_of(chart: &Subject, trial: &Trial, parent: &Trial, least: &Spec) -> Vec<Candidate> {

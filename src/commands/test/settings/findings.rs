@@ -15,32 +15,18 @@ use crate::commands::test::objects::Field;
 use crate::commands::test::subject::field_named_in;
 
 /// The words that CEL keeps for itself, and that Kubernetes has fields spell otherwise.
-const RESERVED: [&str; 21] = [
-    "true",
-    "false",
-    "null",
-    "in",
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "for",
-    "function",
-    "if",
-    "import",
-    "let",
-    "loop",
-    "package",
-    "namespace",
-    "return",
-    "var",
-    "void",
-    "while",
-];
+const RESERVED: &str = "true false null in as break const continue else for function if import let loop package \
+                        namespace return var void while";
 
-impl Run<'_> {
-    pub(super) fn conclude(&self, edit: &Edit, batch: &Batch, outcome: Outcome) {
+/// A finding, with the edit that has shown it, and what tells it from others of its rule.
+pub struct Found<'a> {
+    identity: String,
+    edit: &'a Edit,
+    finding: Finding,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn conclude(&self, edit: &'a Edit, batch: &Batch, outcome: Outcome) {
         let faults = match outcome {
             Outcome::Faults(faults) => faults,
             Outcome::Guarded => return self.pass(edit),
@@ -60,9 +46,12 @@ impl Run<'_> {
                 return self.bench.progress.inc(1);
             }
         };
+        // A value that the chart passes on under its own name is its user's to get right.
+        let is_passed_on =
+            edit.changes.iter().all(|(_, keys)| keys.last().map(String::as_str) == edit.path.keys().next_back());
         if let [Fault::Fails(cause)] = &faults[..]
             && Denial::in_message(cause).is_none()
-            && (edit.is_guess || !is_invalid(cause) && !cause.contains("does not serve"))
+            && (edit.is_guess || is_passed_on || !is_invalid(cause))
         {
             return self.skip(edit, format!("a fresh install fails too: {cause}"));
         }
@@ -73,16 +62,30 @@ impl Run<'_> {
         self.bench.progress.inc(1);
     }
 
-    pub(super) fn tell_of_refusal(&self, edit: &Edit, batch: &Batch, cause: String) {
-        let message = format!("the chart installs this {}, and refuses every edit of it: {cause}", self.subject.sample.kind());
+    pub(super) fn tell_of_refusal(&self, edit: &'a Edit, batch: &Batch, cause: String) {
+        let message =
+            format!("the chart installs this {}, and refuses every edit of it: {cause}", self.subject.sample.kind());
         let place = self.subject.place_of_failure(Some(&batch.to), &cause);
         self.tell(edit, cause, Rule::RenderError.error(place, message, "have an upgrade take what an install takes"));
     }
 
-    fn tell(&self, edit: &Edit, identity: String, finding: Finding) {
-        if self.told.borrow_mut().insert((finding.rule, identity)) {
-            let resource = Some(self.subject.shown(RELEASE_NAME, &self.smallest(edit)));
-            self.bench.add(Finding { resource, edit: Some(json!({"spec": edit.patch})), ..finding });
+    fn tell(&self, edit: &'a Edit, identity: String, finding: Finding) {
+        self.found.borrow_mut().push(Found { identity, edit, finding });
+    }
+
+    /// One fault is one finding, whichever round came first. That of a setting stands for those within it.
+    pub(super) fn report(&self) {
+        let mut found = self.found.take();
+        found.sort_by_cached_key(|it| (it.identity.len(), it.edit.before.len(), it.edit.to_string()));
+        let mut told = Vec::<(Rule, String)>::new();
+        for Found { identity, edit, finding } in found {
+            let covers =
+                |other: &str| identity.strip_prefix(other).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+            if !told.iter().any(|(rule, other)| *rule == finding.rule && covers(other)) {
+                told.push((finding.rule, identity));
+                let resource = Some(self.subject.shown(RELEASE_NAME, &self.smallest(edit)));
+                self.bench.add(Finding { resource, edit: Some(json!({"spec": edit.patch})), ..finding });
+            }
         }
     }
 
@@ -181,9 +184,12 @@ fn named((id, keys): &(ObjectId, Vec<String>)) -> String {
     if keys.is_empty() { id.to_string() } else { format!("{} of {id}", keys.join(".")) }
 }
 
-/// The API server adds the whole value that it will not change, or a diff, which may be a page long.
+/// The API server adds the whole value that it will not change, a diff or a list, which may be a page long.
 fn shortened(cause: &str) -> String {
     let cause = cause.lines().next().unwrap_or_default();
+    if let Some((start, _)) = cause.split_once(": spec: Forbidden: updates to statefulset spec") {
+        return format!("{start}: only a few fields of a StatefulSet can change");
+    }
     match (cause.split_once(": Invalid value: "), cause.rsplit_once(": ")) {
         (Some((start, _)), Some((_, end))) => format!("{start}: {end}"),
         _ => cause.to_owned(),
@@ -192,7 +198,7 @@ fn shortened(cause: &str) -> String {
 
 /// A rule on the field itself would let it be added and removed, so this one is for `spec`.
 fn rule_against(path: &ValuePath) -> String {
-    let spelt = |key: &str| match RESERVED.contains(&key) {
+    let spelt = |key: &str| match RESERVED.split(' ').any(|word| word == key) {
         true => format!(".?__{key}__"),
         false => format!(
             ".?{}",

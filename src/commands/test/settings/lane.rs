@@ -1,10 +1,11 @@
 //! A namespace in which one resource after another is installed, edited and removed without a trace.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use opwright_apply::{OWNER_LABEL, holds_data, is_kept};
 use opwright_cluster::{Detail, Name, Query, Resource};
 use opwright_explore::{RELEASE_NAME, RELEASE_NAMESPACE};
 use opwright_manifest::{ObjectId, text};
@@ -12,7 +13,7 @@ use serde_json::{Value as Json, json};
 
 use super::edits::Spec;
 use crate::commands::test::bench::Bench;
-use crate::commands::test::objects::Children;
+use crate::commands::test::objects::{Child, Children};
 use crate::commands::test::settle::{Goal, Verdict};
 use crate::commands::test::subject::Subject;
 use crate::local::install::Installed;
@@ -29,8 +30,10 @@ pub struct Lane<'a> {
     /// The claims that are not the resource's.
     other_claims: BTreeSet<ObjectId>,
     installed: RefCell<Option<Installed>>,
-    /// Every child that the resource has had.
-    made: RefCell<BTreeSet<ObjectId>>,
+    /// Every child that the resource has had, and whether it may outlive the resource.
+    made: RefCell<BTreeMap<ObjectId, bool>>,
+    /// The children have been read since the last write.
+    is_surveyed: Cell<bool>,
 }
 
 /// What came of an install or an edit.
@@ -85,10 +88,20 @@ impl<'a> Lane<'a> {
                 bench.rest(others.len()).await?;
             }
             let name = if is_alone { RELEASE_NAME.to_owned() } else { format!("{RELEASE_NAME}{number}") };
-            let (resource, other_claims, installed, made) =
-                (resource.clone(), Default::default(), Default::default(), Default::default());
-            let mut lane =
-                Self { bench, subject, resource, namespace, name, companions, other_claims, installed, made };
+            let (other_claims, installed, made, is_surveyed) = Default::default();
+            let resource = resource.clone();
+            let mut lane = Self {
+                bench,
+                subject,
+                resource,
+                namespace,
+                name,
+                companions,
+                other_claims,
+                installed,
+                made,
+                is_surveyed,
+            };
             lane.other_claims = lane.claims().await?;
             lanes.push(lane);
         }
@@ -132,6 +145,7 @@ impl<'a> Lane<'a> {
     }
 
     async fn outcome(&self, written: Result<Json, opwright_cluster::Error>) -> Result<Step> {
+        self.is_surveyed.set(false);
         let installed = match written {
             Err(error) if error.code() == Some(422) => return Ok(Step::Forbidden(self.as_shown(&error.to_string()))),
             written => Installed::of(self.resource.clone(), &written?),
@@ -147,8 +161,12 @@ impl<'a> Lane<'a> {
     /// Under the names that a render gives them.
     async fn children(&self, resource: &Json) -> Result<Children> {
         let earlier = self.made.borrow().clone();
-        let children = self.bench.children(resource, earlier.iter()).await?;
-        self.made.borrow_mut().extend(children.keys().cloned());
+        let children = self.bench.children(resource, earlier.keys()).await?;
+        let may_stay = |id: &ObjectId, it: &Child| {
+            it.is_hook || !it.is_listed || is_kept(&it.json) || holds_data(id) || id.is_crd()
+        };
+        self.made.borrow_mut().extend(children.iter().map(|(id, child)| (id.clone(), may_stay(id, child))));
+        self.is_surveyed.set(true);
         let renamed = children.into_iter().map(|(mut id, mut child)| {
             id.name = self.as_shown(&id.name);
             if id.namespace == self.namespace {
@@ -167,15 +185,15 @@ impl<'a> Lane<'a> {
         // Deletion has had its test with the samples, and a made-up value must not block it.
         let no_hooks = json!({"metadata": {"annotations": {"opwright.dev/skip-delete-hooks": "true"}}});
         let resource = bench.client.merge(&path, &no_hooks, Detail::Full).await?;
-        let failed = !resource["status"]["conditions"].to_string().contains("every object is ready");
-        if failed && let Ok(children) = bench.children(&resource, [].iter()).await {
-            self.made.borrow_mut().extend(children.into_keys());
+        if !self.is_surveyed.take() {
+            self.children(&resource).await?;
         }
         bench.client.delete(&self.resource, &installed.name, &installed.uid).await?;
         if !matches!(bench.settle(self.subject, &installed, Goal::Deleted).await?, Verdict::Reached(_)) {
             bench.client.merge(&path, &json!({"metadata": {"finalizers": null}}), Detail::Metadata).await?;
         }
-        let (wait, mut left) = (bench.wait(), self.made.take());
+        let spared = self.made.take().into_iter().filter(|(_, may_stay)| *may_stay);
+        let (wait, mut left) = (bench.wait(), BTreeSet::from_iter(spared.map(|(id, _)| id)));
         left.extend(self.claims().await?);
         loop {
             let mut staying = BTreeSet::new();
@@ -183,8 +201,7 @@ impl<'a> Lane<'a> {
                 let live = bench.find(&id, Detail::Metadata).await?;
                 // What is shared or borrowed does not bear the label.
                 let is_its = |live: &Json| {
-                    id.is("", "PersistentVolumeClaim")
-                        || live["metadata"]["labels"][opwright_apply::OWNER_LABEL] == *installed.uid
+                    id.is("", "PersistentVolumeClaim") || live["metadata"]["labels"][OWNER_LABEL] == *installed.uid
                 };
                 if live.as_ref().is_some_and(is_its) && bench.delete(&id).await? {
                     staying.insert(id);

@@ -17,8 +17,10 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use opwright_check::{Place, Rule};
-use opwright_explore::{Case, Trial};
+use opwright_explore::Case;
 use opwright_manifest::ObjectId;
+use opwright_sandbox::Controllers;
+use opwright_watches::Watch;
 
 use super::bench::Bench;
 use super::life_cycle::Samples;
@@ -48,8 +50,7 @@ struct Run<'a> {
     under_way: Cell<usize>,
     /// Fields that differ whatever is changed: they are random, or have been reported.
     noise: RefCell<BTreeSet<Field>>,
-    /// What has been reported, so that one fault is one finding.
-    told: RefCell<BTreeSet<(Rule, String)>>,
+    found: RefCell<Vec<findings::Found<'a>>>,
     /// The places where the chart has turned out to refuse any upgrade.
     refusals: RefCell<BTreeSet<String>>,
     /// Held for a round whose objects have names that no lane can keep to itself.
@@ -57,6 +58,11 @@ struct Run<'a> {
 }
 
 pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, choice: &Choice<'_>) -> Result<()> {
+    // A round ends when the objects are applied. Pods would only take time, unless something waits for them.
+    let waits = |watch: &Watch| !watch.needs.is_empty() || watch.rules.objects.iter().any(|rule| rule.after.is_some());
+    if project.selections.len() == 1 && !project.files.watches.iter().all(waits) {
+        bench.plane.run_controllers(Controllers::Jobs)?;
+    }
     let mut is_any_chosen = choice.paths.is_empty();
     for (position, watch) in project.files.watches.iter().enumerate() {
         let subjects = samples.ready().map(|(sample, _)| &sample.subject);
@@ -80,8 +86,8 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
         }
         is_any_chosen |= !edits.is_empty();
         fastrand::Rng::with_seed(choice.seed).shuffle(&mut edits);
-        let (queue, under_way, noise, told, refusals, sole) = Default::default();
-        let run = Run { bench, subject, chart, queue, under_way, noise, told, refusals, sole };
+        let (queue, under_way, noise, found, refusals, sole) = Default::default();
+        let run = Run { bench, subject, chart, queue, under_way, noise, found, refusals, sole };
         run.all(&edits, position).await?;
     }
     anyhow::ensure!(is_any_chosen, "no setting at {} changes any object", opwright_manifest::listed(choice.paths));
@@ -95,6 +101,7 @@ impl<'a> Run<'a> {
         self.queue.replace(self.plan(edits).await?.into());
         let lanes = Lane::open_all(bench, self.subject, position, LANES.min(self.queue.borrow().len())).await?;
         try_join_all(lanes.iter().map(|lane| self.work(lane))).await?;
+        self.report();
         try_join_all(lanes.iter().map(Lane::close)).await.map(drop)
     }
 
@@ -141,11 +148,8 @@ impl<'a> Run<'a> {
 
     /// The place where the chart fails any upgrade without a cluster. With one, its lookups may get it past that.
     fn upgrade_refusal(&self, batch: &Batch) -> Option<String> {
-        let place = |trial: &Trial| {
-            let upgrade = self.chart.run(Case { is_upgrade: true, ..trial.case.clone() }, Some(trial));
-            upgrade.errors.first()?.location().map(|(file, line)| format!("{file}:{line}"))
-        };
-        place(&batch.from).filter(|before| place(&batch.to).as_ref() == Some(before))
+        let upgrade = self.chart.run(Case { is_upgrade: true, ..batch.from.case.clone() }, Some(&batch.from));
+        upgrade.errors.first()?.location().map(|(file, line)| format!("{file}:{line}"))
     }
 
     /// Those that change the culprit are parted from the others, or else the halves are.
@@ -177,6 +181,6 @@ impl<'a> Run<'a> {
 
 /// The failure of an edit, if it is at this place in the chart.
 fn upgrade_failure(faults: &[Fault], place: Option<&str>) -> Option<String> {
-    let [Fault::Fails(cause) | Fault::Refused(cause)] = faults else { return None };
+    let [Fault::Fails(cause) | Fault::Refused(cause) | Fault::NoWayBack(cause)] = faults else { return None };
     cause.contains(&format!("{}:", place?)).then(|| cause.clone())
 }

@@ -108,13 +108,19 @@ impl<'a> Run<'a> {
         let (mut alone, mut together) = (Vec::new(), Vec::new());
         let mut stale = BTreeSet::new();
         for (edit, refusal) in edits.iter().zip(refusals) {
-            let (before, after) = (rendered(&edit.from), rendered(&edit.to));
+            let may_matter = |(id, keys): &Field| {
+                id.group.is_empty() || keys.is_empty() || keys.iter().any(|key| key.starts_with("volume"))
+            };
+            let whole = |trial| if edit.changes.iter().any(may_matter) { rendered(trial) } else { Default::default() };
+            let (before, after) = (whole(&edit.from), whole(&edit.to));
             match refusal {
                 Some(Refusal::Resource(cause)) => self.skip(edit, format!("the CRD refuses the value: {cause}")),
                 Some(Refusal::Object(cause)) if edit.is_guess => {
                     self.skip(edit, format!("the made-up value is refused: {cause}"))
                 }
-                Some(Refusal::Start(cause)) => self.skip(edit, format!("what it takes effect under is refused: {cause}")),
+                Some(Refusal::Start(cause)) => {
+                    self.skip(edit, format!("what it takes effect under is refused: {cause}"))
+                }
                 Some(Refusal::Object(_)) => alone.push(vec![edit]),
                 None if self.may_be_refused(edit) || pods::lost_claim(&before, &after).is_some() => {
                     alone.push(vec![edit])

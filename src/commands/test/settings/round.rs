@@ -16,7 +16,6 @@ use crate::commands::test::objects::{Children, Field, differences, overlaps, run
 use crate::commands::test::pods::{self, Loss};
 use crate::commands::test::subject::{field_named_in, named_in};
 
-#[derive(Debug)]
 pub enum Outcome {
     /// None, if all is well.
     Faults(Vec<Fault>),
@@ -29,7 +28,6 @@ pub enum Outcome {
     TimedOut(String),
 }
 
-#[derive(Debug)]
 pub enum Fault {
     /// The edited resource fails, and so does a fresh one.
     Fails(String),
@@ -184,6 +182,9 @@ impl Run<'_> {
         // A generated key stays in its Secret when the chart stops rendering it.
         let is_spared_key = id.is("", "Secret")
             && matches!(&keys[..], [_, key] if fresh.get(id).is_some_and(|it| it.json["data"][key].is_null()));
+        // Under an autoscaler the operator keeps the count that it finds.
+        let is_scaled =
+            keys == &["spec", "replicas"] && fresh.get(id).is_some_and(|it| it.json["spec"]["replicas"].is_null());
         let made =
             trial.objects.iter().find(|it| it.json["kind"] == *id.kind && it.json["metadata"]["name"] == *id.name);
         let handling = made
@@ -197,6 +198,7 @@ impl Run<'_> {
         is_spared
             || is_spared_key
             || is_generated
+            || is_scaled
             || runs_when_told(id, child)
             || handling.write == Write::Once && !keys.is_empty()
     }

@@ -50,6 +50,9 @@ spec:
                   description: A volume that keeps the data across restarts. It is deleted with the Cache.
                   type: object
                   required: [size]
+                  x-kubernetes-validations:
+                    - rule: "(has(self.className) ? self.className : '') == (has(oldSelf.className) ? oldSelf.className : '')"
+                      message: a volume cannot move to another storage class
                   properties:
                     size:
                       type: string

@@ -31,6 +31,10 @@ spec:
               x-kubernetes-validations:
                 - rule: self.database == oldSelf.database
                   message: a Backup runs only once, so create another
+                - rule: >-
+                    (has(self.storage) && has(self.storage.className) ? self.storage.className : '') ==
+                    (has(oldSelf.storage) && has(oldSelf.storage.className) ? oldSelf.storage.className : '')
+                  message: a volume cannot move to another storage class
               properties:
                 database:
                   description: The Database to dump, in this namespace.

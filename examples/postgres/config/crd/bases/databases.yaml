@@ -27,6 +27,11 @@ spec:
             spec:
               type: object
               default: {}
+              x-kubernetes-validations:
+                - rule: >-
+                    (has(self.storage) && has(self.storage.className) ? self.storage.className : '') ==
+                    (has(oldSelf.storage) && has(oldSelf.storage.className) ? oldSelf.storage.className : '')
+                  message: a volume cannot move to another storage class
               properties:
                 connections:
                   description: How many clients may be connected at once. The default is 100. A change restarts the server.
