@@ -19,8 +19,11 @@ fn bundle(folder: &Path, project: &[&str]) -> Answer {
     errors_in(folder)
 }
 
+/// Which kinds and versions have a sample is the author's choice, so that warning is left out.
 fn errors_in(folder: &Path) -> Answer {
-    ask("bundle", &[json!(folder.join("bundle"))]).remove(0)
+    let found = ask("bundle", &[json!(folder.join("bundle"))]).remove(0)?;
+    let counts = |fault: &&Json| !fault.to_string().contains("should have an example annotation");
+    Ok(found.as_array().unwrap().iter().filter(counts).cloned().collect())
 }
 
 #[test]

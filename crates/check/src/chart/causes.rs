@@ -3,7 +3,7 @@
 use opwright_chart::{Error, ErrorClass, ValuePath};
 use opwright_explore::Case;
 
-use super::sources;
+use super::{Sources, sources};
 use crate::Place;
 use crate::object::{Fault, Violation};
 
@@ -36,10 +36,13 @@ impl Cause {
         Self::Line(place.file.clone(), place.line)
     }
 
-    pub fn of_error(error: &Error, case: &Case, place: &Place) -> Self {
+    pub fn of_error(error: &Error, case: &Case, place: &Place, sources: &Sources) -> Self {
         let nil_value = error.of_template().and_then(|error| error.nil_path()).filter(|it| it.starts_with(".Values."));
         match (error.class(), nil_value) {
-            (ErrorClass::MissingTemplate, _) => Self::Absence(sources::cause(error)),
+            (ErrorClass::MissingTemplate, _) => {
+                let cause = sources::cause(error);
+                Self::Absence(sources.missing_with(cause.split('"').nth(1).unwrap_or(&cause)).to_owned())
+            }
             // The line of the output differs from one template to the next.
             (ErrorClass::InvalidOutput, _) => {
                 Self::BadOutput(last_setting(case), sources::cause(error).replace(char::is_numeric, ""))

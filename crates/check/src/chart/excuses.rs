@@ -68,11 +68,12 @@ impl<'a> Guessed<'a> {
     pub fn explains(&self, violation: &Violation, object: &Json) -> bool {
         // A template may compare a value with a word that it never expects. A CRD's enum does promise that each works.
         let is_passed_on = |setting: &Setting| {
-            setting.value.is_string()
-                && setting.value == violation.value
-                && items(&described(self.schema, setting)["enum"]).is_empty()
+            let printed = violation.value.as_str().map_or_else(|| violation.value.to_string(), str::to_owned);
+            setting.value == printed && items(&described(self.schema, setting)["enum"]).is_empty()
         };
-        if violation.fault == Fault::WrongValue && self.case.settings.iter().any(is_passed_on) {
+        if matches!(violation.fault, Fault::WrongValue | Fault::WrongType)
+            && self.case.settings.iter().any(is_passed_on)
+        {
             return true;
         }
         // A helper may ask for a key that only some of the blocks that it prints can have.

@@ -15,7 +15,7 @@ mod usage;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use opwright_chart::{Chart, ValuePath};
+use opwright_chart::{Chart, ErrorClass, ValuePath};
 use opwright_explore::{Exploration, Extras, Subject, explore, values};
 use opwright_manifest::POD_OVERRIDES_FIELD;
 use opwright_manifest::Rules;
@@ -53,6 +53,10 @@ impl Served<'_> {
         Some(version.spec_schema()).filter(|schema| crd.prunes() && schema.is_object())
     }
 
+    fn lacks_dependencies(&self) -> bool {
+        !self.chart.missing().is_empty()
+    }
+
     /// The resource with this spec, or for a chart on its own the values.
     fn resource(&self, spec: Map) -> Json {
         let spec = self.extras.without_settings(spec);
@@ -87,8 +91,10 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
     }
     let mut watcher = Watcher::new(served, &subject, &sources);
     let (mut pruned_status, mut pods) = (BTreeSet::new(), Pods::default());
+    let mut lacks_templates = served.lacks_dependencies();
     let found = explore(&subject, &settings.limits, &mut |trial, parent| {
         storing::note_pruned_status(served, trial, &mut pruned_status);
+        lacks_templates |= parent.is_none() && trial.errors.iter().any(|it| it.class() == ErrorClass::MissingTemplate);
         watcher.see(trial, parent);
         pods.see(served, &subject, trial, parent);
     });
@@ -97,8 +103,13 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
     report_if_cut_short(served.chart, &found, &served.place, report);
     let usage = watcher.finish(report);
     pods.finish(served, &sources, report);
-    unreached::check(&sources, report);
-    check_fields(served, &subject, &sources, &found, report);
+    if !served.lacks_dependencies() {
+        unreached::check(&sources, report);
+    }
+    // The templates that are absent may read any field.
+    if !lacks_templates {
+        check_fields(served, &subject, &sources, &found, report);
+    }
     usage
 }
 

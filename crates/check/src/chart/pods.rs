@@ -11,7 +11,7 @@ use opwright_explore::{MADE_UP, Subject, Trial};
 use opwright_manifest::{POD_OVERRIDES_FIELD, PodPaths, items, text};
 use regex::Regex;
 
-use super::unreached::DEFINITION;
+use super::sources::DEFINITION;
 use super::{Served, Sources};
 use crate::{Json, Place, Report, Rule, pattern};
 
@@ -57,10 +57,12 @@ impl Pods {
             };
             if !pods_in(trial).contains(&false) {
                 self.workloads.insert(workload, None);
-            } else if !self.workloads.contains_key(&workload) {
-                let spec = subject.shrink(trial, &|smaller| !smaller.is_refused() && pods_in(smaller).contains(&false));
-                self.workloads.insert(workload, Some(served.resource(spec)));
+                continue;
             }
+            self.workloads.entry(workload.clone()).or_insert_with(|| {
+                let spec = subject.shrink(trial, &|smaller| !smaller.is_refused() && pods_in(smaller).contains(&false));
+                Some(served.resource(spec))
+            });
         }
     }
 

@@ -1,28 +1,52 @@
 //! From the names that a render uses to places in a chart's files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
 use opwright_chart::{Chart, Error, Part, Site};
 use opwright_explore::{Object, RELEASE_NAMESPACE};
 use opwright_manifest::text;
 use opwright_project::Document;
 use opwright_yaml::Span;
+use regex::Regex;
 
-use crate::Place;
+use crate::{Place, pattern};
+
+pub(super) static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(?:define|block)\s+["`]([^"`]+)"#));
 
 pub(crate) struct Sources<'c> {
     pub parts: Vec<Part<'c>>,
     by_name: HashMap<String, usize>,
+    /// The named templates.
+    defined: HashSet<String>,
 }
 
 impl<'c> Sources<'c> {
     pub fn of(chart: &'c Chart) -> Self {
         let parts = chart.parts();
-        Self { by_name: parts.iter().enumerate().map(|(index, part)| (part.name.clone(), index)).collect(), parts }
+        let mut defined = HashSet::new();
+        for part in parts.iter().filter(|part| part.is_template) {
+            defined.extend(DEFINITION.captures_iter(&part.text()).map(|found| found[1].to_owned()));
+        }
+        Self {
+            defined,
+            by_name: parts.iter().enumerate().map(|(index, part)| (part.name.clone(), index)).collect(),
+            parts,
+        }
     }
 
     pub fn part(&self, name: &str) -> Option<&Part<'c>> {
         self.by_name.get(name).map(|&index| &self.parts[index])
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        self.defined.contains(name) || self.by_name.contains_key(name)
+    }
+
+    /// What is missing with this named template: its prefix if no template has that, as when a whole file is gone.
+    pub fn missing_with<'n>(&self, name: &'n str) -> &'n str {
+        let prefix = name.find('.').map(|dot| &name[..=dot]);
+        prefix.filter(|prefix| !self.defined.iter().any(|other| other.starts_with(prefix))).unwrap_or(name)
     }
 
     pub fn line(&self, name: &str, line: usize) -> Option<Place> {

@@ -145,6 +145,8 @@ impl<'a> Watcher<'a> {
             case.sample.filter(|_| case.settings.is_empty()).map(|index| Place::of(self.served.samples[index], "spec"));
         let place = in_chart.or(sample.clone()).unwrap_or_else(|| self.served.place.clone());
         let finding = match error.class() {
+            // The dependency that is absent may define it, and is a finding already.
+            ErrorClass::MissingTemplate if self.served.lacks_dependencies() => return,
             ErrorClass::MissingTemplate if !self.guessed(trial).shows_in(&cause) => {
                 Rule::MissingFile.error(place, cause, "define the template, or ship the file or subchart that does")
             }
@@ -181,7 +183,7 @@ impl<'a> Watcher<'a> {
         };
         self.keep(
             format!("error {:?}", error.location()),
-            Cause::of_error(error, case, &finding.place),
+            Cause::of_error(error, case, &finding.place, self.sources),
             finding,
             trial,
             &shows,
@@ -235,10 +237,7 @@ impl<'a> Watcher<'a> {
             if self.guessed(trial).explains(&violation, &object.json) {
                 continue;
             }
-            let place = self
-                .sources
-                .field(&object.template, kind, violation.keys())
-                .unwrap_or_else(|| self.served.place.clone());
+            let place = self.place_of(trial, object, &violation);
             let help = match violation.fault {
                 Fault::Missing => "give the value a default, or ask for it with `required`",
                 Fault::WrongType => "write it in that type: `quote` makes a string, and `toYaml` a list or a map",
@@ -273,6 +272,19 @@ impl<'a> Watcher<'a> {
         if !is_guessed {
             self.judge_probes(trial, object);
         }
+    }
+
+    /// An unknown key that the template does not spell out came with the block that was set last.
+    fn place_of(&self, trial: &Trial, object: &Object, violation: &Violation) -> Place {
+        let by_keys = self.sources.field(&object.template, text(&object.json["kind"]), violation.keys());
+        let is_spelt = |place: &Place| violation.keys().next_back().is_some_and(|key| place.excerpt.contains(key));
+        let by_setting = || {
+            let setting = trial.case.settings.last()?;
+            let read = trial.reads.values.iter().find(|read| read.path == setting.path)?;
+            self.sources.site(read.sites.iter().rfind(|site| *site.file == object.template)?)
+        };
+        let has_spilt = violation.fault == Fault::Unknown && !by_keys.as_ref().is_some_and(is_spelt);
+        has_spilt.then(by_setting).flatten().or(by_keys).unwrap_or_else(|| self.served.place.clone())
     }
 
     fn judge_probes(&mut self, trial: &Trial, object: &Object) {

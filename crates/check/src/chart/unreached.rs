@@ -1,6 +1,5 @@
 //! `missing-file` for the branches that no render reached, as far as a template's text shows it.
 
-use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use opwright_chart::mentions::{ACTION, is_inert};
@@ -11,15 +10,11 @@ use super::Sources;
 use super::excuses::is_optional;
 use crate::{Report, Rule, pattern};
 
-pub(super) static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(?:define|block)\s+["`]([^"`]+)"#));
 static USE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[\s({](include|template|\$?\.Files\.Get)\s+"([^"\\]+)""#));
 
 /// Helpers are left out, since nothing may call them.
 pub(super) fn check(sources: &Sources, report: &mut Report) {
     let texts: Vec<_> = sources.parts.iter().filter(|part| part.is_template).map(|part| (part, part.text())).collect();
-    let definitions =
-        texts.iter().flat_map(|(_, text)| DEFINITION.captures_iter(text).filter_map(|found| found.get(1)));
-    let defined: HashSet<_> = definitions.map(|name| name.as_str()).collect();
     for (part, text) in texts.iter().filter(|(part, _)| !part.path.contains("/_") && !part.path.contains("/tests/")) {
         for action in ACTION.find_iter(text).filter(|action| !is_inert(text, action.start())) {
             for found in USE.captures_iter(action.as_str()) {
@@ -33,10 +28,11 @@ pub(super) fn check(sources: &Sources, report: &mut Report) {
                                 text,
                             )
                     }
-                    false => defined.contains(name) || sources.part(name).is_some(),
+                    false => sources.defines(name),
                 };
+                let lost = if found[1].ends_with("Get") { name } else { sources.missing_with(name) };
                 let is_told = |report: &Report| {
-                    report.findings.iter().any(|told| told.rule == Rule::MissingFile && told.message.contains(name))
+                    report.findings.iter().any(|told| told.rule == Rule::MissingFile && told.message.contains(lost))
                 };
                 if let Some(place) = (!is_there && !is_told(report)).then(|| sources.site(&site)).flatten() {
                     let message = format!("the chart lacks {name}, which a branch that no render reached would need");

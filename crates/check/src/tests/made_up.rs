@@ -49,6 +49,8 @@ fn a_word_that_is_compared_and_passed_on_is_the_users_to_get_right() {
     let template =
         format!("{POD}    imagePullPolicy: {{{{ .Values.pull }}}}{{{{ if eq .Values.pull \"never\" }}}}{{{{ end }}}}");
     Folder::chart("pull: Always", &template).is_silent();
+    let template = format!("{POD}    workingDir: {{{{ .Values.in }}}}{{{{ if eq .Values.in \"true\" }}}}{{{{ end }}}}");
+    Folder::chart("in: ''", &template).is_silent();
 }
 
 #[test]

@@ -50,3 +50,15 @@ fn the_checksum_of_an_unstable_secret_is_the_same_defect() {
     folder.write("helm-charts/app/templates/token.yaml", secret).edit(SERVER_FILE, "{labels:", sum);
     folder.finds(Rule::UnstableOutput, "token.yaml:5", "1 other place: server.yaml");
 }
+
+#[test]
+fn a_lost_file_of_helpers_or_a_lost_library_is_one_defect() {
+    let folder = Folder::helm_project();
+    let helpers = r#"{{ define "lib.image" }}{{ .Values.image }}{{ end }}{{ define "lib.note" }}a{{ end }}"#;
+    folder.write("helm-charts/app/templates/_lib.tpl", helpers);
+    folder.edit(SERVER_FILE, ".Values.image | quote", r#"include "lib.image" ."#);
+    folder.edit(BOARD_FILE, "\ndata:", "\ndata:\n  note: {{ include \"lib.note\" . }}").is_silent();
+    folder.remove("helm-charts/app/templates/_lib.tpl").finds(Rule::MissingFile, "server.yaml:15", "1 other place");
+    folder.edit("helm-charts/app/Chart.yaml", "name:", "dependencies: [{name: lib, version: 1.0.0}], name:");
+    folder.finds(Rule::MissingFile, "watches.yaml:1", "lacks the dependencies lib");
+}

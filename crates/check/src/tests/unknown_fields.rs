@@ -27,7 +27,7 @@ fn a_made_up_key_counts_only_where_its_block_has_spilt() {
     let template = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n    image: a\n    \
                     {{- with .Values.resources }}\n    resources: {{- toYaml . | nindent 4 }}{{ end }}\n";
     let folder = Folder::chart("resources: {}", template);
-    folder.finds(Rule::InvalidObject, "", "limits is no field of Container");
+    folder.finds(Rule::InvalidObject, "a.yaml:8", "limits is no field of Container");
     folder.edit("templates/a.yaml", "resources: {{-", "{{-").is_silent();
 }
 
