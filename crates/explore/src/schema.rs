@@ -58,9 +58,15 @@ pub fn leaves(schema: &Json, path: &ValuePath) -> Vec<ValuePath> {
 
 /// Does what the API server does before it validates: prunes unknown fields and nulls, and fills in defaults.
 pub fn store(schema: &Json, value: &mut Json) {
+    store_within(false, schema, value);
+}
+
+/// A list that keeps unknown fields keeps those of its items.
+fn store_within(is_in_open_list: bool, schema: &Json, value: &mut Json) {
+    let is_open = is_in_open_list || keeps_unknown(schema);
     match value {
         Json::Object(map) => {
-            let keeps_all = keeps_unknown(schema) || schema["x-kubernetes-embedded-resource"] == true;
+            let keeps_all = is_open || schema["x-kubernetes-embedded-resource"] == true;
             map.retain(|key, inner| match member(schema, key) {
                 Some(described) => !inner.is_null() || described["nullable"] == true,
                 None => keeps_all,
@@ -73,7 +79,7 @@ pub fn store(schema: &Json, value: &mut Json) {
             }
         }
         Json::Array(list) if schema["items"].is_object() => {
-            list.iter_mut().for_each(|item| store(&schema["items"], item))
+            list.iter_mut().for_each(|item| store_within(is_open, &schema["items"], item))
         }
         _ => {}
     }

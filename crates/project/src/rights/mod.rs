@@ -34,6 +34,8 @@ pub const RECORDS: [&str; 6] = ["create", "delete", "get", "list", "patch", "wat
 pub struct Needs {
     /// Without one of these, some resource cannot be served.
     pub essential: Rights,
+    /// Those of `essential` that it only passes on in the roles of its charts.
+    pub passed_on: Rights,
     /// Without these, the operator goes without a feature.
     pub optional: Rights,
     /// For the operator's own namespace alone.
@@ -71,6 +73,9 @@ impl Needs {
         for role in &project.extra_roles {
             needs.essential.extend(Rights::from_rules(items(&role.object["rules"])));
         }
+        let granted = std::mem::take(&mut needs.passed_on);
+        needs.passed_on.extend(needs.essential.missing(&granted).into_iter().cloned());
+        needs.essential.extend(granted);
         needs
     }
 
@@ -164,7 +169,7 @@ impl Needs {
                 &format!("grants rights with a wildcard, such as `{wide}`, so the operator gets them too"),
             );
         }
-        self.essential.extend(granted);
+        self.passed_on.extend(granted);
         for (_, kind, name) in survey.foreign_roles.iter().filter(|(by, ..)| reaches(by) || by == "RoleBinding") {
             self.essential.allow_named(RBAC, &plural_of(kind), name, &["bind"]);
             if ["cluster-admin", "admin", "edit"].contains(&name.as_str()) {
