@@ -7,6 +7,7 @@ mod chart;
 mod crd;
 mod dockerfile;
 mod finding;
+mod go;
 mod input;
 mod live;
 mod object;
@@ -101,14 +102,14 @@ fn check_unit(unit: &Unit, settings: &Settings, report: &mut Report) {
         input::Layout::Project => project::check(unit, image.as_ref(), settings, report),
         input::Layout::Chart => {
             let documents = chart::check_alone(&unit.root, settings, report);
-            let rendered = Unit { documents, layout: unit.layout, ..Unit::default() };
+            let rendered = Unit { documents, layout: unit.layout, code: unit.code.clone(), ..Unit::default() };
             rules::probes::check(&rendered, None, report);
             rules::policy::check(&rendered, &settings.policies, report);
             check_crds(&rendered, report);
         }
         input::Layout::Manifests => {
             check_crds(unit, report);
-            rules::home::check(unit, None, report);
+            rules::home::check(unit, None, &|kind| unit.code.as_ref().is_none_or(|code| code.finalizes(kind)), report);
         }
     }
 }
@@ -116,7 +117,8 @@ fn check_unit(unit: &Unit, settings: &Settings, report: &mut Report) {
 /// For a unit that does not say what it watches.
 fn check_crds(unit: &Unit, report: &mut Report) {
     rules::usage::check(unit, report);
-    unit.crds().into_iter().for_each(|crd| rules::placement::check(crd, report));
+    let may_make_pods = |crd: &crd::Crd| unit.code.as_ref().is_none_or(|code| code.makes_unplaced_pods(crd.kind()));
+    unit.crds().into_iter().filter(may_make_pods).for_each(|crd| rules::placement::check(crd, report));
 }
 
 fn pattern(text: &str) -> Regex {

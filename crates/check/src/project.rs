@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use opwright_manifest::{items, plural_of, text};
-use opwright_project::rights::{Needs, Rights, Target};
+use opwright_project::rights::{Needs, Right, Rights, Target};
 use opwright_project::{Document, EXTRA_ROLE_FILE, Error, Project};
 use opwright_watches::{self as watches, Watch};
 use opwright_yaml::Node;
@@ -11,12 +11,11 @@ use opwright_yaml::Node;
 use crate::chart::{self, Making, Served, Usage};
 use crate::crd::Crd;
 use crate::dockerfile::{Image, Runtime};
+use crate::go::Code;
 use crate::input::{self, Unit};
-use crate::rules::rbac::{Grants, Need};
+use crate::rules::rbac::{self, Grants, Need};
 use crate::rules::{home, lease, placement, usage};
 use crate::{Json, Place, Report, Rule, Settings, ansible, listed};
-
-const GO_PROGRAMS: [&str; 3] = ["main.go", "cmd/main.go", "cmd/manager/main.go"];
 
 /// One entry of the watches file, read leniently and for any runtime.
 pub(crate) struct Entry {
@@ -58,6 +57,8 @@ pub(crate) struct Content {
 
 struct Checker<'a> {
     unit: &'a Unit,
+    /// The Go code that runs beside the charts or roles.
+    code: Option<&'a Code>,
     crds: Vec<Crd<'a>>,
     is_on_opwright: bool,
     settings: &'a Settings<'a>,
@@ -89,22 +90,40 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
     let file = &unit.watches_file;
     let Some(entries) = entries(unit, report) else { return };
 
+    let code = unit.code.as_deref().filter(|code| code.is_operator());
     let mut crds = unit.crds();
     let is_wanted =
         |stray: &Crd| entries.iter().any(|entry| entry.is_for(*stray) && !crds.iter().any(|crd| entry.is_for(*crd)));
     crds.extend(Vec::from_iter(unit.strays.iter().rev().filter_map(Crd::of).filter(is_wanted)));
     let is_on_opwright =
         image.map_or_else(|| !unit.root.join("config/manager").exists(), |image| image.runtime == Runtime::Opwright);
-    let checker = Checker { unit, crds, is_on_opwright, settings };
+    let checker = Checker { unit, code, crds, is_on_opwright, settings };
+
+    // A program in Go may have taken the place of the watches file.
+    if let Some(image) =
+        image.filter(|image| code.is_some() && image.runtime == Runtime::Unknown && image.leaves_out(file))
+    {
+        entries.iter().for_each(|entry| _ = checker.crd_of(entry, report));
+        let message = "the image is built from Go and leaves out the watches file, so what that names is unchecked";
+        let help = "COPY the watches file and what it names, or delete them if they are no longer used";
+        return report.add(Rule::Incomplete.warning(image.copy_place.clone(), message, help));
+    }
 
     let mut content = Content { files: vec![file.clone()], is_whole: true, ..Content::default() };
     let is_ansible = entries.iter().any(Entry::is_ansible);
     let has_charts = !is_ansible || !entries.iter().all(Entry::is_ansible);
     let project = if has_charts { checker.charts(&entries, &mut content, report) } else { None };
     let has_own_home = unit.tree.as_ref().is_some_and(|tree| tree.manager().is_some());
+    // Operator SDK's runtime for Ansible sets no finalizer unless the watch names one.
+    let is_finalized = |kind: &str| {
+        let has_one = |entry: &Entry| is_on_opwright || !entry.is_ansible() || entry.fields["finalizer"].is_object();
+        entries.iter().any(|entry| entry.text("kind") == kind && has_one(entry))
+            || code.is_some_and(|code| code.finalizes(kind))
+    };
     home::check(
         unit,
         (is_on_opwright && !has_own_home).then(|| Project::default_namespace_of(&unit.root.join("."))),
+        &is_finalized,
         report,
     );
     // `opwright manifests` derives every right but those that tasks need.
@@ -115,7 +134,11 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
         report.findings.extend(crd.and_then(|crd| unit.unlisted(crd)));
         content.needs.extend(needs_for_watching(entry, crd).into_iter().filter(|_| !derives_rights));
         if entry.is_ansible() {
-            ansible::check(&unit.root, entry, crd, is_on_opwright, &mut content, report);
+            let is_read_elsewhere = |key: &str| {
+                is_on_opwright && key == opwright_manifest::POD_OVERRIDES_FIELD
+                    || code.is_some_and(|code| code.reads(key))
+            };
+            ansible::check(&unit.root, entry, crd, is_on_opwright, &is_read_elsewhere, &mut content, report);
         }
     }
     // A task names a kind, whose plural only its CRD knows.
@@ -125,17 +148,8 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
             crd.plural().clone_into(&mut need.resource);
         }
     }
-    // A program in Go may watch any CRD, and may have taken the place of the watches file.
-    let has_program = GO_PROGRAMS.iter().any(|program| unit.root.join(program).is_file());
-    if let Some(image) =
-        image.filter(|image| has_program && image.runtime == Runtime::Unknown && image.leaves_out(file))
-    {
-        let message =
-            "the image is built from Go and leaves out the watches file, so its files and rights are unchecked";
-        let help = "COPY the watches file and what it names, or delete them if they are no longer used";
-        return report.add(Rule::Incomplete.warning(image.copy_place.clone(), message, help));
-    }
-    content.is_whole &= !has_program;
+    // A program in Go may watch any CRD.
+    content.is_whole &= code.is_none();
     checker.unused_crds(&entries, &content, report);
     checker.rights(content.needs, project.as_ref().filter(|_| !is_ansible), image, report);
     if let Some(image) = image {
@@ -204,7 +218,9 @@ impl<'a> Checker<'a> {
         let watches = project.iter().flat_map(|project| project.watches.iter().map(|w| (w, project.extras_of(w))));
         for ((watch, extras), entry) in watches.zip(entries.iter().filter(|entry| !entry.is_ansible())) {
             let crd = self.crds.iter().copied().find(|crd| entry.is_for(*crd));
-            let is_sample = |document: &&Document| document.kind() == watch.kind && !self.unit.is_patch(document);
+            let is_sample = |document: &&Document| {
+                document.kind() == watch.kind && !self.unit.is_patch(document) && !self.unit.is_template(document)
+            };
             let served = Served {
                 chart: &watch.chart,
                 overrides: &watch.override_values,
@@ -213,6 +229,7 @@ impl<'a> Checker<'a> {
                 kind: Some((format!("{}/{}", watch.group, watch.version), &watch.kind)),
                 crd: crd.and_then(|crd| Some((crd, crd.version(&watch.version)?))),
                 samples: self.unit.documents.iter().filter(is_sample).collect(),
+                code: self.code,
                 place: entry.place("chart"),
             };
             let usage = chart::check(&served, self.settings, report);
@@ -308,10 +325,12 @@ impl<'a> Checker<'a> {
             let reason = format!("to grant it in the {} that its chart makes", text(&role["kind"]));
             let rights = Rights::from_rules(items(&role["rules"]));
             let granted = needs_of(&rights, &reason);
-            let escalation = plural_of(text(&role["kind"]));
+            // Making a role takes `escalate`, and binding it `bind`.
+            let is_bound = usage.kinds.keys().any(|(_, kind, _)| kind.ends_with("RoleBinding"));
+            let instead = (plural_of(text(&role["kind"])), &["escalate", "bind"][..1 + usize::from(is_bound)]);
             needs.extend(granted.map(|need| Need {
                 trigger: Some(trigger.clone()),
-                unless_escalating: Some(escalation.clone()),
+                instead: Some(instead.clone()),
                 ..need
             }));
         }
@@ -319,8 +338,11 @@ impl<'a> Checker<'a> {
     }
 
     fn rights(&self, on_sdk: Vec<Need>, project: Option<&Project>, image: Option<&Image>, report: &mut Report) {
-        let bundles: Vec<_> =
-            self.unit.of_kind("ClusterServiceVersion").filter(|bundle| usage::is_installable(bundle)).collect();
+        let bundles: Vec<_> = self
+            .unit
+            .of_kind("ClusterServiceVersion")
+            .filter(|bundle| usage::is_installable(bundle, self.unit))
+            .collect();
         // Beside charts, the extra role only adds to the one that `opwright manifests` derives.
         let is_whole_role = |role: &Document| role.kind().ends_with("Role") && !role.file.ends_with(EXTRA_ROLE_FILE);
         let has_roles = project.is_none() || self.unit.documents.iter().any(is_whole_role);
@@ -330,10 +352,7 @@ impl<'a> Checker<'a> {
             .chain(bundles.iter().filter_map(|bundle| Grants::of_bundle(bundle)))
             .collect();
         let mut needs = match project.filter(|_| self.is_on_opwright && !all.is_empty()) {
-            // Only a resource that asks for `upgrade-force` makes Opwright update an object.
-            Some(project) => {
-                needs_of(&Needs::of(project).essential, "on Opwright").filter(|need| need.verbs != ["update"]).collect()
-            }
+            Some(project) => needs_on_opwright(project, on_sdk),
             None => on_sdk,
         };
         needs.extend(lease::need(self.unit, image).filter(|_| self.is_on_opwright));
@@ -343,6 +362,19 @@ impl<'a> Checker<'a> {
         let mut seen = std::collections::HashSet::new();
         report.findings.extend(told.findings.into_iter().filter(|finding| seen.insert(finding.message.clone())));
     }
+}
+
+/// What a chart's roles grant is needed in the same way on every runtime, so that part is taken from `on_sdk`.
+fn needs_on_opwright(project: &Project, on_sdk: Vec<Need>) -> Vec<Need> {
+    let Needs { essential, passed_on, .. } = Needs::of(project);
+    let mut own = Rights::default();
+    // Only a resource that asks for `upgrade-force` makes Opwright update an object.
+    let is_own = |right: &&Right| right.verb != "update" && passed_on.iter().all(|other| other != *right);
+    own.extend(essential.iter().filter(is_own).cloned());
+    let is_granted = |need: &Need| {
+        need.instead.is_some() && rbac::lacking(&essential, &need.group, &need.resource, &[&need.verbs[0]]).is_empty()
+    };
+    needs_of(&own, "on Opwright").chain(on_sdk.into_iter().filter(is_granted)).collect()
 }
 
 fn needs_of(rights: &Rights, reason: &str) -> impl Iterator<Item = Need> {

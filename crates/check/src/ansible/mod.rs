@@ -3,6 +3,7 @@
 mod fields;
 mod names;
 mod tasks;
+mod uses;
 
 use std::path::Path;
 
@@ -20,12 +21,13 @@ pub(crate) fn check(
     entry: &Entry,
     crd: Option<Crd>,
     is_on_opwright: bool,
+    is_read_elsewhere: &dyn Fn(&str) -> bool,
     content: &mut Content,
     report: &mut Report,
 ) {
     let reached = tasks::follow(root, entry, report);
     if let Some((crd, version)) = crd.and_then(|crd| Some((crd, crd.version(entry.text("version"))?))) {
-        fields::check(crd, &version, entry, &reached, is_on_opwright, report);
+        fields::check(crd, &version, entry, &reached, is_read_elsewhere, report);
         if !is_on_opwright || version.spec_schema()["properties"].get(POD_OVERRIDES_FIELD).is_none() {
             check_placement(crd, &version, &reached, report);
         }

@@ -10,7 +10,7 @@ use opwright_yaml::{Node, Span};
 use super::names;
 use crate::input::{files_under, read_text, read_yaml};
 use crate::project::Entry;
-use crate::rules::rbac::Need;
+use crate::rules::rbac::{Need, OPENSHIFT_GROUPS};
 use crate::{Json, Place, Report, Rule};
 
 /// The working folder of an operator's image.
@@ -332,13 +332,16 @@ impl Walker<'_> {
         for (api_version, kind) in written.into_iter().chain(of_files) {
             if kind.chars().all(char::is_alphanumeric)
                 && kind != "List"
+                // A review is a question to the API server, and is never read back.
+                && !kind.ends_with("Review")
                 && !api_version.contains('{')
                 && crate::object::is_served(api_version, kind)
             {
                 let reason = format!("for the {kind} in one of its tasks");
                 let is_made = arguments["state"].as_str().is_none_or(|state| state == "present") && !files.is_empty();
                 let verbs = &["get", "create"][..1 + usize::from(is_made)];
-                self.reached.needs.push(Need::new(split_api_version(api_version).0, &plural_of(kind), verbs, reason));
+                let need = Need::new(split_api_version(api_version).0, &plural_of(kind), verbs, reason);
+                self.reached.needs.push(Need { is_for_openshift_only: need.group.ends_with(OPENSHIFT_GROUPS), ..need });
             }
         }
     }

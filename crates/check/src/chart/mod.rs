@@ -36,6 +36,8 @@ pub(crate) struct Served<'a> {
     pub kind: Option<(String, &'a str)>,
     pub crd: Option<(Crd<'a>, Version<'a>)>,
     pub samples: Vec<&'a Document>,
+    /// The Go code that is handed the same resources.
+    pub code: Option<&'a crate::go::Code>,
     /// Where the chart is named.
     pub place: Place,
 }
@@ -104,9 +106,10 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
 fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &Exploration, report: &mut Report) {
     let fields = Fields::new(subject, sources, found);
     let mut dead = Vec::new();
+    let is_read_by_code = |path: &ValuePath| served.code.is_some_and(|code| path.keys().any(|key| code.reads(key)));
     if let Some(((crd, version), schema)) = served.crd.as_ref().zip(served.schema()) {
         dead = fields.dead_in_schema(schema);
-        for path in dead.iter().filter(|path| path.to_string() != POD_OVERRIDES_FIELD) {
+        for path in dead.iter().filter(|path| path.to_string() != POD_OVERRIDES_FIELD && !is_read_by_code(path)) {
             let (cause, help) = match subject.is_overridden(path) {
                 true => (
                     "`overrideValues` in the watches file hides it",
@@ -134,6 +137,7 @@ fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &E
             let is_pruned = served.schema().is_some_and(|schema| fields::is_pruned(schema, &path));
             if !is_told
                 && !is_pruned
+                && !is_read_by_code(&path)
                 && !subject.is_overridden(&path)
                 && path != ValuePath::of_keys(POD_OVERRIDES_FIELD)
             {
@@ -163,6 +167,7 @@ pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report)
                 kind: None,
                 crd: None,
                 samples: Vec::new(),
+                code: None,
                 place,
             };
             let (usage, sources) = (check(&served, settings, report), Sources::of(&chart));

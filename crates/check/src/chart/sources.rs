@@ -36,7 +36,7 @@ impl<'c> Sources<'c> {
             namespace.take();
         }
         let source = part.text();
-        let node = crate::input::outline(&source, text(&object["kind"]));
+        let node = crate::input::outline(&source, &object);
         Some(Document { object, file: file_of(part).into(), source: source.into(), node, patches: Vec::new() })
     }
 
@@ -51,11 +51,13 @@ impl<'c> Sources<'c> {
         Some(Place::new(file_of(part), &part.text(), Span::new(site.offset, site.offset + word.count())))
     }
 
-    /// The line of a template that most likely wrote the field with these keys, in an object of this kind.
-    pub fn field<'k>(&self, name: &str, kind: &str, keys: impl Iterator<Item = &'k str>) -> Option<Place> {
-        let part = self.part(name)?;
+    /// The line of a template that most likely wrote the field with these keys, in this object.
+    pub fn field<'k>(&self, object: &Object, keys: impl Iterator<Item = &'k str>) -> Option<Place> {
+        let (part, kind) = (self.part(&object.template)?, text(&object.json["kind"]));
         let text = part.text();
-        let lines: Vec<_> = text.lines().map(|line| line.trim_start_matches([' ', '-', '"'])).collect();
+        let section = crate::input::section_of(&text, &object.json);
+        let above = text[..section.start].lines().count();
+        let lines: Vec<_> = text[section].lines().map(|line| line.trim_start_matches([' ', '-', '"'])).collect();
         let has_key = |line: &str, key: &str| line.strip_prefix(key).is_some_and(|rest| rest.starts_with([':', '"']));
         let of_kind = lines.iter().position(|line| has_key(line, "kind") && line.contains(kind)).unwrap_or(0);
         let mut at = of_kind;
@@ -63,7 +65,7 @@ impl<'c> Sources<'c> {
             let from = if key == "apiVersion" { of_kind.saturating_sub(3) } else { at };
             at = lines.iter().skip(from).position(|line| has_key(line, key)).map_or(at, |further| from + further);
         }
-        Some(Place::of_line(file_of(part), &text, at + 1))
+        Some(Place::of_line(file_of(part), &text, above + at + 1))
     }
 }
 

@@ -204,10 +204,7 @@ impl<'a> Watcher<'a> {
             if is_guessed && may_come_from_a_guess(&violation, &object.json) {
                 continue;
             }
-            let place = self
-                .sources
-                .field(&object.template, kind, violation.keys())
-                .unwrap_or_else(|| self.served.place.clone());
+            let place = self.sources.field(object, violation.keys()).unwrap_or_else(|| self.served.place.clone());
             let help = match violation.fault {
                 Fault::Missing => "give the value a default, or ask for it with `required`",
                 Fault::WrongType => "write it in that type: `quote` makes a string, and `toYaml` a list or a map",
@@ -245,8 +242,7 @@ impl<'a> Watcher<'a> {
             Vec::from_iter(probes.filter_map(|(probe, container)| Some((probe, unknown_port_name(container, probe)?))))
         };
         for fault @ (probe, message) in &faults(&object.json) {
-            let Some(place) = self.sources.field(&object.template, text(&object.json["kind"]), [*probe].into_iter())
-            else {
+            let Some(place) = self.sources.field(object, [*probe].into_iter()) else {
                 continue;
             };
             let finding = Rule::ProbeMismatch
@@ -271,10 +267,7 @@ impl<'a> Watcher<'a> {
                 continue;
             }
             let (kind, keys) = (text(&object.json["kind"]), first_difference(&object.json, &again));
-            let place = self
-                .sources
-                .field(&object.template, kind, keys.iter().copied())
-                .unwrap_or_else(|| self.served.place.clone());
+            let place = self.sources.field(&object, keys.iter().copied()).unwrap_or_else(|| self.served.place.clone());
             let message = format!("{} of the {kind} differs each time one resource is rendered", keys.join("."));
             let help = "keep the first value with `lookup`, or take it from the spec; Opwright replays random values, but other runtimes upgrade without end";
             // Comparing costs too many keys and hashes to shrink by it.

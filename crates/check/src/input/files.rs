@@ -2,16 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Component, Path};
 use std::sync::{Arc, LazyLock};
 
 use opwright_manifest::{items, text};
 use opwright_project::Document;
-use opwright_yaml::{Node, NodeKind, Span};
-use regex::{Captures, Regex};
+use opwright_yaml::{Node, Span};
+use regex::Regex;
 
-use super::Unit;
-use crate::{Json, Place, Report, Rule, pattern};
+use super::templates::{self, Unread};
+use super::{RENDER_IT, Unit, names};
+use crate::{Finding, Json, Place, Report, Rule, pattern};
 
 const MAX_FILE_MIB: usize = 64;
 
@@ -42,39 +43,23 @@ pub(crate) fn read_text(file: &Path, report: &mut Report) -> Option<String> {
 
 /// The file's text and its documents.
 pub(crate) fn read_yaml(file: &Path, report: &mut Report) -> Option<(Arc<str>, Vec<Node>)> {
-    parse(file, &read_bytes(file, report)?, report)
-}
-
-fn parse(file: &Path, bytes: &[u8], report: &mut Report) -> Option<(Arc<str>, Vec<Node>)> {
-    let parsed = opwright_yaml::decode(bytes).and_then(|source| {
-        let nodes =
-            opwright_yaml::parse(&source).or_else(|error| opwright_yaml::parse(&masked(&source)).or(Err(error)))?;
-        Ok((source.into(), nodes))
+    let bytes = read_bytes(file, report)?;
+    let parsed = opwright_yaml::decode(&bytes).and_then(|source| {
+        let masked = |error| opwright_yaml::parse(&templates::readings(&source)[0]).or(Err(error));
+        Ok((source.as_ref().into(), opwright_yaml::parse(&source).or_else(masked)?))
     });
-    let failed = |error: opwright_yaml::Error| {
-        let place = Place::of_line(file.display(), &String::from_utf8_lossy(bytes), error.line());
-        Rule::Unreadable.error(
-            place,
-            format!("this is not valid YAML: {}", error.cause()),
-            "nothing in the file is checked until it is",
-        )
-    };
-    parsed.map_err(|error| report.add(failed(error))).ok()
+    parsed.map_err(|error| report.add(not_yaml(file, &bytes, &error))).ok()
 }
 
-/// What the text of a template shows of its object of this kind, to point into it. It may be empty.
-pub(crate) fn outline(template: &str, kind: &str) -> Node {
-    let nodes = opwright_yaml::parse(&masked(template)).unwrap_or_default();
-    let found = nodes.into_iter().find(|node| node.get("kind").and_then(Node::as_str) == Some(kind));
-    found.unwrap_or(Node { kind: NodeKind::Map(Vec::new()), span: Span::default() })
+fn not_yaml(file: &Path, bytes: &[u8], error: &opwright_yaml::Error) -> Finding {
+    let place = Place::of_line(file.display(), &String::from_utf8_lossy(bytes), error.line());
+    let message = format!("this is not valid YAML: {}", error.cause());
+    Rule::Unreadable.error(place, message, "nothing in the file is checked until it is")
 }
 
-/// Blanks the lines that hold only a template's action, and turns other placeholders into words. Offsets stay.
-fn masked(source: &str) -> String {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^[ \t]*(\{\{[^}\n]*\}\}|\{%[^}\n]*%\})[ \t]*$"));
-    static INLINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{.*?\}\}"));
-    let blanked = LINE.replace_all(source, |found: &Captures| " ".repeat(found[0].len()));
-    INLINE.replace_all(&blanked, |found: &Captures| "x".repeat(found[0].len())).into_owned()
+fn may_hold_objects(text: &str) -> bool {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)apiVersion["']?\s*:|^kind\s*:"#));
+    KEY.is_match(text)
 }
 
 impl Unit {
@@ -84,8 +69,55 @@ impl Unit {
         }
     }
 
+    /// For a file that nothing says is a manifest. It may be a log, or the settings of some tool.
+    pub(super) fn add_if_manifest(&mut self, file: &Path, report: &mut Report) {
+        let Some(bytes) = read_bytes(file, report) else { return };
+        let text = opwright_yaml::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+        let unheard = &mut Report::default();
+        self.add_bytes(file, &bytes, if may_hold_objects(&text) { report } else { unheard });
+    }
+
     pub(super) fn add_bytes(&mut self, file: &Path, bytes: &[u8], report: &mut Report) {
-        let Some((source, nodes)) = parse(file, bytes, report) else { return };
+        match opwright_yaml::decode(bytes).and_then(|source| Ok((self.parse(file, &source, report)?, source))) {
+            Ok((nodes, source)) => self.add_nodes(file, &source.into(), nodes),
+            Err(error) => report.add(not_yaml(file, bytes, &error)),
+        }
+    }
+
+    fn parse(&mut self, file: &Path, source: &str, report: &mut Report) -> Result<Vec<Node>, opwright_yaml::Error> {
+        let is_named_so = names::is_template(file) || self.templates.contains(file);
+        if templates::is_for_ytt(source) {
+            self.templates.insert(file.to_owned());
+        }
+        // A plain manifest may hold a template in a string, such as the text of an alert.
+        let failure = match opwright_yaml::parse(source) {
+            Ok(nodes) if !is_named_so => return Ok(nodes),
+            other => other.err(),
+        };
+        let (nodes, mut unread) = templates::parse(source);
+        let has_logic = is_named_so || templates::has_logic(source);
+        if let Some(error) = failure.filter(|_| !has_logic) {
+            // A line that is only a placeholder is noticed on the next one.
+            let mut near = source.lines().take(error.line()).skip(error.line().saturating_sub(2));
+            if !near.any(templates::has_placeholder) {
+                return Err(error);
+            }
+        }
+        self.templates.extend(has_logic.then(|| file.to_owned()));
+        // A script may hold a manifest too, but it was not meant to be one.
+        let is_yaml = names::may_be_yaml(file);
+        unread.retain(|failure| is_yaml && may_hold_objects(&source[failure.section.clone()]));
+        unread.sort_by_key(|failure| failure.section.start);
+        unread.dedup_by_key(|failure| failure.section.start);
+        for Unread { offset, cause, .. } in unread {
+            let place = Place::of_line(file.display(), source, Span::new(offset, offset).line(source));
+            let message = format!("an object of this template is unchecked, as it is not YAML until rendered: {cause}");
+            report.add(Rule::Incomplete.warning(place, message, RENDER_IT));
+        }
+        Ok(nodes)
+    }
+
+    fn add_nodes(&mut self, file: &Path, source: &Arc<str>, nodes: Vec<Node>) {
         let is_kustomization = file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
         for node in nodes {
             let [kind, api_version] =
@@ -121,7 +153,14 @@ impl Unit {
         for patch in
             ["patches", "patchesStrategicMerge", "patchesJson6902"].iter().flat_map(|key| items(&kustomization[key]))
         {
-            self.patch_files.insert(folder.join(patch.as_str().unwrap_or(text(&patch["path"]))));
+            let written = Path::new(patch.as_str().unwrap_or(text(&patch["path"])));
+            let mut file = folder.to_owned();
+            for part in written.components() {
+                if part != Component::ParentDir || !file.pop() {
+                    file.push(part);
+                }
+            }
+            self.patch_files.insert(file);
             self.add_operations(&opwright_yaml::to_json(text(&patch["patch"])).unwrap_or_default());
         }
     }

@@ -1,22 +1,31 @@
 //! Turns paths into units: the sets of files that make up one operator.
 
 mod files;
+mod names;
+mod places;
+mod templates;
 mod tree;
 mod walk;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use opwright_manifest::{PodPath, PodPaths, items};
 use opwright_project::Document;
 use opwright_project::kustomize::{Options, Tree};
 
-pub(crate) use files::{outline, read_text, read_yaml};
-pub(crate) use walk::{files_in, files_under, is_dockerfile};
+pub(crate) use files::{read_text, read_yaml};
+pub(crate) use names::is_dockerfile;
+pub(crate) use places::{outline, section_of};
+pub(crate) use templates::{has_placeholder, is_masked};
+pub(crate) use walk::{files_in, files_under, source_files};
 
 use crate::crd::Crd;
+use crate::go::Code;
 use crate::{Json, Place, Report, Rule};
 
+pub(crate) const RENDER_IT: &str = "render it, and pipe the result to `opwright check -`";
 const WATCHES_FILE: &str = "watches.yaml";
 /// Workloads that are not built in, and keep their pods where a Deployment does.
 const OTHER_WORKLOADS: [(&str, &str); 2] = [("apps.openshift.io", "DeploymentConfig"), ("argoproj.io", "Rollout")];
@@ -52,6 +61,10 @@ pub(crate) struct Unit {
     pub documents: Vec<Document>,
     /// A project's objects in other folders, such as those of its tests.
     pub strays: Vec<Document>,
+    /// The files that another tool renders. Their documents may lack whatever it prints.
+    pub templates: HashSet<PathBuf>,
+    /// The Go code that it is a part of.
+    pub code: Option<Arc<Code>>,
     /// What Kustomize built. Its objects are among the documents.
     pub tree: Option<Tree>,
     /// The files that a kustomization applies as patches, where it was not built.
@@ -128,17 +141,48 @@ impl Unit {
 
     /// The first copy of each CRD.
     pub fn crds(&self) -> Vec<Crd<'_>> {
-        let mut seen = HashSet::new();
-        self.all_crds().filter(|crd| seen.insert((crd.group(), crd.kind()))).collect()
+        let (mut seen, mut all) = (HashSet::new(), Vec::from_iter(self.all_crds()));
+        all.sort_by_key(|crd| self.is_template(crd.document));
+        all.into_iter().filter(|crd| seen.insert((crd.group(), crd.kind()))).collect()
     }
 
     pub fn is_patch(&self, document: &Document) -> bool {
         self.patch_files.contains(&document.file)
     }
 
+    pub fn is_template(&self, document: &Document) -> bool {
+        self.templates.contains(&document.file)
+    }
+
+    /// Whether a template may print more into the field than the document shows.
+    pub fn may_hide(&self, document: &Document, field: &str) -> bool {
+        self.is_template(document) && templates::prints_into(document, field)
+    }
+
+    /// Whether a custom resource is meant to be applied as it is: not a patch, an assertion or an excerpt.
+    pub fn is_sample(&self, document: &Document) -> bool {
+        let (object, metadata) = (&document.object, &document.object["metadata"]);
+        let is_named = metadata["name"].is_string() || metadata["generateName"].is_string();
+        let is_assertion = object.get("spec").is_none() && object.get("status").is_some();
+        is_named
+            && !is_assertion
+            && object.get("$patch").is_none()
+            && !self.is_patch(document)
+            && !names::below(&self.root, &document.file).any(names::rules_out_samples)
+    }
+
     /// The pods of workloads and of the deployments in a ClusterServiceVersion.
     pub fn pods(&self) -> Vec<Pod<'_>> {
-        self.documents.iter().filter(|document| !self.is_patch(document)).flat_map(pods_of).collect()
+        // No kustomization lists a patch that is switched off, or that a script applies.
+        let is_loose_patch = |pod: &Pod| {
+            let containers = items(&pod.template["spec"]["containers"]);
+            let is_partial = containers.is_empty()
+                || containers.iter().any(|container| container["image"].is_null())
+                || pod.document.kind() == "Deployment" && pod.document.object["spec"]["selector"].is_null();
+            is_partial && names::below(&self.root, &pod.document.file).any(names::is_named_as_patch)
+        };
+        let pods = self.documents.iter().filter(|document| !self.is_patch(document)).flat_map(pods_of);
+        pods.filter(|pod| !is_loose_patch(pod)).collect()
     }
 }
 

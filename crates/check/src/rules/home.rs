@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use opwright_manifest::{items, text};
 use opwright_project::Document;
 
-use crate::input::{Layout, Unit};
+use crate::input::{Layout, Unit, is_masked};
 use crate::{Finding, Json, Place, Report, Rule};
 
 const CONSEQUENCE: &str =
@@ -15,8 +15,14 @@ const WAY_OUT: &str = "if the operator is gone, start it on your machine with WA
 /// What the finalizers of Opwright and of the programs that it replaces contain.
 const FINALIZER_PARTS: [&str; 4] = ["operatorframework.io/", "uninstall-helm-release", "opwright.dev/", "fluxcd.io"];
 
-/// `default_home` is where `opwright manifests` would install a project.
-pub fn check(unit: &Unit, default_home: Option<String>, report: &mut Report) {
+/// `default_home` is where `opwright manifests` would install a project. `is_finalized` is asked of kinds.
+pub fn check(unit: &Unit, default_home: Option<String>, is_finalized: &dyn Fn(&str) -> bool, report: &mut Report) {
+    let mut crds = unit.crds();
+    let has_crds = !crds.is_empty();
+    crds.retain(|crd| crd.is_namespaced() && is_finalized(crd.kind()));
+    if crds.is_empty() && (has_crds || unit.code.is_some()) {
+        return;
+    }
     let mut homes = BTreeSet::new();
     for deployment in unit.of_kind("Deployment").filter(|document| !unit.is_patch(document)) {
         let (namespace, pod) = (deployment.namespace_or(""), &deployment.object["spec"]["template"]);
@@ -30,11 +36,9 @@ pub fn check(unit: &Unit, default_home: Option<String>, report: &mut Report) {
         homes.extend(unit.of_kind("ServiceAccount").map(|account| account.namespace_or("").to_owned()));
         homes.extend(default_home);
     }
-    homes.remove("");
-    let crds = unit.crds();
-    let is_resource = |document: &&Document| {
-        crds.iter().any(|crd| crd.is_namespaced() && crd.group() == document.group() && crd.kind() == document.kind())
-    };
+    homes.retain(|home| !home.is_empty() && !is_masked(home));
+    let is_resource =
+        |document: &&Document| crds.iter().any(|crd| crd.group() == document.group() && crd.kind() == document.kind());
     for resource in unit.documents.iter().filter(is_resource) {
         let namespace = resource.namespace_or("");
         if homes.contains(namespace) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use opwright_manifest::{PodOverrides, Policy, Quantity, Shape, items, names, text};
 use serde_json::json;
 
-use crate::input::{Unit, group_of_workload, pod_paths};
+use crate::input::{Pod, RENDER_IT, Unit, group_of_workload, has_placeholder, is_masked, pod_paths};
 use crate::{Finding, Json, Place, Report, Rule};
 
 pub(crate) const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
@@ -34,18 +34,75 @@ pub fn check(unit: &Unit, policies: &[Arc<Policy>], report: &mut Report) {
     for pod in unit.pods() {
         // These are what generators write until a namespace is chosen, so any policy may come to govern the pod.
         let is_chosen =
-            |name: &&str| !["system", "placeholder"].contains(name) && names::is_label(name) && !name.contains("xxxx");
+            |name: &&str| !["system", "placeholder"].contains(name) && names::is_label(name) && !is_masked(name);
         let namespace = Some(pod.document.namespace_or("")).filter(is_chosen);
         let shipped = unit.of_kind("Namespace").find(|document| Some(document.name()) == namespace);
         let mut labels = shipped.map(|document| labels_of(&document.object)).unwrap_or_default();
         labels.extend(namespace.map(|name| ("kubernetes.io/metadata.name".to_owned(), name.to_owned())));
         for policy in policies.iter().filter(|policy| namespace.is_none_or(|name| policy.governs(name, &labels))) {
-            for departure in departures(pod.kind, pod.name, namespace.unwrap_or_default(), pod.template, policy) {
-                let place = Place::of(pod.document, &format!("{}.{}", pod.path, departure.field));
-                report.add(departure.at(place));
-            }
+            check_pod(unit, &pod, namespace.unwrap_or_default(), policy, report);
         }
     }
+}
+
+/// What a template leaves open is neither passed nor called a departure.
+fn check_pod(unit: &Unit, pod: &Pod, namespace: &str, policy: &Arc<Policy>, report: &mut Report) {
+    let place = |field: &str| Place::of(pod.document, &format!("{}.{field}", pod.path));
+    let may_hide = |field: &str| unit.may_hide(pod.document, &format!("{}.{field}", pod.path));
+    let mut template = pod.template.clone();
+    let mut unknown = unknown_resources(&mut template, &may_hide);
+    for departure in departures(pod.kind, pod.name, namespace, &template, policy) {
+        let field = departure.field.as_str();
+        let written = template.pointer(&format!("/{}", field.replace(['.', '['], "/").replace(']', "")));
+        let written = written.unwrap_or(&Json::Null);
+        if CONTAINER_LISTS.iter().any(|list| field.starts_with(&format!("spec.{list}"))) {
+            let is_spelt_out = field.contains(".requests.") && Quantity::of(written).is_some();
+            if !is_spelt_out && unknown.iter().any(|open| field.starts_with(open) || open.starts_with(field)) {
+                continue;
+            }
+        } else if is_masked(&written.to_string()) || may_hide(field) {
+            unknown.push(departure.field);
+            continue;
+        }
+        let place = place(field);
+        report.add(departure.at(place));
+    }
+    for field in unknown {
+        let message = format!("{field} of this {} is not known until it is rendered, and may break a policy", pod.kind);
+        report.add(Rule::Incomplete.warning(place(&field), message, RENDER_IT));
+    }
+}
+
+/// The fields in which a pod may get resources that it does not show. Their placeholders are taken out.
+fn unknown_resources(template: &mut Json, may_hide: &dyn Fn(&str) -> bool) -> Vec<String> {
+    let mut unknown = Vec::new();
+    for list in CONTAINER_LISTS {
+        let field = format!("spec.{list}");
+        match template.get_mut("spec").and_then(|spec| spec.get_mut(list)) {
+            Some(Json::Array(containers)) => {
+                for (index, container) in containers.iter_mut().enumerate() {
+                    let field = format!("{field}[{index}].resources");
+                    let has_placeholders = container.get_mut("resources").is_some_and(|it| drop_placeholders(it, 2));
+                    unknown.extend((has_placeholders || may_hide(&field)).then_some(field));
+                }
+            }
+            Some(other) => unknown.extend((drop_placeholders(other, 0) || may_hide(&field)).then_some(field)),
+            None => {}
+        }
+    }
+    unknown
+}
+
+/// Takes out what stands in the place of amounts, which lie `depth` maps down. Returns whether there was any.
+fn drop_placeholders(value: &mut Json, depth: usize) -> bool {
+    if has_placeholder(text(value)) {
+        *value = Json::Null;
+        return true;
+    }
+    let Some(fields) = value.as_object_mut().filter(|_| depth > 0) else { return false };
+    let dropped = fields.values_mut().map(|inner| drop_placeholders(inner, depth - 1)).filter(|it| *it).count();
+    fields.retain(|_, inner| !inner.is_null());
+    dropped > 0
 }
 
 /// `template` is a pod template or a pod.

@@ -4,7 +4,7 @@ use opwright_manifest::{items, text};
 use opwright_project::Document;
 
 use crate::dockerfile::{Flavor, Image, Runtime};
-use crate::input::{Layout, Pod, Unit, pods_of};
+use crate::input::{Layout, Pod, Unit, is_masked, pods_of};
 use crate::{Finding, Json, Place, Report, Rule, listed};
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
@@ -110,6 +110,7 @@ fn probes_of<'a>(unit: &'a Unit, pod: &Pod<'a>, container: &'a Json, report: &mu
             Some(port) => probes.push(Probe { name, document, field, path, port }),
             // Every render of a chart is searched for these.
             None if unit.layout == Layout::Chart => {}
+            None if unit.may_hide(document, &format!("{at}.ports")) || is_masked(&written["ports"].to_string()) => {}
             None => report.findings.extend(unknown_port_name(written, name).map(|message| {
                 let place = Place::of(document, &format!("{field}.port"));
                 Rule::ProbeMismatch.error(place, message, "add the name to the container's `ports`, or give a number")
@@ -122,7 +123,7 @@ fn probes_of<'a>(unit: &'a Unit, pod: &Pod<'a>, container: &'a Json, report: &mu
 /// Kubernetes accepts such a probe, and it never succeeds.
 pub(crate) fn unknown_port_name(container: &Json, probe: &str) -> Option<String> {
     let port = container[probe]["httpGet"]["port"].as_str().or(container[probe]["tcpSocket"]["port"].as_str())?;
-    let is_name = opwright_manifest::names::is_label(port) && port.parse::<u16>().is_err() && !port.starts_with("xxxx");
+    let is_name = opwright_manifest::names::is_label(port) && port.parse::<u16>().is_err() && !is_masked(port);
     (is_name && items(&container["ports"]).iter().all(|known| known["name"] != port)).then(|| {
         format!(
             "the {probe} of container {} asks for the port `{port}`, which it does not declare",

@@ -7,9 +7,10 @@ use opwright_project::Document;
 use opwright_project::rights::{Right, Rights, Target};
 use serde_json::json;
 
-use crate::input::{Layout, Unit};
+use crate::input::{Layout, Unit, is_masked};
 use crate::{Finding, Json, Place, Report, Rule, listed};
 
+pub(crate) const OPENSHIFT_GROUPS: &str = ".openshift.io";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// The rights that one way of installing the operator gives it.
@@ -30,8 +31,10 @@ pub(crate) struct Need {
     /// Completes "which it needs".
     pub reason: String,
     pub trigger: Option<Json>,
-    /// The resource of roles, `escalate` on which will do instead.
-    pub unless_escalating: Option<String>,
+    /// Tasks ask for OpenShift's kinds only where those are served.
+    pub is_for_openshift_only: bool,
+    /// For a right that is only passed on: the resource of roles, and the verbs on it that will do instead.
+    pub instead: Option<(String, &'static [&'static str])>,
 }
 
 impl Need {
@@ -47,7 +50,8 @@ impl Need {
             is_cluster_scoped,
             reason: reason.into(),
             trigger: None,
-            unless_escalating: None,
+            is_for_openshift_only: false,
+            instead: None,
         }
     }
 }
@@ -63,6 +67,12 @@ impl Grants {
             unit.documents.iter().filter(is_source).filter(move |document| kinds.contains(&document.kind()))
         };
         let roles: Vec<_> = of_kinds(["Role", "ClusterRole"]).collect();
+        let is_open = |role: &&Document| {
+            unit.may_hide(role, "rules") || unit.is_template(role) && is_masked(&role.object["rules"].to_string())
+        };
+        if roles.iter().any(is_open) {
+            return None;
+        }
         let is_for_pods = |binding: &&Document| {
             items(&binding.object["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount")
         };
@@ -150,9 +160,13 @@ impl Grants {
     /// One finding for each resource, under the first reason for which it is needed.
     pub fn report_lacking(&self, needs: &[Need], report: &mut Report) {
         let mut gaps: BTreeMap<(&str, &str), (&Need, Vec<&str>)> = BTreeMap::new();
-        let is_excused = |roles: &String| lacking(&self.anywhere, RBAC_GROUP, roles, &["escalate"]).is_empty();
-        let (grants, own): (Vec<_>, Vec<_>) = needs.iter().partition(|need| need.unless_escalating.is_some());
-        self.report_grants(grants.into_iter().filter(|need| !need.unless_escalating.iter().any(is_excused)), report);
+        let is_excused =
+            |(roles, verbs): &(String, &[&str])| lacking(&self.anywhere, RBAC_GROUP, roles, verbs).is_empty();
+        // An installation without any right on OpenShift's APIs is meant for clusters that lack them.
+        let is_for_openshift = self.anywhere.iter().any(|right| right.to_string().contains(OPENSHIFT_GROUPS));
+        let needs = needs.iter().filter(|need| is_for_openshift || !need.is_for_openshift_only);
+        let (grants, own): (Vec<_>, Vec<_>) = needs.partition(|need| need.instead.is_some());
+        self.report_grants(grants.into_iter().filter(|need| !need.instead.iter().any(is_excused)), report);
         for need in own {
             let rights = if need.is_cluster_scoped { &self.cluster_wide } else { &self.anywhere };
             let verbs: Vec<_> = need.verbs.iter().map(String::as_str).collect();

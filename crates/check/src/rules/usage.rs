@@ -14,8 +14,9 @@ pub(crate) const REMOVE_IT: &str =
 
 pub fn check(unit: &Unit, report: &mut Report) {
     let crds = unit.crds();
-    let bundles: Vec<_> = unit.of_kind("ClusterServiceVersion").filter(|bundle| is_installable(bundle)).collect();
+    let bundles: Vec<_> = unit.of_kind("ClusterServiceVersion").filter(|bundle| is_installable(bundle, unit)).collect();
     let grants = Grants::of_manifests(unit);
+    let has_pods = !unit.pods().is_empty();
     for &crd in &crds {
         if let Some(twin) = crds.iter().find(|other| is_live_twin(**other, crd, unit)) {
             let message = format!(
@@ -31,9 +32,11 @@ pub fn check(unit: &Unit, report: &mut Report) {
         } else if !bundles.is_empty() && !is_mentioned(crd, unit) {
             let message = format!("the bundle ships {}, but neither owns nor mentions it", crd.name());
             report.add(Rule::UnusedCrd.warning(crd.place(), message, REMOVE_IT));
-        } else if !unit.pods().is_empty()
-            && grants.as_ref().is_some_and(|grants| !can_read(&grants.anywhere, crd))
+        } else if has_pods
+            && !unit.is_template(crd.document)
+            && grants.as_ref().is_some_and(|grants| !can_read(&grants.anywhere, crd) && !grants.can_escalate())
             && !is_mentioned(crd, unit)
+            && !unit.code.as_ref().is_some_and(|code| code.mentions(crd.kind()))
         {
             let message = format!("nothing mentions {}, and no role lets a pod read it", crd.name());
             report.add(Rule::UnusedCrd.warning(crd.place(), message, REMOVE_IT));
@@ -43,8 +46,13 @@ pub fn check(unit: &Unit, report: &mut Report) {
 }
 
 /// What a base in `bases` says of deployments and rights is replaced when the bundle is made.
-pub(crate) fn is_installable(bundle: &Document) -> bool {
-    !bundle.file.parent().is_some_and(|folder| folder.ends_with("bases"))
+pub(crate) fn is_installable(bundle: &Document, unit: &Unit) -> bool {
+    // Beside source code, one without any CRD is what a bundle is made from too.
+    let is_ingredient = unit.code.is_some() && unit.all_crds().next().is_none();
+    !is_ingredient
+        && !unit.is_template(bundle)
+        && !unit.is_patch(bundle)
+        && !bundle.file.parent().is_some_and(|folder| folder.ends_with("bases"))
         && !items(&bundle.object["spec"]["install"]["spec"]["deployments"]).is_empty()
 }
 
@@ -62,7 +70,8 @@ fn is_live_twin(twin: Crd, crd: Crd, unit: &Unit) -> bool {
             None => has_text(&other.object, &|text| names_group(text, crd)),
         })
     };
-    are_twins(twin, crd) && !is_in_use(crd) && is_in_use(twin)
+    let is_in_code = || unit.code.as_ref().is_some_and(|code| code.mentions(crd.group()));
+    are_twins(twin, crd) && !is_in_use(crd) && is_in_use(twin) && !is_in_code()
 }
 
 pub(crate) fn are_twins(one: Crd, other: Crd) -> bool {

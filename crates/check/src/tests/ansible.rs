@@ -1,6 +1,7 @@
 use super::*;
 
 const TASKS_FILE: &str = "roles/app/tasks/main.yml";
+const BOARD_TEMPLATE: &str = "roles/app/templates/board.yaml.j2";
 const TEMPLATE_FILE: &str = "roles/app/templates/server.yaml.j2";
 
 fn project() -> Folder {
@@ -20,7 +21,7 @@ fn project() -> Folder {
             TEMPLATE_FILE,
             "apiVersion: apps/v1\nkind: Deployment\nspec: [{{ replicas }}, {{ image }}, {{ tolerations }}]\n",
         ),
-        ("roles/app/templates/board.yaml.j2", "{% if board.enabled %}{% include 'layout.j2' %}{% endif %}\n"),
+        (BOARD_TEMPLATE, "{% if board.enabled %}{{ board.theme }}{% include 'layout.j2' %}{% endif %}\n"),
         ("roles/app/templates/layout.j2", ""),
     ])
 }
@@ -140,4 +141,58 @@ fn a_role_whose_name_is_partly_known_is_followed() {
 fn a_field_that_another_role_reads_from_the_cluster_is_alive() {
     let reader = "- debug: {msg: '{{ found.resources[0].spec.replicas }}'}";
     project().edit(TEMPLATE_FILE, "{{ replicas }}", "1").write("roles/runner/tasks/main.yml", reader).is_silent();
+}
+
+#[test]
+fn a_nested_field_is_dead_unless_it_or_its_holder_is_used() {
+    let dead = |folder: &Folder| _ = folder.finds(Rule::DeadField, "apps.yaml:26", "spec.board.theme");
+    let folder = project();
+    dead(folder.edit(BOARD_TEMPLATE, "{{ board.theme }}", "{{ window.theme }}"));
+    dead(folder.edit(TASKS_FILE, "- block", "- debug: {msg: '{{ board }}'}\n- block"));
+    dead(folder.write("roles/app/vars/main.yml", "all:\n  shown: '{{ _board | combine(board | tidy) }}'"));
+    for used in [
+        "{{ all.shown['theme'] }}",
+        "{{ all | to_json }}",
+        "{{ board.get('theme') }}",
+        "{{ board[key] }}",
+        "{% for key in board %}{% endfor %}",
+        "{% for key, value in board.items() %}{% endfor %}",
+        "{% set mine = board %}{{ mine.theme }}",
+        "{{ found.resources[0].spec.board.theme }}",
+        "{{ _example_com_app_spec.board.theme }}",
+    ] {
+        folder.write("roles/app/templates/layout.j2", used).is_silent();
+    }
+}
+
+#[test]
+fn a_nested_block_with_capitals_is_corrupted_under_any_name() {
+    let folder = project();
+    folder.edit(CRD_FILE, "theme: {type: string, enum: [light, dark]}", "affinity: {type: object}");
+    folder.edit(TASKS_FILE, "- block", "- set_fact: {merged: '{{ _board | combine(board) }}'}\n- block");
+    folder.edit(BOARD_TEMPLATE, "board.theme", "merged.affinity | to_nice_yaml | indent(width=8)");
+    folder.finds(Rule::SnakeCase, "board.yaml.j2:1", "spec.board.affinity");
+    folder.edit(TASKS_FILE, "combine(board)", "combine(_example_com_app_spec.board)").is_silent();
+}
+
+#[test]
+fn variables_that_stand_for_each_other_are_not_followed_for_ever() {
+    project().write("roles/app/vars/main.yml", "board: {inner: '{{ board }}'}").is_silent();
+}
+
+#[test]
+fn a_task_needs_no_right_for_a_review_or_for_openshift_elsewhere() {
+    let tasks = "- k8s: {api_version: authorization.k8s.io/v1, kind: SelfSubjectAccessReview}\n\
+        - k8s: {api_version: route.openshift.io/v1, kind: Route}\n- block";
+    let folder = project();
+    folder.edit(TASKS_FILE, "- block", tasks).is_silent();
+    folder.edit(ROLE_FILE, "[apps], res", "[apps, apps.openshift.io], res").finds(Rule::MissingRbac, ":4", "routes");
+}
+
+#[test]
+fn a_namespace_is_held_up_only_by_a_watch_with_a_finalizer() {
+    let folder = project();
+    folder.edit(MANAGER_FILE, "args:", "env: [{name: WATCH_NAMESPACE, value: system}]\n        args:").is_silent();
+    folder.edit("watches.yaml", "app}", "app, finalizer: {name: example.com/f, role: app}}");
+    folder.finds(Rule::OperatorNamespace, "manager.yaml:5", "its own namespace");
 }

@@ -2,12 +2,15 @@
 
 mod ansible;
 mod charts;
+mod go;
 mod kustomize;
 mod layouts;
 mod manifests;
 mod previous;
 mod projects;
+mod purposes;
 mod reports;
+mod templates;
 mod watch_fields;
 
 use std::fs;

@@ -84,6 +84,14 @@ fn a_right_that_the_chart_grants_must_be_held() {
         "get pods",
     );
     folder.edit(ROLE_FILE, "[roles], verbs: [", "[roles], verbs: [escalate, ").is_silent();
+
+    let binding = "apiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\nmetadata: {name: a}\n\
+        roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}";
+    folder.write("helm-charts/app/templates/binding.yaml", binding).edit(ROLE_FILE, "[roles]", "[roles, rolebindings]");
+    folder.finds(Rule::MissingRbac, "role.yaml:4", "get pods");
+    folder.edit("Dockerfile", "quay.io/operator-framework/helm-operator:v1.38.0", "opwright:1");
+    folder.edit(MANAGER_FILE, "--leader-elect", "").finds(Rule::MissingRbac, "role.yaml:4", "get pods");
+    folder.edit(ROLE_FILE, "escalate", "escalate, bind").is_silent();
 }
 
 #[test]
