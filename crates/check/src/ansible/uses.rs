@@ -100,18 +100,23 @@ impl<'a> Uses<'a> {
         node.as_str().into_iter().for_each(|text| self.template(text, site, Some(node.span)));
         // What a variable's list is made of may go anywhere.
         node.as_list().into_iter().flatten().for_each(|item| self.node(item, &Site { target: None, ..site.clone() }));
-        for entry in node.as_map().unwrap_or_default() {
+        let entries = node.as_map().unwrap_or_default();
+        let only_logs =
+            entries.iter().any(|entry| entry.key.rsplit('.').next() == Some("debug")) && node.get("register").is_none();
+        for entry in entries {
             let (key, value) = (entry.key.rsplit('.').next().unwrap_or_default(), &entry.value);
             let mut inner = site.clone();
             match &mut inner.target {
                 Some((chain, _)) => chain.push(folded(&entry.key)),
                 None if site.is_in_object => {}
                 // What is only logged changes no output.
-                None if key == "debug" && node.get("register").is_none() => continue,
+                None if only_logs && (key == "debug" || key == "vars") => continue,
                 None if key == "set_fact" || key == "vars" => inner.target = value.as_map().map(|_| Default::default()),
                 None if LOOPS.contains(&key) => {
                     let variable = node.get("loop_control").and_then(|control| control.get("loop_var")?.as_str());
-                    inner.target = Some((vec![folded(variable.unwrap_or("item"))], true));
+                    // Every loop has an `item`, so one that is printed need not be this one's.
+                    let variable = variable.or((self.filters == Filters::Plain).then_some("item"));
+                    inner.target = variable.map(|name| (vec![folded(name)], true));
                 }
                 None if CONDITIONS.contains(&key) => {
                     let lines = value.as_list().unwrap_or(std::slice::from_ref(value)).iter().filter_map(Node::as_str);

@@ -1,6 +1,7 @@
 //! Finds which part of a chart's template made an object.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -8,8 +9,11 @@ use opwright_manifest::text;
 use opwright_yaml::{Node, NodeKind, Span};
 use regex::Regex;
 
-use super::templates::{MASK, masked, parse_section, sections};
+use super::templates::{MASK, is_masked, masked, parse_section, sections};
 use crate::{Json, pattern};
+
+/// Every key of an object, at any depth, with the scalars that it has.
+type Values<'a> = HashMap<&'a str, HashSet<String>>;
 
 static MASKS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{MASK}+")));
 
@@ -21,15 +25,19 @@ pub(crate) fn section_of(template: &str, object: &Json) -> Range<usize> {
     if all.len() < 2 {
         return 0..template.len();
     }
-    let mut lines = Vec::new();
-    flatten("", object, &mut lines);
+    let mut values = Values::new();
+    flatten("", object, &mut values);
     let masked = masked(template, None);
     let agreement = |section: &Range<usize>| {
         let written = &masked[section.clone()];
         let fits = |line: &&str| {
             let (key, value) = line.trim_start_matches([' ', '-']).split_once(':').unwrap_or_default();
             let value = unquoted(value);
-            lines.iter().any(|(known, given)| *known == key && (value.is_empty() || matches(value, given)))
+            values.get(key).is_some_and(|given| {
+                value.is_empty()
+                    || given.contains(value)
+                    || is_masked(value) && given.iter().any(|it| matches(value, it))
+            })
         };
         let (fitting, others): (Vec<_>, Vec<_>) = written.lines().filter(|line| line.contains(':')).partition(fits);
         let name = NAME.captures(written).and_then(|found| found.get(1)).map(|name| unquoted(name.as_str()));
@@ -45,12 +53,11 @@ fn unquoted(value: &str) -> &str {
     value.trim().trim_matches(['"', '\''])
 }
 
-/// Every key of an object, each with its value if that is a scalar.
-fn flatten<'a>(key: &'a str, value: &'a Json, lines: &mut Vec<(&'a str, String)>) {
+fn flatten<'a>(key: &'a str, value: &'a Json, values: &mut Values<'a>) {
     let scalar = || if value.is_object() || value.is_array() { String::new() } else { value.to_string() };
-    lines.push((key, value.as_str().map_or_else(scalar, str::to_owned)));
-    value.as_object().into_iter().flatten().for_each(|(key, inner)| flatten(key, inner, lines));
-    value.as_array().into_iter().flatten().for_each(|item| flatten(key, item, lines));
+    values.entry(key).or_default().insert(value.as_str().map_or_else(scalar, str::to_owned));
+    value.as_object().into_iter().flatten().for_each(|(key, inner)| flatten(key, inner, values));
+    value.as_array().into_iter().flatten().for_each(|item| flatten(key, item, values));
 }
 
 /// Whether a masked value may have become the given one.

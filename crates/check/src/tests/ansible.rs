@@ -148,7 +148,7 @@ fn a_nested_field_is_dead_unless_it_or_its_holder_is_used() {
     let dead = |folder: &Folder| _ = folder.finds(Rule::DeadField, "apps.yaml:26", "spec.board.theme");
     let folder = project();
     dead(folder.edit(BOARD_TEMPLATE, "{{ board.theme }}", "{{ window.theme }}"));
-    dead(folder.edit(TASKS_FILE, "- block", "- debug: {msg: '{{ board }}'}\n- block"));
+    dead(folder.edit(TASKS_FILE, "- block", "- {debug: {msg: '{{ board }}'}, vars: {a: 'A {{ board }}'}}\n- block"));
     dead(folder.write("roles/app/vars/main.yml", "all:\n  shown: '{{ _board | combine(board | tidy) }}'"));
     for used in [
         "{{ all.shown['theme'] }}",
