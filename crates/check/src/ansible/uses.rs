@@ -8,6 +8,7 @@ use opwright_yaml::{Node, Span};
 use regex::{Captures, Regex};
 
 use super::tasks::Reached;
+use crate::input::expression_pattern;
 use crate::{Place, pattern};
 
 /// A variable and the keys that follow it, each [folded]. The indices of lists are left out.
@@ -130,8 +131,10 @@ impl<'a> Uses<'a> {
 
     /// `span` is that of the scalar, if the text is one.
     fn template(&mut self, text: &str, site: &Site<'a>, span: Option<Span>) {
-        static ACTION: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?s)\{#.*?#\}|\{\{[-+]?(.*?)-?\}\}|\{%[-+]?\s*(.*?)[-+]?%\}"));
+        static ACTION: LazyLock<Regex> = LazyLock::new(|| {
+            let expression = expression_pattern();
+            pattern(&format!(r"(?s)\{{#.*?#\}}|\{{\{{[-+]?({expression})-?\}}\}}|\{{%[-+]?\s*(.*?)[-+]?%\}}"))
+        });
         static NAMING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)^(?:set\s+(\w+)\s*=|for\s+(\w+)\s+in\s)(.*)"));
         let has_only_actions = site.target.is_some() && ACTION.replace_all(text, "").trim().is_empty();
         for found in ACTION.captures_iter(text) {

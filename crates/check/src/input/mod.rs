@@ -18,7 +18,7 @@ use opwright_project::kustomize::{Options, Tree};
 pub(crate) use files::{read_text, read_yaml};
 pub(crate) use names::is_dockerfile;
 pub(crate) use places::{outline, section_of};
-pub(crate) use templates::{has_placeholder, is_masked};
+pub(crate) use templates::{expression_pattern, has_placeholder, is_masked};
 pub(crate) use walk::{files_in, files_under, source_files};
 
 use crate::crd::Crd;

@@ -16,8 +16,16 @@ pub(super) const MASK: &str = "xxxx";
 const MAX_BRANCHES: usize = 8;
 
 static ACTION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|\{\{(?:"[^"\n]*"|.)*?\}\}|\{%.*?%\}|\{#[-\s].*?#\}|\{#[^\n]*?#\}"#)
+    let comments = r"\{\{-?\s*/\*.*?\*/\s*-?\}\}|\{#[-\s].*?#\}|\{#[^\n]*?#\}";
+    pattern(&format!(r"(?s){comments}|\{{\{{{}\}}\}}|\{{%.*?%\}}", expression_pattern()))
 });
+
+/// What lies between `{{` and `}}`. A string or a nested map may hold `}}` itself.
+pub(crate) fn expression_pattern() -> String {
+    const MAX_NESTING: usize = 6;
+    let map = (1..MAX_NESTING).fold(r"\{[^{}]*\}".to_owned(), |inner, _| format!(r"\{{(?:[^{{}}]|{inner})*\}}"));
+    format!(r#"(?:"[^"\n]*"|'[^'\n]*'|{map}|.)*?"#)
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action {

@@ -155,6 +155,7 @@ fn a_nested_field_is_dead_unless_it_or_its_holder_is_used() {
         "{{ all | to_json }}",
         "{{ board.get('theme') }}",
         "{{ board[key] }}",
+        "{{ {'a': {'b': 1}} | combine({'c': board.theme}) }}",
         "{% for key in board %}{% endfor %}",
         "{% for key, value in board.items() %}{% endfor %}",
         "{% set mine = board %}{{ mine.theme }}",
