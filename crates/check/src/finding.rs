@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use opwright_chart::Chart;
+use opwright_explore::Object;
 use opwright_project::Document;
 use opwright_yaml::{Severity, Span};
 
@@ -184,9 +185,9 @@ impl Place {
         Self::new(document.file.display(), &document.source, span)
     }
 
-    /// The line of a chart's template that most likely wrote the field with these keys, in an object of this kind.
-    pub fn in_template(chart: &Chart, template: &str, kind: &str, keys: &[String]) -> Option<Self> {
-        Sources::of(chart).field(template, kind, keys.iter().map(String::as_str))
+    /// The line of a chart's template that most likely wrote the field with these keys, in a rendered object.
+    pub fn in_template(chart: &Chart, object: &Object, keys: &[String]) -> Option<Self> {
+        Sources::of(chart).field(object, keys.iter().map(String::as_str))
     }
 
     /// The first column, and the one after the last, in characters and counted from 1.

@@ -20,7 +20,7 @@ pub struct Tape {
     /// For the next render, by position in that order.
     #[serde(skip)]
     choices: BTreeMap<usize, Choice>,
-    /// For the next render too.
+    /// Decides the draws that are not on the tape.
     #[serde(skip)]
     pub(crate) seed: Option<u64>,
 }
@@ -61,7 +61,7 @@ impl<'t> Draw<'t> {
 }
 
 impl Tape {
-    /// An empty tape. With a seed, the next render draws what that decides, so none of it is secret.
+    /// An empty tape. With a seed, a render draws what that decides, so none of it is secret.
     pub fn with_seed(seed: Option<u64>) -> Self {
         Self { seed, ..Self::default() }
     }

@@ -5,23 +5,23 @@ use opwright_apply::runs_to_completion;
 use opwright_check::Rule;
 use opwright_cluster::Detail;
 use opwright_manifest::{ObjectId, items};
-use opwright_release::preview::recorded;
+use opwright_release::preview::recorded_tests;
 use serde_json::Value as Json;
 
 use super::bench::Bench;
 use super::subject::Subject;
 
 pub async fn run(bench: &Bench<'_>, subject: &Subject<'_>, resource: &Json) -> Result<()> {
-    let parts = recorded(&bench.client, &bench.discovery.catalog(), resource).await?.unwrap_or_default();
     let mut made = Vec::new();
-    for test in parts.iter().filter(|part| part.events.iter().any(|event| event == "test")) {
+    for test in recorded_tests(&bench.client, &bench.discovery.catalog(), resource).await? {
         let id = ObjectId::of(&test.object);
         // It may be a hook of the install too.
         let is_there = bench.find(&id, Detail::Metadata).await?.is_some();
         if is_there && !runs_to_completion(&id) {
             continue;
         }
-        while is_there && bench.delete(&id).await? && bench.wait().goes_on().await {}
+        let wait = bench.wait();
+        while is_there && bench.delete(&id).await? && wait.goes_on().await {}
         let failure = match bench.put(std::slice::from_ref(&test.object), &id.namespace).await {
             Ok(_) => outcome(bench, &id).await?,
             Err(error) => Some(error.root_cause().to_string()),

@@ -95,7 +95,7 @@ impl<'a> Subject<'a> {
         let of_kind = trial.into_iter().flat_map(|trial| &trial.objects).filter(|it| it.json["kind"] == *id.kind);
         let is_named = |json: &Json| json["metadata"]["name"] == *id.name || json["metadata"]["name"] == *name;
         let made = of_kind.min_by_key(|object| !is_named(&object.json)).zip(self.watch);
-        made.and_then(|(object, watch)| Place::in_template(&watch.chart, &object.template, &id.kind, keys))
+        made.and_then(|(object, watch)| Place::in_template(&watch.chart, object, keys))
             .unwrap_or_else(|| Place::of(self.sample, "metadata.name"))
     }
 

@@ -55,7 +55,7 @@ fn plants() -> Vec<Plant> {
         plant("lost-change", "red", config_map("", "a") + &format!("  {{{{- if .Release.IsInstall }}}}\n  first: {word}\n  {{{{- end }}}}\n")),
         plant("lost-change", "red", config_map("annotations: {helm.sh/hook: pre-install, helm.sh/resource-policy: keep}", word)),
         plant("lost-change", "red", config_map("", word) + "---\n" + &deployment("LABEL", "", "envFrom: [{configMapRef: {name: NAME}}]")),
-        plant("lost-change", "red", format!("apiVersion: batch/v1\nkind: Job\nmetadata: {{name: NAME}}\nspec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: main, image: shop, args: [{word}]}}]}}}}}}\n")),
+        plant("immutable-field", "red", format!("apiVersion: batch/v1\nkind: Job\nmetadata: {{name: NAME}}\nspec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: main, image: shop, args: [{word}]}}]}}}}}}\n")),
         plant("data-loss", "red", STATEFUL_SET.replace("{name: NAME}", &format!("{{name: {by_value}}}"))),
         plant("data-loss", "red", CLAIM.replace("NAME", by_value) + "---\n" + &mounting(by_value)),
         plant("data-loss", "true", format!("{{{{- if VALUE }}}}\n{CLAIM}---\n{}{{{{- end }}}}\n", mounting("NAME"))),

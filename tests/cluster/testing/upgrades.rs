@@ -25,20 +25,22 @@ fn upgrade(from: &Project, to: &Project) -> crate::harness::Outcome {
 }
 
 #[test]
-fn a_renamed_field_a_dropped_right_and_a_changed_password_are_found() {
-    let (old, new) = (shop("size", "login"), shop("tills", "credentials"));
-    old.template("budget", BUDGET);
-    let outcome = upgrade(&old, &new);
+fn a_renamed_field_and_a_changed_password_are_found() {
+    let outcome = upgrade(&shop("size", "login"), &shop("tills", "credentials"));
+    let password = ("secret-changed", "word of Secret default/login");
     assert_findings(
         &report(&outcome),
-        &[
-            ("crd-upgrade", "size"),
-            ("missing-rbac", "does not take the upgrade"),
-            ("missing-rbac", "does not go when it is deleted"),
-            ("secret-changed", "word of Secret default/login"),
-        ],
+        &[("crd-upgrade", "the new chart does not read spec.size"), ("crd-upgrade", "size"), password],
     );
     assert_eq!(outcome.code, Some(1));
+}
+
+#[test]
+fn a_dropped_right_is_found_to_stop_the_upgrade_and_the_deletion() {
+    let (old, new) = (shop("size", "login"), shop("size", "login"));
+    old.template("budget", BUDGET);
+    let stopped = ["does not take the upgrade", "does not go when it is deleted"].map(|what| ("missing-rbac", what));
+    assert_findings(&report(&upgrade(&old, &new)), &stopped);
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub(crate) struct Served<'a> {
     pub samples: Vec<&'a Document>,
     /// A chart on its own may be run by anything.
     pub is_on_opwright: bool,
+    /// The Go code that is handed the same resources.
+    pub code: Option<&'a crate::go::Code>,
     /// Where the chart is named.
     pub place: Place,
 }
@@ -83,11 +85,13 @@ pub(crate) fn check(served: &Served, settings: &Settings, report: &mut Report) -
     if let Err(error) = served.chart.check_installable()
         && let Some((_, cause)) = error.to_string().split_once(": charts/")
     {
-        report.add(Rule::MissingFile.error(
-            served.place.clone(),
-            format!("the chart's charts/{cause}"),
-            "ship every dependency in charts/",
-        ));
+        let (place, message) = (served.place.clone(), format!("the chart's charts/{cause}"));
+        // A chart on its own gets its dependencies when it is packaged, and an operator's never does.
+        let is_fetchable = served.chart.missing().iter().all(|missing| !missing.repository.is_empty());
+        report.add(match served.kind.is_none() && is_fetchable {
+            true => Rule::Incomplete.warning(place, message, "run `helm dependency build`, and check it again"),
+            false => Rule::MissingFile.error(place, message, "ship every dependency in charts/"),
+        });
     }
     let mut watcher = Watcher::new(served, &subject, &sources);
     let (mut pruned_status, mut pods) = (BTreeSet::new(), Pods::default());
@@ -125,9 +129,10 @@ fn report_if_cut_short(chart: &Chart, found: &Exploration, place: &Place, report
 fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &Exploration, report: &mut Report) {
     let fields = Fields::new(subject, sources, found);
     let mut dead = Vec::new();
+    let is_read_by_code = |path: &ValuePath| served.code.is_some_and(|code| path.keys().any(|key| code.reads(key)));
     if let Some(((crd, version), schema)) = served.crd.as_ref().zip(served.schema()) {
         dead = fields.dead_in_schema(schema);
-        for path in dead.iter().filter(|path| path.to_string() != POD_OVERRIDES_FIELD) {
+        for path in dead.iter().filter(|path| path.to_string() != POD_OVERRIDES_FIELD && !is_read_by_code(path)) {
             let (cause, help) = match subject.is_overridden(path) {
                 true => (
                     "`overrideValues` in the watches file hides it",
@@ -155,6 +160,7 @@ fn check_fields(served: &Served, subject: &Subject, sources: &Sources, found: &E
             let is_pruned = served.schema().is_some_and(|schema| fields::is_pruned(schema, &path));
             if !is_told
                 && !is_pruned
+                && !is_read_by_code(&path)
                 && !subject.is_overridden(&path)
                 && path != ValuePath::of_keys(POD_OVERRIDES_FIELD)
             {
@@ -185,6 +191,7 @@ pub(crate) fn check_alone(path: &Path, settings: &Settings, report: &mut Report)
                 crd: None,
                 samples: Vec::new(),
                 is_on_opwright: false,
+                code: None,
                 place,
             };
             let (usage, sources) = (check(&served, settings, report), Sources::of(&chart));

@@ -276,7 +276,7 @@ impl<'a> Watcher<'a> {
 
     /// An unknown key that the template does not spell out came with the block that was set last.
     fn place_of(&self, trial: &Trial, object: &Object, violation: &Violation) -> Place {
-        let by_keys = self.sources.field(&object.template, text(&object.json["kind"]), violation.keys());
+        let by_keys = self.sources.field(object, violation.keys());
         let is_spelt = |place: &Place| violation.keys().next_back().is_some_and(|key| place.excerpt.contains(key));
         let by_setting = || {
             let setting = trial.case.settings.last()?;
@@ -297,8 +297,7 @@ impl<'a> Watcher<'a> {
             Vec::from_iter(probes.filter_map(|(probe, container)| Some((probe, unknown_port_name(container, probe)?))))
         };
         for fault @ (probe, message) in &faults(&object.json) {
-            let Some(place) = self.sources.field(&object.template, text(&object.json["kind"]), [*probe].into_iter())
-            else {
+            let Some(place) = self.sources.field(object, [*probe].into_iter()) else {
                 continue;
             };
             let finding = Rule::ProbeMismatch
@@ -347,10 +346,7 @@ impl<'a> Watcher<'a> {
             if is_harmless || self.keeps_draws(trial, &object.template) {
                 continue;
             }
-            let place = self
-                .sources
-                .field(&object.template, kind, keys.iter().copied())
-                .unwrap_or_else(|| self.served.place.clone());
+            let place = self.sources.field(object, keys.iter().copied()).unwrap_or_else(|| self.served.place.clone());
             let message = format!("{} of the {kind} differs each time one resource is rendered", keys.join("."));
             let help = match self.served.is_on_opwright {
                 true => "each edit changes it: put it in a Secret, name it in `generateOnce`, or take it from the spec",

@@ -241,3 +241,10 @@ fn a_fresh_key_is_unstable() {
         "data.key",
     );
 }
+
+#[test]
+fn a_chart_on_its_own_is_not_blamed_for_a_dependency_that_can_be_fetched() {
+    let folder = Folder::chart("", "");
+    let dependency = "dependencies: [{name: lib, version: 1.0.0, repository: 'https://example.com'}], name:";
+    folder.edit("Chart.yaml", "name:", dependency).finds(Rule::Incomplete, "Chart.yaml:1", "charts/");
+}

@@ -2,6 +2,7 @@
 
 mod ansible;
 mod charts;
+mod go;
 mod kustomize;
 mod layouts;
 mod made_up;
@@ -9,8 +10,10 @@ mod manifests;
 mod placement;
 mod previous;
 mod projects;
+mod purposes;
 mod repeats;
 mod reports;
+mod templates;
 mod unknown_fields;
 mod watch_fields;
 

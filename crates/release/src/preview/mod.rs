@@ -53,6 +53,21 @@ fn parts_of(plan: Plan) -> Vec<Part> {
 
 /// The objects and hooks of the latest revision that `owner` has, if it has one.
 pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Result<Option<Vec<Part>>, Error> {
+    read_parts(client, catalog, owner, false).await
+}
+
+/// Its hooks that `helm test` runs, in their order.
+pub async fn recorded_tests(client: &Client, catalog: &Catalog, owner: &Json) -> Result<Vec<Part>, Error> {
+    let parts = read_parts(client, catalog, owner, true).await?.into_iter().flatten();
+    Ok(parts.filter(|part| part.events.iter().any(|event| event == "test")).collect())
+}
+
+async fn read_parts(
+    client: &Client,
+    catalog: &Catalog,
+    owner: &Json,
+    with_tests: bool,
+) -> Result<Option<Vec<Part>>, Error> {
     // A cluster-scoped owner has no namespace, so its records are looked for in all.
     let Name { namespace, name } = Name::of(owner);
     let secrets = std::sync::Arc::new(Resource::built_in("v1", "Secret", true));
@@ -74,7 +89,7 @@ pub async fn recorded(client: &Client, catalog: &Catalog, owner: &Json) -> Resul
         return Ok(None);
     };
     let Some(secret) = client.get(&secrets, &Name::of(latest), Detail::Full).await? else { return Ok(None) };
-    let mut plan = Plan::read(&Body::decode(&secret)?.record, catalog)?;
+    let mut plan = Plan::with_tests(&Body::decode(&secret)?.record, catalog, |_| with_tests)?;
     let state = Stored::of(&secret).state.and_then(|state| State::parse(&state).ok()).unwrap_or_default();
     let entries = &state.objects.inventory;
     let entry_of = |id: &ObjectId| entries.iter().find(|entry| entry.id == *id);

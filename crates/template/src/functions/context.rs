@@ -60,6 +60,7 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn write_tape(&mut self) {
+        self.recording.seed = self.tape.seed;
         *self.tape = std::mem::take(&mut self.recording);
     }
 

@@ -2,6 +2,7 @@
 
 use opwright_chart::ValuePath;
 use opwright_check::{Finding, Place, Rule};
+use opwright_explore::schema::{Slot, slot};
 use opwright_explore::{Case, RELEASE_NAME};
 use opwright_manifest::ObjectId;
 use serde_json::json;
@@ -98,7 +99,10 @@ impl<'a> Run<'a> {
             self.subject.place(trial, id, keys)
         };
         let of_failure = |cause: &str| self.subject.place_of_failure(Some(&batch.to), cause);
-        let forbid = format!("have the CRD refuse the change, with this rule on spec: {}", rule_against(&edit.path));
+        let is_described = self.chart.schema.is_some_and(|it| matches!(slot(it, &edit.path), Slot::Described(_)));
+        let first = if is_described { "" } else { "describe the field in the CRD, and " };
+        let forbid =
+            format!("{first}have the CRD refuse the change, with this rule on spec: {}", rule_against(&edit.path));
         let finding = match fault {
             Fault::Fails(cause) | Fault::NoWayBack(cause) if Denial::in_message(&cause).is_some() => {
                 let (rule, help) = rule_for(&cause);
@@ -199,17 +203,21 @@ fn shortened(cause: &str) -> String {
 /// A rule on the field itself would let it be added and removed, so this one is for `spec`.
 fn rule_against(path: &ValuePath) -> String {
     let spelt = |key: &str| match RESERVED.split(' ').any(|word| word == key) {
-        true => format!(".?__{key}__"),
+        true => format!(".__{key}__"),
         false => format!(
-            ".?{}",
+            ".{}",
             key.replace("__", "__underscores__")
                 .replace('.', "__dot__")
                 .replace('-', "__dash__")
                 .replace('/', "__slash__")
         ),
     };
-    let selection: String = path.keys().map(spelt).collect();
-    format!("`self{selection} == oldSelf{selection}`")
+    let steps: Vec<_> = path.keys().map(spelt).collect();
+    let has = |root: &str| {
+        Vec::from_iter((1..=steps.len()).map(|depth| format!("has({root}{})", steps[..depth].concat()))).join(" && ")
+    };
+    let (field, new, old) = (steps.concat(), has("self"), has("oldSelf"));
+    format!("`{new} ? {old} && self{field} == oldSelf{field} : !({old})`")
 }
 
 #[cfg(test)]
@@ -218,10 +226,10 @@ mod tests {
 
     #[test]
     fn a_rule_spells_fields_as_kubernetes_does() {
-        let selection = ".?node__dash__exporter.?__namespace__";
-        assert_eq!(
-            rule_against(&ValuePath::of_keys("node-exporter.namespace")),
-            format!("`self{selection} == oldSelf{selection}`")
+        let rule = rule_against(&ValuePath::of_keys("node-exporter.namespace"));
+        assert!(
+            rule.starts_with("`has(self.node__dash__exporter) && has(self.node__dash__exporter.__namespace__) ? "),
+            "{rule}"
         );
     }
 }
