@@ -129,7 +129,9 @@ impl<'a> Run<'a> {
             }
             Fault::NoWayBack(cause) => {
                 let message = format!("a change of {path} of {kind} cannot be taken back: {}", shortened(&cause));
-                Rule::Irreversible.error(of_failure(&cause), message, forbid)
+                let grow = "let it only grow, with this rule on the field: `!quantity(self).isLessThan(quantity(oldSelf))`";
+                let help = if cause.contains("can not be less than") { grow.to_owned() } else { forbid };
+                Rule::Irreversible.error(of_failure(&cause), message, help)
             }
             Fault::Lost(field) | Fault::Remains(field) if !batch.changes.iter().any(|it| it.0 == field.0) => {
                 self.noise.borrow_mut().insert(field.clone());

@@ -53,6 +53,8 @@ spec:
                   x-kubernetes-validations:
                     - rule: "(has(self.className) ? self.className : '') == (has(oldSelf.className) ? oldSelf.className : '')"
                       message: a volume cannot move to another storage class
+                    - rule: "!quantity(self.size).isLessThan(quantity(oldSelf.size))"
+                      message: a volume cannot shrink
                   properties:
                     size:
                       type: string

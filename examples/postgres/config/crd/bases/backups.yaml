@@ -35,6 +35,10 @@ spec:
                     (has(self.storage) && has(self.storage.className) ? self.storage.className : '') ==
                     (has(oldSelf.storage) && has(oldSelf.storage.className) ? oldSelf.storage.className : '')
                   message: a volume cannot move to another storage class
+                - rule: >-
+                    !quantity(has(self.storage) && has(self.storage.size) ? self.storage.size : '1Gi').isLessThan(
+                    quantity(has(oldSelf.storage) && has(oldSelf.storage.size) ? oldSelf.storage.size : '1Gi'))
+                  message: a volume cannot shrink
               properties:
                 database:
                   description: The Database to dump, in this namespace.

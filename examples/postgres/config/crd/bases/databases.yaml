@@ -32,6 +32,12 @@ spec:
                     (has(self.storage) && has(self.storage.className) ? self.storage.className : '') ==
                     (has(oldSelf.storage) && has(oldSelf.storage.className) ? oldSelf.storage.className : '')
                   message: a volume cannot move to another storage class
+                - rule: >-
+                    !quantity(has(self.storage) && has(self.storage.size) ? self.storage.size :
+                    has(self.size) ? self.size : '1Gi').isLessThan(
+                    quantity(has(oldSelf.storage) && has(oldSelf.storage.size) ? oldSelf.storage.size :
+                    has(oldSelf.size) ? oldSelf.size : '1Gi'))
+                  message: a volume cannot shrink
               properties:
                 connections:
                   description: How many clients may be connected at once. The default is 100. A change restarts the server.
