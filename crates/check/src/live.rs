@@ -1,8 +1,9 @@
 //! The rules for a live cluster, over what was read from it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use opwright_manifest::{Quantity, items, text};
+use opwright_manifest::{Policy, Workload, departures, items, reserved, text};
 use opwright_project::Document;
 use opwright_yaml::{Node, NodeKind, Span};
 
@@ -31,6 +32,8 @@ pub struct Snapshot {
     /// ReplicaSets and Jobs, which stand between pods and their owners. Their metadata is enough.
     pub intermediates: Vec<Json>,
     pub crds: Vec<Json>,
+    /// The cluster's own WorkloadPolicy objects.
+    pub policies: Vec<Arc<Policy>>,
     /// The names of the CRDs that were seen to have no instances.
     pub empty_crds: BTreeSet<String>,
     /// The metadata of the namespaced custom resources that have finalizers.
@@ -112,6 +115,7 @@ fn controller_of(object: &Json) -> Option<&Json> {
 fn check_pods(cluster: &Snapshot, settings: &Settings, report: &mut Report) {
     let by_uid: BTreeMap<_, _> =
         cluster.intermediates.iter().map(|object| (text(&object["metadata"]["uid"]), object)).collect();
+    let policies = [&settings.policies[..], &cluster.policies].concat();
     let mut by_owner: BTreeMap<(&str, &str, &str), Vec<&Json>> = BTreeMap::new();
     for pod in cluster.pods.iter().filter(|pod| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")) {
         let owner = controller_of(pod)
@@ -121,7 +125,7 @@ fn check_pods(cluster: &Snapshot, settings: &Settings, report: &mut Report) {
         by_owner.entry((text(&pod["metadata"]["namespace"]), kind, name)).or_default().push(pod);
     }
     for ((namespace, kind, name), pods) in by_owner {
-        let millicores = pods.iter().map(|pod| reserved(&pod["spec"])).fold(0, u64::saturating_add);
+        let millicores = pods.iter().map(|pod| millicores_of(pod)).fold(0, u64::saturating_add);
         if millicores > 0 {
             report.reservations.push(Reservation {
                 namespace: namespace.into(),
@@ -134,28 +138,17 @@ fn check_pods(cluster: &Snapshot, settings: &Settings, report: &mut Report) {
         let labels = found.map(policy::labels_of).unwrap_or_default();
         let is_workload = opwright_manifest::built_in_kinds()
             .any(|known| known.kind == kind && ["apps", "batch"].contains(&known.group));
-        for governing in settings.policies.iter().filter(|policy| policy.governs(namespace, &labels)) {
-            for pod in &pods {
-                let (kind, name) = if is_workload { (kind, name) } else { ("Pod", text(&pod["metadata"]["name"])) };
-                let departures = policy::departures(kind, name, namespace, pod, governing);
-                report.findings.extend(departures.into_iter().map(|departure| departure.at(Place::whole(FILE))));
-            }
+        let governing = policy::governing(&policies, namespace, &labels);
+        for pod in &pods {
+            let (kind, name) = if is_workload { (kind, name) } else { ("Pod", text(&pod["metadata"]["name"])) };
+            let workload = Workload { kind: kind.into(), namespace: namespace.into(), name: name.into() };
+            let found = departures(&workload, pod, &governing);
+            report.findings.extend(found.into_iter().map(|departure| policy::finding(departure, Place::whole(FILE))));
         }
     }
     report.reservations.sort_by_key(|reservation| std::cmp::Reverse(reservation.millicores));
 }
 
-/// As the scheduler counts: sidecars run beside everything after them, and other init containers one at a time.
-fn reserved(spec: &Json) -> u64 {
-    let millicores = |amount: &Json| {
-        Quantity::of(amount).map_or(0, |cpu| u64::from(u32::try_from(cpu.thousandths()).unwrap_or(u32::MAX)))
-    };
-    let of = |container: &Json| millicores(policy::request(container, "cpu"));
-    let (mut sidecars, mut while_starting) = (0, 0);
-    for container in items(&spec["initContainers"]) {
-        while_starting = (sidecars + of(container)).max(while_starting);
-        sidecars += if container["restartPolicy"] == "Always" { of(container) } else { 0 };
-    }
-    let of_containers = (items(&spec["containers"]).iter().map(of).sum::<u64>() + sidecars).max(while_starting);
-    of_containers.max(of(spec)) + millicores(&spec["overhead"]["cpu"])
+fn millicores_of(pod: &Json) -> u64 {
+    u32::try_from(reserved(&pod["spec"], "cpu").thousandths()).unwrap_or(u32::MAX).into()
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use crate::names::{is_label_key, is_label_value};
 
@@ -27,14 +28,15 @@ pub enum SelectorError {
     Syntax(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 struct Requirement {
     key: String,
     operator: Operator,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     values: BTreeSet<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 enum Operator {
     In,
     NotIn,
@@ -54,6 +56,11 @@ impl Selector {
     /// The same, for labels that `label` looks up by key.
     pub fn matches_with<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| requirement.holds(label(&requirement.key)))
+    }
+
+    /// Its requirements, as the `matchExpressions` of a `LabelSelector`.
+    pub fn expressions(&self) -> Vec<Json> {
+        self.0.iter().map(|requirement| json!(requirement)).collect()
     }
 
     /// Selects what both select.
@@ -184,7 +191,6 @@ impl TryFrom<LabelSelector> for Selector {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
 

@@ -152,12 +152,6 @@ pub(crate) fn pod_paths() -> PodPaths {
     OTHER_WORKLOADS.into_iter().map(path).collect()
 }
 
-/// The group of a kind that has pods.
-pub(crate) fn group_of_workload(kind: &str) -> &'static str {
-    let built_in = opwright_manifest::built_in_kinds().map(|known| (known.group, known.kind));
-    built_in.chain(OTHER_WORKLOADS).find(|(_, known)| *known == kind).map_or("", |(group, _)| group)
-}
-
 pub(crate) fn pods_of(document: &Document) -> Vec<Pod<'_>> {
     if document.kind() == "ClusterServiceVersion" {
         let deployments = items(&document.object["spec"]["install"]["spec"]["deployments"]).iter().enumerate();

@@ -3,8 +3,10 @@
 use serde_json::Value as Json;
 
 use super::overrides::Layer;
-use super::pods::{Pod, Workload};
+use super::pods::Pod;
 use super::quantity::Quantity;
+use super::reservation::request;
+use super::workload::Workload;
 use crate::json::{group, items, text};
 
 /// An autoscaler's use of utilisation, which is usage divided by the request.
@@ -54,15 +56,10 @@ impl Measure {
         let running = pod.container_list("containers").iter().chain(sidecars);
         let cause = running
             .filter(|container| self.container.as_ref().is_none_or(|name| container["name"] == *name))
-            .filter(|container| effective_request(container, resource).is_none_or(Quantity::is_zero))
+            .filter(|container| Quantity::of(request(container, resource)).is_none_or(Quantity::is_zero))
             .find_map(|container| Layer::last_to_size(applied, text(&container["name"]), resource))?;
         Some(format!(
             "{autoscaler} measures {resource} utilisation against a request that {cause} takes from {workload}"
         ))
     }
-}
-
-/// Kubernetes turns a missing request into the limit.
-pub(super) fn effective_request(container: &Json, resource: &str) -> Option<Quantity> {
-    ["requests", "limits"].into_iter().find_map(|side| Quantity::of(&container["resources"][side][resource]))
 }

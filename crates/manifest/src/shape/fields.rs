@@ -51,6 +51,7 @@ pub const POLICY_SPEC: Schema = Object(
     &[
         ("namespaces", NAMESPACES),
         ("namespaceSelector", SELECTOR),
+        ("scope", OneOf(&["ManagedPods", "AllPods"])),
         ("set", Any),
         ("require", Object(&[("limits", RESOURCE_NAMES), ("requests", RESOURCE_NAMES)], &[])),
         ("denyOverrides", List(&OneOf(DENIABLE))),

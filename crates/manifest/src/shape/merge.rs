@@ -6,6 +6,15 @@ use super::overrides::Layer;
 use super::pods::Pod;
 use crate::json::{items, text};
 
+pub const SIDES: [&str; 2] = ["limits", "requests"];
+
+/// The lists that an override adds to, each with the keys that tell its items apart.
+pub const LISTS: [(&str, &[&str]); 3] = [
+    ("imagePullSecrets", &["name"]),
+    ("tolerations", &["key", "operator", "value", "effect"]),
+    ("topologySpreadConstraints", &["topologyKey", "whenUnsatisfiable"]),
+];
+
 /// Merges the layer's fields into the pod, and returns those that the pod has no place for.
 pub fn merge<'a>(layer: &'a Layer, pod: &mut Pod) -> Vec<&'a str> {
     let mut unplaced = Vec::new();
@@ -18,12 +27,10 @@ pub fn merge<'a>(layer: &'a Layer, pod: &mut Pod) -> Vec<&'a str> {
             "resources" if pod.containers().next().is_none() => unplaced.push(field),
             "resources" => size_containers(layer, pod),
             "nodeSelector" | "affinity" => by_key(pod.spec(), field, value),
-            "tolerations" => by_identity(pod.spec(), field, value, &["key", "operator", "value", "effect"]),
-            "imagePullSecrets" => by_identity(pod.spec(), field, value, &["name"]),
-            "topologySpreadConstraints" => by_identity(pod.spec(), field, value, &["topologyKey", "whenUnsatisfiable"]),
-            _ => {
-                pod.spec().insert(field.clone(), value.clone());
-            }
+            _ => match LISTS.iter().find(|(name, _)| name == field) {
+                Some((_, identity)) => by_identity(pod.spec(), field, value, identity),
+                None => drop(pod.spec().insert(field.clone(), value.clone())),
+            },
         }
     }
     unplaced
@@ -37,6 +44,21 @@ fn size_containers(layer: &Layer, pod: &mut Pod) {
             }
         }
     }
+    for (side, resource) in pod_amounts_replaced_by(layer) {
+        let amounts = pod.spec().get_mut("resources").and_then(|resources| resources.get_mut(side));
+        amounts.and_then(Json::as_object_mut).and_then(|amounts| amounts.remove(resource));
+    }
+}
+
+/// The amounts of the pod as a whole, by side and resource, that would overrule what the layer gives every container.
+/// A limit can raise a container's request above the pod's, so it takes that away too.
+pub fn pod_amounts_replaced_by(layer: &Layer) -> Vec<(&'static str, &str)> {
+    if !layer.selects["container"].is_null() {
+        return Vec::new();
+    }
+    let sized = |side: &str| layer.fields["resources"][side].as_object().into_iter().flat_map(Map::keys);
+    let limits = sized("limits").map(|resource| ("limits", resource.as_str()));
+    limits.chain(SIDES.into_iter().flat_map(sized).map(|resource| ("requests", resource.as_str()))).collect()
 }
 
 /// Each key replaces the chart's, and a null removes it.

@@ -1,6 +1,8 @@
 //! The shape step: a resource's patches and pod overrides, and the administrator's policies, applied to rendered objects.
 
+mod admission;
 mod autoscalers;
+mod departures;
 mod fields;
 pub(crate) mod glob;
 mod merge;
@@ -9,9 +11,11 @@ mod patches;
 mod pods;
 mod policy;
 mod quantity;
+mod reservation;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,15 +24,19 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use crate::json::{items, text};
+pub use admission::Admission;
+pub use departures::{Departure, departures};
 use fields::PRIVILEGED;
 use overrides::Layer;
 pub use overrides::{POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
 pub use patches::{Patch, PatchPoint};
-use pods::{Pod, Workload};
+use pods::Pod;
 pub use pods::{PodPath, PodPaths};
 pub use policy::Policy;
 pub use quantity::Quantity;
+pub use reservation::reserved;
 pub use schema::{FieldError, FieldPath, Step, closest};
+pub use workload::Workload;
 
 /// Everything that changes the pods of one release after rendering.
 #[derive(Clone, Debug, Default)]
@@ -50,10 +58,10 @@ pub enum ShapeError {
 }
 
 impl Shape {
-    /// `policies` holds those that govern each namespace. They apply in the order of their names.
+    /// `policies` holds those that govern each namespace. They apply in the order of their scopes and names.
     pub fn new(overrides: PodOverrides, pod_paths: PodPaths, mut policies: BTreeMap<String, Vec<Arc<Policy>>>) -> Self {
         policies.retain(|_, governing| !governing.is_empty());
-        policies.values_mut().for_each(|governing| governing.sort_by(|a, b| a.name().cmp(b.name())));
+        policies.values_mut().for_each(|governing| governing.sort_by(|a, b| a.rank().cmp(&b.rank())));
         Self { patches: Vec::new(), overrides, pod_paths, policies }
     }
 
@@ -164,10 +172,7 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        for container in pod.containers() {
-            check_limits(workload, container, &applied)?;
-            policies.iter().try_for_each(|policy| policy.check_required(workload, container))?;
-        }
+        check_pod(workload, &pod, &applied, policies.iter().map(Arc::as_ref))?;
         self.notices.extend(self.autoscalers.iter().filter_map(|measure| measure.blinded(workload, &pod, &applied)));
         Ok(())
     }
@@ -213,6 +218,23 @@ fn selector_keys(object: &Json) -> impl Iterator<Item = &str> {
             labels.filter(|(_, value)| value.is_string()).map(|(key, _)| key.as_str()).chain(expressions)
         },
     )
+}
+
+/// Checks the amounts of a pod to which these layers were applied.
+fn check_pod<'a>(
+    workload: &Workload,
+    pod: &Pod,
+    applied: &[&Layer],
+    policies: impl IntoIterator<Item = &'a Policy> + Clone,
+) -> Result<(), ShapeError> {
+    for container in pod.containers() {
+        check_limits(workload, container, applied)?;
+        policies
+            .clone()
+            .into_iter()
+            .try_for_each(|policy| policy.check_required(workload, pod.resources(), container))?;
+    }
+    Ok(())
 }
 
 /// The API server would refuse this too, but only after earlier objects of the release had changed.

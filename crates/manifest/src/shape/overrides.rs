@@ -4,9 +4,10 @@ use serde_json::{Value as Json, json};
 
 use super::fields::{FORBIDDEN, OVERRIDES};
 use super::glob;
-use super::pods::{Pod, Workload};
+use super::pods::Pod;
 use super::quantity::Quantity;
 use super::schema::{FieldError, FieldPath};
+use super::workload::Workload;
 use crate::json::{items, text};
 
 /// The field of a resource's `spec`. It is no chart value.
@@ -24,7 +25,7 @@ pub(super) struct Layer {
     pub path: FieldPath,
     pub fields: Json,
     /// Patterns by `kind`, `name` and `container`; what is absent selects everything.
-    selects: Json,
+    pub selects: Json,
 }
 
 impl PodOverrides {

@@ -1,14 +1,12 @@
 //! Finds the pod templates in an object.
 
-use std::fmt;
-
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::merge::map_at;
 use crate::json::{group, items, text};
 
-const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
+pub(super) const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 
 /// Where custom kinds keep their pods. The built-in kinds are always known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -113,7 +111,16 @@ pub(super) struct Pod<'a> {
     is_template: bool,
 }
 
-impl Pod<'_> {
+impl<'a> Pod<'a> {
+    pub fn of_template(root: &'a mut Map<String, Json>) -> Self {
+        Self { root, is_template: true }
+    }
+
+    /// The amounts of the pod as a whole.
+    pub fn resources(&self) -> &Json {
+        self.existing_spec().and_then(|spec| spec.get("resources")).unwrap_or(&Json::Null)
+    }
+
     pub fn metadata(&mut self) -> Option<&mut Map<String, Json>> {
         self.is_template.then(|| map_at(self.root, "metadata"))
     }
@@ -130,7 +137,9 @@ impl Pod<'_> {
     pub fn overridable(&self, field: &str) -> Vec<Json> {
         let holders: Vec<&Map<String, Json>> = match field {
             "labels" | "annotations" => self.root.get("metadata").and_then(Json::as_object).into_iter().collect(),
-            _ if field.starts_with("resources") => self.containers().filter_map(Json::as_object).collect(),
+            _ if field.starts_with("resources") => {
+                self.containers().filter_map(Json::as_object).chain(self.existing_spec()).collect()
+            }
             _ => self.existing_spec().into_iter().collect(),
         };
         let (first, rest) = field.split_once('.').unwrap_or((field, ""));
@@ -160,31 +169,5 @@ impl Pod<'_> {
     pub fn containers_mut(&mut self) -> impl Iterator<Item = &mut Map<String, Json>> {
         let lists = self.spec().iter_mut().filter(|(key, _)| CONTAINER_LISTS.contains(&key.as_str()));
         lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter_map(Json::as_object_mut)
-    }
-}
-
-/// An object as `match` and messages name it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Workload {
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Workload {
-    pub fn of(object: &Json) -> Self {
-        let metadata = &object["metadata"];
-        Self {
-            kind: text(&object["kind"]).to_owned(),
-            namespace: text(&metadata["namespace"]).to_owned(),
-            name: text(metadata.get("name").unwrap_or(&metadata["generateName"])).to_owned(),
-        }
-    }
-}
-
-impl fmt::Display for Workload {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        write!(out, "{} {}{slash}{}", self.kind, self.namespace, self.name)
     }
 }

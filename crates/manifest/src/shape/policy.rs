@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::ShapeError;
-use super::autoscalers::effective_request;
 use super::fields::{NAMESPACES, POLICY_SPEC, PRIVILEGED};
 use super::glob;
+use super::merge::SIDES;
 use super::overrides::{Layer, PodOverrides};
-use super::pods::Workload;
 use super::quantity::Quantity;
 use super::schema::{FieldError, FieldPath, Schema};
+use super::workload::Workload;
 use crate::Selector;
 use crate::json::{items, text};
 use crate::names::is_subdomain;
@@ -20,7 +20,7 @@ use crate::names::is_subdomain;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     name: String,
-    scope: Scope,
+    pub(super) namespaces: Namespaces,
     /// Why they cannot be read, for a policy that is broken.
     rules: Result<Rules, String>,
     /// For the stand-in of the cluster's policies, why those cannot be read.
@@ -29,13 +29,14 @@ pub struct Policy {
 
 /// A namespace is governed if a pattern or the selector takes it.
 #[derive(Clone, Debug, PartialEq)]
-struct Scope {
-    patterns: Vec<String>,
-    selector: Option<Selector>,
+pub(super) struct Namespaces {
+    pub patterns: Vec<String>,
+    pub selector: Option<Selector>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Rules {
+    covers_all_pods: bool,
     set: PodOverrides,
     required_limits: Vec<String>,
     required_requests: Vec<String>,
@@ -67,12 +68,13 @@ impl Policy {
         let path = root.key("spec");
         refuse_empty(&document["spec"], &path)?;
         let rules = Rules {
+            covers_all_pods: spec["scope"] == "AllPods",
             set: PodOverrides::read(&spec["set"], &path.key("set"))?,
             required_limits: texts(&spec["require"]["limits"]),
             required_requests: texts(&spec["require"]["requests"]),
             denied: texts(&spec["denyOverrides"]),
         };
-        Ok(Self { name: name.to_owned(), scope: Scope::read(spec, &path)?, rules: Ok(rules), unread: None })
+        Ok(Self { name: name.to_owned(), namespaces: Namespaces::read(spec, &path)?, rules: Ok(rules), unread: None })
     }
 
     /// Stands in for a policy that `from_json` refused, so that enforcement does not lapse: no pod may change
@@ -80,7 +82,8 @@ impl Policy {
     pub fn broken(document: &Json, error: &FieldError) -> Self {
         Self {
             name: text(&document["metadata"]["name"]).to_owned(),
-            scope: Scope::read(&document["spec"], &FieldPath::default()).unwrap_or_else(|_| Scope::everywhere()),
+            namespaces: Namespaces::read(&document["spec"], &FieldPath::default())
+                .unwrap_or_else(|_| Namespaces::everywhere()),
             rules: Err(error.to_string()),
             unread: None,
         }
@@ -89,7 +92,7 @@ impl Policy {
     /// Stands in for policies that may exist and cannot be read. It denies whatever would give a pod privilege.
     pub fn unread(cause: String) -> Self {
         let rules = Rules { denied: PRIVILEGED.map(str::to_owned).into(), ..Rules::default() };
-        Self { name: String::new(), scope: Scope::everywhere(), rules: Ok(rules), unread: Some(cause) }
+        Self { name: String::new(), namespaces: Namespaces::everywhere(), rules: Ok(rules), unread: Some(cause) }
     }
 
     pub fn is_unread(&self) -> bool {
@@ -104,13 +107,29 @@ impl Policy {
         self.rules.is_err()
     }
 
+    /// Whether it is to hold at admission, for pods that anybody makes.
+    pub fn covers_all_pods(&self) -> bool {
+        self.rules.as_ref().is_ok_and(|rules| rules.covers_all_pods)
+    }
+
+    /// Policies apply in this order. Admission has the last word on a pod, so those that hold there come last.
+    pub(super) fn rank(&self) -> (bool, &str) {
+        (self.covers_all_pods(), &self.name)
+    }
+
+    /// The namespaces that it governs, if it names each of them in full.
+    pub fn named_namespaces(&self) -> Option<&[String]> {
+        let Namespaces { patterns, selector } = &self.namespaces;
+        (selector.is_none() && !patterns.iter().any(|pattern| pattern.contains(['*', '?']))).then_some(patterns)
+    }
+
     pub fn needs_namespace_labels(&self) -> bool {
-        self.scope.selector.as_ref().is_some_and(|selector| !selector.is_empty())
+        self.namespaces.selector.as_ref().is_some_and(|selector| !selector.is_empty())
     }
 
     pub fn governs(&self, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
-        self.scope.patterns.iter().any(|pattern| glob::matches(pattern, namespace))
-            || self.scope.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+        self.namespaces.patterns.iter().any(|pattern| glob::matches(pattern, namespace))
+            || self.namespaces.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
     pub(super) fn effect(&self) -> Json {
@@ -145,19 +164,40 @@ impl Policy {
         }
     }
 
-    pub(super) fn check_required(&self, workload: &Workload, container: &Json) -> Result<(), ShapeError> {
-        let rules = self.rules()?;
-        // A limit of zero is no limit.
-        let has_limit =
-            |name: &str| Quantity::of(&container["resources"]["limits"][name]).is_some_and(|q| !q.is_zero());
-        let no_limit = rules.required_limits.iter().find(|name| !has_limit(name));
-        let no_request = rules.required_requests.iter().find(|name| effective_request(container, name).is_none());
-        match no_limit.map(|name| ("a limit", name)).or(no_request.map(|name| ("a request", name))) {
+    /// The side and the resource of each amount that it requires.
+    pub(super) fn required(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let sides = self
+            .rules
+            .iter()
+            .flat_map(|rules| SIDES.into_iter().zip([&rules.required_limits, &rules.required_requests]));
+        sides.flat_map(|(side, resources)| resources.iter().map(move |resource| (side, resource.as_str())))
+    }
+
+    /// An amount of the pod as a whole, in `of_pod`, serves each of its containers.
+    pub(super) fn check_required(
+        &self,
+        workload: &Workload,
+        of_pod: &Json,
+        container: &Json,
+    ) -> Result<(), ShapeError> {
+        self.rules()?;
+        let amounts = |side: &'static str, resource| {
+            [of_pod, &container["resources"]]
+                .map(|resources| Quantity::of(&resources[side][resource]))
+                .into_iter()
+                .flatten()
+        };
+        let lacking = self.required().find_map(|(side, resource)| match side {
+            // A limit of zero is no limit.
+            "limits" => amounts(side, resource).all(Quantity::is_zero).then_some(("a limit", resource)),
+            _ => SIDES.iter().all(|side| amounts(side, resource).next().is_none()).then_some(("a request", resource)),
+        });
+        match lacking {
             None => Ok(()),
             Some((what, resource)) => Err(ShapeError::Missing {
                 policy: self.name.clone(),
                 what,
-                resource: resource.clone(),
+                resource: resource.to_owned(),
                 container: text(&container["name"]).to_owned(),
                 workload: workload.to_string(),
             }),
@@ -169,7 +209,7 @@ impl Policy {
     }
 }
 
-impl Scope {
+impl Namespaces {
     fn everywhere() -> Self {
         Self { patterns: vec!["*".to_owned()], selector: None }
     }

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 /// A quantity that is not negative, in billionths and rounded up, as Kubernetes keeps it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(u128);
 
 impl Quantity {
@@ -29,6 +29,14 @@ impl Quantity {
         let shift = power_of_ten + 9 - i32::try_from(fraction.len()).ok()?;
         let factor = 10_u128.checked_pow(shift.unsigned_abs())?;
         Some(Self(if shift < 0 { digits.div_ceil(factor) } else { digits.checked_mul(factor)? }))
+    }
+}
+
+impl std::ops::Add for Quantity {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
     }
 }
 

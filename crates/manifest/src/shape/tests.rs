@@ -349,3 +349,51 @@ proptest! {
         }
     }
 }
+
+fn sized_as_a_whole(resources: &str) -> Json {
+    let mut pod = object("v1", "Pod", yaml("containers: [{name: main}]"));
+    pod["spec"]["resources"] = yaml(resources);
+    pod
+}
+
+#[test]
+fn an_amount_for_every_container_takes_the_place_of_the_pods_own() {
+    let of_pod = |rules: &str| {
+        let mut objects = [sized_as_a_whole("{requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 2, memory: 2Gi}}")];
+        shape("{}", [policy("p", rules)]).apply(&mut objects).unwrap();
+        objects[0]["spec"].take()
+    };
+    let spec = of_pod("set: {resources: {requests: {cpu: 0}}}, require: {limits: [memory]}");
+    assert_eq!(spec["resources"], yaml("{requests: {memory: 1Gi}, limits: {cpu: 2, memory: 2Gi}}"));
+    assert!(reserved(&spec, "cpu").is_zero());
+    let spec = of_pod("set: {resources: {limits: {memory: 4Gi}}}");
+    assert_eq!(spec["resources"], yaml("{requests: {cpu: 1}, limits: {cpu: 2}}"));
+    let spec = of_pod("set: {workloads: [{match: {container: main}, resources: {requests: {cpu: 0}}}]}");
+    assert_eq!(spec["resources"]["requests"]["cpu"], 1);
+}
+
+#[test]
+fn a_pod_departs_by_what_it_reserves_as_a_whole() {
+    let policies = [Arc::new(policy("p", "set: {resources: {requests: {cpu: 0}}}"))];
+    let fields = |resources: &str| {
+        let pod = sized_as_a_whole(resources);
+        Vec::from_iter(departures(&Workload::of_pod(&pod), &pod, &policies).into_iter().map(|it| it.field))
+    };
+    assert_eq!(fields("{requests: {cpu: 1}}"), ["spec.resources.requests.cpu"]);
+    assert_eq!(fields("{limits: {cpu: 1}}"), ["spec.resources.limits.cpu"]);
+    assert_eq!(fields("{requests: {cpu: 0}, limits: {cpu: 1}}"), [""; 0]);
+    assert_eq!(fields("{requests: {memory: 1Gi}}"), [""; 0]);
+}
+
+#[test]
+fn what_a_later_policy_replaces_is_no_departure_and_those_for_all_pods_come_last() {
+    let first = policy("z", "set: {labels: {tier: other, team: a}}");
+    let policies = [policy("a", "scope: AllPods, set: {labels: {tier: web}}"), first];
+    let pod = shaped(&shape("{}", policies.clone())).unwrap();
+    assert_eq!(pod["metadata"]["labels"], json!({"app": "web", "team": "a", "tier": "web"}));
+    let blamed = |pod: &Json| {
+        let found = departures(&Workload::of(&deployment()), pod, &policies.clone().map(Arc::new));
+        Vec::from_iter(found.into_iter().map(|it| it.policy))
+    };
+    assert_eq!((blamed(&pod), blamed(&template())), (vec![], vec!["z".to_owned(), "a".to_owned()]));
+}
