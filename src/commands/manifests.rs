@@ -27,6 +27,9 @@ pub struct Args {
     /// A file of WorkloadPolicy documents for the operator to enforce and to obey; may be repeated
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
+    /// Let the operator write admission policies, which a WorkloadPolicy with `scope: AllPods` needs
+    #[arg(long, conflicts_with = "crds_only")]
+    admission_policies: bool,
     /// Have the operator publish this ClusterOperator, so that a platform's upgrade can wait for it
     #[arg(long, value_name = "NAME=VERSION")]
     cluster_operator: Option<ClusterOperator>,
@@ -65,6 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             image: args.image,
             namespace: args.namespace,
             policy_files: args.policy,
+            admission_policies: args.admission_policies,
             cluster_operator: args.cluster_operator,
         };
         let installation = install::installation(&project, &settings).map_err(reported)?;

@@ -41,6 +41,8 @@ pub struct Settings {
     pub extent: Extent,
     /// Files of WorkloadPolicy documents, which the operator enforces and its own pod obeys.
     pub policy_files: Vec<PathBuf>,
+    /// Whether the operator may write the admission policies of `scope: AllPods`.
+    pub admission_policies: bool,
     pub cluster_operator: Option<ClusterOperator>,
     /// Further flags for `run`.
     pub flags: Vec<String>,
@@ -105,6 +107,9 @@ pub fn installation(project: &Project, settings: &Settings) -> Result<Installati
     if let Some(published) = &settings.cluster_operator {
         deployment.add_flag(&published.flag());
         needs.add_cluster_operator();
+    }
+    if settings.admission_policies {
+        needs.add_admission_policies();
     }
     settings.flags.iter().for_each(|flag| deployment.add_flag(flag));
     let maker = Maker { project: name, namespace: &namespace, account: &deployment.account.clone() };

@@ -65,3 +65,13 @@ fn an_existing_deployments_policy_is_not_dropped() {
 
     assert!(error.contains("manager.yaml:1") && error.contains("--policy"), "{error}");
 }
+
+#[test]
+fn the_right_to_write_admission_policies_is_given_only_when_asked_for() {
+    let folder = Folder::with_chart(&[]);
+    let grants = |admission_policies| {
+        let settings = Settings { admission_policies, ..Settings::default() };
+        to_yaml(&installation(&folder.load(), &settings).unwrap().objects).contains("mutatingadmissionpolicybindings")
+    };
+    assert_eq!([false, true].map(grants), [false, true]);
+}

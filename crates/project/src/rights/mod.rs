@@ -79,6 +79,18 @@ impl Needs {
         self.optional.allow("config.openshift.io", "clusteroperators/status", &["patch"]);
     }
 
+    /// With these an operator can change or refuse any request in the cluster, so they are never derived.
+    pub(crate) fn add_admission_policies(&mut self) {
+        for plural in [
+            "mutatingadmissionpolicies",
+            "mutatingadmissionpolicybindings",
+            "validatingadmissionpolicies",
+            "validatingadmissionpolicybindings",
+        ] {
+            self.optional.allow("admissionregistration.k8s.io", plural, &MANAGE);
+        }
+    }
+
     pub fn all(&self) -> Rights {
         let mut all = self.essential.clone();
         all.extend(self.optional.clone());
@@ -225,6 +237,8 @@ fn for_features() -> Rights {
     rights.allow("opwright.dev", "workloadpolicies", &READ);
     rights.allow("opwright.dev", "workloadpolicies/status", &["patch"]);
     rights.allow("", "namespaces", &READ);
+    // A policy's status names the pods that break it.
+    rights.allow("", "pods", &["list", "watch"]);
     // `--metrics-require-rbac`.
     rights.allow("authentication.k8s.io", "tokenreviews", &["create"]);
     rights.allow("authorization.k8s.io", "subjectaccessreviews", &["create"]);
