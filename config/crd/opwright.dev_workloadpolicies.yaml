@@ -14,10 +14,13 @@ spec:
       additionalPrinterColumns:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Admission, type: string, jsonPath: '.status.conditions[?(@.type=="Admission")].reason'}
+        - {name: Compliant, type: string, jsonPath: '.status.conditions[?(@.type=="Compliant")].status'}
+        - {name: Violations, type: integer, jsonPath: .status.violations.count}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Rules for the pods that Opwright's operators manage in some namespaces.
+          description: Rules for the pods of some namespaces.
           type: object
           required: [spec]
           properties:
@@ -52,6 +55,10 @@ spec:
                           key: {type: string}
                           operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
                           values: &texts {type: array, items: {type: string}}
+                scope:
+                  description: ManagedPods, the default, reaches the pods that Opwright makes. AllPods also holds at admission.
+                  type: string
+                  enum: [ManagedPods, AllPods]
                 set:
                   description: Pod overrides, applied after the chart and the resource's own.
                   type: object
@@ -173,6 +180,18 @@ spec:
                       message: {type: string}
                       observedGeneration: {type: integer, format: int64}
                       lastTransitionTime: {type: string, format: date-time}
+                      reportedBy: {type: string, description: The operator that wrote it.}
+                violations:
+                  description: The pods in the policy's namespaces that break it, whoever made them.
+                  type: object
+                  properties:
+                    count: {type: integer}
+                    pods:
+                      description: The first 20, each with the first thing that is wrong with it.
+                      type: array
+                      items:
+                        type: object
+                        properties: {namespace: {type: string}, name: {type: string}, message: {type: string}}
                 operators:
                   description: What the policy governs. Each operator keeps its own entry.
                   type: array

@@ -156,6 +156,10 @@ async fn snapshot(connection: &ConnectionArgs) -> anyhow::Result<Snapshot> {
         crds: list("apiextensions.k8s.io/v1", "CustomResourceDefinition", Detail::Full).await,
         ..Snapshot::default()
     };
+    match opwright_engine::policy::list_policies(&client, &snapshot.crds).await {
+        Ok(policies) => snapshot.policies = policies,
+        Err(error) => failures.push(("workloadpolicies".into(), output::causes(&error.into()))),
+    }
     for crd in &snapshot.crds {
         let name = text(&crd["metadata"]["name"]).to_owned();
         let Some(query) = instances_of(crd) else { continue };

@@ -4,6 +4,7 @@ mod harness;
 mod site;
 mod templates;
 
+mod all_pods;
 mod ansible;
 mod ansible_children;
 mod ansible_deletion;

@@ -134,6 +134,9 @@ impl Kind {
             let note = |record: &mut Record| record.set_finished(owner, last.inputs, memo.children.finished_jobs());
             unless_forbidden(self.record(owner, note).await)?;
         }
+        if options.is_paused {
+            self.served.count_workloads(&context.name, &record::read(subject), &self.watch.pod_paths).await;
+        }
         if has_work
             && !options.is_paused
             && let Some(cause) = self.cause_for_run(subject, options, memo).await

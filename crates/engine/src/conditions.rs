@@ -41,6 +41,11 @@ impl Condition {
         self.other.insert(field.to_owned(), value);
         self
     }
+
+    /// A field that is not among the usual ones.
+    pub(crate) fn field(&self, field: &str) -> Option<&Json> {
+        self.other.get(field)
+    }
 }
 
 /// The conditions of one object, in their stored order.

@@ -32,15 +32,18 @@ pub use resource::{Resource, condition};
 /// periodic pass can stand in for a watch.
 const PATIENCE: Duration = Duration::from_secs(50);
 
+const POLICIES: &str = "/apis/opwright.dev/v1alpha1/workloadpolicies";
+
 /// Each is started when the first test needs it.
 #[derive(Clone, Copy)]
 enum Cluster {
     Common,
     Policy,
+    Admission,
     Outage,
     Restarting,
 }
-const CLUSTERS: usize = 4;
+const CLUSTERS: usize = 5;
 
 thread_local! {
     static CLUSTER: Cell<Cluster> = const { Cell::new(Cluster::Common) };
@@ -50,22 +53,46 @@ thread_local! {
 pub fn control_plane() -> &'static ControlPlane {
     static CONTROL_PLANES: [OnceLock<Result<ControlPlane, String>>; CLUSTERS] = [const { OnceLock::new() }; CLUSTERS];
     CONTROL_PLANES[CLUSTER.get() as usize]
-        .get_or_init(|| ControlPlane::start(Options::default()).map_err(|error| error.to_string()))
+        .get_or_init(|| ControlPlane::start(options()).map_err(|error| error.to_string()))
         .as_ref()
         .expect("the control plane starts")
+}
+
+fn options() -> Options {
+    let mutating =
+        ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+    match CLUSTER.get() {
+        Cluster::Admission => Options { api_server_args: mutating.map(String::from).into(), ..Options::default() },
+        _ => Options::default(),
+    }
 }
 
 /// Moves the calling test to a second control plane, which has the WorkloadPolicy CRD. Every operator in a cluster
 /// reacts to a policy object, which would disturb the tests that count requests.
 pub fn use_policy_cluster() {
-    static INSTALLED: Once = Once::new();
     CLUSTER.set(Cluster::Policy);
-    INSTALLED.call_once(|| {
+    install_policy_crd();
+}
+
+/// Moves the calling test to a control plane that serves MutatingAdmissionPolicy. Every operator there reports on every
+/// policy, so the test has it to itself while it holds the guard, and begins with no policy.
+pub fn use_admission_cluster() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    CLUSTER.set(Cluster::Admission);
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    install_policy_crd();
+    control_plane().api().delete(POLICIES).unwrap();
+    turn
+}
+
+fn install_policy_crd() {
+    static INSTALLED: [Once; CLUSTERS] = [const { Once::new() }; CLUSTERS];
+    INSTALLED[CLUSTER.get() as usize].call_once(|| {
         let crd = include_str!("../../../config/crd/opwright.dev_workloadpolicies.yaml");
         let api = control_plane().api();
         api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &opwright_yaml::to_json(crd).unwrap())
             .unwrap();
-        wait_until("policies to be served", || api.list("/apis/opwright.dev/v1alpha1/workloadpolicies").is_ok());
+        wait_until("policies to be served", || api.list(POLICIES).is_ok());
     });
 }
 

@@ -76,7 +76,7 @@ fn shrink(mut history: History, breach: &Breach) -> History {
 }
 
 /// From `OPWRIGHT_SEEDS`, such as `100..200` or `7,12`.
-fn seeds(fixed: &[u64]) -> Vec<u64> {
+pub fn seeds(fixed: &[u64]) -> Vec<u64> {
     let Ok(given) = env::var("OPWRIGHT_SEEDS") else { return fixed.into() };
     let number = |text: &str| text.parse::<u64>().expect("OPWRIGHT_SEEDS has numbers");
     let range = |text: &str| {

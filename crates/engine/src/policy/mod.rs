@@ -1,9 +1,14 @@
 //! The administrator's workload policies: those in files, and those that are objects in the cluster.
 
+mod admission;
+mod census;
 mod files;
+mod finding;
 mod namespaces;
 mod objects;
+mod reporter;
 mod snapshot;
+mod standing;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +25,7 @@ pub use files::read_policies;
 use namespaces::NamespaceLabels;
 pub use namespaces::labels_of;
 use objects::Objects;
-pub use snapshot::PolicySnapshot;
+pub use snapshot::{PolicySnapshot, list_policies};
 use status::Usage;
 
 /// Why the policies are not known at the start.
@@ -59,6 +64,12 @@ impl Policies {
         from_files: Vec<Arc<Policy>>,
         rollouts_per_second: f64,
     ) -> Result<Self, PolicyError> {
+        for policy in from_files.iter().filter(|policy| policy.covers_all_pods()) {
+            tracing::warn!(
+                policy = policy.name(),
+                "`scope: AllPods` holds at admission only for a policy that is an object"
+            );
+        }
         let objects = Arc::new(Objects::new(client.clone(), discovery.clone(), informers.clone()));
         let cache = patiently(|| objects.open()).await.map_err(PolicyError::Cluster)?;
         tokio::spawn(objects.clone().follow(cache));

@@ -68,6 +68,6 @@ pub fn labels_of(name: &str, namespace: Option<&Json>) -> Labels {
     labels
 }
 
-fn resource() -> Resource {
+pub(super) fn resource() -> Resource {
     Resource::built_in("v1", "Namespace", false)
 }

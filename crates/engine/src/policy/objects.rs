@@ -7,21 +7,21 @@ use std::time::Duration;
 
 use opwright_apply::Informers;
 use opwright_cluster::{Cache, Client, Detail, Discovery, Error, Name, Query, Resource, Summarizer, lock};
-use opwright_manifest::{Policy, text};
+use opwright_manifest::Policy;
 use serde_json::Value as Json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::reporter::Reporter;
 use super::status::{Tally, Usage};
-use crate::StatusPatch;
 
-const CRD_NAME: &str = "workloadpolicies.opwright.dev";
+pub(super) const CRD_NAME: &str = "workloadpolicies.opwright.dev";
 /// How often to ask again whether the kind exists. A CRD that arrives is seen at once if CRDs may be watched.
-const ASK_AGAIN: Duration = Duration::from_secs(600);
+pub(super) const ASK_AGAIN: Duration = Duration::from_secs(600);
 /// Resources may be waiting for the right to read policies.
 const ASK_AGAIN_WHILE_UNREAD: Duration = Duration::from_secs(15);
 /// A new CRD is served within this time, and a failed write is repeated after it.
-const PAUSE: Duration = Duration::from_secs(2);
+pub(super) const PAUSE: Duration = Duration::from_secs(2);
 /// Counts are written once they have held still this long, so a restart that counts up to the same writes nothing.
 const STILL: Duration = Duration::from_secs(1);
 const LONGEST_WITHOUT_STATUS: Duration = Duration::from_secs(30);
@@ -49,9 +49,15 @@ enum Access {
 
 type Opened = Result<Arc<Cache<News>>, Error>;
 
-/// Says that a policy or a count has changed.
+/// Says that a policy has changed, or something that its status depends on.
 #[derive(Default)]
 pub(super) struct News(Notify);
+
+impl News {
+    pub fn tell(&self) {
+        self.0.notify_one();
+    }
+}
 
 impl Summarizer for News {
     type Summary = Json;
@@ -182,7 +188,7 @@ impl Objects {
     }
 
     async fn keep_up(&self, cache: &Cache<News>) -> Result<Infallible, Error> {
-        let mut is_told = false;
+        let (mut reporter, mut is_told) = (Reporter::new(&self.informers, &self.news), false);
         loop {
             let overdue = Instant::now() + LONGEST_WITHOUT_STATUS;
             self.catch_up(cache).await?;
@@ -190,10 +196,10 @@ impl Objects {
                 self.catch_up(cache).await?;
             }
             self.catch_up(cache).await?;
-            match self.report(cache).await {
-                Ok(()) => {
+            match reporter.report(cache, &self.tally).await {
+                Ok(pause) => {
                     is_told = false;
-                    self.news.0.notified().await;
+                    timeout(pause, self.news.0.notified()).await.ok();
                 }
                 Err(error) => {
                     if !std::mem::replace(&mut is_told, true) {
@@ -262,20 +268,6 @@ impl Objects {
             self.informers.wakers.wake_all();
         }
     }
-
-    async fn report(&self, cache: &Cache<News>) -> Result<(), Error> {
-        for (name, object) in cache.all() {
-            let Some(status) = lock(&self.tally).status_for(&object) else { continue };
-            let version = text(&object["metadata"]["resourceVersion"]);
-            match StatusPatch::Merge(status).send(&self.client, &query().resource, &name, version).await {
-                Ok(written) => drop(cache.wrote(&written)),
-                // Another operator was quicker, and the watch is about to say so.
-                Err(error) if error.is_conflict() || error.is_not_found() => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The cluster's policies as an operator that started now would take them. The inner error says why it would have none.
@@ -292,7 +284,7 @@ fn is_not_installed(error: &Error) -> bool {
     error.is_not_found() || error.is_forbidden()
 }
 
-fn query() -> Query {
+pub(super) fn query() -> Query {
     let resource = Resource::built_in(Policy::API_VERSION, Policy::KIND, false);
     let resource = Resource { plural: "workloadpolicies".into(), has_status: true, ..resource };
     Query { resource: Arc::new(resource), namespace: String::new(), labels: String::new(), detail: Detail::Full }

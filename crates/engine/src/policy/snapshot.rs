@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use opwright_cluster::{Client, Error};
 use opwright_manifest::Policy;
+use serde_json::Value as Json;
 
 use super::namespaces::read_labels;
 use super::{Governing, governing, objects};
@@ -35,4 +36,12 @@ impl PolicySnapshot {
     pub async fn governing(&self, namespaces: &BTreeSet<String>) -> Result<Governing, String> {
         governing(&self.policies, namespaces, |namespace| read_labels(&self.client, namespace)).await
     }
+}
+
+/// The policies of a cluster that has these CRDs. Without theirs, a refusal would say nothing, so none is asked for.
+pub async fn list_policies(client: &Client, crds: &[Json]) -> Result<Vec<Arc<Policy>>, Error> {
+    if crds.iter().all(|crd| crd["metadata"]["name"] != objects::CRD_NAME) {
+        return Ok(Vec::new());
+    }
+    objects::list(client).await?
 }

@@ -36,6 +36,11 @@ impl Listed {
     }
 }
 
+/// The objects of an inventory in Flux's form, which a HelmRelease has too.
+pub fn objects(status: &Status) -> Vec<ObjectId> {
+    items(&status.get("inventory")["entries"]).iter().filter_map(|entry| parse(text(&entry["id"]))).collect()
+}
+
 fn spell(ObjectId { group, kind, namespace, name }: &ObjectId) -> String {
     let name = if group == RBAC { name.replace(':', "__") } else { name.clone() };
     format!("{namespace}_{name}_{group}_{kind}")

@@ -8,7 +8,7 @@ mod decrypt;
 mod generate;
 mod health;
 mod inputs;
-mod inventory;
+pub(crate) mod inventory;
 mod order;
 mod placeholders;
 mod plan;
@@ -204,6 +204,8 @@ impl Controller {
         held.map_err(|error| Halt::Retry("FinalizerError", format!("cannot add the finalizer: {error}")))?;
         if visit.subject.is_suspended {
             *memo = Memo::default();
+            let objects = inventory::objects(&visit.subject.status());
+            self.kind.count_workloads(name, &objects, &Default::default()).await;
             return Ok(());
         }
         check(&spec)?;

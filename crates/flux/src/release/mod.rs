@@ -201,6 +201,8 @@ impl Controller {
         if subject.is_suspended {
             // As in Flux, so that whatever waits for it goes by its conditions.
             visit.ledger.status.set("observedGeneration", subject.generation);
+            let objects = crate::kustomization::inventory::objects(&visit.ledger.status);
+            self.kind.count_workloads(name, &objects, &Default::default()).await;
             return Ok(None);
         }
         check(&spec)?;

@@ -192,7 +192,7 @@ impl Comparison<'_> {
     fn field(&self, pod: &Json, part: &str, key: &str) -> Json {
         let mut value = pod[part][key].clone();
         if ["labels", "annotations", "nodeSelector"].contains(&key) {
-            return value;
+            return value.as_object().cloned().unwrap_or_default().into();
         }
         let is_pinned = self.workload.kind == "DaemonSet" && pod["metadata"]["ownerReferences"].is_array();
         if let Some(affinity) = value.as_object_mut().filter(|_| is_pinned) {

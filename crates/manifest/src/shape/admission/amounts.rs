@@ -73,7 +73,9 @@ pub fn requirements(policy: &Policy, layers: &Layers) -> Vec<Json> {
         let is_limit = |limit: String| format!("({limit} != '' && quantity({limit}).isGreaterThan(quantity('0')))");
         let (what, is_met) = match side {
             "limits" => ("a limit", any([of_container(side), of_pod(side)].map(is_limit))),
-            _ => ("a request", any([SIDES.map(of_container), SIDES.map(of_pod)].concat().iter().map(is_given))),
+            _ => {
+                ("a request", any([SIDES.map(of_container), SIDES.map(of_pod)].concat().iter().map(|it| is_given(it))))
+            }
         };
         let rule = format!("{} {} requires {what} for {resource}", Policy::KIND, policy.name());
         validation("request.operation != 'CREATE' || variables.critical", &is_met, &rule, "lacks")
@@ -138,7 +140,7 @@ fn has(holder: &str, side: &str, resource: &str) -> String {
     is_given(&amount(holder, side, resource))
 }
 
-fn is_given(amount: &String) -> String {
+fn is_given(amount: &str) -> String {
     format!("{amount} != ''")
 }
 
