@@ -92,7 +92,13 @@ fn a_suspended_releases_pods_are_counted_and_left_as_they_are() {
     let _turn = use_admission_cluster();
     let site = Site::new(&[SERVER]);
     let case = &site.case;
-    let _operator = case.flux().args(&["--serve-kustomizations"]).start();
+    let source = json!({"kind": "GitRepository", "name": "absent"});
+    let spec = json!({"suspend": true, "interval": "1h", "prune": false, "sourceRef": source});
+    let kustomization = case.flux_object("v1", "Kustomization", "taken-over");
+    kustomization.create(json!({"spec": spec}));
+    let entry = json!({"id": format!("{}_theirs_apps_Deployment", case.namespace), "v": "v1"});
+    kustomization.patch_subresource("status", json!({"status": {"inventory": {"entries": [entry]}}}));
+    let _operator = case.flux().start();
     let release = site.install("web", json!({}));
     release.set(json!({"suspend": true}));
     release.wait_for("/status/observedGeneration", 2);
@@ -102,17 +108,9 @@ fn a_suspended_releases_pods_are_counted_and_left_as_they_are() {
 
     let named = wait_named(&policy, &[text(&case.list("Pod", "app=web")[0]["metadata"]["name"])]);
     assert_mentions(text(&named[0]["message"]), &[&format!("Deployment {}/web-server", case.namespace)]);
-    policy.wait_for("/status/operators/0/workloads", 1);
-    assert_eq!(case.object("Deployment", "web-server").at("/metadata/generation"), 1);
-
-    let source = json!({"kind": "GitRepository", "name": "absent"});
-    let spec = json!({"suspend": true, "interval": "1h", "prune": false, "sourceRef": source});
-    let kustomization = case.flux_object("v1", "Kustomization", "taken-over");
-    kustomization.create(json!({"spec": spec}));
-    let entry = json!({"id": format!("{}_theirs_apps_Deployment", case.namespace), "v": "v1"});
-    kustomization.patch_subresource("status", json!({"status": {"inventory": {"entries": [entry]}}}));
-    kustomization.set(json!({"interval": "2h"}));
     policy.wait_for("/status/operators/1/workloads", 1);
+    assert_eq!(policy.at("/status/operators/0/workloads"), 1);
+    assert_eq!(case.object("Deployment", "web-server").at("/metadata/generation"), 1);
 }
 
 #[test]
