@@ -16,6 +16,7 @@ mod settings;
 mod sources;
 mod status;
 mod subject;
+mod suspension;
 mod variables;
 mod working_tree;
 

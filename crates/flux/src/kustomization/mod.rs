@@ -25,7 +25,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use opwright_apply::{Applier, Identity, Marks, Mode, Owner};
+use opwright_apply::{Applier, Identity, Marks, Mode, Owner, Registration};
 use opwright_cluster::{Client, Name, Resource, lock};
 use opwright_engine::{Failure, Progress, Reconcile};
 use opwright_manifest::{Fingerprint, text};
@@ -48,6 +48,7 @@ use crate::interval::after_interval;
 use crate::sources::{Artifact, Following, SourceKind, SourceRef, SourceState, Sources};
 use crate::status::READY;
 use crate::subject::{Content, Context, FINALIZER, Kind, Subject};
+use crate::suspension;
 
 /// For what is awaited and may not be watched, such as another shard's Kustomization.
 const POLL: Duration = Duration::from_secs(30);
@@ -79,6 +80,7 @@ pub struct Memo {
     /// When the last poll was, and the interval after it; none for an interval of zero.
     last_poll: Option<(Instant, Option<Instant>)>,
     has_witness: bool,
+    suspension: Option<Registration>,
     deleting_since: Option<Instant>,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
@@ -204,10 +206,10 @@ impl Controller {
         held.map_err(|error| Halt::Retry("FinalizerError", format!("cannot add the finalizer: {error}")))?;
         if visit.subject.is_suspended {
             *memo = Memo::default();
-            let objects = inventory::objects(&visit.subject.status());
-            self.kind.count_workloads(name, &objects, &Default::default()).await;
+            memo.suspension = Some(suspension::count_workloads(&self.kind, name, visit.subject).await);
             return Ok(());
         }
+        memo.suspension = None;
         check(&spec)?;
 
         if spec.deletes_objects() && (!memo.has_witness || visit.attempt.is_requested) {

@@ -21,6 +21,7 @@ mod without_chart;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use opwright_apply::Registration;
 use opwright_chart::Chart;
 use opwright_cluster::Name;
 use opwright_engine::values_from::{Followed, Referenced};
@@ -41,6 +42,7 @@ use crate::health_checks::check_expressions;
 use crate::sources::{ChartError, Following, SourceState, Sources};
 use crate::status::{READY, RECONCILING};
 use crate::subject::{Content, Context, FINALIZER, Kind, Subject, watch};
+use crate::suspension;
 
 pub const GROUP: &str = "helm.toolkit.fluxcd.io";
 pub const KIND: &str = "HelmRelease";
@@ -82,6 +84,7 @@ struct Memo {
     outline: Option<Arc<Chart>>,
     preserved: Option<Arc<Preserved>>,
     helm_chart: Fingerprint,
+    suspension: Option<Registration>,
     /// Of the object as its dependents last saw it.
     shown: Fingerprint,
     /// When the next attempt is due, after so many failures of the release.
@@ -201,10 +204,10 @@ impl Controller {
         if subject.is_suspended {
             // As in Flux, so that whatever waits for it goes by its conditions.
             visit.ledger.status.set("observedGeneration", subject.generation);
-            let objects = crate::kustomization::inventory::objects(&visit.ledger.status);
-            self.kind.count_workloads(name, &objects, &Default::default()).await;
+            memo.suspension = Some(suspension::count_workloads(&self.kind, name, subject).await);
             return Ok(None);
         }
+        memo.suspension = None;
         check(&spec)?;
         let source = chart::source_of(&self.settings, name, &spec)?;
         let waker = self.kind.waker(name);
