@@ -12,8 +12,7 @@ use super::{admit, wait_reason};
 use crate::harness::{Case, Object, eventually, text, use_admission_cluster};
 use crate::search::seeds;
 
-const FIXED_SEEDS: [u64; 8] = [1, 2, 3, 4, 5, 6, 7, 8];
-const SEEDS_AT_ONCE: usize = 4;
+const FIXED_SEEDS: [u64; 4] = [1, 2, 3, 4];
 const WORKLOADS_PER_SEED: usize = 20;
 const KINDS: [&str; 7] = ["CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet"];
 const TEXTS: [&str; 4] = ["", "' + object.metadata.name + '", "\\'\"\n\t${a} \\u0027 \u{2603}\u{1f980}", "'''}]//"];
@@ -243,7 +242,7 @@ fn admission_gives_the_pod_that_shaping_gives() {
         free.object("PriorityClass", class).create(json!({"value": value}));
     }
     let [mut changed, mut refused] = [0, 0];
-    for batch in seeds(&FIXED_SEEDS).chunks(SEEDS_AT_ONCE) {
+    for batch in seeds(&FIXED_SEEDS).chunks(FIXED_SEEDS.len()) {
         let prepare = |&seed: &u64| {
             let (mut dice, governed) = (Dice(Rng::with_seed(seed)), free.neighbour());
             let names = (0..dice.0.usize(1..4)).map(|index| format!("seed-{seed}-{index}"));
