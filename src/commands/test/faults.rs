@@ -24,6 +24,10 @@ impl Denial {
             return Some(Self { right: "grant rights that it does not hold".to_owned() });
         }
         let (_, [verb, resource, group]) = DENIED.captures(message)?.extract();
+        // A subresource is never listed. The request has named no object.
+        if verb == "list" && resource.contains('/') {
+            return None;
+        }
         Some(Self { right: format!("{verb} {resource}.{group}").trim_end_matches('.').to_owned() })
     }
 }

@@ -12,6 +12,7 @@ use opwright_manifest::{ObjectId, items, listed, text};
 use serde_json::Value as Json;
 
 use super::bench::{Bench, MANAGER};
+use super::faults::{is_beyond_the_sandbox, rule_for};
 use super::objects::Children;
 use super::settle::{Goal, Verdict, notices};
 use super::subject::Subject;
@@ -101,10 +102,32 @@ pub async fn install<'a>(bench: &Bench<'_>, project: &'a Project) -> Result<Samp
 /// `what` is what a sample fails to do if it is not ready.
 pub async fn await_ready(bench: &Bench<'_>, samples: &mut Samples<'_>, what: &str) -> Result<()> {
     // One after another, so that a right is missed once, and a sample that needs another has had time.
-    for sample in &mut samples.all {
-        let verdict = bench.settle(&sample.subject, &sample.installed, Goal::Ready).await?;
-        sample.ready = judge(bench, &sample.subject, verdict, what);
+    let mut verdicts = Vec::new();
+    for sample in &samples.all {
+        verdicts.push(bench.settle(&sample.subject, &sample.installed, Goal::Ready).await?);
         bench.progress.inc(1);
+    }
+    let is_unfinished = |verdict: &Verdict| match verdict {
+        Verdict::Failed(message) => is_beyond_the_sandbox(message),
+        other => matches!(other, Verdict::TimedOut(_)),
+    };
+    let unfinished = samples.all.iter().zip(&verdicts).filter(|(_, verdict)| is_unfinished(verdict));
+    let unfinished: Vec<_> = unfinished.map(|(sample, _)| sample.subject.sample).collect();
+    for (sample, verdict) in samples.all.iter_mut().zip(verdicts) {
+        let document = sample.subject.sample;
+        // Its failure may be no more than the other one's.
+        let other =
+            unfinished.iter().find(|other| other.kind() != document.kind()).filter(|_| !is_unfinished(&verdict));
+        match (other, verdict) {
+            (Some(other), Verdict::Failed(cause) | Verdict::Stuck(cause)) if rule_for(&cause).0 == Rule::NotReady => {
+                bench.skip(
+                    &document.to_string(),
+                    what,
+                    format!("it may need {other}, which could not finish: {cause}"),
+                );
+            }
+            (_, verdict) => sample.ready = judge(bench, &sample.subject, verdict, what),
+        }
     }
     Ok(())
 }

@@ -88,6 +88,10 @@ impl Bench<'_> {
             {
                 standing = self.standing_by_events(subject, &resource, &mut failures_before).await?;
             }
+            // A CRD may prune the message, which an Event has too.
+            if standing == Standing::Failed(String::new()) {
+                standing = Standing::Failed(self.latest_failure(&resource).await?.unwrap_or_default());
+            }
             if seen.as_ref() != Some(&standing) {
                 since = Instant::now();
             }
@@ -132,16 +136,20 @@ impl Bench<'_> {
         resource: &Json,
         before: &mut Option<(u64, Instant)>,
     ) -> Result<Standing> {
-        let warnings = self.client.warnings_about(resource).await?;
-        let is_failure = |event: &&Json| event["reason"] == "Failed" || text(&event["reason"]).ends_with("Error");
-        let Some(event) = warnings.iter().rfind(is_failure) else { return Ok(Standing::Reached) };
+        let Some(message) = self.latest_failure(resource).await? else { return Ok(Standing::Reached) };
         let failures = self.workload().await.unwrap_or_default().failures;
         let (before, since) = *before.get_or_insert((failures, Instant::now()));
-        Ok(match text(&event["message"]).to_owned() {
+        Ok(match message {
             message if subject.watch.is_some() || failures > before => Standing::Failed(message),
             _ if since.elapsed() > SILENCE => Standing::Reached,
             message => Standing::Waiting(message),
         })
+    }
+
+    async fn latest_failure(&self, resource: &Json) -> Result<Option<String>> {
+        let warnings = self.client.warnings_about(resource).await?;
+        let is_failure = |event: &&Json| event["reason"] == "Failed" || text(&event["reason"]).ends_with("Error");
+        Ok(warnings.iter().rfind(is_failure).map(|event| text(&event["message"]).to_owned()))
     }
 
     /// The refusal in the operator's log, if it may not even see or mark resources of this kind.

@@ -111,6 +111,8 @@ impl<'a> Subject<'a> {
     /// `what` says what the sample does not do, such as `become ready`.
     pub fn failure(&self, what: &str, message: &str) -> Finding {
         let (rule, help) = rule_for(message);
+        // An exec's failure quotes the whole handshake.
+        let message = message.split(" -+-+- ").next().unwrap_or(message);
         let finding = rule.error(
             self.place_of_failure(self.trial(), message),
             format!("{} does not {what}: {message}", self.sample),

@@ -129,7 +129,8 @@ impl<'a> Run<'a> {
             }
             Fault::NoWayBack(cause) => {
                 let message = format!("a change of {path} of {kind} cannot be taken back: {}", shortened(&cause));
-                let grow = "let it only grow, with this rule on the field: `!quantity(self).isLessThan(quantity(oldSelf))`";
+                let grow =
+                    "let it only grow, with this rule on the field: `!quantity(self).isLessThan(quantity(oldSelf))`";
                 let help = if cause.contains("can not be less than") { grow.to_owned() } else { forbid };
                 Rule::Irreversible.error(of_failure(&cause), message, help)
             }
