@@ -347,11 +347,11 @@ impl<'a> Checker<'a> {
         // Beside charts, the extra role only adds to the one that `opwright manifests` derives.
         let is_whole_role = |role: &Document| role.kind().ends_with("Role") && !role.file.ends_with(EXTRA_ROLE_FILE);
         let has_roles = project.is_none() || self.unit.documents.iter().any(is_whole_role);
-        let all: Vec<_> = Grants::of_manifests(self.unit)
-            .filter(|_| has_roles)
-            .into_iter()
-            .chain(bundles.iter().filter_map(|bundle| Grants::of_bundle(bundle)))
-            .collect();
+        let of_bundles: Vec<_> = bundles.iter().filter_map(|bundle| Grants::of_bundle(bundle)).collect();
+        // Beside a tree that does not build, the bundle is what people install.
+        let are_installed = has_roles && (!self.unit.has_broken_tree || of_bundles.is_empty());
+        let all: Vec<_> =
+            Grants::of_manifests(self.unit).filter(|_| are_installed).into_iter().chain(of_bundles).collect();
         let mut needs = match project.filter(|_| self.is_on_opwright && !all.is_empty()) {
             Some(project) => needs_on_opwright(project, on_sdk),
             None => on_sdk,

@@ -67,6 +67,8 @@ pub(crate) struct Unit {
     pub code: Option<Arc<Code>>,
     /// What Kustomize built. Its objects are among the documents.
     pub tree: Option<Tree>,
+    /// Its tree cannot be built, even with the network, so nothing is installed from it.
+    pub has_broken_tree: bool,
     /// The files that a kustomization applies as patches, where it was not built.
     pub patch_files: HashSet<PathBuf>,
     /// The values that JSON patches add.
@@ -184,6 +186,11 @@ impl Unit {
         let pods = self.documents.iter().filter(|document| !self.is_patch(document)).flat_map(pods_of);
         pods.filter(|pod| !is_loose_patch(pod)).collect()
     }
+}
+
+/// Whether a ClusterServiceVersion is only what a bundle's is made from.
+pub(crate) fn is_bundle_base(document: &Document) -> bool {
+    document.file.parent().is_some_and(|folder| folder.ends_with("bases"))
 }
 
 pub(crate) fn pod_paths() -> PodPaths {

@@ -18,6 +18,7 @@ impl Unit {
     pub(super) fn build_tree(&mut self, options: &Options, report: &mut Report) {
         let options = Options { purpose: Purpose::Check, ..options.clone() };
         let built = kustomize::load(&self.root, &options).tree;
+        self.has_broken_tree = built.as_ref().is_err_and(|failure| !failure.needs_network);
         let Ok(Some(tree)) = built.map_err(|failure| report.add(finding(&failure))) else { return };
         report.findings.extend(tree.failures.iter().map(finding));
 

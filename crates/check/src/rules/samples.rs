@@ -5,7 +5,7 @@ use opwright_manifest::{items, split_api_version, text};
 use opwright_project::Document;
 
 use crate::crd::Crd;
-use crate::input::{Unit, has_placeholder, is_masked};
+use crate::input::{Unit, has_placeholder, is_bundle_base, is_masked};
 use crate::object::{Fault, Violation, custom};
 use crate::{Finding, Json, Place, Report, Rule, listed};
 
@@ -13,7 +13,10 @@ pub fn check(unit: &Unit, report: &mut Report) {
     let crds: Vec<_> = unit.all_crds().filter(|crd| !unit.is_template(crd.document)).collect();
     for document in unit.documents.iter().filter(|document| !unit.is_template(document)) {
         if document.kind() == "ClusterServiceVersion" && !unit.is_patch(document) {
-            check_examples(document, unit, report);
+            // Making a bundle replaces the examples of its base with the samples.
+            if !is_bundle_base(document) {
+                check_examples(document, unit, report);
+            }
         } else if unit.is_sample(document) {
             report.findings.extend(check_sample(document, &crds, unit));
         }

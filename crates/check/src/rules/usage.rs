@@ -6,7 +6,7 @@ use opwright_project::rights::Rights;
 
 use super::rbac::{self, Grants};
 use crate::crd::Crd;
-use crate::input::Unit;
+use crate::input::{Unit, is_bundle_base};
 use crate::{Json, Place, Report, Rule};
 
 pub(crate) const REMOVE_IT: &str =
@@ -52,7 +52,7 @@ pub(crate) fn is_installable(bundle: &Document, unit: &Unit) -> bool {
     !is_ingredient
         && !unit.is_template(bundle)
         && !unit.is_patch(bundle)
-        && !bundle.file.parent().is_some_and(|folder| folder.ends_with("bases"))
+        && !is_bundle_base(bundle)
         && !items(&bundle.object["spec"]["install"]["spec"]["deployments"]).is_empty()
 }
 

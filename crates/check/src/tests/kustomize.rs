@@ -61,3 +61,19 @@ fn a_remote_base_is_not_fetched_unasked() {
     folder.kustomize("components: ['http://127.0.0.1:1/a/b//c']");
     assert_eq!(folder.finds(Rule::Incomplete, "kustomization.yaml:3", "remote").severity, Severity::Warning);
 }
+
+#[test]
+fn a_bundle_decides_the_rights_if_the_tree_does_not_build() {
+    let lacking_in = |folder: &Folder| {
+        let findings = folder.report().findings.into_iter().filter(|finding| finding.rule == Rule::MissingRbac);
+        Vec::from_iter(findings.map(|finding| finding.place.file.rsplit('/').next().unwrap().to_owned()))
+    };
+    let bundle = "kind: ClusterServiceVersion\nspec: {install: {spec: {deployments: [{}], permissions: [{rules: [
+        {apiGroups: ['', example.com, apps], resources: ['*'], verbs: ['*']}]}]}}}";
+    let folder = Folder::helm_project();
+    folder.edit(ROLE_FILE, ", configmaps", "").kustomize("patches: [{path: absent.yaml}]");
+    assert_eq!(lacking_in(&folder), ["role.yaml"]);
+    assert!(lacking_in(folder.write("bundle/app.yaml", bundle)).is_empty());
+    assert_eq!(lacking_in(folder.edit("bundle/app.yaml", ", apps]", "]")), ["app.yaml"]);
+    assert_eq!(lacking_in(folder.write("bundle/app.yaml", bundle).kustomize("")), ["role.yaml"]);
+}

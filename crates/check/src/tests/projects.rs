@@ -172,6 +172,18 @@ fn the_rights_in_a_bundles_base_do_not_count() {
 }
 
 #[test]
+fn the_examples_in_a_bundles_base_do_not_count() {
+    let base = "kind: ClusterServiceVersion\nmetadata: {annotations: {alm-examples: '[{},]'}}";
+    let folder = Folder::helm_project();
+    folder.write("config/manifests/bases/app.yaml", base).is_silent();
+    folder.rename("config/manifests/bases/app.yaml", "bundle/app.yaml").finds(
+        Rule::Unreadable,
+        "app.yaml:2",
+        "not JSON",
+    );
+}
+
+#[test]
 fn a_program_in_go_may_watch_other_crds_or_replace_the_charts() {
     let folder = Folder::helm_project();
     let other = CRD.replace("apps", "tools").replace("App", "Tool");
