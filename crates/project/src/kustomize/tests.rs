@@ -189,7 +189,7 @@ fn assert_warns(warnings: &[String], parts: &[&str]) {
 #[test]
 fn manifests_hold_the_whole_tree_and_change_only_the_operators_container() {
     let folder = project();
-    let Installation { objects, warnings } = installed(&folder);
+    let Installation { objects, warnings, .. } = installed(&folder);
 
     assert_warns(&warnings, &[]);
     for Document { object: mut built, .. } in folder.load().tree.unwrap().objects {
@@ -246,7 +246,7 @@ fn an_operator_for_its_own_namespace_gets_nothing_in_the_others() {
 fn another_namespace_reaches_every_reference_and_is_not_printed() {
     let folder = project();
     let settings = |extent| Settings { namespace: Some("shared".into()), extent, ..Settings::default() };
-    let Installation { objects, warnings } = try_install(&folder, settings(Extent::Own)).unwrap();
+    let Installation { objects, warnings, .. } = try_install(&folder, settings(Extent::Own)).unwrap();
 
     assert_warns(&warnings, &[]);
     assert!(!json!(objects).to_string().contains("demo-system"));
@@ -286,7 +286,7 @@ fn a_flag_or_command_that_run_cannot_take_is_left_out_with_its_place() {
     let folder = project();
     let flags = "[--enable-leader-election, --config, a.yaml, --ansible-args, --tags=a, --token=secret]";
     edit(&folder, MANAGER_FILE, "[--leader-election-id, old-lease]", &format!("{flags}\n        command: [/start.sh]"));
-    let Installation { objects, warnings } = installed(&folder);
+    let Installation { objects, warnings, .. } = installed(&folder);
 
     let container = &pod(&objects)["containers"][1];
     let kept = json!(["--enable-leader-election", "--ansible-args=--tags=a", "--leader-election-id=demo"]);
@@ -471,7 +471,7 @@ fn a_bundle_says_that_it_cannot_grant_rights_in_another_namespace() {
 fn webhooks_are_shipped_and_one_that_the_operator_would_have_to_answer_is_pointed_out() {
     let folder = project();
     add(&folder, WEBHOOK);
-    let Installation { objects, warnings } = installed(&folder);
+    let Installation { objects, warnings, .. } = installed(&folder);
     assert_eq!(names(&objects).last().unwrap(), "ValidatingWebhookConfiguration demo-guard");
     assert_warns(&warnings, &["Opwright serves no webhooks"]);
 
