@@ -103,7 +103,6 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
     if let Some(image) =
         image.filter(|image| code.is_some() && image.runtime == Runtime::Unknown && image.leaves_out(file))
     {
-        entries.iter().for_each(|entry| _ = checker.crd_of(entry, report));
         let message = "the image is built from Go and leaves out the watches file, so what that names is unchecked";
         let help = "COPY the watches file and what it names, or delete them if they are no longer used";
         return report.add(Rule::Incomplete.warning(image.copy_place.clone(), message, help));

@@ -64,7 +64,10 @@ impl Clues<'_> {
             let flags = [json!(true), json!(false)].into_iter().filter(|flag| flag != self.current);
             return flags.take(if is_unset { 2 } else { 1 }).map(Choice::Known).collect();
         }
-        let fits = |value: &&Json| value.is_string() && matches!(self.type_name(), "" | "string") && **value != "";
+        // A chart may search the text of a list or a map for a word, which is then no value for the field.
+        let is_block = self.example.is_some_and(|example| !values::is_empty(example));
+        let takes_text = self.type_name() == "string" || self.type_name().is_empty() && !is_block;
+        let fits = |value: &&Json| value.is_string() && takes_text && **value != "";
         // A loop that compares its key with this field's name looks like a comparison of the field.
         let is_no_key = |value: &&Json| value.as_str() != self.path.keys().next_back();
         let constants = self.compared_with.iter().filter(is_other).filter(fits).filter(is_no_key);
@@ -176,7 +179,8 @@ impl Clues<'_> {
             "string" => vec![MADE_UP.into(), format!("{MADE_UP}: {MADE_UP}").into(), format!("- {MADE_UP}").into()],
             "array" if !items(self.current).is_empty() => vec![json!([])],
             "array" if is_described(&self.schema["items"]) => vec![schema::example(self.schema)],
-            "array" => vec![json!([named]), json!([MADE_UP])],
+            // Each item may be meant as a line of a map.
+            "array" => vec![json!([named]), json!([MADE_UP]), json!([format!("{MADE_UP}: {MADE_UP}")])],
             "object" if self.current.as_object().is_some_and(|map| !map.is_empty()) => Vec::new(),
             "object"
                 if self.schema.get("properties").is_some() || is_described(&self.schema["additionalProperties"]) =>

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use opwright_project::Document;
 use opwright_project::kustomize::{self, Failure, Options, Purpose};
 
-use super::{Unit, read_text};
+use super::{Unit, files_in, read_text};
 use crate::crd::Crd;
 use crate::{Finding, Place, Report, Rule};
 
@@ -18,9 +18,9 @@ impl Unit {
     pub(super) fn build_tree(&mut self, options: &Options, report: &mut Report) {
         let options = Options { purpose: Purpose::Check, ..options.clone() };
         let built = kustomize::load(&self.root, &options).tree;
-        self.has_broken_tree = built.as_ref().is_err_and(|failure| !failure.needs_network);
-        let Ok(Some(tree)) = built.map_err(|failure| report.add(finding(&failure))) else { return };
-        report.findings.extend(tree.failures.iter().map(finding));
+        self.has_broken_tree = built.as_ref().is_err_and(|failure| missing_step(&self.root, failure).is_none());
+        let Ok(Some(tree)) = built.map_err(|failure| report.add(finding(&self.root, &failure))) else { return };
+        report.findings.extend(tree.failures.iter().map(|failure| finding(&self.root, failure)));
 
         let mut was_read: HashMap<PathBuf, bool> = HashMap::new();
         let mut is_source = |file: &Path| *was_read.entry(file.to_owned()).or_insert_with(|| tree.has_read(file));
@@ -59,19 +59,45 @@ fn is_from(built: &Document, written: &Document) -> bool {
     built.node == written.node
 }
 
-fn finding(Failure { error, needs_network }: &Failure) -> Finding {
-    let location = &error.location;
+fn finding(root: &Path, failure: &Failure) -> Finding {
+    let (error, location) = (&failure.error, &failure.error.location);
     let source = read_text(Path::new(&*location.file), &mut Report::default()).unwrap_or_default();
     let place = Place::of_line(&location.file, &source, location.line);
     let field = if location.field.is_empty() { String::new() } else { format!("{}: ", location.field) };
-    let message = format!("the kustomization does not build: {field}{}", error.message);
-    if *needs_network {
-        Rule::Incomplete.warning(
+    let cause = format!("{field}{}", error.message);
+    match missing_step(root, failure) {
+        Some(step) => Rule::Incomplete.warning(
             place,
-            message,
-            "pass --remote-bases; until then its files are checked as they are written",
-        )
-    } else {
-        Rule::Unreadable.error(place, message, "until it does, its files are checked as they are written")
+            format!("the kustomization was not built: {cause}"),
+            format!("{step}; until then its files are checked as they are written"),
+        ),
+        None => Rule::Unreadable.error(
+            place,
+            format!("the kustomization does not build: {cause}"),
+            "until it does, its files are checked as they are written",
+        ),
     }
+}
+
+/// What to do first, if the tree fails here but may build as its authors build it.
+fn missing_step(root: &Path, Failure { error, needs_network }: &Failure) -> Option<String> {
+    if *needs_network {
+        return Some("pass --remote-bases".to_owned());
+    }
+    let text_of = |file: &Path| read_text(file, &mut Report::default()).unwrap_or_default();
+    // A project's own files must not lift the restriction, so they only change the advice.
+    if error.message.contains("load restrictor") {
+        let is_lifted = files_in(root).iter().any(|file| text_of(file).contains("LoadRestrictionsNone"));
+        return is_lifted.then(|| "pass --load-restrictor LoadRestrictionsNone, as the project does".to_owned());
+    }
+    let is_wanted = |file: &&Path| {
+        let folder = file.parent().unwrap_or(Path::new(""));
+        let is_there = error.message.contains(&*folder.to_string_lossy())
+            || Path::new(&*error.location.file).parent().is_some_and(|own| own.ends_with(folder));
+        let is_named = error.message.split([' ', '/']).any(|word| file.file_name().is_some_and(|name| name == word));
+        file.extension().is_some() && is_named && is_there && !root.join(file).exists()
+    };
+    let ignored = text_of(&root.join(".gitignore"));
+    let generated = ignored.lines().map(|line| Path::new(line.trim().trim_start_matches('/'))).find(is_wanted)?;
+    Some(format!("generate {}, which Git ignores", generated.display()))
 }

@@ -77,3 +77,25 @@ fn a_bundle_decides_the_rights_if_the_tree_does_not_build() {
     assert_eq!(lacking_in(folder.edit("bundle/app.yaml", ", apps]", "]")), ["app.yaml"]);
     assert_eq!(lacking_in(folder.write("bundle/app.yaml", bundle).kustomize("")), ["role.yaml"]);
 }
+
+#[test]
+fn a_tree_that_needs_a_generated_file_is_not_blamed() {
+    let folder = Folder::helm_project();
+    folder.kustomize("patches: [{path: image.yaml}]").write(".gitignore", "bin\n/other/image.yaml\n");
+    folder.finds(Rule::Unreadable, "kustomization.yaml:3", "does not build");
+    folder.edit(".gitignore", "other", "config/default").finds(Rule::Incomplete, "kustomization.yaml:3", "not built");
+
+    folder.kustomize("").remove("config/manager/kustomization.yaml");
+    folder.finds(Rule::Unreadable, "kustomization.yaml:1", "does not build");
+    folder.write(".gitignore", "config/manager/kustomization.yaml");
+    folder.finds(Rule::Incomplete, "kustomization.yaml:1", "not built");
+}
+
+#[test]
+fn a_tree_that_its_project_builds_without_the_load_restrictor_is_not_blamed() {
+    let folder = Folder::helm_project();
+    folder.write("notes.txt", "a").kustomize("configMapGenerator: [{name: notes, files: [../../notes.txt]}]");
+    folder.finds(Rule::Unreadable, "kustomization.yaml:3", "load restrictor");
+    folder.write("Makefile", "all:\n\tkustomize build --load-restrictor LoadRestrictionsNone config/default\n");
+    folder.finds(Rule::Incomplete, "kustomization.yaml:3", "not built");
+}

@@ -92,3 +92,19 @@ fn a_made_up_text_may_stand_where_a_list_is_meant() {
     let template = format!("{POD}    {{{{ with .Values.workingDir }}}}workingDir: {{{{ index . 0 }}}}{{{{ end }}}}");
     Folder::chart("workingDir: ''", &template).is_silent();
 }
+
+#[test]
+fn a_list_may_hold_the_lines_of_a_map() {
+    let template = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  a: b\n\
+                    {{- range .Values.lines }}\n  {{ . }}\n{{- end }}\n  y: z\n";
+    Folder::chart("lines: []", template).is_silent();
+}
+
+#[test]
+fn a_word_that_a_list_is_searched_for_is_no_value_for_it() {
+    let template = format!(
+        "{POD}  volumes:\n  {{{{- with .Values.disks }}}}{{{{ toYaml . | nindent 2 }}}}{{{{ end }}}}\n  \
+         - {{name: {{{{ if contains \"cache\" (quote .Values.disks) }}}}spare{{{{ else }}}}cache{{{{ end }}}}, emptyDir: {{}}}}\n"
+    );
+    Folder::chart("disks:\n# - {name: logs, emptyDir: {}}", &template).is_silent();
+}
