@@ -10,6 +10,7 @@ static DENIED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"cannot (\w+) resource \\*"([^"\\]+)\\*" in API group \\*"([^"\\]*)"#).expect("the pattern is valid")
 });
 const ESCALATING: &str = "is attempting to grant RBAC permissions not currently held";
+const ESCALATION: &str = "grant rights that it does not hold";
 
 /// A request that the operator's roles did not allow.
 #[derive(Debug, PartialEq)]
@@ -19,9 +20,17 @@ pub struct Denial {
 }
 
 impl Denial {
+    pub fn is_escalation(&self) -> bool {
+        self.right == ESCALATION
+    }
+
+    pub fn is_for(&self, kind: &str) -> bool {
+        self.right.split([' ', '.']).nth(1) == Some(&opwright_manifest::plural_of(kind))
+    }
+
     pub fn in_message(message: &str) -> Option<Self> {
         if message.contains(ESCALATING) {
-            return Some(Self { right: "grant rights that it does not hold".to_owned() });
+            return Some(Self { right: ESCALATION.to_owned() });
         }
         let (_, [verb, resource, group]) = DENIED.captures(message)?.extract();
         // A subresource is never listed. The request has named no object.
@@ -52,9 +61,9 @@ pub fn is_render_error(message: &str) -> bool {
     message.contains("cannot render the chart") || message.contains("the chart renders ")
 }
 
-/// Whether it takes a running container, or a kind that only the user can bring.
+/// Whether it takes a running container, IPv6, or a kind that only the user can bring.
 pub fn is_beyond_the_sandbox(message: &str) -> bool {
-    ["no-pod-network", "Failed to execute on pod", "Failed to find exact match for"]
+    ["no-pod-network", "Failed to execute on pod", "Failed to find exact match for", "not configured on this cluster"]
         .iter()
         .any(|it| message.contains(it))
 }

@@ -22,6 +22,8 @@ const OTHER_MANAGERS: [&str; 5] =
 pub struct Child {
     /// The fields that the operator wrote, without its marks.
     pub json: Json,
+    /// With the defaults, and what others wrote.
+    pub live: Json,
     pub uid: String,
     pub is_hook: bool,
     /// The latest revision lists it. One that it does not list has been spared.
@@ -53,8 +55,9 @@ impl Bench<'_> {
         let read = async |(id, child): (ObjectId, Child)| -> Result<_> {
             let live =
                 self.find(&id, Detail::Full).await?.filter(|live| live["metadata"]["deletionTimestamp"].is_null());
-            Ok(live
-                .map(|live| (id, Child { json: written(&live), uid: text(&live["metadata"]["uid"]).into(), ..child })))
+            Ok(live.map(|live| {
+                (id, Child { json: written(&live), uid: text(&live["metadata"]["uid"]).into(), live, ..child })
+            }))
         };
         Ok(try_join_all(known.into_iter().map(read)).await?.into_iter().flatten().collect())
     }
@@ -125,6 +128,18 @@ pub fn differences(before: &Children, after: &Children) -> BTreeSet<Field> {
             _ => found.extend([(id.clone(), Vec::new())]),
         }
     }
+    found
+}
+
+/// The same for live objects. A default that the operator has come to own in one of them is no difference.
+pub fn live_differences(before: &Children, after: &Children) -> BTreeSet<Field> {
+    let mut found = differences(before, after);
+    found.retain(|field @ (id, keys)| {
+        let Some((old, new)) = before.get(id).zip(after.get(id)) else { return true };
+        let mut differs = keys.is_empty();
+        compare(&old.live, &new.live, &mut Vec::new(), &mut |keys| differs |= overlaps(field, &(id.clone(), keys)));
+        differs
+    });
     found
 }
 

@@ -1,7 +1,7 @@
 //! The account that the operator runs under, with the roles that the project ships or that are derived for it.
 
 use anyhow::{Context, Result};
-use opwright_check::{Place, Rule};
+use opwright_check::{Finding, Place, Rule};
 use opwright_cluster::{ApplyOptions, Detail};
 use opwright_manifest::{ObjectId, items, text};
 use opwright_project::install::{self, Extent, Settings};
@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::bench::Bench;
 use super::faults::Denial;
+use super::subject::Subject;
 use crate::commands::shipping::run_flags;
 use crate::local::project::Project;
 
@@ -25,6 +26,7 @@ pub struct Account {
     /// What `manifests` adds to the project's own roles. It is withheld until it is missed.
     withheld: Vec<Json>,
     is_granting: bool,
+    pub missed: Vec<Denial>,
     /// The project's own role.
     place: Option<Place>,
 }
@@ -78,6 +80,7 @@ impl Bench<'_> {
             granted,
             withheld,
             is_granting: false,
+            missed: Vec::new(),
         });
         Ok(())
     }
@@ -97,13 +100,16 @@ impl Bench<'_> {
         Ok(true)
     }
 
-    /// Reports a right that only `manifests` grants.
-    pub fn tell_of_withheld(&self, denial: &Denial, subject: &str, elsewhere: Place) {
-        let place = self.account.borrow().place.clone().unwrap_or(elsewhere);
-        let message =
-            format!("the project's own roles do not let the operator {}, which {subject} needs", denial.right);
+    /// The rights that settings were found to need, of those that only `manifests` grants.
+    pub fn take_missed_rights(&self) -> Vec<Denial> {
+        std::mem::take(&mut self.account.borrow_mut().missed)
+    }
+
+    pub fn withheld_right(&self, denial: &Denial, user: &str, subject: &Subject) -> Finding {
+        let place = self.account.borrow().place.clone().unwrap_or_else(|| Place::of(subject.sample, "kind"));
+        let message = format!("the project's own roles do not let the operator {}, which {user} needs", denial.right);
         let help = "add that right, or install with `opwright manifests`, which adds what a chart is seen to need";
-        self.add(Rule::MissingRbac.error(place, message, help));
+        subject.with_sample(Rule::MissingRbac.error(place, message, help))
     }
 
     /// Applies objects as the administrator. Those without a namespace go into this one.

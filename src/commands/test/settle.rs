@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use opwright_check::Place;
 use opwright_cluster::{Detail, Query, Resource};
 use opwright_manifest::{items, text};
 use serde_json::Value as Json;
@@ -53,7 +52,10 @@ impl Bench<'_> {
         self.rest(1).await?;
         let again = self.verdict(subject, installed, goal, message).await?;
         if !matches!(&again, Verdict::Failed(message) if Denial::in_message(message).as_ref() == Some(&denial)) {
-            self.tell_of_withheld(&denial, &subject.sample.to_string(), Place::of(subject.sample, "kind"));
+            match goal {
+                Goal::Deployed => self.account.borrow_mut().missed.push(denial),
+                _ => self.add(self.withheld_right(&denial, &subject.sample.to_string(), subject)),
+            }
         }
         Ok(again)
     }

@@ -125,7 +125,7 @@ impl<'a> Subject<'a> {
         self.with_sample(rule.error(self.place(self.trial(), id, &[]), message, help))
     }
 
-    fn with_sample(&self, finding: Finding) -> Finding {
+    pub fn with_sample(&self, finding: Finding) -> Finding {
         Finding { resource: Some(self.shown(self.sample.name(), &self.spec())), ..finding }
     }
 }

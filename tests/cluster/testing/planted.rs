@@ -135,3 +135,19 @@ fn the_suggested_rule_mends_the_finding_and_a_warning_fails_only_when_strict() {
             .any(|it| text(&it["name"]).contains("main-color") && it["skipped"].is_null())
     );
 }
+
+#[test]
+fn a_right_that_the_shipped_role_lacks_is_put_down_to_its_setting() {
+    let project = Project::new("budget: false\nstrategy: RollingUpdate\n", "{}");
+    project.template("web", &(deployment("web", "", "") + "  strategy: {type: {{ .Values.strategy }}}\n"));
+    let budget = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web}\nspec: {maxUnavailable: 1}";
+    project.template("budget", &format!("{{{{- if .Values.budget }}}}\n{budget}\n{{{{- end }}}}\n"));
+    let installation = project.run(&["manifests"]).success().replace("poddisruptionbudgets", "others");
+    project.write("config/default/all.yaml", &installation);
+    project.write("config/default/kustomization.yaml", "resources: [all.yaml]\n");
+    let found = report(&project.run(&["test", "--format=json"]));
+    assert_findings(&found, &[("missing-rbac", "poddisruptionbudgets.policy, which spec.budget of Shop needs")]);
+    assert_eq!(found["findings"][0]["edit"], json!({"spec": {"budget": true}}));
+    let passed = |name: &str| items(&found["tests"]).iter().any(|it| it["name"] == name && it["skipped"].is_null());
+    assert!(passed(r#"spec.strategy = "Recreate""#), "{}", found["tests"]);
+}

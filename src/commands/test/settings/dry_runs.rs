@@ -1,16 +1,16 @@
 //! Asks the API server which edits it would refuse, so that those spoil no round for others.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use opwright_explore::{Object, RELEASE_NAME, RELEASE_NAMESPACE, Trial};
+use opwright_explore::{MADE_UP, Object, RELEASE_NAME, RELEASE_NAMESPACE, Trial};
 use opwright_manifest::{ObjectId, normalize, text};
 use serde_json::Value as Json;
 
 use super::Run;
-use super::edits::Edit;
+use super::edits::{Edit, value_at};
 
 const AT_ONCE: usize = 4;
 
@@ -23,11 +23,34 @@ pub enum Refusal {
 }
 
 impl Run<'_> {
-    /// For each edit. No object is asked about twice.
-    pub(super) async fn refusals_of(&self, edits: &[Edit]) -> Result<Vec<Option<Refusal>>> {
+    /// Where the API server answers a made-up value with those that it supports, they take its place.
+    pub(super) async fn with_refusals(&self, mut edits: Vec<Edit>) -> Result<Vec<Edit>> {
+        self.note_refusals(&mut edits).await?;
+        let mut tried: HashSet<_> = edits.iter().map(Edit::to_string).collect();
+        let mut supported = Vec::new();
+        edits.retain(|edit| {
+            let Some(Refusal::Object(cause)) = &edit.refusal else { return true };
+            let listed =
+                cause.split_once("supported values: ").filter(|_| *value_at(&edit.patch, &edit.path) == MADE_UP);
+            let Some(listed) = listed.and_then(|(_, rest)| rest.split(';').next()) else { return true };
+            let others =
+                listed.split('"').skip(1).step_by(2).filter_map(|value| edit.with_value(&self.chart, value.into()));
+            let others: Vec<_> = others.collect();
+            let stays = others.is_empty();
+            supported.extend(others.into_iter().filter(|other| tried.insert(other.to_string())));
+            stays
+        });
+        self.note_refusals(&mut supported).await?;
+        edits.append(&mut supported);
+        Ok(edits)
+    }
+
+    /// No object is asked about twice.
+    async fn note_refusals(&self, edits: &mut [Edit]) -> Result<()> {
         let (mut asked, mut positions) = (Vec::new(), HashMap::new());
         let mut questions = Vec::new();
-        for edit in edits {
+        for edit in &*edits {
+            self.bench.stand_in_for(&edit.to).await?;
             let mut ask = |trial: &Trial, parent| -> Vec<usize> {
                 let position = |object: &Arc<Object>| {
                     *positions.entry(Arc::as_ptr(object)).or_insert_with(|| {
@@ -50,7 +73,8 @@ impl Run<'_> {
                 .or(first(&resource).map(Refusal::Resource))
                 .or(first(&objects).map(Refusal::Object))
         };
-        Ok(questions.into_iter().map(refusal).collect())
+        edits.iter_mut().zip(questions).for_each(|(edit, question)| edit.refusal = refusal(question));
+        Ok(())
     }
 
     async fn refusal_of(&self, mut object: Json) -> Result<Option<String>> {

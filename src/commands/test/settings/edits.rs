@@ -9,6 +9,7 @@ use opwright_explore::{Case, Options, Subject, Trial, explore};
 use opwright_manifest::{difference, overlay};
 use serde_json::{Map, Value as Json};
 
+use super::dry_runs::Refusal;
 use crate::commands::test::objects::{Field, differences, rendered_beside};
 
 pub type Spec = Map<String, Json>;
@@ -27,6 +28,25 @@ pub struct Edit {
     pub changes: BTreeSet<Field>,
     pub from: std::sync::Arc<Trial>,
     pub to: Trial,
+    pub refusal: Option<Refusal>,
+}
+
+impl Edit {
+    /// The same edit with another value, if the chart renders that and it changes something.
+    pub fn with_value(&self, chart: &Subject, value: Json) -> Option<Self> {
+        let patch = with(self.patch.clone(), &nested(&self.path, value));
+        let to =
+            chart.run(Case { spec: with(self.from.case.spec.clone(), &patch), ..Case::default() }, Some(&self.from));
+        let changes = Some(changes_between(&self.from, &to)).filter(|it| !it.is_empty() && to.errors.is_empty())?;
+        let (path, base, before, from) = (self.path.clone(), self.base.clone(), self.before.clone(), self.from.clone());
+        Some(Self { path, base, before, patch, is_guess: true, changes, from, to, refusal: None })
+    }
+}
+
+/// The spec that has only this value.
+fn nested(path: &ValuePath, value: Json) -> Spec {
+    let spec = path.keys().rev().fold(value, |inner, key| Json::from_iter([(key, inner)]));
+    spec.as_object().cloned().unwrap_or_default()
 }
 
 impl fmt::Display for Edit {
@@ -93,7 +113,7 @@ pub fn find(chart: &Subject, only: &[String], bar: &ProgressBar) -> (Vec<Edit>, 
         // What the chart cannot render is for `check` to judge.
         if from.errors.is_empty() && to.errors.is_empty() && !changes.is_empty() {
             tried.insert(identity);
-            edits.push(Edit { path, base, before, patch, is_guess, changes, from, to });
+            edits.push(Edit { path, base, before, patch, is_guess, changes, from, to, refusal: None });
         }
     }
     (edits, found.is_cut_short)
@@ -117,9 +137,7 @@ fn candidates_of(chart: &Subject, trial: &Trial, parent: &Trial, least: &Spec) -
     let names_another = |path: &ValuePath| chart.extras.name_fields.contains(&path.to_string());
     let candidates = new.iter().filter(|it| !names_another(&it.path)).map(|setting| {
         let path = ValuePath(setting.path.0.iter().take_while(|step| **step != Step::Item).cloned().collect());
-        let alone =
-            path.keys().rev().fold(value_at(&case.spec, &path).clone(), |inner, key| Json::from_iter([(key, inner)]));
-        let patch = if new.len() == 1 { whole.clone() } else { alone.as_object().cloned().unwrap_or_default() };
+        let patch = if new.len() == 1 { whole.clone() } else { nested(&path, value_at(&case.spec, &path).clone()) };
         let is_guess = case.settings.iter().any(is_made_up);
         Candidate { path, sample: case.sample.unwrap_or(0), before: before.clone(), patch, is_guess }
     });

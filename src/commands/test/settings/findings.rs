@@ -3,15 +3,15 @@
 use opwright_chart::ValuePath;
 use opwright_check::{Finding, Place, Rule};
 use opwright_explore::schema::{Slot, slot};
-use opwright_explore::{Case, RELEASE_NAME};
-use opwright_manifest::ObjectId;
+use opwright_explore::{Case, RELEASE_NAME, Trial};
+use opwright_manifest::{ObjectId, text};
 use serde_json::json;
 
 use super::Run;
 use super::edits::{Edit, changes_between, with};
 use super::plan::Batch;
 use super::round::{Fault, Outcome};
-use crate::commands::test::faults::{Denial, is_invalid, rule_for};
+use crate::commands::test::faults::{Denial, is_beyond_the_sandbox, is_invalid, rule_for};
 use crate::commands::test::objects::Field;
 use crate::commands::test::subject::field_named_in;
 
@@ -50,9 +50,13 @@ impl<'a> Run<'a> {
         // A value that the chart passes on under its own name is its user's to get right.
         let is_passed_on =
             edit.changes.iter().all(|(_, keys)| keys.last().map(String::as_str) == edit.path.keys().next_back());
+        let is_excused = |cause: &str| match Denial::in_message(cause) {
+            // A resource is not meant to get rights for itself.
+            Some(denial) => denial.is_escalation() && edit.is_guess,
+            None => edit.is_guess || is_passed_on || !is_invalid(cause) || is_beyond_the_sandbox(cause),
+        };
         if let [Fault::Fails(cause)] = &faults[..]
-            && Denial::in_message(cause).is_none()
-            && (edit.is_guess || is_passed_on || !is_invalid(cause))
+            && is_excused(cause)
         {
             return self.skip(edit, format!("a fresh install fails too: {cause}"));
         }
@@ -75,7 +79,22 @@ impl<'a> Run<'a> {
     }
 
     /// One fault is one finding, whichever round came first. That of a setting stands for those within it.
-    pub(super) fn report(&self) {
+    pub(super) fn report(&self, edits: &'a [Edit]) {
+        for denial in self.bench.take_missed_rights() {
+            let has = |trial: &Trial| trial.objects.iter().any(|object| denial.is_for(text(&object.json["kind"])));
+            let edit =
+                edits.iter().filter(|it| has(&it.to)).min_by_key(|it| (has(&it.from), it.before.len(), it.to_string()));
+            let setting = edit.map_or("a setting".to_owned(), |edit| format!("spec.{}", edit.path));
+            let finding = self.bench.withheld_right(
+                &denial,
+                &format!("{setting} of {}", self.subject.sample.kind()),
+                self.subject,
+            );
+            match edit {
+                Some(edit) => self.tell(edit, denial.right, finding),
+                None => self.bench.add(finding),
+            }
+        }
         let mut found = self.found.take();
         found.sort_by_cached_key(|it| (it.identity.len(), it.edit.before.len(), it.edit.to_string()));
         let mut told = Vec::<(Rule, String)>::new();

@@ -17,7 +17,6 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use opwright_check::{Place, Rule};
-use opwright_explore::Case;
 use opwright_manifest::ObjectId;
 use opwright_sandbox::Controllers;
 use opwright_watches::Watch;
@@ -75,7 +74,7 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
         };
         subject.have_generations_kept(bench).await?;
         bench.begin(format!("Exploring {}", watch.kind), 0);
-        let (mut edits, is_cut_short) = edits::find(&chart, choice.paths, &bench.progress);
+        let (edits, is_cut_short) = edits::find(&chart, choice.paths, &bench.progress);
         if is_cut_short {
             let message = format!("the exploration of the chart {} was cut short", watch.chart.name());
             bench.add(Rule::Incomplete.error(
@@ -85,10 +84,14 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
             ));
         }
         is_any_chosen |= !edits.is_empty();
-        fastrand::Rng::with_seed(choice.seed).shuffle(&mut edits);
+        // The run borrows the edits, so they must outlive it.
+        let mut checked;
         let (queue, under_way, noise, found, refusals, sole) = Default::default();
         let run = Run { bench, subject, chart, queue, under_way, noise, found, refusals, sole };
-        run.all(&edits, position).await?;
+        bench.begin(format!("Changing the settings of {}", watch.kind), 0);
+        checked = run.with_refusals(edits).await?;
+        fastrand::Rng::with_seed(choice.seed).shuffle(&mut checked);
+        run.all(&checked, position).await?;
     }
     anyhow::ensure!(is_any_chosen, "no setting at {} changes any object", opwright_manifest::listed(choice.paths));
     Ok(())
@@ -97,11 +100,11 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
 impl<'a> Run<'a> {
     async fn all(&self, edits: &'a [Edit], position: usize) -> Result<()> {
         let bench = self.bench;
-        bench.begin(format!("Changing {} settings of {}", edits.len(), self.subject.sample.kind()), edits.len());
-        self.queue.replace(self.plan(edits).await?.into());
+        bench.progress.set_length(edits.len() as u64);
+        self.queue.replace(self.plan(edits).into());
         let lanes = Lane::open_all(bench, self.subject, position, LANES.min(self.queue.borrow().len())).await?;
         try_join_all(lanes.iter().map(|lane| self.work(lane))).await?;
-        self.report();
+        self.report(edits);
         try_join_all(lanes.iter().map(Lane::close)).await.map(drop)
     }
 
@@ -146,9 +149,9 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// The place where the chart fails any upgrade without a cluster. With one, its lookups may get it past that.
+    /// The place where the chart fails even an upgrade that changes nothing.
     fn upgrade_refusal(&self, batch: &Batch) -> Option<String> {
-        let upgrade = self.chart.run(Case { is_upgrade: true, ..batch.from.case.clone() }, Some(&batch.from));
+        let upgrade = self.chart.upgrade(&batch.from);
         upgrade.errors.first()?.location().map(|(file, line)| format!("{file}:{line}"))
     }
 

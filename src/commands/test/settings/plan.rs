@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use opwright_chart::ValuePath;
 use opwright_explore::schema::{Slot, slot};
 use opwright_explore::{Case, RELEASE_NAME, RELEASE_NAMESPACE, Subject, Trial};
@@ -100,20 +99,16 @@ fn fit(one: &Edit, other: &Edit) -> bool {
 
 impl<'a> Run<'a> {
     /// Leaves out the edits whose made-up values the API server refuses.
-    pub(super) async fn plan(&self, edits: &'a [Edit]) -> Result<Vec<Vec<&'a Edit>>> {
-        for edit in edits {
-            self.bench.stand_in_for(&edit.to).await?;
-        }
-        let refusals = self.refusals_of(edits).await?;
+    pub(super) fn plan(&self, edits: &'a [Edit]) -> Vec<Vec<&'a Edit>> {
         let (mut alone, mut together) = (Vec::new(), Vec::new());
         let mut stale = BTreeSet::new();
-        for (edit, refusal) in edits.iter().zip(refusals) {
+        for edit in edits {
             let may_matter = |(id, keys): &Field| {
                 id.group.is_empty() || keys.is_empty() || keys.iter().any(|key| key.starts_with("volume"))
             };
             let whole = |trial| if edit.changes.iter().any(may_matter) { rendered(trial) } else { Default::default() };
             let (before, after) = (whole(&edit.from), whole(&edit.to));
-            match refusal {
+            match &edit.refusal {
                 Some(Refusal::Resource(cause)) => self.skip(edit, format!("the CRD refuses the value: {cause}")),
                 Some(Refusal::Object(cause)) if edit.is_guess => {
                     self.skip(edit, format!("the made-up value is refused: {cause}"))
@@ -145,7 +140,7 @@ impl<'a> Run<'a> {
             rounds.push(self.thin_out(company, &mut together));
         }
         rounds.append(&mut alone);
-        Ok(rounds)
+        rounds
     }
 
     /// Puts edits back until the chart renders the rest together, and each has its effect.

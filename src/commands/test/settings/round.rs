@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use opwright_apply::{holds_data, runs_to_completion};
-use opwright_explore::{Case, Trial};
+use opwright_explore::Trial;
 use opwright_manifest::{ObjectId, Write, text};
 
 use super::Run;
 use super::edits::{Spec, changes_between};
 use super::lane::{Lane, Step};
 use super::plan::Batch;
-use crate::commands::test::faults::{Denial, is_immutable};
-use crate::commands::test::objects::{Children, Field, differences, overlaps, runs_when_told};
+use crate::commands::test::faults::{Denial, is_immutable, is_invalid};
+use crate::commands::test::objects::{Children, Field, differences, live_differences, overlaps, runs_when_told};
 use crate::commands::test::pods::{self, Loss};
 use crate::commands::test::subject::{field_named_in, named_in};
 
@@ -99,6 +99,10 @@ impl Run<'_> {
             Err(message) if !is_alone || Denial::in_message(&message).is_some() => {
                 return Ok(Outcome::Faults(vec![Fault::Fails(message)]));
             }
+            // A hook of upgrades is no part of a fresh install.
+            Err(message) if message.contains("the hook ") && is_invalid(&message) && !is_immutable(&message) => {
+                return Ok(Outcome::Faults(vec![Fault::Fails(message)]));
+            }
             Err(message) if is_immutable(&message) => return Ok(Outcome::Faults(vec![Fault::Refused(message)])),
             Err(message) => {
                 let fault = or_end!(self.afresh(lane, to)).map_or_else(Fault::Fails, |_| Fault::Refused(message));
@@ -148,13 +152,13 @@ impl Run<'_> {
         (edited, fresh): (&Children, &Children),
     ) -> Result<Option<Field>> {
         let is_edited = |field: &Field| batch.changes.iter().any(|changed| overlaps(changed, field));
-        let mut fields = differences(edited, fresh);
+        let mut fields = live_differences(edited, fresh);
         fields.retain(|field| {
             !self.is_meant(field, trial, edited, fresh) && (is_edited(field) || !self.noise.borrow().contains(field))
         });
         if !fields.is_empty() {
             // The chart may print its revision, or tell an upgrade from an install.
-            let upgrade = self.chart.run(Case { is_upgrade: true, ..trial.case.clone() }, Some(trial));
+            let upgrade = self.chart.upgrade(trial);
             let by_history = if upgrade.errors.is_empty() { changes_between(trial, &upgrade) } else { BTreeSet::new() };
             let is_gone = |(id, keys): &Field| keys.is_empty() && !edited.contains_key(id) && !runs_to_completion(id);
             fields
