@@ -45,6 +45,8 @@ pub struct Bench<'a> {
     pub client: Client,
     pub discovery: Discovery,
     pub timeout: Duration,
+    /// The one that a flag gives to the samples.
+    pub namespace: Option<String>,
     pub progress: ProgressBar,
     pub account: RefCell<Account>,
     operator: RefCell<Operator>,
@@ -70,7 +72,7 @@ impl Wait {
 }
 
 impl<'a> Bench<'a> {
-    pub async fn new(plane: &'a ControlPlane, timeout: Duration) -> Result<Self> {
+    pub async fn new(plane: &'a ControlPlane, timeout: Duration, namespace: Option<String>) -> Result<Self> {
         let connection = Connection { kubeconfig: Some(plane.kubeconfig().into()), context: None };
         let client = Client::connect(&connection, None).await?.as_manager(MANAGER);
         // Whether a claim may grow is up to the cluster, and most allow it.
@@ -83,6 +85,7 @@ impl<'a> Bench<'a> {
             discovery: Discovery::start(client.clone()).await?,
             client,
             timeout,
+            namespace,
             progress: ProgressBar::new(0).with_style(style),
             account: RefCell::default(),
             operator: RefCell::new(Operator::new(false)?),

@@ -59,7 +59,7 @@ pub async fn begin<'a>(bench: &Bench<'_>, project: &'a Project) -> Result<Sample
 
 pub async fn install<'a>(bench: &Bench<'_>, project: &'a Project) -> Result<Samples<'a>> {
     bench.begin("Installing the samples".to_owned(), project.samples.len());
-    let home = bench.account.borrow().home();
+    let home = bench.home();
     let mut installer = bench.installer(&home);
     installer.install_crds(&project.crds).await?;
     let subjects: Vec<_> = project.samples.iter().map(|sample| Subject::new(project, sample)).collect();

@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // Renders run on this thread too.
     let mut report = opwright_explore::with_render_stack(|| {
         connection::block_on(async {
-            let bench = Bench::new(&plane, args.timeout).await?;
+            let bench = Bench::new(&plane, args.timeout, args.source.namespace.clone()).await?;
             let outcome = test(&args, &bench, &project, earlier.as_ref()).await;
             let report = bench.finish();
             outcome.map(|()| report)

@@ -35,14 +35,15 @@ impl Account {
     pub fn withholds(&self) -> bool {
         !self.withheld.is_empty() || self.is_granting
     }
-
-    /// Where samples go that name no namespace.
-    pub fn home(&self) -> String {
-        self.watched.first().cloned().unwrap_or_else(|| "default".to_owned())
-    }
 }
 
 impl Bench<'_> {
+    /// Where samples go that name no namespace.
+    pub fn home(&self) -> String {
+        let watched = self.account.borrow().watched.first().cloned();
+        self.namespace.clone().or(watched).unwrap_or_else(|| "default".to_owned())
+    }
+
     /// Installs a project's account and roles, and removes those of the project before it.
     pub async fn grant(&self, project: &Project) -> Result<()> {
         let settings = Settings { extent: Extent::OperatorOnly, accepted_flags: run_flags(), ..Settings::default() };

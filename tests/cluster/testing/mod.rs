@@ -122,8 +122,17 @@ fn deployment(name: &str, metadata: &str, container: &str) -> String {
 fn the_authors_command_finds_the_samples_ready_and_decides_the_verdict() {
     let project = Project::new("", "{}");
     project.template("web", &deployment("web", "", ""));
-    let script = r#""$0" status shops -n default && echo '<seen & said>' && exit 3"#;
-    let outcome = project.run(&["test", "--format=junit", "--", "sh", "-c", script, env!("CARGO_BIN_EXE_opwright")]);
+    let script = r#""$0" status shops -n market && echo '<seen & said>' && exit 3"#;
+    let outcome = project.run(&[
+        "test",
+        "--format=junit",
+        "--namespace=market",
+        "--",
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_opwright"),
+    ]);
     assert_eq!(outcome.code, Some(1), "{}", outcome.stderr);
     assert_mentions(&outcome.stderr, &["Shop/corner  Ready", "<seen & said>"]);
     let failure = r#"<failure type="command-failed" message="sh failed (exit status: 3)">"#;

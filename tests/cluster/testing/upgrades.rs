@@ -26,7 +26,13 @@ fn upgrade(from: &Project, to: &Project) -> crate::harness::Outcome {
 
 #[test]
 fn a_renamed_field_and_a_changed_password_are_found() {
-    let outcome = upgrade(&shop("size", "login"), &shop("tills", "credentials"));
+    let (old, new) = (shop("size", "login"), shop("tills", "credentials"));
+    // The operator would carry a generated password over to the new Secret.
+    new.template(
+        "credentials",
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: credentials}\nstringData: {word: fixed}\n",
+    );
+    let outcome = upgrade(&old, &new);
     let password = ("secret-changed", "word of Secret default/login");
     assert_findings(
         &report(&outcome),

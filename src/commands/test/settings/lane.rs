@@ -61,7 +61,7 @@ impl<'a> Lane<'a> {
             || project.selections.iter().any(|it| it.kind != sample.kind() && looks_up(&it.kind));
         let (home, is_confined, own) = {
             let account = bench.account.borrow();
-            (account.home(), !account.watched.is_empty(), account.namespace.clone())
+            (bench.home(), !account.watched.is_empty(), account.namespace.clone())
         };
         let is_alone = is_confined || needs_others || !resource.namespaced || !subject.tracks_generations();
         let mut lanes = Vec::new();
@@ -190,7 +190,9 @@ impl<'a> Lane<'a> {
         }
         bench.client.delete(&self.resource, &installed.name, &installed.uid).await?;
         if !matches!(bench.settle(self.subject, &installed, Goal::Deleted).await?, Verdict::Reached(_)) {
-            bench.client.merge(&path, &json!({"metadata": {"finalizers": null}}), Detail::Metadata).await?;
+            let released =
+                bench.client.merge(&path, &json!({"metadata": {"finalizers": null}}), Detail::Metadata).await;
+            released.map(drop).or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })?;
         }
         let spared = self.made.take().into_iter().filter(|(_, may_stay)| *may_stay);
         let (wait, mut left) = (bench.wait(), BTreeSet::from_iter(spared.map(|(id, _)| id)));

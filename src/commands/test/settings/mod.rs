@@ -102,7 +102,8 @@ impl<'a> Run<'a> {
         let bench = self.bench;
         bench.progress.set_length(edits.len() as u64);
         self.queue.replace(self.plan(edits).into());
-        let lanes = Lane::open_all(bench, self.subject, position, LANES.min(self.queue.borrow().len())).await?;
+        let most = LANES.min(self.queue.borrow().len());
+        let lanes = Lane::open_all(bench, self.subject, position, most).await?;
         try_join_all(lanes.iter().map(|lane| self.work(lane))).await?;
         self.report(edits);
         try_join_all(lanes.iter().map(Lane::close)).await.map(drop)
@@ -126,7 +127,8 @@ impl<'a> Run<'a> {
     async fn try_together(&self, lane: &Lane<'_>, edits: Vec<&'a Edit>) -> Result<()> {
         let batch = Batch::of(&self.chart, edits);
         if batch.edits.len() > 1 && !batch.is_rendered() {
-            return Ok(self.split(batch.edits, None));
+            self.split(batch.edits, None);
+            return Ok(());
         }
         let refusal = self.upgrade_refusal(&batch);
         if let Some(cause) = refusal.as_ref().filter(|it| self.refusals.borrow().contains(*it)) {

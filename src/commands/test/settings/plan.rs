@@ -59,7 +59,7 @@ impl<'a> Batch<'a> {
 
     /// Whether a second release would collide with this one, even under another name and in another namespace.
     pub fn has_fixed_names(&self) -> bool {
-        [&self.from, &self.to].into_iter().flat_map(|trial| rendered(trial)).any(|(id, child)| {
+        [&self.from, &self.to].into_iter().flat_map(rendered).any(|(id, child)| {
             let is_its_own =
                 id.name.contains(RELEASE_NAME) || id.name.contains(RELEASE_NAMESPACE) && id.name != RELEASE_NAMESPACE;
             let spec = &child.json["spec"];
