@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use opwright_apply::{OWNER_LABEL, runs_to_completion};
+use opwright_apply::runs_to_completion;
 use opwright_cluster::Detail;
 use opwright_explore::{RELEASE_NAMESPACE, Trial};
 use opwright_manifest::managed::written_by;
@@ -17,6 +17,8 @@ use super::bench::{Bench, MANAGER};
 /// What they write is no part of what the operator made.
 const OTHER_MANAGERS: [&str; 5] =
     ["kube-controller-manager", "kube-scheduler", "kube-apiserver", "opwright-sandbox", MANAGER];
+/// Annotations in which Kubernetes counts an object's changes.
+const COUNTERS: [&str; 2] = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Child {
@@ -93,7 +95,8 @@ fn written(live: &Json) -> Json {
     for section in ["labels", "annotations"] {
         let Some(marks) = json["metadata"][section].as_object_mut() else { continue };
         marks.retain(|key, _| {
-            key == "opwright.dev/generate-once" || !key.starts_with("opwright.dev/") && key != OWNER_LABEL
+            key == "opwright.dev/generate-once"
+                || !key.starts_with("opwright.dev/") && !COUNTERS.contains(&key.as_str())
         });
     }
     json

@@ -151,3 +151,14 @@ fn a_right_that_the_shipped_role_lacks_is_put_down_to_its_setting() {
     let passed = |name: &str| items(&found["tests"]).iter().any(|it| it["name"] == name && it["skipped"].is_null());
     assert!(passed(r#"spec.strategy = "Recreate""#), "{}", found["tests"]);
 }
+
+#[test]
+fn a_chart_that_refuses_every_upgrade_is_one_finding() {
+    let project = Project::new("first: a\nsecond: b\n", "{}");
+    let refusal = "{{ if .Release.IsUpgrade }}{{ fail \"reinstall it\" }}{{ end }}\n";
+    let words = config_map("", "{{ quote .Values.first }}") + "  more: {{ quote .Values.second }}\n";
+    project.template("words", &(words.replace("NAME", "words") + refusal));
+    let found = report(&project.run(&["test", "--format=json"]));
+    assert_findings(&found, &[("render-error", "refuses every edit")]);
+    assert_eq!((items(&found["findings"]).len(), &found["findings"][0]["line"]), (1, &json!(7)));
+}

@@ -15,7 +15,7 @@ use super::edits::{Edit, value_at};
 const AT_ONCE: usize = 4;
 
 pub enum Refusal {
-    /// An object of the resource that the edit is made to.
+    /// The resource that the edit is made to: one of its objects, or any upgrade of it.
     Start(String),
     /// The edited resource itself.
     Resource(String),
@@ -74,6 +74,13 @@ impl Run<'_> {
                 .or(first(&objects).map(Refusal::Object))
         };
         edits.iter_mut().zip(questions).for_each(|(edit, question)| edit.refusal = refusal(question));
+        // What a setting takes effect under may name a Secret that the chart needs for any upgrade.
+        let mut places = HashMap::new();
+        for edit in edits.iter_mut().filter(|edit| edit.refusal.is_none() && !self.refuses_upgrades) {
+            let place = places.entry(Arc::as_ptr(&edit.from)).or_insert_with(|| self.upgrade_refusal(&edit.from));
+            edit.refusal =
+                place.as_ref().map(|place| Refusal::Start(format!("the chart fails any upgrade at {place}")));
+        }
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use super::Run;
 use super::edits::{Edit, changes_between, with};
 use super::plan::Batch;
 use super::round::{Fault, Outcome};
-use crate::commands::test::faults::{Denial, is_beyond_the_sandbox, is_invalid, rule_for};
+use crate::commands::test::faults::{Denial, is_beyond_the_sandbox, is_invalid, is_render_error, rule_for};
 use crate::commands::test::objects::Field;
 use crate::commands::test::subject::field_named_in;
 
@@ -59,6 +59,14 @@ impl<'a> Run<'a> {
             && is_excused(cause)
         {
             return self.skip(edit, format!("a fresh install fails too: {cause}"));
+        }
+        let key = edit.path.keys().next_back().unwrap_or_default().to_ascii_lowercase();
+        if let [Fault::Refused(cause)] = &faults[..]
+            && edit.is_guess
+            && is_render_error(cause)
+            && (key.starts_with("existing") || key.ends_with("secret") || key.ends_with("secretname"))
+        {
+            return self.skip(edit, format!("it names something that the cluster lacks: {cause}"));
         }
         for fault in faults {
             let (identity, finding) = self.describe(edit, batch, fault);
@@ -134,7 +142,14 @@ impl<'a> Run<'a> {
                 let help = "mend the object, or have the chart or the CRD refuse these values";
                 let finding = Rule::InvalidObject.error(of_failure(&cause), message, help);
                 // A switch often needs a second value, which its user is expected to bring.
-                finding.error_if(!cause.contains("Required value") && !cause.contains("does not serve"))
+                let signs = [
+                    "Required value",
+                    "Invalid value: 0:",
+                    "Invalid value: null",
+                    "Invalid value: \"\"",
+                    "does not serve",
+                ];
+                finding.error_if(!signs.iter().any(|sign| cause.contains(sign)))
             }
             Fault::Refused(cause) => {
                 let changed =

@@ -17,6 +17,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use opwright_check::{Place, Rule};
+use opwright_explore::Trial;
 use opwright_manifest::ObjectId;
 use opwright_sandbox::Controllers;
 use opwright_watches::Watch;
@@ -50,6 +51,8 @@ struct Run<'a> {
     /// Fields that differ whatever is changed: they are random, or have been reported.
     noise: RefCell<BTreeSet<Field>>,
     found: RefCell<Vec<findings::Found<'a>>>,
+    /// A render says that the sample itself cannot be upgraded.
+    refuses_upgrades: bool,
     /// The places where the chart has turned out to refuse any upgrade.
     refusals: RefCell<BTreeSet<String>>,
     /// Held for a round whose objects have names that no lane can keep to itself.
@@ -87,7 +90,8 @@ pub async fn test(bench: &Bench<'_>, project: &Project, samples: &Samples<'_>, c
         // The run borrows the edits, so they must outlive it.
         let mut checked;
         let (queue, under_way, noise, found, refusals, sole) = Default::default();
-        let run = Run { bench, subject, chart, queue, under_way, noise, found, refusals, sole };
+        let refuses_upgrades = subject.trial().is_some_and(|trial| !chart.upgrade(trial).errors.is_empty());
+        let run = Run { bench, subject, chart, refuses_upgrades, queue, under_way, noise, found, refusals, sole };
         bench.begin(format!("Changing the settings of {}", watch.kind), 0);
         checked = run.with_refusals(edits).await?;
         fastrand::Rng::with_seed(choice.seed).shuffle(&mut checked);
@@ -130,7 +134,7 @@ impl<'a> Run<'a> {
             self.split(batch.edits, None);
             return Ok(());
         }
-        let refusal = self.upgrade_refusal(&batch);
+        let refusal = self.refuses_upgrades.then(|| self.upgrade_refusal(&batch.from)).flatten();
         if let Some(cause) = refusal.as_ref().filter(|it| self.refusals.borrow().contains(*it)) {
             batch.edits.iter().for_each(|edit| self.skip(edit, format!("the chart refuses every edit, at {cause}")));
             return Ok(());
@@ -152,9 +156,8 @@ impl<'a> Run<'a> {
     }
 
     /// The place where the chart fails even an upgrade that changes nothing.
-    fn upgrade_refusal(&self, batch: &Batch) -> Option<String> {
-        let upgrade = self.chart.upgrade(&batch.from);
-        upgrade.errors.first()?.location().map(|(file, line)| format!("{file}:{line}"))
+    fn upgrade_refusal(&self, trial: &Trial) -> Option<String> {
+        self.chart.upgrade(trial).errors.first()?.location().map(|(file, line)| format!("{file}:{line}"))
     }
 
     /// Those that change the culprit are parted from the others, or else the halves are.
