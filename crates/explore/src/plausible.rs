@@ -1,6 +1,6 @@
 //! Values that a user might give a field, going by its name and its current value.
 //!
-//! Kubernetes accepts each of them in the place that the name suggests. Where it can, a value holds [`MADE_UP`].
+//! Kubernetes accepts each of them in the place that the name suggests. Where it can, a value holds [`crate::MADE_UP`].
 
 use std::sync::LazyLock;
 
