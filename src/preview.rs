@@ -132,7 +132,7 @@ impl InputArgs {
         for other in unused.map(ObjectId::of).filter(|id| id.group.contains('.') && !id.is_crd()) {
             output::warn(format!("{other} is passed over: no watch names its kind"));
         }
-        let definitions = [self.definitions()?, others.clone()].concat();
+        let definitions = [others.clone(), self.definitions()?].concat();
         for resource in resources.iter().chain(&releases) {
             source.refuse_stray_fields(resource, &Schema::among(&definitions, resource))?;
         }

@@ -14,11 +14,17 @@ struct Rendered(Vec<Json>);
 impl Rendered {
     #[track_caller]
     fn of(name: &str, spec: &Json, settings: &[(&str, &str)]) -> Self {
+        Self::beside("", name, spec, settings)
+    }
+
+    /// `documents` go before the resource.
+    #[track_caller]
+    fn beside(documents: &str, name: &str, spec: &Json, settings: &[(&str, &str)]) -> Self {
         let mut file = NamedTempFile::new().unwrap();
         let metadata = json!({"name": name, "namespace": "home"});
         write!(
             file,
-            "{}",
+            "{documents}{}",
             json!({"apiVersion": "argoproj.io/v1beta1", "kind": "ArgoCD", "metadata": metadata, "spec": spec})
         )
         .unwrap();
@@ -45,6 +51,19 @@ impl Rendered {
     }
 }
 
+/// A CRD that allows every field at once, with any text.
+fn without_limits(mut schema: Json) -> Json {
+    match &mut schema {
+        Json::Object(fields) => {
+            fields.retain(|key, value| key != "x-kubernetes-validations" && !(key == "pattern" && value.is_string()));
+            fields.values_mut().for_each(|inner| *inner = without_limits(inner.take()));
+        }
+        Json::Array(items) => items.iter_mut().for_each(|inner| *inner = without_limits(inner.take())),
+        _ => {}
+    }
+    schema
+}
+
 /// A value with every field of the schema set, and `words` wherever any text is allowed.
 fn filled(schema: &Json, words: &str) -> Json {
     match (text(&schema["type"]), schema["properties"].as_object()) {
@@ -62,6 +81,7 @@ fn text_in_any_field_stays_text() {
     const PLAIN: &str = "harmlesswords";
     const HOSTILE: &str = "x\"' #, [{{ fail 1 }}]\n---\nkind: Pod\n\t- &a *b \\ <no value> %s\n";
     let crd = opwright_yaml::to_json(ARGOCD_CRD).unwrap();
+    let lenient = format!("{}\n---\n", without_limits(crd.clone()));
     let render = |words, ha: bool| {
         let mut spec = filled(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], words);
         // These are refused with any text, or would switch a component off.
@@ -73,7 +93,7 @@ fn text_in_any_field_stays_text() {
         spec["dex"] = Json::Null;
         spec["defaultClusterScopedRoleDisabled"] = false.into();
         spec["ha"]["enabled"] = ha.into();
-        Rendered::of("cd", &spec, &[("ARGOCD_CLUSTER_CONFIG_NAMESPACES", "*")]).0
+        Rendered::beside(&lenient, "cd", &spec, &[("ARGOCD_CLUSTER_CONFIG_NAMESPACES", "*")]).0
     };
     for ha in [false, true] {
         assert_same_but_for(&render(PLAIN, ha).into(), &render(HOSTILE, ha).into(), PLAIN, HOSTILE);

@@ -11,7 +11,7 @@ use opwright_yaml::{Node, Span};
 use regex::Regex;
 
 use super::templates::{self, Unread};
-use super::{RENDER_IT, Unit, names};
+use super::{RENDER_IT, Unit, json_stream, names};
 use crate::{Finding, Json, Place, Report, Rule, pattern};
 
 const MAX_FILE_MIB: usize = 64;
@@ -90,7 +90,7 @@ impl Unit {
             self.templates.insert(file.to_owned());
         }
         // A plain manifest may hold a template in a string, such as the text of an alert.
-        let failure = match opwright_yaml::parse(source) {
+        let failure = match opwright_yaml::parse(source).or_else(|error| json_stream::parse(source).ok_or(error)) {
             Ok(nodes) if !is_named_so => return Ok(nodes),
             other => other.err(),
         };

@@ -1,6 +1,7 @@
 //! Turns paths into units: the sets of files that make up one operator.
 
 mod files;
+mod json_stream;
 mod names;
 mod places;
 mod templates;
