@@ -138,10 +138,14 @@ fn the_suggested_rule_mends_the_finding_and_a_warning_fails_only_when_strict() {
 
 #[test]
 fn a_right_that_the_shipped_role_lacks_is_put_down_to_its_setting() {
-    let project = Project::new("budget: false\nstrategy: RollingUpdate\n", "{}");
+    let project = Project::new("budget: false\nprivileged: false\nstrategy: RollingUpdate\n", "{}");
     project.template("web", &(deployment("web", "", "") + "  strategy: {type: {{ .Values.strategy }}}\n"));
     let budget = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web}\nspec: {maxUnavailable: 1}";
     project.template("budget", &format!("{{{{- if .Values.budget }}}}\n{budget}\n{{{{- end }}}}\n"));
+    // An upgrade's hook that the API server refuses makes no field immutable.
+    let context = "securityContext: {privileged: {{ .Values.privileged }}, allowPrivilegeEscalation: false}";
+    let hook = pod("pre-upgrade", "restartPolicy: Never").replace("image: shop", &format!("image: shop, {context}"));
+    project.template("hook", &hook.replace("NAME", "hook"));
     let installation = project.run(&["manifests"]).success().replace("poddisruptionbudgets", "others");
     project.write("config/default/all.yaml", &installation);
     project.write("config/default/kustomization.yaml", "resources: [all.yaml]\n");

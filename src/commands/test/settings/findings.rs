@@ -90,8 +90,10 @@ impl<'a> Run<'a> {
     pub(super) fn report(&self, edits: &'a [Edit]) {
         for denial in self.bench.take_missed_rights() {
             let has = |trial: &Trial| trial.objects.iter().any(|object| denial.is_for(text(&object.json["kind"])));
-            let edit =
-                edits.iter().filter(|it| has(&it.to)).min_by_key(|it| (has(&it.from), it.before.len(), it.to_string()));
+            let edit = edits
+                .iter()
+                .filter(|it| has(&it.to) && !has(&it.from))
+                .min_by_key(|it| (it.before.len(), it.to_string()));
             let setting = edit.map_or("a setting".to_owned(), |edit| format!("spec.{}", edit.path));
             let finding = self.bench.withheld_right(
                 &denial,

@@ -11,7 +11,7 @@ use super::Run;
 use super::edits::{Spec, changes_between};
 use super::lane::{Lane, Step};
 use super::plan::Batch;
-use crate::commands::test::faults::{Denial, is_immutable, is_invalid};
+use crate::commands::test::faults::{Denial, is_immutable};
 use crate::commands::test::objects::{Children, Field, differences, live_differences, overlaps, runs_when_told};
 use crate::commands::test::pods::{self, Loss};
 use crate::commands::test::subject::{field_named_in, named_in};
@@ -100,7 +100,7 @@ impl Run<'_> {
                 return Ok(Outcome::Faults(vec![Fault::Fails(message)]));
             }
             // A hook of upgrades is no part of a fresh install.
-            Err(message) if message.contains("the hook ") && is_invalid(&message) && !is_immutable(&message) => {
+            Err(message) if message.contains("cannot create the hook ") && !is_immutable(&message) => {
                 return Ok(Outcome::Faults(vec![Fault::Fails(message)]));
             }
             Err(message) if is_immutable(&message) => return Ok(Outcome::Faults(vec![Fault::Refused(message)])),
