@@ -33,8 +33,9 @@ pub fn install(case: &Case) -> String {
     // The test runs the operator itself.
     let is_needed = |object: &Json| object["kind"] != "Deployment";
     let objects = opwright_yaml::documents_to_json(&manifests).unwrap().into_iter().filter(is_needed);
-    case.write("install.json", &objects.map(|object| format!("{object}\n")).collect::<String>());
-    case.kubectl(&["apply", "--filename=install.json"]);
+    // The file is hidden, or `check` would take its roles for the project's own.
+    case.write(".install.json", &objects.map(|object| format!("{object}\n")).collect::<String>());
+    case.kubectl(&["apply", "--filename=.install.json"]);
     let account = format!("namespaces/{0}/serviceaccounts/{0}-controller-manager", case.namespace);
     let request = control_plane().api().create(&format!("/api/v1/{account}/token"), &json!({"spec": {}}));
     text(&request.unwrap()["status"]["token"]).to_owned()
