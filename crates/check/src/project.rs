@@ -38,6 +38,15 @@ impl Entry {
         self.text("group") == crd.group() && self.text("kind") == crd.kind()
     }
 
+    /// Whether the project has the chart, role or playbook, which may be named by its path in the image.
+    fn has_content(&self, root: &Path) -> bool {
+        let named = ["chart", "role", "playbook"].map(|key| Path::new(self.text(key)));
+        named.iter().filter_map(|path| Some((path, path.file_name()?))).any(|(path, name)| {
+            path.is_relative() && root.join(path).exists()
+                || ["", "helm-charts", "roles", "playbooks"].iter().any(|folder| root.join(folder).join(name).exists())
+        })
+    }
+
     fn is_ansible(&self) -> bool {
         !self.text("role").is_empty() || !self.text("playbook").is_empty()
     }
@@ -99,13 +108,16 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
         image.map_or_else(|| !unit.root.join("config/manager").exists(), |image| image.runtime == Runtime::Opwright);
     let checker = Checker { unit, code, crds, is_on_opwright, settings };
 
-    // A program in Go may have taken the place of the watches file.
-    if let Some(image) =
-        image.filter(|image| code.is_some() && image.runtime == Runtime::Unknown && image.leaves_out(file))
-    {
-        let message = "the image is built from Go and leaves out the watches file, so what that names is unchecked";
+    // A program in Go may have taken the place of the watches file. It surely has if what that names is gone.
+    let is_replaced = |image: &&Image| code.is_some() && image.runtime == Runtime::Unknown && image.leaves_out(file);
+    let left_out = image.filter(is_replaced).map(|image| {
+        let message =
+            "the image is built from Go and leaves out the watches file, so its files and rights are unchecked";
         let help = "COPY the watches file and what it names, or delete them if they are no longer used";
-        return report.add(Rule::Incomplete.warning(image.copy_place.clone(), message, help));
+        Rule::Incomplete.warning(image.copy_place.clone(), message, help)
+    });
+    if left_out.is_some() && !entries.iter().any(|entry| entry.has_content(&unit.root)) {
+        return report.findings.extend(left_out);
     }
 
     let mut content = Content { files: vec![file.clone()], is_whole: true, ..Content::default() };
@@ -146,6 +158,9 @@ pub fn check(unit: &Unit, image: Option<&Image>, settings: &Settings, report: &m
         if let Some(crd) = checker.crds.iter().find(is_meant) {
             crd.plural().clone_into(&mut need.resource);
         }
+    }
+    if let Some(finding) = left_out {
+        return report.add(finding);
     }
     // A program in Go may watch any CRD.
     content.is_whole &= code.is_none();

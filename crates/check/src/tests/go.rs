@@ -20,10 +20,12 @@ fn a_field_that_the_code_reads_is_alive() {
 }
 
 #[test]
-fn a_chart_that_the_program_has_replaced_is_not_judged() {
+fn a_watch_that_the_program_has_replaced_is_judged_only_while_its_chart_is_there() {
     let folder = Folder::helm_project();
     folder.remove(MANAGER_FILE).write("main.go", "").write("Dockerfile", "FROM scratch\nCOPY main.go .");
-    folder.edit(SERVER_FILE, ".Values.replicas", ".Values.absent.key").finds(Rule::Incomplete, ":2", "built from Go");
+    folder.edit("watches.yaml", "v1", "v0");
+    assert!(folder.report().findings.iter().any(|finding| finding.rule == Rule::WatchWithoutCrd));
+    folder.edit("watches.yaml", "helm-charts/app", "helm-charts/gone").finds(Rule::Incomplete, ":2", "built from Go");
 }
 
 #[test]

@@ -190,7 +190,6 @@ fn a_program_in_go_may_watch_other_crds_or_replace_the_charts() {
     folder.write("main.go", "").write("config/crd/bases/tools.yaml", &other).is_silent();
     folder.remove(MANAGER_FILE).edit(ROLE_FILE, ", configmaps", "").write("Dockerfile", "FROM scratch\nCOPY main.go .");
     folder.finds(Rule::Incomplete, "Dockerfile:2", "built from Go");
-    folder.edit("watches.yaml", "v1", "v0").finds(Rule::Incomplete, "Dockerfile:2", "built from Go");
 }
 
 #[test]
