@@ -1,7 +1,9 @@
 //! Reads JSON objects that follow one another, as kubectl does. That is no YAML, which wants `---` between them.
 
-use opwright_yaml::{Node, NodeKind, Span};
+use opwright_yaml::Node;
 use serde::de::IgnoredAny;
+
+use super::templates::parse_section;
 
 /// `None` unless the whole text is such objects.
 pub(super) fn parse(source: &str) -> Option<Vec<Node>> {
@@ -10,26 +12,12 @@ pub(super) fn parse(source: &str) -> Option<Vec<Node>> {
     while let Some(value) = values.next() {
         value.ok()?;
         start = source.len() - source[start..].trim_start().len();
-        let mut node = opwright_yaml::parse(&source[start..values.byte_offset()]).ok()?.pop()?;
+        let node = parse_section(source, start..values.byte_offset()).ok()?.pop()?;
         node.as_map()?;
-        shift(&mut node, start);
         nodes.push(node);
         start = values.byte_offset();
     }
     Some(nodes)
-}
-
-fn shift(node: &mut Node, by: usize) {
-    let moved = |span: Span| Span::new(span.start + by, span.end + by);
-    node.span = moved(node.span);
-    match &mut node.kind {
-        NodeKind::Scalar(_) => {}
-        NodeKind::List(items) => items.iter_mut().for_each(|item| shift(item, by)),
-        NodeKind::Map(entries) => entries.iter_mut().for_each(|entry| {
-            entry.key_span = moved(entry.key_span);
-            shift(&mut entry.value, by);
-        }),
-    }
 }
 
 #[cfg(test)]
