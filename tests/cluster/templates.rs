@@ -1,4 +1,5 @@
-//! Chart templates that several topics use. For a resource named `web` their objects are `web-settings` and so on.
+//! Chart templates and tasks that several topics use. For a resource named `web`, a template's object is
+//! `web-settings` and so on.
 
 pub const SETTINGS: &str = r#"
 apiVersion: v1
@@ -109,3 +110,10 @@ fn hook(kind: &str, name: &str, events: &str, annotations: &str) -> String {
          annotations: {{helm.sh/hook: {events:?}, {annotations}}}\n"
     )
 }
+
+/// A role's tasks, which make the pod `web`.
+pub const POD_TASKS: &str = r#"
+- kubernetes.core.k8s:
+    namespace: "{{ ansible_operator_meta.namespace }}"
+    definition: {apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: main, image: server}]}}
+"#;

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::harness::{Case, use_policy_cluster};
-use crate::templates::SERVER;
+use crate::templates::{POD_TASKS, SERVER};
 
 pub const REFUSAL: &str = "WorkloadPolicy objects cannot be read";
 const TOLERATIONS: &str = "/spec/template/spec/tolerations";
@@ -101,13 +101,8 @@ fn a_cluster_without_the_kind_needs_no_right_and_is_asked_only_once() {
 
 #[test]
 fn a_roles_workload_gets_no_privilege_either() {
-    let tasks = r#"
-- kubernetes.core.k8s:
-    namespace: "{{ ansible_operator_meta.namespace }}"
-    definition: {apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: main, image: server}]}}
-"#;
     use_policy_cluster();
-    let case = Case::with_role(tasks, "");
+    let case = Case::with_role(POD_TASKS, "");
     let _operator = case.ansible().token(&case.account(rules_for(&case, &[]))).start();
 
     case.create("web", tolerating()).wait_condition("Failure", true, &["tolerations", REFUSAL]);

@@ -37,8 +37,8 @@ pub use rules::{
 pub use secrets::{MASK, Secrets, blank_secret, is_secret_name};
 pub use selector::{Selector, SelectorError};
 pub use shape::{
-    Admission, Departure, FieldError, FieldPath, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, Patch, PatchPoint,
-    PodOverrides, PodPath, PodPaths, Policy, Quantity, Shape, ShapeError, Step, Workload, closest, departures,
-    reserved,
+    Admission, CONTAINER_LISTS, Departure, FieldError, FieldPath, POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, Patch,
+    PatchPoint, PodOverrides, PodPath, PodPaths, Policy, Quantity, Shape, ShapeError, Step, Workload, closest,
+    departures, reserved,
 };
 pub use words::listed;

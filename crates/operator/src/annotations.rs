@@ -12,7 +12,7 @@ use opwright_watches::Watch;
 use crate::rollout::{Directive, ROLLOUT};
 use crate::subject::Subject;
 
-pub(crate) const SKIP_DELETE_HOOKS: &str = "opwright.dev/skip-delete-hooks";
+pub const SKIP_DELETE_HOOKS: &str = "opwright.dev/skip-delete-hooks";
 const HOOK_TIMEOUT: &str = "opwright.dev/hook-timeout";
 const RECONCILE_PERIOD: &str = "helm.sdk.operatorframework.io/reconcile-period";
 const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";

@@ -14,7 +14,8 @@ mod status;
 mod subject;
 mod unread;
 
+pub use annotations::SKIP_DELETE_HOOKS;
 pub use inputs::values_of_spec;
-pub use rollout::{Phase, UP_TO_DATE};
+pub use rollout::{Phase, ROLLOUT, UP_TO_DATE};
 pub use schema::Schema;
 pub use start::Helm;

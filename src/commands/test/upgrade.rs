@@ -7,6 +7,7 @@ use opwright_check::{Finding, Input, Place, Rule, Settings};
 use opwright_cluster::Detail;
 use opwright_engine::preview::dropped_fields;
 use opwright_manifest::{ObjectId, is_secret_name, listed, text};
+use opwright_operator::ROLLOUT;
 use serde_json::{Value as Json, json};
 
 use super::bench::Bench;
@@ -41,7 +42,7 @@ pub async fn test<'a>(bench: &Bench<'_>, earlier: &'a Project, project: &'a Proj
     bench.stop_operator();
     compare_schemas(bench, earlier, project);
     // A failure of one sample would halt the roll-out for the others.
-    let at_once = json!({"metadata": {"annotations": {"opwright.dev/rollout": "now"}}});
+    let at_once = json!({"metadata": {"annotations": {ROLLOUT: "now"}}});
     for Sample { subject, installed, .. } in &mut samples.all {
         *subject = Subject::new(project, subject.sample);
         if let Some(trial) = subject.trial() {

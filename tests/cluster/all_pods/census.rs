@@ -8,7 +8,7 @@ use crate::flux_release::Site;
 use crate::harness::{
     Case, Object, Operator, assert_mentions, text, use_admission_cluster, use_policy_cluster, wait_until,
 };
-use crate::templates::SERVER;
+use crate::templates::{POD_TASKS, SERVER};
 
 #[track_caller]
 fn wait_named(policy: &Object, names: &[&str]) -> Json {
@@ -115,13 +115,8 @@ fn a_suspended_releases_pods_are_counted_and_left_as_they_are() {
 
 #[test]
 fn a_paused_roles_workloads_are_counted() {
-    let tasks = r#"
-- kubernetes.core.k8s:
-    namespace: "{{ ansible_operator_meta.namespace }}"
-    definition: {apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: main, image: server}]}}
-"#;
     use_policy_cluster();
-    let case = Case::with_role(tasks, "");
+    let case = Case::with_role(POD_TASKS, "");
     let _operator = case.ansible().start();
     let app = case.install("web", json!({}));
     app.annotate("opwright.dev/paused", "true");

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use opwright_manifest::{Departure, Policy, Quantity, Workload, departures, names, text};
+use opwright_manifest::{CONTAINER_LISTS, Departure, Policy, Quantity, Workload, departures, names, text};
 
 use crate::input::{Pod, RENDER_IT, Unit, has_placeholder, is_masked};
 use crate::{Finding, Json, Place, Report, Rule};
-
-const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 
 pub(crate) fn finding(departure: Departure, place: Place) -> Finding {
     Rule::Policy.error(place, departure.message, departure.help)

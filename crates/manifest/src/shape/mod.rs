@@ -31,7 +31,7 @@ use overrides::Layer;
 pub use overrides::{POD_OVERRIDES_ANNOTATION, POD_OVERRIDES_FIELD, PodOverrides};
 pub use patches::{Patch, PatchPoint};
 use pods::Pod;
-pub use pods::{PodPath, PodPaths};
+pub use pods::{CONTAINER_LISTS, PodPath, PodPaths};
 pub use policy::Policy;
 pub use quantity::Quantity;
 pub use reservation::reserved;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 use super::merge::map_at;
 use crate::json::{group, items, text};
 
-pub(super) const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
+pub const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 
 /// Where custom kinds keep their pods. The built-in kinds are always known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

@@ -19,7 +19,7 @@ use crate::status::standing_failure;
 use crate::subject::{Content, Subject, is_generation_deployed};
 
 /// The annotation that holds a [`Directive`].
-pub(crate) const ROLLOUT: &str = "opwright.dev/rollout";
+pub const ROLLOUT: &str = "opwright.dev/rollout";
 
 /// What a person asks of a roll-out for one resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

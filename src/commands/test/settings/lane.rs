@@ -9,6 +9,7 @@ use opwright_apply::{OWNER_LABEL, holds_data, is_kept};
 use opwright_cluster::{Detail, Name, Query, Resource};
 use opwright_explore::{RELEASE_NAME, RELEASE_NAMESPACE};
 use opwright_manifest::{ObjectId, text};
+use opwright_operator::SKIP_DELETE_HOOKS;
 use serde_json::{Value as Json, json};
 
 use super::edits::Spec;
@@ -183,7 +184,7 @@ impl<'a> Lane<'a> {
         let Some(installed) = self.installed.take() else { return Ok(()) };
         let (bench, path) = (self.bench, self.resource.path(&installed.name));
         // Deletion has had its test with the samples, and a made-up value must not block it.
-        let no_hooks = json!({"metadata": {"annotations": {"opwright.dev/skip-delete-hooks": "true"}}});
+        let no_hooks = json!({"metadata": {"annotations": {SKIP_DELETE_HOOKS: "true"}}});
         let resource = bench.client.merge(&path, &no_hooks, Detail::Full).await?;
         if !self.is_surveyed.take() {
             self.children(&resource).await?;

@@ -73,7 +73,7 @@ fn reached(step: Step) -> Result<Result<Children, String>, Outcome> {
 
 macro_rules! or_end {
     ($step:expr) => {
-        match reached($step.await?) {
+        match reached($step) {
             Ok(reached) => reached,
             Err(outcome) => return Ok(outcome),
         }
@@ -94,7 +94,7 @@ impl Run<'_> {
             Step::TimedOut(message) => return Ok(Outcome::TimedOut(message)),
             Step::Forbidden(cause) | Step::Failed(cause) | Step::Stuck(cause) => return Ok(Outcome::NoStart(cause)),
         };
-        let there = match or_end!(lane.edit(to)) {
+        let there = match or_end!(lane.edit(to).await?) {
             Ok(children) => children,
             Err(message) if !is_alone || Denial::in_message(&message).is_some() => {
                 return Ok(Outcome::Faults(vec![Fault::Fails(message)]));
@@ -105,7 +105,8 @@ impl Run<'_> {
             }
             Err(message) if is_immutable(&message) => return Ok(Outcome::Faults(vec![Fault::Refused(message)])),
             Err(message) => {
-                let fault = or_end!(self.afresh(lane, to)).map_or_else(Fault::Fails, |_| Fault::Refused(message));
+                let fault =
+                    or_end!(self.afresh(lane, to).await?).map_or_else(Fault::Fails, |_| Fault::Refused(message));
                 return Ok(Outcome::Faults(vec![fault]));
             }
         };
@@ -122,12 +123,12 @@ impl Run<'_> {
                 faults.push(Fault::NoWayBack(message));
                 None
             }
-            step => or_end!(async { anyhow::Ok(step) }).ok(),
+            step => or_end!(step).ok(),
         };
         if !is_alone && !faults.is_empty() {
             return Ok(Outcome::Faults(faults));
         }
-        let fresh = match or_end!(self.afresh(lane, to)) {
+        let fresh = match or_end!(self.afresh(lane, to).await?) {
             Ok(children) => children,
             Err(message) => return Ok(Outcome::Faults(vec![Fault::Fails(message)])),
         };
