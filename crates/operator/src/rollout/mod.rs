@@ -18,7 +18,7 @@ use self::queue::{Queue, Standing, Ticket};
 use crate::status::standing_failure;
 use crate::subject::{Content, Subject, is_generation_deployed};
 
-/// The annotation that holds a [`Directive`].
+/// The annotation with which a person directs the roll-out of one resource.
 pub const ROLLOUT: &str = "opwright.dev/rollout";
 
 /// What a person asks of a roll-out for one resource.
