@@ -1,4 +1,4 @@
-//! `opwright supervise`, which `run` starts for each run of Ansible.
+//! `opwright supervise`, which `run` starts for each run of Ansible, and `opwright reap`, which an image starts.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -13,5 +13,10 @@ pub struct Args {
 
 pub fn run(Args { program, arguments }: Args) -> anyhow::Result<ExitCode> {
     let code = opwright_ansible::supervisor::supervise(&program, &arguments);
+    Ok(code.with_context(|| format!("cannot run {}", program.display()))?.into())
+}
+
+pub fn reap(Args { program, arguments }: Args) -> anyhow::Result<ExitCode> {
+    let code = opwright_ansible::reaper::reap(&program, &arguments);
     Ok(code.with_context(|| format!("cannot run {}", program.display()))?.into())
 }

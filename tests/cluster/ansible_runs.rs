@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -140,4 +140,29 @@ fn a_run_that_takes_too_long_is_stopped_and_reported() {
     let _operator = case.ansible().start();
 
     case.create("web", json!({})).wait_condition("Failure", true, &["stopped after 2s", "runTimeout"]);
+}
+
+#[test]
+fn an_async_task_needs_no_writable_home() {
+    let case = Case::with_role("- {command: 'true', async: 100, poll: 1}", "");
+    let _operator = case.ansible().env("HOME", "/dev/null/home").start();
+
+    case.create("web", json!({})).wait_ready();
+}
+
+#[test]
+fn the_first_process_of_an_image_collects_orphans_and_passes_on_signals_and_the_exit_code() {
+    let script = "trap 'exit 7' TERM; sh -c 'sleep 600 & echo $!'; while kill -0 $PPID; do sleep 0.1; done";
+    let mut command = Command::new(env!("CARGO_BIN_EXE_opwright"));
+    let mut first = command.args(["reap", "--", "sh", "-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+    let orphan = BufReader::new(first.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+
+    let (status, parent) = (format!("/proc/{orphan}/status"), format!("PPid:\t{}\n", first.id()));
+    wait_until("the orphan to be adopted", || fs::read_to_string(&status).unwrap().contains(&parent));
+    let orphan = Pid::from_raw(orphan.parse().unwrap());
+    kill(orphan, Signal::SIGKILL).unwrap();
+    wait_ended(orphan);
+
+    kill(Pid::from_raw(first.id().cast_signed()), Signal::SIGTERM).unwrap();
+    assert_eq!(first.wait().unwrap().code(), Some(7));
 }

@@ -10,6 +10,7 @@ mod marks;
 mod metrics;
 mod playbook;
 mod proxy;
+pub mod reaper;
 mod reconcile;
 pub mod record;
 mod removal;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs, io};
 
+use nix::unistd::{AccessFlags, access};
 use opwright_watches::Content;
 use serde_json::{Map, Value as Json, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -26,6 +27,9 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("ANSIBLE_RETRY_FILES_ENABLED", "false"),
     ("ANSIBLE_HOST_KEY_CHECKING", "false"),
 ];
+/// Each names a folder that Ansible would make in the user's home.
+const FOLDERS_AT_HOME: [&str; 3] =
+    ["ANSIBLE_ASYNC_DIR", "ANSIBLE_PERSISTENT_CONTROL_PATH_DIR", "ANSIBLE_SSH_CONTROL_PATH_DIR"];
 
 pub(crate) struct Playbook<'a> {
     pub shared: &'a Shared,
@@ -92,6 +96,11 @@ impl Playbook<'_> {
         let joined = |folders: &[PathBuf]| env::join_paths(folders).map_err(io::Error::other);
         let unproxied = ["no_proxy", "NO_PROXY"].into_iter().find_map(|name| env::var(name).ok());
         let unproxied = unproxied.into_iter().chain(["127.0.0.1".to_owned()]).collect::<Vec<_>>().join(",");
+        // The home itself stays, as roles read files there.
+        if env::home_dir().is_none_or(|home| access(&home, AccessFlags::W_OK).is_err()) {
+            let unset = FOLDERS_AT_HOME.into_iter().filter(|name| env::var_os(name).is_none());
+            command.envs(unset.map(|name| (name, scratch)));
+        }
         command
             .envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()))
             .envs(["KUBECONFIG", "K8S_AUTH_KUBECONFIG"].map(|name| (name, &kubeconfig)))

@@ -10,8 +10,11 @@ use super::program::Program;
 use super::{Image, contents};
 use crate::Error;
 
+/// The hidden command that starts the operator and collects the container's orphans.
+pub const REAPER: &str = "reap";
 /// Some Deployments name the program in their `command`.
-const ENTRY_POINT: [&str; 3] = ["/usr/local/bin/ansible-operator", "run", "--watches-file=./watches.yaml"];
+const OPERATOR: &str = "/usr/local/bin/ansible-operator";
+const ENTRY_POINT: [&str; 6] = [contents::PROGRAM, REAPER, "--", OPERATOR, "run", "--watches-file=./watches.yaml"];
 
 impl Image {
     /// Adds the program to a base that has Ansible, and makes it the entry point. Returns a warning if it may not start.
@@ -25,7 +28,7 @@ impl Image {
             format!("{} is dynamically linked, and needs a base with the same C library or a later one", file.display())
         });
         layer.add(contents::PROGRAM, Entry::Program(program.content))?;
-        layer.add(ENTRY_POINT[0], Entry::Link("opwright"))?;
+        layer.add(OPERATOR, Entry::Link("opwright"))?;
         if !self.config["config"].is_object() {
             self.config["config"] = json!({});
         }

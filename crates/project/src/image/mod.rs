@@ -17,6 +17,7 @@ use opwright_manifest::{items, text};
 pub(crate) use opwright_source::digest_of;
 use serde_json::json;
 
+pub use ansible::REAPER;
 use layer::{Entry, Layer};
 pub use opwright_source::oci::{BadReference, Reference};
 use program::Program;

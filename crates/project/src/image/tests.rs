@@ -143,4 +143,6 @@ fn an_ansible_project_brings_the_program_and_its_roles_to_the_base() {
     ];
     assert_eq!(files_in(&image.layers[1]), expected.map(|path| format!("opt/ansible/{path}")));
     assert_eq!(image.config["config"]["Cmd"], json!([]));
+    let start = &items(&image.config["config"]["Entrypoint"])[..5];
+    assert_eq!(start, ["/usr/local/bin/opwright", "reap", "--", "/usr/local/bin/ansible-operator", "run"]);
 }
