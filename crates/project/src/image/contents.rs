@@ -61,8 +61,15 @@ fn certificate_roots() -> String {
 
 /// The charts' files are those that the loader reads, without the private ones, which the warnings name.
 /// Nothing else is taken by pattern: a project's folder often holds credentials and build output too.
-pub(super) fn project(project: &Project, working_folder: Option<&str>) -> Result<(Layer, Vec<String>), Error> {
+/// `start` is the part of the image's configuration that says how it runs.
+pub(super) fn project(project: &Project, start: &Json) -> Result<(Layer, Vec<String>), Error> {
+    let working_folder = start["WorkingDir"].as_str().filter(|folder| !folder.is_empty());
     let (mut layer, home) = (Layer::default(), Path::new(working_folder.unwrap_or(HOME)));
+    // The layer's folder takes the place of the base's, which in ansible-operator's image is a home that roles write to.
+    if !project.ansible.is_empty() {
+        let user = start["User"].as_str().and_then(|user| user.split(':').next()?.parse().ok());
+        layer.add(home, Entry::Home { user: user.unwrap_or(0) })?;
+    }
     let mut warnings = Vec::new();
     let watches = read_text(&project.watches_file)?;
     let entries = parse_yaml(&project.watches_file, &watches)?;

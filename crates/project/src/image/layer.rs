@@ -13,7 +13,13 @@ use crate::Error;
 
 #[derive(PartialEq)]
 pub(super) enum Entry {
-    Folder { mode: u32 },
+    Folder {
+        mode: u32,
+    },
+    /// A folder in which this user and root's group may write.
+    Home {
+        user: u64,
+    },
     File(Vec<u8>),
     Program(Vec<u8>),
     Link(&'static str),
@@ -29,9 +35,10 @@ impl Layer {
         let inside = resolved(path.as_ref());
         let clash = || Error::unusable(path.as_ref(), "two different files would have this path in the image");
         for folder in inside.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
-            let Entry::Folder { .. } = self.0.entry(folder.to_owned()).or_insert(Entry::Folder { mode: 0o755 }) else {
+            let above = self.0.entry(folder.to_owned()).or_insert(Entry::Folder { mode: 0o755 });
+            if !matches!(above, Entry::Folder { .. } | Entry::Home { .. }) {
                 return Err(clash());
-            };
+            }
         }
         if self.0.get(&inside).is_some_and(|existing| *existing != entry) {
             return Err(clash());
@@ -57,6 +64,11 @@ impl Layer {
 fn append(archive: &mut Builder<Vec<u8>>, path: &Path, entry: &Entry) -> io::Result<()> {
     match entry {
         Entry::Folder { mode } => archive.append_data(&mut header(EntryType::Directory, *mode, 0), path, io::empty()),
+        Entry::Home { user } => {
+            let mut header = header(EntryType::Directory, 0o775, 0);
+            header.set_uid(*user);
+            archive.append_data(&mut header, path, io::empty())
+        }
         Entry::File(content) => append_file(archive, path, 0o644, content),
         Entry::Program(content) => append_file(archive, path, 0o755, content),
         Entry::Link(target) => archive.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target),
@@ -67,7 +79,7 @@ pub(super) fn append_file(archive: &mut Builder<impl Write>, path: &Path, mode: 
     archive.append_data(&mut header(EntryType::Regular, mode, content.len()), path, content)
 }
 
-/// Root owns everything and anybody may read it, so the image runs as any user.
+/// Root owns it and anybody may read it, so the image runs as any user.
 fn header(kind: EntryType, mode: u32, size: usize) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);

@@ -79,8 +79,7 @@ impl Image {
         if !project.is_on_disk() {
             return Ok((self, Vec::new()));
         }
-        let working_folder = self.config["config"]["WorkingDir"].as_str().filter(|folder| !folder.is_empty());
-        let (layer, warnings) = contents::project(project, working_folder)?;
+        let (layer, warnings) = contents::project(project, &self.config["config"])?;
         Ok((self.with(&layer, "the project")?, warnings))
     }
 

@@ -145,4 +145,10 @@ fn an_ansible_project_brings_the_program_and_its_roles_to_the_base() {
     assert_eq!(image.config["config"]["Cmd"], json!([]));
     let start = &items(&image.config["config"]["Entrypoint"])[..5];
     assert_eq!(start, ["/usr/local/bin/opwright", "reap", "--", "/usr/local/bin/ansible-operator", "run"]);
+
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(&image.layers[1].content[..]));
+    let headers = archive.entries().unwrap().map(|entry| entry.unwrap().header().clone());
+    let writable = headers.filter(|header| header.mode().unwrap() & 0o022 != 0 || header.uid().unwrap() != 0);
+    let shown = writable.map(|it| (it.path().unwrap().into_owned(), it.uid().unwrap(), it.mode().unwrap()));
+    assert_eq!(shown.collect::<Vec<_>>(), [("opt/ansible".into(), 1001, 0o775)]);
 }
