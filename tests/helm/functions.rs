@@ -65,7 +65,8 @@ fn helm_4s_functions_are_refused_without_the_switch() {
 #[test]
 fn the_cases_call_every_function() {
     let in_name = |character: char| character.is_ascii_alphanumeric() || "_.$".contains(character);
-    let mut called = BTreeSet::new();
+    // Helm lacks these, and the template engine's own tests cover them.
+    let mut called = BTreeSet::from(["genJWT", "hasPassed", "readCert"].map(str::to_owned));
     for (case, is_refused) in cases(&[FUNCTIONS, QUIRKS, HELM_4].concat()) {
         let outside_strings = case.replace("\\\"", "").split('"').step_by(2).collect::<Vec<_>>().join(" ");
         // `call` and `fail` can only fail.

@@ -143,7 +143,8 @@ impl<'a> Decider<'_, 'a> {
             latest.state.echoes > 0 && latest.state.stage == Stage::Done && memo.unsettled != Some(latest.number())
         });
         let seen = memo.capabilities.or(state.map(|state| state.capabilities));
-        lookups_changed || is_unconfirmed || (self.source.chart.reads_capabilities() && seen != Some(capabilities))
+        let has_other_capabilities = self.source.chart.reads_capabilities() && seen != Some(capabilities);
+        lookups_changed || is_unconfirmed || has_other_capabilities || rotation::has_time_come(self.release)
     }
 
     /// For a release that was made while its values could reach anywhere.
@@ -159,7 +160,8 @@ impl<'a> Decider<'_, 'a> {
     async fn echoes_if_output_changed(&mut self, latest: &mut Revision, values: &Values) -> Result<Option<u32>, Error> {
         let is_foreign = |id: &ObjectId| !id.name.is_empty() && !latest.state.objects.lists(id);
         let mut lookups = self.release.memo.lookups.iter().flatten();
-        let from_outside = lookups.any(|(id, watch)| watch.has_changed() && is_foreign(id));
+        let from_outside =
+            lookups.any(|(id, watch)| watch.has_changed() && is_foreign(id)) || rotation::has_time_come(self.release);
         let replay = (self.templates().basis_of(latest, values).await?, Drawing::Replay);
         let render = self.templates().render(values, latest.numbering(), replay, Sight::Live).await?;
         if render.output() == latest.state.output {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::time::Duration;
 
-use opwright_apply::{OWNER_LABEL, RECORD_LABEL};
+use opwright_apply::{OWNER_LABEL, RECORD_LABEL, now};
 use opwright_cluster::{Detail, Name, Query, Subscription};
 use opwright_manifest::{Access, ObjectId, Secrets, Wanted, list_of};
 use serde_json::Value as Json;
@@ -45,9 +45,20 @@ struct Question {
 pub(crate) struct Asker {
     questions: mpsc::Sender<Question>,
     pub answers: BTreeMap<(String, ObjectId), Option<Json>>,
+    /// The Unix time for every run of the templates.
+    pub now: i64,
+    /// The first time that the templates have asked about, and that is still to come.
+    pub awaited_time: Option<i64>,
 }
 
 impl Asker {
+    pub fn has_passed(&mut self, time: i64) -> bool {
+        if time > self.now {
+            self.awaited_time = Some(self.awaited_time.map_or(time, |earlier| earlier.min(time)));
+        }
+        time <= self.now
+    }
+
     pub fn look_up(&mut self, api_version: &str, id: &ObjectId) -> Answer {
         let key = (api_version.to_owned(), id.clone());
         if let Some(found) = self.answers.get(&key) {
@@ -98,7 +109,7 @@ impl Lookups<'_, '_> {
     ) -> Result<T, Error> {
         let (ask, mut questions) = mpsc::channel(1);
         let (mut turn, mut patience) = (RENDERS.acquire().await, LONGEST_WAIT_IN_TURN);
-        let mut asker = Asker { questions: ask, answers: BTreeMap::new() };
+        let mut asker = Asker { questions: ask, answers: BTreeMap::new(), now: now(), awaited_time: None };
         let rendering = tokio::task::spawn_blocking(move || work(&mut asker));
         let (mut has_failed, mut unavailable) = (false, None);
         while let Some(Question { api_version, id, is_lookup, answer }) = questions.recv().await {

@@ -31,6 +31,8 @@ impl Memo {
 pub(crate) struct RevisionMemo {
     /// What the latest render looked up; none until this process has rendered.
     pub lookups: Option<Vec<(ObjectId, Subscription)>>,
+    /// The next Unix time of which the latest render asked whether it has passed.
+    pub awaited_time: Option<i64>,
     /// The capabilities that the latest render saw.
     pub capabilities: Option<Fingerprint>,
     /// The latest render waited for an API that is down.

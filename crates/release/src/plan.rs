@@ -15,6 +15,8 @@ use crate::{Error, Target};
 
 /// Operator SDK's label with the name of an object's chart.
 pub(crate) const CHART_LABEL: &str = "helm.sdk.operatorframework.io/chart";
+/// Marks a generated Secret that is worth nothing once the chart has dropped it, such as a revoked token.
+const DISPOSABLE: &str = "opwright.dev/disposable";
 /// Lists more `generateOnce` keys, for a chart whose values decide which they are.
 const GENERATE_ONCE: &str = "opwright.dev/generate-once";
 
@@ -125,8 +127,9 @@ impl Plan {
 
     /// Says which Secrets could be made again.
     pub fn note_plain(&mut self, drawn: &BTreeSet<ObjectId>) {
-        for Desired { entry, .. } in &mut self.objects {
-            entry.is_plain = entry.id.is("", "Secret") && !drawn.contains(&entry.id);
+        for Desired { entry, json, .. } in &mut self.objects {
+            let is_disposable = json["metadata"]["annotations"][DISPOSABLE] == "true";
+            entry.is_plain = entry.id.is("", "Secret") && (is_disposable || !drawn.contains(&entry.id));
         }
     }
 

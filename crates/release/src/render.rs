@@ -124,6 +124,7 @@ impl<'r, 'a> Templates<'r, 'a> {
             self.release.objects.again_in(UNTIL_AVAILABLE);
         } else if let Sight::Live = sight {
             self.release.memo.lookups = Some(subscriptions);
+            self.release.memo.awaited_time = outcome.as_ref().ok().and_then(|outcome| outcome.awaited_time);
             self.release.memo.capabilities = Some(catalog.fingerprint);
         }
         let Outcome {
@@ -138,6 +139,7 @@ impl<'r, 'a> Templates<'r, 'a> {
             guarded,
             guarded_manifest,
             steered,
+            awaited_time: _,
         } = outcome?;
         let Draws { tape, substitutions } = draws;
         let (retained_keys, unavailable_apis) = (guarded_keys, catalog.unavailable().map(String::from).collect());

@@ -76,7 +76,10 @@ pub(crate) struct Outcome {
     /// Keys that the chart writes only at an install, or only where it does not find them.
     pub guarded_keys: Vec<RetainedKey>,
     pub replaced: Keys,
+    /// Whether the output may change with the cluster or the clock.
     pub looks_up: bool,
+    /// The Unix time at which `hasPassed` first gives another answer.
+    pub awaited_time: Option<i64>,
     /// The release's own objects that lookups found.
     pub found: BTreeSet<ObjectId>,
     /// Objects that the chart leaves out only because it found those, as with `if not (lookup …)`.
@@ -143,7 +146,8 @@ impl Renderer {
             replaced: &basis.replaced | &reissued,
             drawn_keys,
             guarded_keys,
-            looks_up: !runs.asker.answers.is_empty(),
+            looks_up: !runs.asker.answers.is_empty() || runs.asker.awaited_time.is_some(),
+            awaited_time: runs.asker.awaited_time,
             guarded_manifest: self.documents_of(&guarded, &basis),
             rendered,
             draws,

@@ -1,4 +1,4 @@
-//! When what was drawn must be drawn anew although nothing else has changed: on request, or for a certificate's age.
+//! When what was drawn must be drawn anew although nothing else has changed: on request, or for its age.
 
 use std::time::Duration;
 
@@ -13,6 +13,8 @@ use crate::{Error, Release, Target};
 
 /// A timer does not count the time for which its machine is suspended.
 const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
+/// In seconds.
+const OVERDUE: i64 = 5;
 
 pub(crate) fn is_rotation_due(target: &Target, latest: &Revision) -> bool {
     target.options.rotation.is_some_and(|asked| latest.state.rotation != Some(asked))
@@ -23,9 +25,17 @@ pub(crate) fn is_redraw_due(target: &Target, latest: &Revision) -> bool {
     is_expiring || is_rotation_due(target, latest)
 }
 
+/// Whether a time has come that the chart awaits with `hasPassed`.
+pub(crate) fn has_time_come(release: &Release) -> bool {
+    release.memo.awaited_time.is_some_and(|time| time <= now())
+}
+
 pub(crate) fn await_renewal(release: &mut Release, state: &State) {
-    if let Some(Ok(left @ 1..)) = state.renew_at.map(|due| u64::try_from(due - now())) {
-        release.objects.again_in(Duration::from_secs(left).min(LONGEST_WAIT));
+    let left = state.renew_at.map(|due| due - now()).filter(|left| *left > 0);
+    // The time may have come during this pass. If a render is held up, later passes ask again no faster than this.
+    let awaited = release.memo.awaited_time.map(|time| time - now()).map(|left| if left > 0 { left } else { OVERDUE });
+    if let Some(left) = left.into_iter().chain(awaited).min() {
+        release.objects.again_in(Duration::from_secs(left.unsigned_abs()).min(LONGEST_WAIT));
     }
 }
 

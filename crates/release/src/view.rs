@@ -65,6 +65,10 @@ impl Lookup for View<'_> {
     fn set_tpl_text(&mut self, text: Option<&[u8]>) {
         self.tpl_text = text.map(Into::into);
     }
+
+    fn has_passed(&mut self, time: i64) -> bool {
+        if self.is_probe { time <= self.asker.now } else { self.asker.has_passed(time) }
+    }
 }
 
 fn is_list(id: &ObjectId) -> bool {

@@ -12,13 +12,18 @@ pub enum HelmVersion {
     V4,
 }
 
-/// Answers the `lookup` function.
+/// Answers the functions `lookup` and `hasPassed`.
 pub trait Lookup {
     /// The object, or the list if `name` is empty. `None` means that it is absent; an error fails the render.
     fn lookup(&mut self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Json>, String>;
 
     /// Is told before each lookup which text given to `tpl` it is written in; none if it is in a template's file.
     fn set_tpl_text(&mut self, _: Option<&[u8]>) {}
+
+    /// Whether that Unix time has come. An operator notes one that has not, and renders again then.
+    fn has_passed(&mut self, time: i64) -> bool {
+        time <= jiff::Timestamp::now().as_second()
+    }
 }
 
 /// A [`Lookup`] that finds nothing, as under `helm template`.

@@ -1,4 +1,4 @@
-//! Every function that a template can call: Go's own, Sprig's and Helm's.
+//! Every function that a template can call: Go's own, Sprig's, Helm's and three of ours.
 
 mod builtin;
 mod case;
@@ -9,6 +9,7 @@ mod date;
 mod decimal;
 mod dict;
 mod encoding;
+mod expiry;
 mod helm;
 mod json;
 mod list;
@@ -76,7 +77,7 @@ impl Function {
     }
 }
 
-static TABLES: [&[Function]; 18] = [
+static TABLES: [&[Function]; 19] = [
     builtin::FUNCTIONS,
     case::FUNCTIONS,
     compare::FUNCTIONS,
@@ -85,6 +86,7 @@ static TABLES: [&[Function]; 18] = [
     date::FUNCTIONS,
     dict::FUNCTIONS,
     encoding::FUNCTIONS,
+    expiry::FUNCTIONS,
     helm::FUNCTIONS,
     json::FUNCTIONS,
     list::FUNCTIONS,

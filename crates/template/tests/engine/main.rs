@@ -1,6 +1,7 @@
 //! What the engine promises beyond matching Helm.
 
 mod errors;
+mod expiry;
 mod host;
 mod limits;
 mod replay;

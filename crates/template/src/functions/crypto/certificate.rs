@@ -172,7 +172,7 @@ fn issuer(authority: Args) -> Result<Issuer<'static, rcgen::KeyPair>, Fault> {
 }
 
 /// The DER of the first PEM block, if it is a certificate.
-fn parse_certificate(text: &[u8]) -> Result<Vec<u8>, Fault> {
+pub(in crate::functions) fn parse_certificate(text: &[u8]) -> Result<Vec<u8>, Fault> {
     let block = pem::parse(text).map_err(|_| Fault::invalid("unable to decode certificate"))?;
     x509_parser::parse_x509_certificate(block.contents()).map_err(|_| Fault::invalid("error parsing certificate"))?;
     Ok(block.into_contents())
