@@ -10,12 +10,14 @@
     - {group: rbac.authorization.k8s.io, kind: RoleBinding, access: write}
     - {group: rbac.authorization.k8s.io, kind: ClusterRole, access: write}
     - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding, access: write}
+    - {group: argoproj.io, kind: ArgoCDExport, access: read}
   settings:
     clusterConfigNamespaces: $ARGOCD_CLUSTER_CONFIG_NAMESPACES
     controllerClusterRole: $CONTROLLER_CLUSTER_ROLE
     serverClusterRole: $SERVER_CLUSTER_ROLE
     argocdImage: $ARGOCD_IMAGE
     dexImage: $ARGOCD_DEX_IMAGE
+    backupImage: $ARGOCD_BACKUP_IMAGE
     extensionImage: $ARGOCD_EXTENSION_IMAGE
     grafanaImage: $ARGOCD_GRAFANA_IMAGE
     redisImage: $ARGOCD_REDIS_IMAGE
@@ -63,3 +65,27 @@
       write: whole
     - match: {kind: Namespace}
       ownership: borrowed
+    - match: {template: import.yaml}
+      run: once
+
+- group: argoproj.io
+  version: v1alpha1
+  kind: ArgoCDExport
+  chart: helm-charts/export
+  reach: namespace
+  settings:
+    backupImage: $ARGOCD_BACKUP_IMAGE
+  statusTemplate: export.status
+  keepManagedBy: true
+  publicFields: [storage.secretName]
+  predecessor:
+    fieldManagers: [manager]
+  objects:
+    - match: {kind: Secret}
+      generateOnce: [backup.key]
+      ownership: ownedOrBorrowed
+    - match: {kind: PersistentVolumeClaim}
+      write: once
+      ownership: ownedOrBorrowed
+    - match: {kind: Job}
+      run: once

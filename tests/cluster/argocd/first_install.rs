@@ -48,13 +48,13 @@ fn an_instance_that_runs_goes_on_with_a_notice_even_without_its_record() {
     let argocd = create(&case, "v1beta1", without_pods(json!({"applicationSet": {}})));
     wait_available(&argocd);
 
-    argocd.upgrade(json!({"import": {"name": "backup"}}));
+    argocd.upgrade(json!({"initialRepositories": "- url: https://git.example.com"}));
     drop(first);
     case.kubectl(&["delete", "secrets", "--selector=owner=helm"]);
     argocd.set(json!({"helpChatText": "Ask us"}));
     let _operator = operator(&case).start();
 
     wait_available(&argocd);
-    argocd.wait_condition("Notice", true, &["spec.import is not supported"]);
+    argocd.wait_condition("Notice", true, &["spec.initialRepositories is deprecated"]);
     assert_eq!(case.object("ConfigMap", "argocd-cm").at("/data/help.chatText"), "Ask us");
 }

@@ -142,9 +142,9 @@ fn status_tells_of_a_refused_spec_an_unready_component_and_a_field_without_effec
     assert_eq!([argocd.at("/status/phase"), argocd.at("/status/sso")], ["Failed", "Failed"]);
 
     let unready = json!({"annotations": {"opwright.dev/simulate": "unready"}});
-    argocd.set(json!({"sso": null, "repo": unready, "localUsers": [{"name": "ci"}]}));
+    argocd.set(json!({"sso": null, "repo": unready, "imageUpdater": {"enabled": true}}));
     argocd.wait_for("/status/server", "Running");
-    argocd.wait_condition("Notice", true, &["spec.localUsers is not supported"]);
+    argocd.wait_condition("Notice", true, &["spec.imageUpdater is not supported"]);
     assert_eq!([argocd.at("/status/phase"), argocd.at("/status/repo")], ["Pending", "Pending"]);
 
     argocd.set(json!({"repo": {"remote": "elsewhere:8081"}}));

@@ -1,11 +1,15 @@
 //! The Argo CD operator of `operators/argocd`. No Argo CD program runs: pods are only reported as ready.
 
+mod backups;
 mod first_install;
 mod instance;
 mod namespaces;
 mod openshift;
 mod rendering;
+mod renewals;
+mod settings;
 mod takeover;
+mod tokens;
 mod withdrawal;
 
 use serde_json::{Value as Json, json};
@@ -14,13 +18,14 @@ use crate::harness::{Case, Launch, Resource, control_plane, wait_until};
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/operators/argocd");
 const ARGOCD_CRD: &str = include_str!("../../../operators/argocd/config/crd/bases/argoproj.io_argocds.yaml");
+const EXPORT_CRD: &str = include_str!("../../../operators/argocd/config/crd/bases/argoproj.io_argocdexports.yaml");
 const NOTIFICATIONS_CRD: &str =
     include_str!("../../../operators/argocd/config/crd/bases/argoproj.io_notificationsconfigurations.yaml");
 
 /// A case on a control plane that has the operator's CRDs.
 pub fn new_case() -> Case {
     crate::harness::common::install_once("Argo CD's CRDs", || {
-        for definition in [ARGOCD_CRD, NOTIFICATIONS_CRD] {
+        for definition in [ARGOCD_CRD, EXPORT_CRD, NOTIFICATIONS_CRD] {
             install_crd(&opwright_yaml::to_json(definition).unwrap());
         }
     });

@@ -9,11 +9,11 @@ use tempfile::NamedTempFile;
 use super::{ARGOCD_CRD, PROJECT};
 use crate::harness::text;
 
-struct Rendered(Vec<Json>);
+pub struct Rendered(Vec<Json>);
 
 impl Rendered {
     #[track_caller]
-    fn of(name: &str, spec: &Json, settings: &[(&str, &str)]) -> Self {
+    pub fn of(name: &str, spec: &Json, settings: &[(&str, &str)]) -> Self {
         Self::beside("", name, spec, settings)
     }
 
@@ -41,12 +41,12 @@ impl Rendered {
     }
 
     #[track_caller]
-    fn object(&self, kind: &str, name: &str) -> &Json {
+    pub fn object(&self, kind: &str, name: &str) -> &Json {
         self.0.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).expect(name)
     }
 
     #[track_caller]
-    fn container(&self, kind: &str, name: &str) -> &Json {
+    pub fn container(&self, kind: &str, name: &str) -> &Json {
         &self.object(kind, name)["spec"]["template"]["spec"]["containers"][0]
     }
 }
@@ -85,12 +85,19 @@ fn text_in_any_field_stays_text() {
     let render = |words, ha: bool| {
         let mut spec = filled(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], words);
         // These are refused with any text, or would switch a component off.
-        for pointer in ["/podOverrides", "/controller/appSync", "/repo/remote", "/redis/remote"] {
+        for pointer in
+            ["/podOverrides", "/controller/appSync", "/localUsers/0/tokenLifetime", "/repo/remote", "/redis/remote"]
+        {
             *spec.pointer_mut(pointer).unwrap() = Json::Null;
         }
         spec["sso"] = json!({"provider": "dex", "dex": spec["sso"]["dex"]});
         spec["sso"]["dex"]["openShiftOAuth"] = false.into();
         spec["dex"] = Json::Null;
+        // Only a plain name can be that of a token's Secret, or a key of a ConfigMap.
+        spec["localUsers"][0]["apiKey"] = false.into();
+        for list in ["/resourceHealthChecks", "/resourceActions", "/resourceIgnoreDifferences/resourceIdentifiers"] {
+            spec.pointer_mut(list).unwrap()[0]["group"] = "*".into();
+        }
         spec["defaultClusterScopedRoleDisabled"] = false.into();
         spec["ha"]["enabled"] = ha.into();
         Rendered::beside(&lenient, "cd", &spec, &[("ARGOCD_CLUSTER_CONFIG_NAMESPACES", "*")]).0
@@ -176,4 +183,30 @@ fn every_panel_has_a_query_on_the_provisioned_data_source() {
             assert!(panel["targets"][0]["expr"].is_string() && panel["datasource"]["uid"] == source["uid"], "{panel}");
         }
     }
+}
+
+#[test]
+fn panels_that_count_events_count_the_first_of_a_series() {
+    let rendered = Rendered::of("cd", &json!({"grafana": {"enabled": true}}), &[]);
+    let dashboard = text(&rendered.object("ConfigMap", "cd-grafana-dashboards")["data"]["argocd.json"]);
+    let dashboard: Json = serde_json::from_str(dashboard).unwrap();
+    let queries = dashboard["panels"].as_array().unwrap().iter().map(|panel| text(&panel["targets"][0]["expr"]));
+    let counts: Vec<_> = queries.filter_map(|query| Some((query, query.split_once("increase(")?.1))).collect();
+    assert_eq!(counts.len(), 3);
+    for (query, counted) in counts {
+        let (series, window) = counted.split_once(']').unwrap().0.split_once('[').unwrap();
+        let words = query.split_whitespace().collect::<Vec<_>>().join(" ");
+        let new_series = format!("max_over_time({series}[{window}]) unless {series} offset {window} or increase(");
+        assert!(words.contains(&new_series), "{query}");
+    }
+}
+
+#[test]
+fn the_server_may_record_events_in_a_source_namespace() {
+    let team = "{apiVersion: v1, kind: Namespace, metadata: {name: team}}\n---\n";
+    let settings = [("ARGOCD_CLUSTER_CONFIG_NAMESPACES", "home")];
+    let rendered = Rendered::beside(team, "cd", &json!({"sourceNamespaces": ["team"]}), &settings);
+    let rules = rendered.object("Role", "cd_team")["rules"].as_array().unwrap();
+    assert!(rules.contains(&json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]})), "{rules:?}");
+    assert_eq!(rendered.object("RoleBinding", "cd_team")["subjects"][0]["name"], "cd-argocd-server");
 }

@@ -28,7 +28,7 @@ fn our_crd_replaces_one_whose_webhook_is_gone() {
 }
 
 /// Creates an object as the predecessor does: under its field manager, with its labels.
-fn leave(collection: &str, name: &str, owner: &Json, mut object: Json) -> Json {
+pub fn leave(collection: &str, name: &str, owner: &Json, mut object: Json) -> Json {
     let labels = json!({"app.kubernetes.io/managed-by": "cd", "app.kubernetes.io/part-of": "argocd"});
     object["metadata"] = json!({"name": name, "labels": labels, "ownerReferences": owner});
     control_plane().api().create(&format!("{collection}?fieldManager=manager"), &object).unwrap()

@@ -272,7 +272,7 @@ spec:
                 disableAdmin: {type: boolean, description: Switches the admin account off.}
                 localUsers:
                   type: array
-                  description: Accounts of Argo CD's own. No token is issued for them; the status says so.
+                  description: Accounts of Argo CD's own. Each that may have tokens gets one, in the Secret NAME-local-user.
                   items:
                     type: object
                     required: [name]
@@ -281,8 +281,8 @@ spec:
                       enabled: {type: boolean, description: True by default.}
                       apiKey: {type: boolean, description: Whether it may have tokens; true by default.}
                       login: {type: boolean, description: Whether it may log in with a password.}
-                      tokenLifetime: {type: string, description: &unsupported Not supported; the status says so.}
-                      autoRenewToken: {type: boolean, description: *unsupported}
+                      tokenLifetime: {type: string, description: "How long its token lasts, such as 24h; for ever by default."}
+                      autoRenewToken: {type: boolean, description: Whether its token is replaced before it expires; true by default.}
                 usersAnonymousEnabled: {type: boolean, description: Gives visitors the default role.}
                 rbac:
                   type: object
@@ -408,11 +408,16 @@ spec:
                   properties:
                     enabled: {type: boolean, description: Makes a PrometheusRule that alerts on unready components.}
                     disableMetrics: {type: boolean, description: Has no effect; it is for OpenShift GitOps.}
+                import:
+                  type: object
+                  description: An ArgoCDExport whose backup is restored, once in the life of the instance.
+                  properties:
+                    name: *text
+                    namespace: {type: string, description: That of the ArgoCDExport. Its claim and Secret must be in this one.}
 
                 # Stored, and without effect
-                argoCDAgent: {<<: *object, description: *unsupported}
+                argoCDAgent: {<<: *object, description: &unsupported Not supported; the status says so.}
                 imageUpdater: {<<: *object, description: *unsupported}
-                import: {<<: *object, description: Not supported; a first install waits while it is set.}
                 namespaceManagement: {<<: *objects, description: *unsupported}
                 configManagementPlugins: &lacking {type: string, description: Deprecated; a first install waits while it is set.}
                 initialRepositories: *lacking

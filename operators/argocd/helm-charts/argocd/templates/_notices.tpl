@@ -21,8 +21,18 @@ Argo CD needs its own CRDs, and these are not installed: {{ join ", " . }}
 spec.{{ $field }} is not supported, and has no effect
 {{- end }}
 {{- end }}
-{{- if $spec.localUsers }}
-spec.localUsers is not supported in full: the accounts are made, but no token is issued or renewed
+{{- range $spec.localUsers }}
+{{- if and (include "argocd.wantsToken" .) (not (include "argocd.mayHoldToken" .name)) }}
+the local user {{ toJson .name }} gets no token: that needs a name other than admin, of lower-case letters, digits and hyphens
+{{- end }}
+{{- end }}
+{{- range $spec.resourceActions }}
+{{- if contains "*" (print .group .kind) }}
+spec.resourceActions has an entry with a wildcard, which Argo CD does not match
+{{- end }}
+{{- end }}
+{{- if and $spec.import (not (include "argocd.mayImport" .)) }}
+spec.import is not run, as the instance already ran with it and may hold newer data. To restore the backup, remove the field and then add it again
 {{- end }}
 
 {{- range $field, $set := dict

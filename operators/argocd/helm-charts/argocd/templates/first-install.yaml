@@ -25,8 +25,8 @@
 {{/* The content and the restrictions that the spec asks for and the instance lacks, one to a line. */}}
 {{- define "argocd.omissions" }}
 {{- $spec := .Values }}
-{{- if $spec.import }}
-spec.import is not supported, and has no effect
+{{- if and $spec.import (include "argocd.mayImport" .) (not (include "argocd.exportToImport" . | fromJson)) }}
+spec.import names the ArgoCDExport {{ toJson $spec.import.name }}, which does not exist
 {{- end }}
 
 {{- range $field, $set := dict

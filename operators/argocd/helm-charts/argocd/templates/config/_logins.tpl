@@ -15,19 +15,26 @@ set in Argo CD lasts until the next. The session key salts the digest, and a new
   {{- dict "changes" $changes "digest" $digest | toJson }}
 {{- end }}
 
+{{/* The names of the accounts that the spec asks for, as JSON. */}}
+{{- define "argocd.accounts" }}
+  {{- $names := list }}
+  {{- range .Values.localUsers }}{{ $names = append $names .name }}{{ end }}
+  {{- range $key, $_ := .Values.extraConfig }}
+    {{- if hasPrefix "accounts." $key }}{{ $names = append $names (trimPrefix "accounts." $key | trimSuffix ".enabled") }}{{ end }}
+  {{- end }}
+  {{- uniq $names | toJson }}
+{{- end }}
+
 {{/*
 The keys of argocd-secret that hold passwords and tokens of accounts which are leaving argocd-cm, as JSON. They would
 come back into force with a later account of the same name. Writing them makes them ours, and the next revision drops them.
 */}}
 {{- define "argocd.keysOfRemovedAccounts" }}
-  {{- $wanted := keys (.Values.extraConfig | default dict) }}
-  {{- range .Values.localUsers }}{{ $wanted = append $wanted (print "accounts." .name) }}{{ end }}
-  {{- $staying := list }}
-  {{- range $wanted }}{{ $staying = append $staying (trimSuffix ".enabled" .) }}{{ end }}
+  {{- $staying := include "argocd.accounts" . | fromJsonArray }}
   {{- $stored := (lookup "v1" "Secret" .Release.Namespace "argocd-secret").data | default dict }}
   {{- $keys := list }}
   {{- range $account, $_ := (lookup "v1" "ConfigMap" .Release.Namespace "argocd-cm").data }}
-    {{- if and (hasPrefix "accounts." $account) (not (has $account $staying)) }}
+    {{- if and (hasPrefix "accounts." $account) (not (has (trimPrefix "accounts." $account) $staying)) }}
       {{- $keys = concat $keys (pick $stored (print $account ".password") (print $account ".passwordMtime") (print $account ".tokens") | keys) }}
     {{- end }}
   {{- end }}

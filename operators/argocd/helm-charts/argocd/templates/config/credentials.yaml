@@ -1,5 +1,5 @@
 {{- /*
-The administrator's password and the certificates, with all that is derived from them. Drawn values are known only in
+The administrator's password, the session key and the certificates, with all that is derived from them. Drawn values are known only in
 this file until their Secret exists, and what exists wins over what is drawn.
 */}}
 {{- $prefix := include "argocd.prefix" . }}
@@ -15,38 +15,22 @@ this file until their Secret exists, and what exists wins over what is drawn.
 {{- if not $certificate }}
   {{- $qualified := printf "%s.%s.svc.%s" .Release.Name .Release.Namespace (.Values.clusterDomain | default "cluster.local") }}
   {{- $hosts := list .Release.Name (include "argocd.name" (list . "grpc")) $qualified }}
-  {{- $signer := buildCustomCert (get $authority "tls.crt") (get $authority "tls.key") }}
-  {{- $made := genSignedCert (print $prefix "-tls") nil $hosts 3650 $signer }}
-  {{- $certificate = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) }}
+  {{- $certificate = include "argocd.signCertificate" (list . $hosts $authority) | fromJson }}
 {{- end }}
 apiVersion: v1
 kind: Secret
 {{ include "argocd.metadata" (dict "root" . "suffix" "cluster") }}
 data:
   admin.password: {{ b64enc $password | quote }}
+{{- $due := include "argocd.dueCertificates" . | fromJson }}
+{{- if not $due.authority }}{{ include "argocd.authoritySecret" (list . $authority) }}{{ end }}
+{{- if not $due.copy }}{{ include "argocd.authorityConfigMap" (list . $authority) }}{{ end }}
+{{- if not $due.server }}{{ include "argocd.certificateSecret" (list . $certificate) }}{{ end }}
+{{- $tokens := include "argocd.tokens" (list . $drawn.sessionKey) | fromJson }}
+{{- range $tokens.secrets }}
 ---
-apiVersion: v1
-kind: Secret
-{{ include "argocd.metadata" (dict "root" . "suffix" "ca") }}
-type: kubernetes.io/tls
-data:
-  ca.crt: {{ get $authority "tls.crt" | quote }}
-  tls.crt: {{ get $authority "tls.crt" | quote }}
-  tls.key: {{ get $authority "tls.key" | quote }}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "argocd.metadata" (dict "root" . "name" .Values.tls.ca.configMapName "suffix" "ca") }}
-data:
-  tls.crt: {{ get $authority "tls.crt" | b64dec | toJson }}
----
-apiVersion: v1
-kind: Secret
-{{ include "argocd.metadata" (dict "root" . "suffix" "tls") }}
-type: kubernetes.io/tls
-data:
-  tls.crt: {{ get $certificate "tls.crt" | quote }}
-  tls.key: {{ get $certificate "tls.key" | quote }}
+{{ . }}
+{{- end }}
 ---
 {{- $login := trimSuffix "\n" $password | trunc 72 }}
 {{- $history := include "argocd.passwordHistory" (list . $login $drawn.sessionKey) | fromJson }}
@@ -60,6 +44,10 @@ kind: Secret
     {{- /* The count has a line of its own: a line that also holds something drawn may change without a revision. */}}
     opwright.dev/generated-from: '{"admin.password": {{ int $history.changes }}, "admin.passwordMtime": {{ int $history.changes }}}'
     opwright.dev/password-digest: {{ quote $history.digest }}
+    {{- with $tokens.issued }}
+    opwright.dev/issued-tokens: {{ toJson . | toJson }}
+    opwright.dev/generate-once: {{ join "," $tokens.settled | toJson }}
+    {{- end }}
 data:
   admin.password: {{ bcrypt $login | b64enc | quote }}
   admin.passwordMtime: {{ dateInZone "2006-01-02T15:04:05Z" $changedAt "UTC" | b64enc | quote }}
@@ -73,6 +61,9 @@ data:
   {{- /* Without a value Argo CD accepts unsigned calls. So a missing source leaves the last one, or one that nobody knows. */}}
   {{- $given := include "argocd.secretValue" (list $ $reference.name $reference.key) }}
   {{ $key }}: {{ or $given (include "argocd.secretValue" (list $ "argocd-secret" $key)) (randAlphaNum 40 | b64enc) | quote }}
+  {{- end }}
+  {{- range $key, $list := $tokens.lists }}
+  {{ toJson $key }}: {{ b64enc $list | quote }}
   {{- end }}
   {{- range include "argocd.keysOfRemovedAccounts" . | fromJsonArray }}
   {{ toJson . }}: ""

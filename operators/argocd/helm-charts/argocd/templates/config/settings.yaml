@@ -38,24 +38,16 @@
   {{- $_ := set $data (print "accounts." .name ".enabled") (ne (toString .enabled) "false") }}
 {{- end }}
 
-{{- range $spec.resourceHealthChecks }}
-  {{- $_ := set $data (include "argocd.customizationKey" (list "health" .)) (.check | default "") }}
-{{- end }}
-{{- range $spec.resourceActions }}
-  {{- $_ := set $data (include "argocd.customizationKey" (list "actions" .)) (.action | default "") }}
-{{- end }}
-{{- with ($spec.resourceIgnoreDifferences).all }}
-  {{- $_ := set $data "resource.customizations.ignoreDifferences.all" (include "argocd.ignoredDifferences" .) }}
-{{- end }}
-{{- range ($spec.resourceIgnoreDifferences).resourceIdentifiers }}
-  {{- $ignored := include "argocd.ignoredDifferences" (.customization | default dict) }}
-  {{- $_ := set $data (include "argocd.customizationKey" (list "ignoreDifferences" .)) $ignored }}
-{{- end }}
-
+{{- $customizations := include "argocd.customizations" . | fromJson }}
+{{- range $key, $value := $customizations }}{{ $_ := set $data $key $value }}{{ end }}
 {{- range $key, $value := $spec.extraConfig }}{{ $_ := set $data $key $value }}{{ end }}
+{{- /* This one already holds what extraConfig has for it. */}}
+{{- with get $customizations "resource.customizations" }}{{ $_ := set $data "resource.customizations" . }}{{ end }}
+{{- $annotations := dict "opwright.dev/trust-digests" (include "argocd.trustDigests" .) }}
+{{- with include "argocd.mayImport" . }}{{ $_ := set $annotations "opwright.dev/may-import" . }}{{ end }}
 apiVersion: v1
 kind: ConfigMap
-{{ include "argocd.metadata" (dict "root" . "name" "argocd-cm" "annotations" (dict "opwright.dev/trust-digests" (include "argocd.trustDigests" .))) }}
+{{ include "argocd.metadata" (dict "root" . "name" "argocd-cm" "annotations" $annotations) }}
 data:
   {{- range $key, $value := $data }}
   {{ toJson $key }}: {{ toString $value | toJson }}
@@ -73,16 +65,4 @@ data: {{ include "argocd.cmdParams" . }}
     "applicationsetcontroller.enable.tokenref.strict.mode" (empty $elsewhere | ternary "false" "true") }}
   {{- range $key, $value := .Values.cmdParams }}{{ $_ := set $params $key $value }}{{ end }}
   {{- toJson $params }}
-{{- end }}
-
-{{/* (list TOPIC ITEM) */}}
-{{- define "argocd.customizationKey" -}}
-resource.customizations.{{ first . }}.{{ with (last .).group }}{{ . }}_{{ end }}{{ (last .).kind | default "" }}
-{{- end }}
-
-{{- define "argocd.ignoredDifferences" }}
-  {{- dict
-    "jqpathexpressions" (.jqPathExpressions | default list)
-    "jsonpointers" (.jsonPointers | default list)
-    "managedfieldsmanagers" (.managedFieldsManagers | default list) | toYaml }}{{ "\n" }}
 {{- end }}

@@ -40,7 +40,7 @@ data: {{ toJson $data }}
   {{- range $part, $name := dict "hosts" "argocd-ssh-known-hosts-cm" "certificates" "argocd-tls-certs-cm" }}
     {{- if and (hasKey $before $part) (not (deepEqual (get $before $part) (get $wanted $part))) }}
       {{- $live := lookup "v1" "ConfigMap" $.Release.Namespace $name }}
-      {{- if dig "metadata" "labels" "opwright.dev/owner" "" $live }}
+      {{- if include "common.isOurs" $live }}
         {{- $change := dict "root" $ "data" (deepCopy ($live.data | default dict)) "before" (get $before $part) "wanted" (get $wanted $part) }}
         {{- if eq $part "hosts" }}{{ include "argocd.reviseHosts" $change }}{{ else }}{{ include "argocd.reviseCertificates" $change }}{{ end }}
         {{- $_ := set $revised $name $change.data }}

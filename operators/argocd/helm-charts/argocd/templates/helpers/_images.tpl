@@ -12,16 +12,7 @@
     "redis" (list $settings.redisImage $redis)
     "redisHA" (list $settings.redisHAImage $redis)
   ) (index . 1) }}
-  {{- $tagOrDigest := "(:[^:/@]+)?(@.+)?$" }}
-  {{- $image := index . 2 | default (first $choices) | default (last $choices) }}
-  {{- $version := index . 3 }}
-  {{- if $version }}
-    {{- regexReplaceAll $tagOrDigest $image "" }}{{ contains ":" $version | ternary "@" ":" }}{{ $version }}
-  {{- else if and (index . 2) (not (regexFind $tagOrDigest $image)) }}
-    {{- $image }}{{ regexFind $tagOrDigest (last $choices) }}
-  {{- else }}
-    {{- $image }}
-  {{- end }}
+  {{- include "common.image" (concat (slice . 2) $choices) }}
 {{- end }}
 
 {{/* (list $ COMPONENT): Argo CD's image, for a component that may name its own. */}}
@@ -29,4 +20,13 @@
   {{- $spec := (first .).Values }}
   {{- $own := last . }}
   {{- include "argocd.image" (list (first .) "argocd" ($own.image | default $spec.image) ($own.version | default $spec.version)) }}
+{{- end }}
+
+{{/* (list $ COMPONENT VERSION): "true" if the component is known to run that version of Argo CD or a later one. */}}
+{{- define "argocd.isAtLeast" }}
+  {{- $image := include "argocd.componentImage" (initial .) }}
+  {{- $default := include "argocd.componentImage" (list (dict "Values" (dict "settings" dict)) dict) }}
+  {{- $version := regexFind `:v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.[^/]*$` $image | regexFind `[0-9]+\.[0-9]+` }}
+  {{- /* A mirror of the default image has its digest. */}}
+  {{- if or (hasSuffix (regexFind `@.*` $default) $image) (and $version (semverCompare (print ">=" (last .)) $version)) }}true{{ end }}
 {{- end }}

@@ -44,6 +44,10 @@
 
 {{- define "argocd.env.redisClient" -}}
 - {name: REDIS_CREDS_DIR_PATH, value: /app/config/redis-auth/}
+{{- /* Argo CD reads that folder from 3.3 on. */}}
+{{- if not (and (include "argocd.isAtLeast" (list . dict "3.3")) (include "argocd.isAtLeast" (list . .Values.repo "3.3"))) }}
+- {name: REDIS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ include "argocd.redisSecretName" . | toJson }}, key: auth}}}
+{{- end }}
 {{- end }}
 
 {{- define "argocd.volumes.redisServer" -}}

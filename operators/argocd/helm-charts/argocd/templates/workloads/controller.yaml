@@ -6,11 +6,15 @@ kind: StatefulSet
 spec:
   serviceName: {{ toJson $name }}
   replicas: {{ include "argocd.controller.shards" . }}
+  {{- include "argocd.controller.pods" . | nindent 2 }}
+{{- end }}
+
+{{- define "argocd.controller.pods" }}
   {{- include "argocd.pods" (dict
-    "root" . "name" $name "pod" (include "argocd.controller.pod" .)
+    "root" . "name" (include "argocd.controllerName" .) "pod" (include "argocd.controller.pod" .)
     "options" (pick .Values.controller "resources" "env" "labels" "annotations" "volumes" "volumeMounts" "initContainers" "sidecarContainers")
     "image" (include "argocd.componentImage" (list . dict))
-    "restartOn" (include "argocd.sharedCredentials" .)) | nindent 2 }}
+    "restartOn" (include "argocd.sharedCredentials" .)) }}
 {{- end }}
 
 {{- define "argocd.controller.shards" }}
@@ -22,13 +26,6 @@ spec:
     {{- max 1 $sharding.replicas }}
   {{- else }}1
   {{- end }}
-{{- end }}
-
-{{- define "argocd.controller.syncSeconds" }}
-  {{- if not (regexMatch `^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$` .) }}
-    {{- fail "spec.controller.appSync must be a duration such as 90s or 10m" }}
-  {{- end }}
-  {{- toDate "2006-01-02T15:04:05Z07:00" "1970-01-01T00:00:00Z" | dateModify . | unixEpoch }}
 {{- end }}
 
 {{- define "argocd.controller.pod" }}
@@ -64,7 +61,7 @@ containers:
       {{- end }}
       - name: ARGOCD_RECONCILIATION_TIMEOUT
         {{- with $controller.appSync }}
-        value: {{ include "argocd.controller.syncSeconds" . }}s
+        value: {{ include "argocd.seconds" (list "spec.controller.appSync" .) }}s
         {{- else }}
         valueFrom: {configMapKeyRef: {name: argocd-cm, key: timeout.reconciliation, optional: true}}
         {{- end }}

@@ -1,0 +1,5 @@
+# The CRD describes every field.
+storage: {}
+
+# The administrator's; see watches.yaml.
+settings: {}
