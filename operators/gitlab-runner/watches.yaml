@@ -17,6 +17,8 @@
     - match: {template: rbac.yaml}
       ownership: shared
     - match: {kind: Deployment}
+      # A manager that is being deleted needs its rights until its jobs have ended.
+      after: [{template: rbac.yaml}]
       patches:
         - {from: deploymentSpec, root: spec}
         - {from: podSpec, root: spec.template.spec}

@@ -197,6 +197,74 @@ fn runners_share_their_rights_until_the_last_goes() {
 }
 
 #[test]
+fn a_manager_keeps_its_rights_until_its_pod_has_gone() {
+    for is_deleted in [true, false] {
+        let (case, _operator) = start();
+        case.object("ServiceAccount", "own").create(json!({}));
+        let runner = create(&case, "ci", json!({}));
+        wait_running(&runner);
+        let binding = case.object("RoleBinding", "gitlab-runner-app-rolebinding");
+        let pod = case.object("Pod", text(&case.list("Pod", "")[0]["metadata"]["name"]));
+        pod.patch(json!({"metadata": {"finalizers": ["example.com/job"]}}));
+
+        if is_deleted {
+            runner.delete();
+            runner.wait_condition("Ready", false, &["ci-runner is still being deleted"]);
+        } else {
+            runner.set(json!({"serviceaccount": "own"}));
+            wait_running(&runner);
+        }
+
+        assert!(binding.exists());
+        pod.patch(json!({"metadata": {"finalizers": null}}));
+        binding.wait_gone();
+    }
+}
+
+#[test]
+fn what_has_no_effect_in_the_template_gets_a_notice_without_its_value() {
+    let (case, _operator) = start();
+    let template = r#"
+        concurrent = 4
+        [[runners]]
+        kubernetes = {namespace = "private", helper_image = "private", image = "same"}
+        cache = {shared = false}
+    "#;
+    let config = case.object("ConfigMap", "jobs").create(json!({"data": {"config.toml": template}}));
+    let spec =
+        json!({"config": "jobs", "namespace": "ours", "buildImage": "same", "concurrent": 2, "cacheShared": true});
+    let runner = create(&case, "ci", spec);
+
+    let conflicts = [
+        "concurrent in spec.config has no effect beside spec.concurrent",
+        "kubernetes.namespace in spec.config has no effect beside spec.namespace",
+        "cache.Shared in spec.config has no effect beside spec.cacheShared",
+    ];
+    runner.wait_condition("Notice", true, &conflicts);
+    assert_eq!(text(&runner.condition("Notice")["message"]).matches("no effect").count(), conflicts.len());
+    assert!(!runner.at("/status").to_string().contains("private"));
+
+    for (template, mistake) in
+        [("\n[[runners]", "not valid TOML, at line 2"), ("runners = 1", "exactly one [[runners]]")]
+    {
+        config.patch(json!({"data": {"config.toml": template}}));
+        runner.wait_condition("Notice", true, &[mistake]);
+    }
+}
+
+#[test]
+fn a_log_level_that_shows_secrets_gets_a_notice() {
+    let (case, _operator) = start();
+    case.object("ConfigMap", "jobs").create(json!({"data": {"config.toml": "log_level = 'debug'\n[[runners]]"}}));
+    let runner = create(&case, "ci", json!({"config": "jobs"}));
+    runner.wait_condition("Notice", true, &["log shows the token"]);
+
+    runner.set(json!({"config": null}));
+
+    runner.wait_cleared("Notice");
+}
+
+#[test]
 fn administrators_binding_is_used_and_left_alone() {
     for name in ["gitlab-runner-app-rolebinding", "gitlab-runner-rolebinding"] {
         let (case, _operator) = start();

@@ -3,17 +3,22 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
 use opwright_manifest::{items, objects_of};
 use serde_json::{Value as Json, json};
 
 use super::{BUILTIN, POD, TOKEN, with_basics};
-use crate::harness::{Case, text, wait_until};
+use crate::harness::{Case, eventually, text, wait_until};
 
 const AWKWARD: &str = "a\"b' $(touch escaped) `touch escaped` $HOME \\ é\u{7f}\n[[runners]]\n---\n{{ x }}: #";
 const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/runner/stand-in");
+const REGISTER: &str = "register --non-interactive\n";
+const UNREGISTER: &str = "unregister --all-runners\n";
 const STATE: &str = "home/gitlab-runner/.gitlab-runner";
 
 /// A folder that stands for the containers' root.
@@ -24,11 +29,26 @@ struct Pod {
     data: BTreeMap<String, Json>,
 }
 
+/// The entry point, which leads a group of processes.
 struct Running(Child);
+
+impl Running {
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id().try_into().unwrap())
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    fn exit_code(&mut self) -> Option<i32> {
+        eventually("the entry point to end", || self.0.try_wait().unwrap().ok_or("it runs".into())).code()
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.kill().ok();
+        killpg(self.pid(), Signal::SIGKILL).ok();
         self.0.wait().ok();
     }
 }
@@ -108,7 +128,9 @@ impl Pod {
     }
 
     fn entry_point(&self) -> Command {
-        self.command(&self.spec["containers"][0]["command"])
+        let mut command = self.command(&self.spec["containers"][0]["command"]);
+        command.process_group(0);
+        command
     }
 
     fn start(&self) -> Running {
@@ -125,6 +147,16 @@ impl Pod {
 
     fn calls(&self) -> String {
         self.read("calls")
+    }
+
+    fn global_keys(&self) -> Json {
+        let written = self.read(&format!("{STATE}/config.toml"));
+        let table = toml::de::DeTable::parse(&written).unwrap().into_inner();
+        let value = |value: &toml::de::DeValue| match value {
+            toml::de::DeValue::Integer(number) => json!(number.as_str().parse::<i64>().unwrap()),
+            other => json!(other.as_str()),
+        };
+        table.iter().map(|(key, each)| (key.get_ref().to_string(), value(each.get_ref()))).collect()
     }
 
     /// The variables of the program's last call with this verb.
@@ -197,18 +229,11 @@ fn every_field_reaches_the_program_as_the_text_that_it_is() {
     assert_eq!(files, ["authority", "[[runners]]"]);
     assert!(!pod.path("escaped").exists());
 
-    let written = pod.read(&format!("{STATE}/config.toml"));
-    let table = toml::de::DeTable::parse(&written).unwrap().into_inner();
-    let value = |value: &toml::de::DeValue| match value {
-        toml::de::DeValue::Integer(number) => json!(number.as_str().parse::<i64>().unwrap()),
-        other => json!(other.as_str()),
-    };
-    let global: Json = table.iter().map(|(key, each)| (key.get_ref().to_string(), value(each.get_ref()))).collect();
     let expected = json!({
         "concurrent": 2_000_000, "check_interval": 7, "shutdown_timeout": 9, "connection_max_age": "1h30m",
         "log_level": "warn", "log_format": "json", "listen_address": AWKWARD, "sentry_dsn": AWKWARD,
     });
-    assert_eq!(global, expected);
+    assert_eq!(pod.global_keys(), expected);
 }
 
 #[test]
@@ -230,11 +255,11 @@ fn credentials_file_is_there_for_the_running_program() {
 }
 
 #[test]
-fn pod_is_ready_only_while_registered_and_unregisters_after_a_crash_and_at_its_end() {
+fn pod_is_ready_only_while_registered_and_unregisters_after_a_kill_and_after_a_crash() {
     let pod = with_token(json!({"REGISTER_ATTEMPTS": "2", "REGISTER_PAUSE_SECONDS": "0"}));
     pod.case.write("refuse", "");
     assert_eq!(pod.entry_point().status().unwrap().code(), Some(1));
-    assert_eq!(pod.calls(), "register --non-interactive\n".repeat(2));
+    assert_eq!(pod.calls(), REGISTER.repeat(2));
 
     let waiting = Running(
         pod.entry_point().envs([("REGISTER_ATTEMPTS", "9999"), ("REGISTER_PAUSE_SECONDS", "0.1")]).spawn().unwrap(),
@@ -247,7 +272,103 @@ fn pod_is_ready_only_while_registered_and_unregisters_after_a_crash_and_at_its_e
     assert!(!pod.passes("/livenessProbe") && !pod.passes("/readinessProbe"));
 
     fs::remove_file(pod.path("calls")).unwrap();
-    let _running = pod.start();
-    assert!(pod.passes("/lifecycle/preStop"));
-    assert_eq!(pod.calls(), "unregister --all-runners\nregister --non-interactive\nrun\nunregister --all-runners\n");
+    let mut running = pod.start();
+    pod.case.write("crash", "");
+    assert_eq!(running.exit_code(), Some(3));
+    assert_eq!(pod.calls(), format!("{UNREGISTER}{REGISTER}run\n{UNREGISTER}"));
+}
+
+fn with_template(mut spec: Json, template: &str) -> Pod {
+    spec["config"] = "jobs".into();
+    Pod::new(with_basics(spec), json!({"token": {"runner-token": TOKEN}}), json!({"jobs": {"config.toml": template}}))
+}
+
+#[test]
+fn the_template_wins_over_every_default_and_the_spec_over_the_template() {
+    let template = r#"
+        concurrent = 4
+        Log_Level = "warn"
+        check_interval = 0
+        shutdown_timeout = 7200
+        [[runners]]
+        name = "named"
+        executor = "shell"
+        [runners.Kubernetes]
+        Namespace = "theirs"
+        helper_image = "theirs"
+    "#;
+    let names = ["RUNNER_NAME", "RUNNER_EXECUTOR", "KUBERNETES_NAMESPACE", "KUBERNETES_HELPER_IMAGE"];
+    let outcome = |spec: Json, template: &str| {
+        let pod = with_template(spec, template);
+        let _running = pod.start();
+        let (given, global) = (pod.variables("register"), pod.global_keys());
+        let global = ["concurrent", "log_level", "check_interval"].map(|key| &global[key]);
+        (json!(names.map(|name| &given[name])), json!(global), pod.spec["terminationGracePeriodSeconds"].clone())
+    };
+
+    let left_to_template = (json!(["named", null, null, null]), json!([4, "warn", 30]), json!(7260));
+    assert_eq!(outcome(json!({}), template), left_to_template);
+
+    let spec = json!({"namespace": "ours", "helperImage": "ours", "concurrent": 2, "shutdownTimeout": 100});
+    assert_eq!(outcome(spec, template), (json!(["named", null, "ours", "ours"]), json!([2, "warn", 30]), json!(160)));
+
+    let (given, global, _) = outcome(json!({}), "[[runners]]");
+    assert_eq!((&given[1], global), (&json!("kubernetes"), json!([10, "info", 30])));
+    assert!(given[2].is_string() && text(&given[3]).contains("gitlab-runner-helper-ocp"), "{given}");
+
+    let (given, ..) = outcome(json!({}), "[[runners]]\nkubernetes.helper_image_flavor = 'ubuntu'");
+    assert!(given[3].is_null(), "{given}");
+}
+
+#[test]
+fn the_grace_period_outlasts_the_time_that_jobs_get() {
+    for (timeout, seconds) in [(json!(null), 3600), (json!(0), 3600), (json!(-1), 3600), (json!(86400), 86400)] {
+        let pod = with_template(json!({"shutdownTimeout": timeout}), "[[runners]]");
+        assert_eq!(pod.spec["containers"][0]["command"][3], seconds.to_string());
+        assert_eq!(pod.spec["terminationGracePeriodSeconds"], seconds + 60);
+    }
+}
+
+#[test]
+fn a_pod_that_is_told_to_stop_unregisters_only_after_its_job_has_ended() {
+    for signal in [Signal::SIGTERM, Signal::SIGQUIT] {
+        let pod = with_token(json!({}));
+        pod.case.write("job", "");
+        let mut running = pod.start();
+
+        running.signal(signal);
+
+        wait_until("the runner to take no more jobs", || pod.calls().ends_with("QUIT\n"));
+        running.signal(signal);
+        fs::remove_file(pod.path("job")).unwrap();
+        assert_eq!(running.exit_code(), Some(0));
+        assert_eq!(pod.calls(), format!("{REGISTER}run\nQUIT\ndrained\n{UNREGISTER}"));
+        assert!(pod.spec["containers"][0]["lifecycle"].is_null());
+    }
+}
+
+#[test]
+fn a_job_that_outlasts_the_timeout_is_aborted_before_the_pod_unregisters() {
+    let pod = with_template(json!({"shutdownTimeout": 1}), "[[runners]]");
+    pod.case.write("job", "");
+    let mut running = pod.start();
+
+    running.signal(Signal::SIGTERM);
+
+    assert_eq!(running.exit_code(), Some(0));
+    assert!(pod.calls().ends_with(&format!("TERM\n{UNREGISTER}")), "{}", pod.calls());
+}
+
+#[test]
+fn a_registration_that_a_stop_overtakes_is_undone() {
+    let pod = with_token(json!({}));
+    pod.case.write("slow", "");
+    let mut running = Running(pod.entry_point().spawn().unwrap());
+    wait_until("the registration to begin", || pod.calls() == REGISTER);
+
+    running.signal(Signal::SIGTERM);
+    fs::remove_file(pod.path("slow")).unwrap();
+
+    assert_eq!(running.exit_code(), Some(0));
+    assert_eq!(pod.calls(), format!("{REGISTER}{UNREGISTER}"));
 }

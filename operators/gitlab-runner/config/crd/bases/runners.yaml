@@ -83,7 +83,7 @@ spec:
                   description: A ConfigMap whose entries become the manager's variables. They win over those made from this spec.
                   type: string
                 config:
-                  description: A ConfigMap whose config.toml has one [[runners]] table. It fills what this spec and env leave empty.
+                  description: A ConfigMap whose config.toml has one [[runners]] table. It fills what this spec and env leave empty, and wins over their defaults.
                   type: string
                 logLevel:
                   description: One of debug, info (the default), warn, error, fatal and panic.
@@ -101,7 +101,7 @@ spec:
                   description: How long a connection to GitLab is reused. The default is 15m, and 0 sets no limit.
                   type: string
                 shutdownTimeout:
-                  description: Seconds that the manager takes to abort its jobs before it exits. The default is 30.
+                  description: Seconds that running jobs get to end when the manager is replaced or deleted. They are then aborted. The default is 3600.
                   type: integer
                   format: int32
                 cacheType:

@@ -26,3 +26,13 @@
 {{- end }}
 {{- toJson $account }}
 {{- end }}
+
+{{/* Whether a pod from before `serviceaccount` was set is still there. It needs its rights until its jobs have ended. */}}
+{{- define "runner.isLeavingSharedAccount" }}
+{{- $binding := lookup "rbac.authorization.k8s.io/v1" "RoleBinding" .Release.Namespace "gitlab-runner-app-rolebinding" }}
+{{- if dig "metadata" "annotations" "opwright.dev/shared" "" $binding }}
+{{- range (lookup "v1" "Pod" .Release.Namespace (printf "?app.kubernetes.io/instance=%s-runner" .Release.Name)).items }}
+{{- if and (eq .spec.serviceAccountName "gitlab-runner-app-sa") (or (eq .status.phase "Running") .metadata.deletionTimestamp) }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}

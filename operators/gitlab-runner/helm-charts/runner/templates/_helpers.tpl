@@ -25,21 +25,9 @@ app.kubernetes.io/instance: {{ .Release.Name }}-runner
 {{- toJson (dict "selector" $selector "labels" $labels) }}
 {{- end }}
 
-{{- define "runner.listenAddress" }}
-{{- .Values.listenAddr | default "[::]:9252" }}
-{{- end }}
-
 {{- define "runner.configFiles" }}
-{{- $global := dict
-  "concurrent" (.Values.concurrent | default 10 | int)
-  "check_interval" (.Values.interval | default 30 | int)
-  "shutdown_timeout" (.Values.shutdownTimeout | default 30 | int)
-  "log_level" (.Values.logLevel | default "info")
-  "log_format" (.Values.logFormat | default "runner")
-  "listen_address" (include "runner.listenAddress" .)
-  "connection_max_age" (.Values.connectionMaxAge | default "15m")
-}}
-{{- with .Values.sentryDsn }}{{ $_ := set $global "sentry_dsn" . }}{{ end -}}
+{{- $global := dict }}
+{{- include "runner.global" (dict "root" . "into" $global) -}}
 config.toml: {{ toToml $global | quote }}
 ci_server_url: {{ quote .Values.gitlabUrl }}
 {{ (.Files.Glob "scripts/*").AsConfig }}

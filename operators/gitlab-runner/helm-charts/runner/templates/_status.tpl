@@ -25,4 +25,10 @@ notices:
 {{- if and .Values.gcs.credentials .Values.gcs.credentialsFile }}
   - spec.gcs.credentialsFile has no effect beside spec.gcs.credentials
 {{- end }}
+{{- $global := dict }}
+{{- include "runner.global" (dict "root" . "into" $global) }}
+{{- if has (toString $global.log_level | lower) (list "debug" "trace") }}
+  - at this log level, the manager's log shows the token and the variables of each job
+{{- end }}
+{{- include "runner.templateNotices" (dict "root" . "found" $found) | indent 2 }}
 {{- end }}

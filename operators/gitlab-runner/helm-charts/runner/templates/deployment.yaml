@@ -6,6 +6,10 @@
 {{- fail (join "; " $found.problems) }}
 {{- end }}
 {{- $pods := include "runner.pods" . | fromJson }}
+{{- $global := dict }}
+{{- include "runner.global" (dict "root" . "into" $global) }}
+{{- /* The default is that of a job's own time limit in GitLab. */}}
+{{- $drainSeconds := max 0 (int $global.shutdown_timeout) | default 3600 }}
 
 {{- define "runner.container" -}}
 {{- $image := "registry.gitlab.com/gitlab-org/ci-cd/gitlab-runner-ubi-images/gitlab-runner-ocp:v18.11.1@sha256:22fefad31953feee2a38060ae144c382e2c5c3b3d871fdb17ef8e3a32e3ced0c" -}}
@@ -32,6 +36,8 @@ spec:
         checksum/config: {{ list (include "runner.configFiles" .) $found.contents | toJson | sha256sum | quote }}
     spec:
       serviceAccountName: {{ (include "runner.account" . | fromJson).name | quote }}
+      {{- /* The entry point needs up to a minute more, to abort what is left and to unregister. */}}
+      terminationGracePeriodSeconds: {{ add $drainSeconds 60 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -50,15 +56,12 @@ spec:
       containers:
         - name: runner
           {{- include "runner.container" . | nindent 10 }}
-          command: [/bin/sh, /scripts/entrypoint, /secrets]
+          command: [/bin/sh, /scripts/entrypoint, /secrets, {{ quote $drainSeconds }}]
           {{- with .Values.env }}
           envFrom:
             - configMapRef: {name: {{ quote . }}}
           {{- end }}
           env: {{- include "runner.variables" (dict "root" . "found" $found) | trim | nindent 12 }}
-          lifecycle:
-            preStop:
-              exec: {command: [gitlab-runner, unregister, --all-runners]}
           livenessProbe:
             exec: {command: [/bin/sh, /scripts/probe, live]}
             initialDelaySeconds: 60

@@ -3,6 +3,8 @@
 {{- if not (regexMatch "^[a-z][-a-z0-9]{0,62}$" $name) }}
 {{- $name = print "runner-metrics-" (sha256sum .Release.Name | trunc 10) }}
 {{- end }}
+{{- $global := dict }}
+{{- include "runner.global" (dict "root" . "into" $global) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -13,7 +15,7 @@ spec:
   ports:
     - name: metrics
       port: 9252
-      targetPort: {{ include "runner.listenAddress" . | regexFind ":[0-9]+$" | trimPrefix ":" | atoi | default 9252 }}
+      targetPort: {{ toString $global.listen_address | regexFind ":[0-9]+$" | trimPrefix ":" | atoi | default 9252 }}
 {{- if .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor" }}
 ---
 apiVersion: monitoring.coreos.com/v1

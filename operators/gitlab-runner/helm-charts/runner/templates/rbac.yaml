@@ -1,5 +1,5 @@
 {{- /* The names are fixed, because users grant more to this account. So the Runners of a namespace share these. */}}
-{{- if (include "runner.account" . | fromJson).isProvided }}
+{{- if or (include "runner.account" . | fromJson).isProvided (include "runner.isLeavingSharedAccount" .) }}
 {{- if include "runner.mayManage" (lookup "v1" "ServiceAccount" .Release.Namespace "gitlab-runner-app-sa") }}
 apiVersion: v1
 kind: ServiceAccount
