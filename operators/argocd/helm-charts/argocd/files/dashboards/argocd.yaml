@@ -1,3 +1,4 @@
+# Argo CD's counters appear with their first event, which increase() misses. So a series that is new counts in full.
 uid: argocd-overview
 title: Argo CD
 variable: {name: namespace, query: "label_values(argocd_cluster_info, namespace)"}
@@ -21,10 +22,18 @@ rows:
       query: count by (sync_status) (argocd_app_info{namespace=~"$namespace"})
       legend: "{{sync_status}}"
   - - title: Syncs in 10 minutes, by result
-      query: sum by (phase) (increase(argocd_app_sync_total{namespace=~"$namespace"}[10m]))
+      query: |-
+        sum by (phase) (
+          max_over_time(argocd_app_sync_total{namespace=~"$namespace"}[10m])
+          unless argocd_app_sync_total{namespace=~"$namespace"} offset 10m
+          or increase(argocd_app_sync_total{namespace=~"$namespace"}[10m]))
       legend: "{{phase}}"
     - title: Applications with failed syncs in the last hour
-      query: topk(10, sum by (name) (increase(argocd_app_sync_total{namespace=~"$namespace", phase=~"Error|Failed"}[1h])) > 0)
+      query: |-
+        topk(10, sum by (name) (
+          max_over_time(argocd_app_sync_total{namespace=~"$namespace", phase=~"Error|Failed"}[1h])
+          unless argocd_app_sync_total{namespace=~"$namespace", phase=~"Error|Failed"} offset 1h
+          or increase(argocd_app_sync_total{namespace=~"$namespace", phase=~"Error|Failed"}[1h])) > 0)
       legend: "{{name}}"
   - - title: Time to reconcile, 95th percentile
       unit: s
@@ -44,7 +53,10 @@ rows:
       unit: s
       query: histogram_quantile(0.95, sum by (le, request_type) (rate(argocd_git_request_duration_seconds_bucket{namespace=~"$namespace"}[5m])))
       legend: "{{request_type}}"
-    - title: Failed Redis requests
-      unit: reqps
-      query: sum by (initiator) (rate(argocd_redis_request_total{namespace=~"$namespace", failed="true"}[5m]))
+    - title: Failed Redis requests in 10 minutes
+      query: |-
+        sum by (initiator) (
+          max_over_time(argocd_redis_request_total{namespace=~"$namespace", failed="true"}[10m])
+          unless argocd_redis_request_total{namespace=~"$namespace", failed="true"} offset 10m
+          or increase(argocd_redis_request_total{namespace=~"$namespace", failed="true"}[10m]))
       legend: "{{initiator}}"
