@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::instance::wait_settled;
-use super::takeover::leave;
+use super::takeover::{controlled_by, leave};
 use super::{create, new_case, operator, wait_available, without_pods};
 use crate::harness::{Case, Resource, assert_mentions};
 
@@ -120,23 +120,19 @@ fn a_take_over_repeats_neither_an_export_nor_an_import() {
     let argocd = create(&case, "v1beta1", with_controller(json!({"import": {"name": "backup"}})));
     let export = export(&case, "backup", json!({"storage": {"backend": "local"}}));
     export.patch_subresource("status", json!({"status": {"phase": "Completed"}}));
-    let owner = |resource: &Resource| {
-        let it = resource.read();
-        json!([{"apiVersion": it["apiVersion"], "kind": it["kind"], "name": it["metadata"]["name"], "uid": resource.uid(), "controller": true}])
-    };
     let pods = json!({"app.kubernetes.io/name": "cd-application-controller"});
     let template = json!({"metadata": {"labels": pods}, "spec": {"containers": [{"name": "argocd-application-controller", "image": "old"}]}});
     let controller = json!({"spec": {"serviceName": "cd-application-controller", "selector": {"matchLabels": pods}, "template": template}});
     leave(
         &format!("/apis/apps/v1/namespaces/{home}/statefulsets"),
         "cd-application-controller",
-        &owner(&argocd),
+        &controlled_by(&argocd),
         controller,
     );
     let key = json!({"stringData": {"backup.key": "their key"}});
-    leave(&format!("/api/v1/namespaces/{home}/secrets"), "backup-export", &owner(&export), key);
+    leave(&format!("/api/v1/namespaces/{home}/secrets"), "backup-export", &controlled_by(&export), key);
     let claim = json!({"spec": {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "5Gi"}}}});
-    leave(&format!("/api/v1/namespaces/{home}/persistentvolumeclaims"), "backup", &owner(&export), claim);
+    leave(&format!("/api/v1/namespaces/{home}/persistentvolumeclaims"), "backup", &controlled_by(&export), claim);
 
     let operator = operator(&case).ticking().start();
     wait_available(&argocd);

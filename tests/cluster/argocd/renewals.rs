@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use x509_parser::pem::parse_x509_pem;
 
 use super::instance::wait_settled;
-use super::takeover::leave;
+use super::takeover::{controlled_by, leave};
 use super::{create, new_case, operator, wait_available, without_pods};
 
 /// A certificate of which two thirds of the life are over in that many seconds.
@@ -42,7 +42,7 @@ fn assert_signed_for_years(certificate: &str, signer: &str) {
 fn the_predecessors_certificates_are_renewed_when_their_time_comes() {
     let case = new_case();
     let argocd = create(&case, "v1beta1", without_pods(json!({})));
-    let owner = json!([{"apiVersion": "argoproj.io/v1beta1", "kind": "ArgoCD", "name": "cd", "uid": argocd.uid(), "controller": true}]);
+    let owner = controlled_by(&argocd);
     let old_authority = due_in(8, "argocd-operator@cd", None);
     let old_server = due_in(12, "cd-tls", Some(&old_authority));
     for (name, data) in [("cd-ca", &old_authority), ("cd-tls", &old_server)] {

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{ARGOCD_CRD, install_crd, new_case, operator, wait_available};
-use crate::harness::{Case, control_plane, wait_until};
+use crate::harness::{Case, Resource, control_plane, wait_until};
 
 #[test]
 fn our_crd_replaces_one_whose_webhook_is_gone() {
@@ -27,6 +27,12 @@ fn our_crd_replaces_one_whose_webhook_is_gone() {
     wait_until("both versions to be served", || control_plane().api().get(&older).is_ok_and(|it| it["spec"] == spec));
 }
 
+pub fn controlled_by(resource: &Resource) -> Json {
+    let it = resource.read();
+    let (name, uid) = (&it["metadata"]["name"], &it["metadata"]["uid"]);
+    json!([{"apiVersion": it["apiVersion"], "kind": it["kind"], "name": name, "uid": uid, "controller": true}])
+}
+
 /// Creates an object as the predecessor does: under its field manager, with its labels.
 pub fn leave(collection: &str, name: &str, owner: &Json, mut object: Json) -> Json {
     let labels = json!({"app.kubernetes.io/managed-by": "cd", "app.kubernetes.io/part-of": "argocd"});
@@ -42,7 +48,7 @@ fn the_predecessors_objects_are_adopted_with_their_passwords() {
     case.object("Namespace", &managed.namespace).patch(joined);
     let argocd = case.resource_of("argoproj.io/v1beta1", "ArgoCD", "cd");
     argocd.create(json!({"metadata": {"labels": {"case": home}, "finalizers": ["argoproj.io/finalizer"]}}));
-    let owner = json!([{"apiVersion": "argoproj.io/v1beta1", "kind": "ArgoCD", "name": "cd", "uid": argocd.uid(), "controller": true}]);
+    let owner = controlled_by(&argocd);
     let pair = json!({"tls.crt": "their certificate", "tls.key": "their key"});
     let secrets = [
         ("cd-cluster", json!({"admin.password": "their-password"})),

@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value as Json, json};
 
 use super::instance::wait_settled;
+use super::takeover::{controlled_by, leave};
 use super::{create, new_case, operator, wait_available, without_pods};
 use crate::harness::{Case, Object, wait_until};
 
@@ -126,4 +127,34 @@ fn a_token_is_renewed_before_it_expires_unless_that_is_switched_off() {
     wait_available(&argocd);
     account.own.wait_gone();
     account.shared.wait("to list no token", |secret| !secret["data"].to_string().contains("accounts."));
+}
+
+#[test]
+fn the_predecessors_tokens_stay_in_force() {
+    let case = new_case();
+    let spec =
+        json!({"localUsers": [{"name": "ci", "tokenLifetime": "1h"}], "extraConfig": {"accounts.moved": "apiKey"}});
+    let argocd = create(&case, "v1beta1", without_pods(spec));
+    let now = jiff::Timestamp::now().as_second();
+    let parts = [json!({"alg": "HS256"}), json!({"sub": "ci:apiKey", "jti": "theirs", "iat": now, "exp": now + 3600})];
+    let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"their key"), signed.as_bytes());
+    let token = format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature));
+    let list = json!([{"id": "theirs", "iat": now}]).to_string();
+    for (name, data) in [
+        ("argocd-secret", json!({"server.secretkey": "their key", LIST: list, "accounts.moved.tokens": list})),
+        ("ci-local-user", json!({"apiToken": token})),
+    ] {
+        let secrets = format!("/api/v1/namespaces/{}/secrets", case.namespace);
+        leave(&secrets, name, &controlled_by(&argocd), json!({"stringData": data}));
+    }
+
+    let operator = operator(&case).ticking().start();
+    wait_available(&argocd);
+    wait_settled(&operator);
+
+    let account = Account::of(&case);
+    assert_eq!(account.own.secret("apiToken"), token);
+    assert!(account.accepts(&token));
+    assert_eq!(account.shared.secret("accounts.moved.tokens"), list);
 }

@@ -52,8 +52,9 @@ account's list in argocd-secret. Argo CD edits that list too, so one revision wr
   {{- $holders := include "argocd.tokenHolders" $root | fromJson }}
   {{- $plan := dict "secrets" list "lists" dict "settled" list "issued" dict }}
   {{- range $name := include "argocd.accounts" $root | fromJsonArray }}
-    {{- if or (hasKey $holders $name) (hasKey $issued $name) }}
-      {{- $key := printf "accounts.%s.tokens" $name }}
+    {{- $key := printf "accounts.%s.tokens" $name }}
+    {{- /* A list that the Argo CD operator wrote would go in a take-over if the chart left it out. */}}
+    {{- if or (hasKey $holders $name) (dig "data" $key "" $shared) }}
       {{- $listed := dict }}
       {{- range dig "data" $key "" $shared | b64dec | fromJsonArray }}
         {{- if kindIs "map" . }}{{ $_ := set $listed (toString .id) . }}{{ end }}
