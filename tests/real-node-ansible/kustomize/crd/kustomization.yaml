@@ -1,0 +1,1 @@
+resources: [bases/notes.example.com_notes.yaml]
