@@ -200,7 +200,6 @@ fn runners_share_their_rights_until_the_last_goes() {
 fn a_manager_keeps_its_rights_until_its_pod_has_gone() {
     for is_deleted in [true, false] {
         let (case, _operator) = start();
-        case.object("ServiceAccount", "own").create(json!({}));
         let runner = create(&case, "ci", json!({}));
         wait_running(&runner);
         let binding = case.object("RoleBinding", "gitlab-runner-app-rolebinding");
@@ -212,6 +211,8 @@ fn a_manager_keeps_its_rights_until_its_pod_has_gone() {
             runner.wait_condition("Ready", false, &["ci-runner is still being deleted"]);
         } else {
             runner.set(json!({"serviceaccount": "own"}));
+            wait_pending(&runner, r#"the ServiceAccount "own" does not exist"#);
+            case.object("ServiceAccount", "own").create(json!({}));
             wait_running(&runner);
         }
 

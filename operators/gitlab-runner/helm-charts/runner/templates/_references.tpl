@@ -1,5 +1,5 @@
 {{/*
-The Secrets and ConfigMaps that a Runner names. It fills `.found` with:
+The Secrets, ConfigMaps and account that a Runner names. It fills `.found` with:
   sources    what to mount, each with the file that a key becomes
   contents   their data, of which a change restarts the pod
   problems   why the Runner cannot start
@@ -75,6 +75,11 @@ The Secrets and ConfigMaps that a Runner names. It fills `.found` with:
 {{- if or (not $deployment) $deployment.metadata.deletionTimestamp }}
 {{- range . }}{{ $problems = append $problems (print . ", and remove it from the spec to start") }}{{ end }}
 {{- end }}
+{{- end }}
+
+{{- $account := include "runner.account" .root | fromJson }}
+{{- if not (or $account.isProvided (lookup "v1" "ServiceAccount" $namespace $account.name)) }}
+{{- $problems = append $problems (printf "the ServiceAccount %q does not exist" $account.name) }}
 {{- end }}
 
 {{- $_ := set $found "sources" $sources }}

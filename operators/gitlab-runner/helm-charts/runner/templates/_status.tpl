@@ -2,10 +2,6 @@
 {{- $found := dict }}
 {{- include "runner.references" (dict "root" . "found" $found) }}
 {{- $problems := prepend $found.problems (include "runner.mistake" .) | compact }}
-{{- $account := (include "runner.account" . | fromJson) }}
-{{- if not (or $account.isProvided (lookup "v1" "ServiceAccount" .Release.Namespace $account.name)) }}
-{{- $problems = append $problems (printf "the ServiceAccount %q does not exist" $account.name) }}
-{{- end }}
 {{- /* A pod is ready only once it has registered. */}}
 {{- $deployment := lookup "apps/v1" "Deployment" .Release.Namespace (print .Release.Name "-runner") }}
 {{- $isRegistered := dig "status" "readyReplicas" 0 $deployment }}
