@@ -1,5 +1,6 @@
 //! The Argo CD operator of `operators/argocd`. No Argo CD program runs: pods are only reported as ready.
 
+mod agreement;
 mod backups;
 mod first_install;
 mod instance;

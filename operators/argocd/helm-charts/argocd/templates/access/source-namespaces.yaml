@@ -56,7 +56,6 @@ metadata:
 - {apiGroups: [argoproj.io], resources: [applications], verbs: [create, get, list, patch, update, watch, delete]}
 {{- /* The server records who changed or synced an Application as an Event beside it. */}}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-{{- include "argocd.rules.runJobs" . }}
 {{- if . }}
 - {apiGroups: [argoproj.io], resources: [applicationsets], verbs: [create, get, list, patch, update, watch, delete]}
 {{- end }}

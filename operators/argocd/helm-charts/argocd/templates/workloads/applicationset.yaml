@@ -3,7 +3,9 @@
 {{- $name := include "argocd.name" (list . "applicationset-controller") }}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "argocd.metadata" (dict "root" . "name" $name "component" "controller") }}
+{{- /* The Argo CD operator gives this Deployment, unlike its pods, the same label in every instance. */}}
+{{ include "argocd.metadata" (dict "root" . "name" $name "component" "controller"
+  "labels" (dict "app.kubernetes.io/name" "argocd-applicationset-controller")) }}
 spec:
   {{- include "argocd.pods" (dict
     "root" . "name" $name "pod" (include "argocd.applicationSet.pod" .)
@@ -46,6 +48,7 @@ volumes:
   {{- include "argocd.volumes.gpg" . | nindent 2 }}
   - {name: tmp, emptyDir: {}}
   {{- with $sets.scmRootCAConfigMap }}
-  - {name: appset-gitlab-scm-tls-cert, configMap: {name: {{ toJson . }}}}
+  {{- /* Without the file Argo CD trusts only the usual authorities, and its other generators keep working. */}}
+  - {name: appset-gitlab-scm-tls-cert, configMap: {name: {{ toJson . }}, optional: true}}
   {{- end }}
 {{- end }}

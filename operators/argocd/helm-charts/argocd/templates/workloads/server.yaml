@@ -49,8 +49,11 @@ initContainers:
     {{- if not (include "argocd.onOpenShift" .) }}
     securityContext: {runAsUser: 999}
     {{- end }}
+    {{- /* The stock installer and its mirrors need the address. Any other image knows where its extension is. */}}
+    {{- if regexMatch "(^|/)argocd-extension-installer([:@][^/]*)?$" (include "argocd.image" (list . "extension" "" "")) }}
     env:
       - {name: EXTENSION_URL, value: "https://github.com/argoproj-labs/rollout-extension/releases/download/v0.3.6/extension.tar"}
+    {{- end }}
     volumeMounts:
       - {name: rollout-extensions, mountPath: /tmp/extensions/}
       - {name: tmp, mountPath: /tmp}
