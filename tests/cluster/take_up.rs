@@ -47,10 +47,17 @@ impl Installation {
     /// Metadata and our own records may be rewritten, but nothing that a workload or a user would notice.
     #[track_caller]
     fn assert_undisturbed(&self) {
+        self.assert_undisturbed_but_for(&[]);
+    }
+
+    /// The objects of these names may have changed in place.
+    #[track_caller]
+    fn assert_undisturbed_but_for(&self, mended: &[&str]) {
         for (object, recorded) in &self.objects {
             let kind = text(&recorded["kind"]);
             let is_record = ["helm.sh/release.v1", "opwright.dev/inventory"].iter().any(|it| recorded["type"] == *it);
             let lasting: &[&str] = match kind {
+                _ if mended.contains(&object.name.as_str()) => &[],
                 "Secret" if !is_record => &["/data"],
                 "ConfigMap" if object.name != "settings" => &["/data"],
                 "Deployment" | "StatefulSet" => &["/metadata/generation", "/spec/template"],
@@ -161,7 +168,7 @@ fn a_platform_is_taken_up_without_an_upgrade() {
 
 /// Its chart has changed since the recording, which makes one revision.
 #[test]
-fn an_argo_cd_is_taken_up_without_a_restart() {
+fn an_argo_cd_is_taken_up_with_its_credentials_and_an_early_version_gets_that_of_redis() {
     // On the other control plane, a platform's API group makes the chart take the cluster for OpenShift.
     use_policy_cluster();
     let mut installation = Installation::prepare(&argocd::new_case(), "argocd");
@@ -174,12 +181,24 @@ fn an_argo_cd_is_taken_up_without_a_restart() {
     operator.assert_stops_writing();
     argocd::wait_available(&instance);
     assert!(instance.history().len() <= revisions + 1, "{:?}", instance.history());
-    installation.assert_undisturbed();
+    installation.assert_undisturbed_but_for(&[
+        "cd-application-controller",
+        "cd-repo-server",
+        "cd-server",
+        "cd-grafana-dashboards",
+    ]);
+    for (object, recorded) in installation.objects.iter().filter(|(_, it)| it["spec"]["template"].is_object()) {
+        let mut pods = object.at("/spec/template");
+        if let Some(variables) = pods["spec"]["containers"][0].get_mut("env").and_then(Json::as_array_mut) {
+            variables.retain(|variable| variable["name"] != "REDIS_PASSWORD");
+        }
+        assert_eq!(pods, recorded["spec"]["template"], "{}", object.name);
+    }
 }
 
-/// Likewise. Its `protected` cannot be honoured, which would keep a new Runner waiting.
+/// Its pod is replaced by one that lets jobs end. Its `protected` cannot be honoured, which would keep a new Runner waiting.
 #[test]
-fn a_runner_is_taken_up_without_a_restart() {
+fn a_runner_is_taken_up_in_place() {
     let mut installation = Installation::prepare(&Case::new(&[]), "runner");
     runner::install(&installation.case);
     installation.restore();
@@ -191,5 +210,5 @@ fn a_runner_is_taken_up_without_a_restart() {
     runner::wait_running(&instance);
     instance.wait_condition("Notice", true, &["spec.protected"]);
     assert!(instance.history().len() <= 2, "{:?}", instance.history());
-    installation.assert_undisturbed();
+    installation.assert_undisturbed_but_for(&["ci-runner", "ci-runner-config"]);
 }
