@@ -210,3 +210,13 @@ fn the_server_may_record_events_in_a_source_namespace() {
     assert!(rules.contains(&json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]})), "{rules:?}");
     assert_eq!(rendered.object("RoleBinding", "cd_team")["subjects"][0]["name"], "cd-argocd-server");
 }
+
+#[test]
+fn the_stock_triggers_tell_one_sync_from_the_next() {
+    let rendered = Rendered::of("cd", &json!({"notifications": {"enabled": true}}), &[]);
+    let stock = &rendered.object("ConfigMap", "argocd-notifications-cm")["data"];
+    for name in ["trigger.on-sync-running", "trigger.on-sync-succeeded", "trigger.on-sync-failed"] {
+        let conditions = opwright_yaml::to_json(text(&stock[name])).unwrap();
+        assert_eq!(conditions[0]["oncePer"], "app.status.operationState?.startedAt", "{name}");
+    }
+}

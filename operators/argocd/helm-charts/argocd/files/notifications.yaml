@@ -15,17 +15,21 @@ triggers:
   trigger.on-health-degraded: |
     - when: app.status.health.status == 'Degraded'
       send: [app-health-degraded]
+  # The controller may not see a quick sync running. Without `oncePer` it would take its result for that of the last.
   trigger.on-sync-failed: |
     - when: app.status.operationState != nil and app.status.operationState.phase in ['Error', 'Failed']
+      oncePer: app.status.operationState?.startedAt
       send: [app-sync-failed]
   trigger.on-sync-running: |
     - when: app.status.operationState != nil and app.status.operationState.phase == 'Running'
+      oncePer: app.status.operationState?.startedAt
       send: [app-sync-running]
   trigger.on-sync-status-unknown: |
     - when: app.status.sync.status == 'Unknown'
       send: [app-sync-status-unknown]
   trigger.on-sync-succeeded: |
     - when: app.status.operationState != nil and app.status.operationState.phase == 'Succeeded'
+      oncePer: app.status.operationState?.startedAt
       send: [app-sync-succeeded]
 templates:
   template.app-created: |
