@@ -23,18 +23,20 @@ fn export(case: &Case, name: &str, mut spec: Json) -> Resource {
 #[test]
 fn an_export_waits_for_its_instance_runs_once_and_leaves_its_backup_behind() {
     let case = new_case();
-    let operator = operator(&case).ticking().start();
+    let operator = operator(&case).env("ARGOCD_CLUSTER_CONFIG_NAMESPACES", &case.namespace).ticking().start();
     let export = export(&case, "backup", json!({}));
     export.wait_condition("Ready", false, &["no ArgoCD named"]);
     assert_eq!(export.at("/status/phase"), "Pending");
 
-    let argocd =
-        create(&case, "v1beta1", with_controller(json!({"nodePlacement": {"tolerations": [{"operator": "Exists"}]}})));
+    let placed =
+        json!({"nodePlacement": {"tolerations": [{"operator": "Exists"}]}, "sourceNamespaces": ["no-such-*", "none"]});
+    let argocd = create(&case, "v1beta1", with_controller(placed));
     export.wait_ready();
     export.wait_for("/status/phase", "Completed");
     let (job, key) = (case.object("Job", "backup"), case.object("Secret", "backup-export").secret("backup.key"));
     let pod = job.at("/spec/template/spec");
     assert_eq!(pod["serviceAccountName"], "cd-argocd-application-controller");
+    assert_eq!(pod["initContainers"][0]["args"][0], "--application-namespaces=no-such-*,none");
     assert_eq!(pod["tolerations"], json!([{"operator": "Exists"}]));
 
     case.kubectl(&["delete", "job/backup"]);

@@ -28,10 +28,8 @@ The spec of a pod that runs two steps of a script, as JSON. The step `argocd` ta
 
   {{- /* Without this flag, Argo CD silently leaves out the Applications of other namespaces. */}}
   {{- $flags := list }}
-  {{- $previous := "" }}
-  {{- range $main.command }}
-    {{- if eq $previous "--application-namespaces" }}{{ $flags = list (print "--application-namespaces=" .) (print "--applicationset-namespaces=" .) }}{{ end }}
-    {{- $previous = . }}
+  {{- with join " " $main.command | replace "--application-namespaces " "--application-namespaces=" | regexFind `--application-namespaces=\S+` | trimPrefix "--application-namespaces=" }}
+    {{- $flags = list (print "--application-namespaces=" .) (print "--applicationset-namespaces=" .) }}
   {{- end }}
 
   {{- $variables := list (dict "name" "HOME" "value" "/tmp") }}
