@@ -47,12 +47,15 @@ own=$(address_of "${POD_NAME##*-}")
 master=$(known_master || address_of 0)
 echo "this pod is $own, and the master is $master"
 
+# A master takes no write without a replica, and by default a replica waits a minute on its line to a replaced pod.
 cat >/data/redis.conf <<END
 $(listen_on 6379)
 dir /data
 save ""
 repl-diskless-sync yes
 repl-diskless-sync-delay 0
+repl-ping-replica-period 2
+repl-timeout 10
 min-replicas-to-write 1
 aclfile /app/config/redis-auth/users.acl
 masterauth $password
