@@ -41,6 +41,8 @@ impl Account {
 
     #[track_caller]
     fn wait_token_other_than(&self, old: &str) -> String {
+        // An install writes the user's Secret before this one.
+        self.shared.wait_exists();
         let is_new = |token: String| token != old && self.accepts(&token);
         let secret = self.own.wait("to hold a new token that is in force", |secret| is_new(token_in(secret)));
         token_in(&secret)
