@@ -30,8 +30,8 @@ pub use load::{Files, HelmIgnore, Shipped, read_archive, read_files, replaceable
 pub use manifest::{CrdFile, Hook, Rendered, Source, split_documents};
 pub use opwright_template::semver::Version;
 pub use opwright_template::{
-    Choice, Draw, ErrorClass, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape, ValuePath, ValueRead,
-    renewal_time,
+    Choice, Draw, ErrorClass, FieldLog, Fields, HelmVersion, Lookup, MissingFile, Offline, Reads, Site, Step, Tape,
+    ValuePath, ValueRead, renewal_time,
 };
 pub use private::Private;
 pub use render::{Release, Request, expand_template};

@@ -52,8 +52,9 @@ impl Chart {
         let mut outcome = self.run(request, lookup, &mut draws, Some(&rehearsal), None, schema::check);
         let met_limit = |error: &Error| error.of_template().is_some_and(|error| error.limit().is_some());
         if rehearsal.used_stand_ins() && !outcome.as_ref().is_err_and(met_limit) {
-            draws.choose_as(tape);
-            outcome = self.run(request, lookup, &mut draws, None, None, schema::check);
+            lookup.run_aside(&|| rehearsal.make_keys());
+            draws.clone_from(tape);
+            outcome = self.run(request, lookup, &mut draws, Some(&rehearsal), None, schema::check);
         }
         outcome.inspect(|_| *tape = draws)
     }

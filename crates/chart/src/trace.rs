@@ -58,7 +58,7 @@ impl Chart {
         validate: fn(&Node, &Map) -> Result<(), Error>,
     ) -> Trace {
         let mut trace = Trace::default();
-        match self.run(request, lookup, tape, Some(&Rehearsal::throwaway()), Some(&mut trace), validate) {
+        match self.run(request, lookup, tape, Some(&Rehearsal::default()), Some(&mut trace), validate) {
             Ok(rendered) => trace.rendered = rendered,
             Err(error) => trace.errors.push(error),
         }

@@ -2,23 +2,29 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::Fault;
 use crate::go::time;
+use crate::{Fault, Rehearsal};
 
 /// The time of every render that has a seed: the start of the year 2000, in nanoseconds.
 const SEEDED_CLOCK: i128 = 946_684_800 * 1_000_000_000;
 
 /// The system's, or under a seed a sequence that anybody can repeat, and that is therefore no secret.
-pub(crate) struct Chance {
+#[derive(Default)]
+pub(crate) struct Chance<'a> {
     /// A weak but quick key will do.
     pub stands_in: bool,
+    /// It may have a key ready.
+    pub rehearsal: Option<&'a Rehearsal>,
     seeded: Option<Sha256>,
 }
 
-impl Chance {
+impl Chance<'_> {
     /// Each draw has a sequence of its own, so that a new one in a chart changes no other.
-    pub fn new(seed: Option<u64>, key: &str, occurrence: usize, stands_in: bool) -> Self {
-        Self { stands_in, seeded: seed.map(|seed| Sha256::new_with_prefix(format!("{seed} {key} {occurrence}"))) }
+    pub fn new(seed: Option<u64>, key: &str, occurrence: usize) -> Self {
+        Self {
+            seeded: seed.map(|seed| Sha256::new_with_prefix(format!("{seed} {key} {occurrence}"))),
+            ..Self::default()
+        }
     }
 
     pub fn is_seeded(&self) -> bool {

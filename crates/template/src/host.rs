@@ -2,6 +2,8 @@
 
 use serde_json::Value as Json;
 
+use crate::FieldLog;
+
 /// The Helm whose behaviour a render matches.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub enum HelmVersion {
@@ -19,6 +21,16 @@ pub trait Lookup {
 
     /// Is told before each lookup which text given to `tpl` it is written in; none if it is in a template's file.
     fn set_tpl_text(&mut self, _: Option<&[u8]>) {}
+
+    /// Is asked after each lookup that found something. The log then hears of what the templates read of it.
+    fn field_log(&mut self) -> Option<FieldLog> {
+        None
+    }
+
+    /// Runs work that takes long and needs little memory, so that the caller can let other renders go ahead meanwhile.
+    fn run_aside(&mut self, work: &dyn Fn()) {
+        work();
+    }
 
     /// Whether that Unix time has come. An operator notes one that has not, and renders again then.
     fn has_passed(&mut self, time: i64) -> bool {

@@ -11,6 +11,7 @@ mod go;
 mod host;
 pub mod limits;
 mod regexp;
+mod rehearsal;
 mod run;
 pub mod semver;
 mod set;
@@ -25,10 +26,13 @@ pub use functions::{function_names, renewal_time, to_yaml};
 pub use host::{HelmVersion, Lookup, Offline};
 pub use limits::Limit;
 pub use regexp::Pattern;
+pub use rehearsal::Rehearsal;
 pub use run::Renderer;
 pub use run::reads::{MissingFile, Reads, Site, Step, ValuePath, ValueRead};
 pub use set::Templates;
 pub use signature::{Args, Method, Param};
 pub use syntax::Template;
-pub use tape::{Choice, Draw, Rehearsal, Tape};
-pub use value::{Element, Field, IntType, List, Map, Str, Stringer, Struct, StructType, Type, Value, types};
+pub use tape::{Choice, Draw, Tape};
+pub use value::{
+    Element, Field, FieldLog, Fields, IntType, List, Map, Str, Stringer, Struct, StructType, Type, Value, types,
+};

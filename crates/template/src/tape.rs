@@ -1,6 +1,5 @@
 //! Records what a render drew from randomness and the clock, so that another render can give the same bytes.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -91,11 +90,6 @@ impl Tape {
         self.choices.insert(position, choice);
     }
 
-    /// Takes on the choices of `other`, to repeat a render that has used them up.
-    pub fn choose_as(&mut self, other: &Tape) {
-        self.choices.clone_from(&other.choices);
-    }
-
     pub fn retain(&mut self, keeps: impl Fn(Draw) -> bool) {
         self.order.clear();
         self.draws.retain(|key, values| {
@@ -140,36 +134,5 @@ impl Eq for Tape {}
 impl fmt::Debug for Tape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.draws.keys()).finish()
-    }
-}
-
-/// Lets a render find out quickly whether it is within the limits, before it spends seconds on keys.
-///
-/// A renderer that [rehearses](crate::Renderer::rehearse) makes the first few keys and password hashes for real, and
-/// weak but quick stand-ins after that. Those go on no tape.
-#[derive(Debug, Default)]
-pub struct Rehearsal {
-    fresh_work: Cell<u32>,
-    pub(crate) is_throwaway: bool,
-}
-
-impl Rehearsal {
-    /// The work that is done for real. Most charts with keys need no more, and so are rendered only once.
-    const REAL_WORK: u32 = 4;
-
-    /// For output that is only looked at: stand-ins are used from the start, and go on the tape.
-    pub fn throwaway() -> Self {
-        Self { fresh_work: Cell::new(Self::REAL_WORK), is_throwaway: true }
-    }
-
-    /// If so, the output must be thrown away. Unless it met a limit, render again without a rehearsal.
-    pub fn used_stand_ins(&self) -> bool {
-        self.fresh_work.get() > Self::REAL_WORK
-    }
-
-    /// Counts work that the tape could not spare, and returns whether a stand-in must do.
-    pub(crate) fn wants_stand_in(&self, work: u32) -> bool {
-        self.fresh_work.set(self.fresh_work.get() + work);
-        work > 0 && self.used_stand_ins()
     }
 }

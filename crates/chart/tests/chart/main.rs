@@ -2,13 +2,14 @@
 
 mod archives;
 mod loading;
+mod lookups;
 mod messages;
 mod rendering;
 mod schemas;
 
 use std::path::Path;
 
-use opwright_chart::{Capabilities, Chart, Error, HelmVersion, Offline, Release, Rendered, Request, Tape};
+use opwright_chart::{Capabilities, Chart, Error, HelmVersion, Lookup, Offline, Release, Rendered, Request, Tape};
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
@@ -33,13 +34,17 @@ fn load(files: &[(&str, &str)]) -> Result<Chart, Error> {
 }
 
 fn render_with(chart: &Chart, values: &Json, tape: &mut Tape) -> Result<Rendered, Error> {
+    render_among(chart, values, &mut Offline, tape)
+}
+
+fn render_among(chart: &Chart, values: &Json, lookup: &mut dyn Lookup, tape: &mut Tape) -> Result<Rendered, Error> {
     let request = Request {
         values: values.as_object().unwrap(),
         release: Release { name: "rel".into(), namespace: "ns".into(), revision: 1, is_upgrade: false },
         capabilities: &Capabilities::offline(HelmVersion::V3),
         helm_version: HelmVersion::V3,
     };
-    chart.render(&request, &mut Offline, tape)
+    chart.render(&request, lookup, tape)
 }
 
 fn render(chart: &Chart, values: Json) -> Result<Rendered, Error> {

@@ -62,3 +62,16 @@ fn the_number_of_documents_is_limited() {
 fn a_lone_template_has_sprigs_functions() {
     assert_eq!(opwright_chart::expand_template(r#"{{ "" | default "a" | upper }}"#).unwrap(), "A");
 }
+
+#[test]
+fn a_key_that_is_drawn_anew_leaves_the_draws_after_it_as_they_were() {
+    let notes = r#"{{ range 6 }}{{ (genCA "a" 1).Cert | sha1sum }} {{ end }}{{ randAlpha 20 }}"#;
+    let (chart, mut tape) = (load(&[("templates/NOTES.txt", notes)]).unwrap(), Tape::default());
+    let before = render_with(&chart, &json!({}), &mut tape).unwrap().notes;
+    (0..5).for_each(|position| tape.choose(position, opwright_chart::Choice::Fresh));
+
+    let after = render_with(&chart, &json!({}), &mut tape).unwrap().notes;
+
+    let is_kept = Vec::from_iter(before.split(' ').zip(after.split(' ')).map(|(before, after)| before == after));
+    assert_eq!(is_kept, [false, false, false, false, false, true, true]);
+}

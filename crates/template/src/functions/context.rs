@@ -122,12 +122,13 @@ impl<'a> Context<'a> {
             Some(Choice::Prefer(value) | Choice::PreferFromAnyIssuer(value)) if fits(value) => Some(value),
             _ => replayed,
         };
-        let chance = |stands_in| Chance::new(self.tape.seed, &key, self.recording.count_of(&key), stands_in);
         let drawn = match known {
             Some(known) => known.clone(),
-            None if self.rehearsal.is_some_and(|rehearsal| rehearsal.is_throwaway) => fresh(&mut chance(work > 0))?,
-            None if self.wants_stand_in(work) => return fresh(&mut chance(true)),
-            None => fresh(&mut chance(false))?,
+            None => {
+                let mut chance = Chance::new(self.tape.seed, &key, self.recording.count_of(&key));
+                (chance.stands_in, chance.rehearsal) = (self.wants_stand_in(work), self.rehearsal);
+                fresh(&mut chance)?
+            }
         };
         self.recording_size.grow(2 * key.len() + drawn.len() + 10 * size_of::<String>());
         self.recording.record(key, self.site, drawn.clone());

@@ -31,7 +31,9 @@ fn lookup(cx: &mut Context, args: Args) -> Outcome {
     let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| excerpt(args.text(index)));
     cx.lookup.set_tpl_text(cx.tpl_text.as_ref().map(|text| text.as_bytes()));
     let found = cx.lookup.lookup(&api_version, &kind, &namespace, &name).map_err(Fault::invalid)?;
-    Ok(cx.budget.pay_for_made(|| found.as_ref().map_or_else(|| Map::new().into(), Value::from_json))?)
+    let Some(found) = found else { return Ok(Map::new().into()) };
+    let log = cx.lookup.field_log();
+    Ok(cx.budget.pay_for_made(|| log.map_or_else(|| Value::from_json(&found), |log| log.follow(&found)))?)
 }
 
 pub(crate) static VALUES_METHODS: &[Method] = &[

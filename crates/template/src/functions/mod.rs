@@ -30,6 +30,7 @@ use crate::{Args, Fault, HelmVersion, Param, Value};
 
 pub(crate) use context::Context;
 pub use crypto::certificate::renewal_time;
+pub(crate) use crypto::key::Algorithm;
 pub(crate) use date::integer_methods;
 pub(crate) use helm::VALUES_METHODS;
 pub use yaml::to_yaml;

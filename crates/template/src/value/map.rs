@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use super::text::prefix_of;
-use super::{Element, Str, Type, Value, release, types};
+use super::{Element, FieldLog, Str, Type, Value, release, types};
 use crate::budget::Held;
 
 type Entry = (Str, Value);
@@ -22,6 +22,8 @@ struct Shared {
     entries: RefCell<Vec<Entry>>,
     is_nil: bool,
     may_be_in_cycle: Cell<bool>,
+    /// For a map that a lookup has found. Every look at `entries` must tell it.
+    log: Option<FieldLog>,
     held: Held,
 }
 
@@ -50,6 +52,12 @@ impl Map {
         Self::build(&types::DICT, entries, false)
     }
 
+    pub(super) fn logged(entries: Vec<Entry>, log: &FieldLog) -> Self {
+        let mut map = Self::from_entries(entries);
+        Rc::get_mut(&mut map.shared).expect("a new map has one handle").log = Some(log.clone());
+        map
+    }
+
     /// A nil map: empty, but `null` in JSON and YAML.
     pub fn nil(go_type: &'static Type) -> Self {
         Self::build(go_type, Vec::new(), true)
@@ -57,7 +65,8 @@ impl Map {
 
     fn build(go_type: &'static Type, entries: Vec<Entry>, is_nil: bool) -> Self {
         let held = Held::new(size_of::<Shared>() + entries.capacity() * size_of::<Entry>());
-        let shared = Shared { entries: RefCell::new(entries), is_nil, may_be_in_cycle: Cell::new(false), held };
+        let shared =
+            Shared { entries: RefCell::new(entries), is_nil, may_be_in_cycle: Cell::new(false), log: None, held };
         Self { shared: Rc::new(shared), go_type }
     }
 
@@ -79,13 +88,19 @@ impl Map {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.shared.entries.borrow().is_empty()
     }
 
     /// The entries, by key. Changing the map while this is held panics.
     #[inline]
     pub fn entries(&self) -> Ref<'_, [Entry]> {
+        self.shared.log.iter().for_each(FieldLog::note_walk);
         Ref::map(self.shared.entries.borrow(), Vec::as_slice)
+    }
+
+    #[inline]
+    fn note_key(&self, key: &[u8]) {
+        self.shared.log.iter().for_each(|log| log.note_key(key));
     }
 
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
@@ -95,18 +110,21 @@ impl Map {
 
     #[inline]
     pub(crate) fn get_by_prefix(&self, prefix: u64, key: &[u8]) -> Option<Value> {
-        let entries = self.entries();
+        self.note_key(key);
+        let entries = self.shared.entries.borrow();
         search(&entries, prefix, key).ok().map(|index| entries[index].1.clone())
     }
 
     pub fn contains(&self, key: impl AsRef<[u8]>) -> bool {
         let key = key.as_ref();
-        search(&self.entries(), prefix_of(key), key).is_ok()
+        self.note_key(key);
+        search(&self.shared.entries.borrow(), prefix_of(key), key).is_ok()
     }
 
     /// Sets a key, and returns its old value.
     pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) -> Option<Value> {
         let (key, value) = (key.into(), value.into());
+        self.note_key(&key);
         let mut entries = self.shared.entries.borrow_mut();
         match search(&entries, key.prefix(), &key) {
             Ok(index) => Some(std::mem::replace(&mut entries[index].1, value)),
@@ -121,6 +139,8 @@ impl Map {
 
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
         let key = key.as_ref();
+        // Whether it is empty afterwards depends on all other keys.
+        self.shared.log.iter().for_each(FieldLog::note_walk);
         let mut entries = self.shared.entries.borrow_mut();
         let index = search(&entries, prefix_of(key), key).ok()?;
         Some(entries.remove(index).1)

@@ -2,6 +2,7 @@
 
 mod convert;
 mod deep;
+mod fields;
 mod list;
 mod map;
 mod structure;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 pub(crate) use deep::{deep_copy, deep_equal};
+pub use fields::{FieldLog, Fields};
 pub use list::List;
 pub(crate) use map::CycleBreaker;
 pub use map::Map;

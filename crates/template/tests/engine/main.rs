@@ -16,7 +16,14 @@ fn render_files(
     lookup: &mut dyn Lookup,
     tape: &mut Tape,
 ) -> Result<String, Error> {
-    rehearse_files(files, data, lookup, tape, &Rehearsal::default())
+    let (rehearsal, earlier) = (Rehearsal::default(), tape.clone());
+    let outcome = rehearse_files(files, data, lookup, tape, &rehearsal);
+    if !rehearsal.used_stand_ins() || outcome.as_ref().is_err_and(|error| error.limit().is_some()) {
+        return outcome;
+    }
+    rehearsal.make_keys();
+    *tape = earlier;
+    rehearse_files(files, data, lookup, tape, &rehearsal)
 }
 
 fn rehearse_files(

@@ -50,11 +50,18 @@ fn a_tapes_debug_form_shows_no_secret() {
 }
 
 #[test]
-fn a_rehearsal_owns_up_to_its_stand_ins_and_keeps_them_off_the_tape() {
-    let (rehearsal, mut tape) = (Rehearsal::default(), Tape::default());
-    let source = r#"{{ range 6 }}{{ bcrypt "a" | trunc 7 }}{{ end }}"#;
-    let hashes = rehearse_files(&[("a", source)], &Value::Nil, &mut Offline, &mut tape, &rehearsal).unwrap();
-    assert_eq!(hashes, "$2a$10$".repeat(4) + &"$2a$04$".repeat(2));
+fn a_rehearsal_owns_up_to_its_stand_ins_and_then_gives_each_call_a_real_key_of_its_own() {
+    let rehearsal = Rehearsal::default();
+    let source = r#"{{ bcrypt "a" | trunc 7 }}{{ range 3 }}|{{ (genCA "a" 1).Key }}{{ end }}"#;
+    let run = || rehearse_files(&[("a", source)], &Value::Nil, &mut Offline, &mut Tape::default(), &rehearsal).unwrap();
+    assert!(run().starts_with("$2a$04$|-----BEGIN EC PRIVATE KEY"));
     assert!(rehearsal.used_stand_ins());
-    assert_eq!(tape.len(), 4);
+
+    rehearsal.make_keys();
+    // The second run finds no key ready.
+    let outputs = [run(), run()];
+    assert!(outputs.iter().all(|output| output.starts_with("$2a$10$|")));
+    let keys: std::collections::HashSet<&str> = outputs.iter().flat_map(|output| output.split('|').skip(1)).collect();
+    assert_eq!(keys.len(), 6);
+    assert!(keys.iter().all(|key| key.starts_with("-----BEGIN RSA PRIVATE KEY")));
 }

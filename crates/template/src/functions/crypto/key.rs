@@ -20,8 +20,8 @@ use crate::chance::Chance;
 /// DSA's domain parameters are public and meant to be shared. Finding new ones for each key would take seconds.
 const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
 
-#[derive(Clone, Copy)]
-pub(super) enum Algorithm {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Algorithm {
     Rsa2048,
     Rsa4096,
     Dsa,
@@ -41,7 +41,7 @@ impl Algorithm {
     }
 
     /// Its share of the key limit.
-    pub(super) fn work(self) -> u32 {
+    pub(crate) fn work(self) -> u32 {
         match self {
             Algorithm::Rsa4096 => 8,
             Algorithm::Rsa2048 | Algorithm::Dsa => 1,
@@ -50,7 +50,10 @@ impl Algorithm {
     }
 
     /// A stand-in is an ECDSA key, which takes no time. Only Ed25519 has keys and signatures that a seed can decide.
-    pub(super) fn generate(self, chance: &mut Chance) -> Result<String, Fault> {
+    pub(crate) fn generate(self, chance: &mut Chance) -> Result<String, Fault> {
+        if let Some(ready) = chance.rehearsal.filter(|_| !chance.is_seeded()).and_then(|it| it.key(self)) {
+            return Ok(ready);
+        }
         let generated = match if chance.stands_in { Algorithm::Ecdsa } else { self } {
             _ if chance.is_seeded() => {
                 let key = Ed25519KeyPair::from_seed_unchecked(&chance.bytes(32)?).ok();
@@ -150,7 +153,7 @@ mod tests {
     #[test]
     fn rsa_keys_differ_and_have_their_full_length() {
         let keys = [Algorithm::Rsa2048, Algorithm::Rsa2048, Algorithm::Rsa4096]
-            .map(|size| size.generate(&mut Chance::new(None, "", 0, false)).unwrap());
+            .map(|size| size.generate(&mut Chance::default()).unwrap());
 
         let bits = |key: &String| {
             8 * rsa::KeyPair::from_der(pem::parse(key).unwrap().contents()).unwrap().public_modulus_len()
@@ -185,7 +188,7 @@ mod tests {
     #[test]
     fn a_key_is_recognised_only_whole_and_under_its_own_label() {
         let keys = [Algorithm::Rsa2048, Algorithm::Dsa, Algorithm::Ecdsa, Algorithm::Ed25519]
-            .map(|algorithm| pem::parse(algorithm.generate(&mut Chance::new(None, "", 0, false)).unwrap()).unwrap());
+            .map(|algorithm| pem::parse(algorithm.generate(&mut Chance::default()).unwrap()).unwrap());
 
         for key in &keys {
             for label in keys.iter().map(pem::Pem::tag) {
@@ -197,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_dsa_keys_public_value_follows_from_its_secret() {
-        let block = pem::parse(Algorithm::Dsa.generate(&mut Chance::new(None, "", 0, false)).unwrap()).unwrap();
+        let block = pem::parse(Algorithm::Dsa.generate(&mut Chance::default()).unwrap()).unwrap();
 
         let [version, modulus, order, generator, public, secret] =
             integers(block.contents()).unwrap().map(|number| BigUint::from_bytes_be(number.as_bytes()));

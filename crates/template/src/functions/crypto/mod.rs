@@ -1,7 +1,7 @@
 //! Password hashes, private keys and AES.
 
 pub(super) mod certificate;
-mod key;
+pub(super) mod key;
 mod master_password;
 
 use aws_lc_rs::cipher::{
