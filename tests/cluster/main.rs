@@ -64,6 +64,7 @@ mod rights;
 mod rollouts;
 mod runner;
 mod safety;
+mod scale;
 mod scope;
 mod search;
 mod settling;

@@ -87,7 +87,7 @@ impl Kind {
 
     async fn reconcile(self: &Arc<Self>, context: &mut Context, memo: &mut Memo) -> Result<Progress, Failure> {
         let (name, subject, served) = (&context.name, context.subject.clone(), &self.served);
-        let register = || served.host.informers.wakers.register(&subject.uid, &name.namespace, served.waker(name));
+        let register = || served.host.informers.wakers.register(&subject.uid, served.waker(name));
         memo.registration.get_or_insert_with(register);
         let (owner, options) = (subject.owner(name, &served.resource), RunOptions::of(&subject, self));
         let blocked = match self.pass(context, &owner, &options, memo).await {

@@ -80,7 +80,7 @@ impl<'a> Applier<'a> {
         waker: &Waker,
     ) -> Self {
         if !memo.is_for(&identity.owner.uid) {
-            let registration = informers.wakers.register(&identity.owner.uid, &identity.name.namespace, waker.clone());
+            let registration = informers.wakers.register(&identity.owner.uid, waker.clone());
             *memo = Memo { registration: Some(registration), ..Memo::default() };
         }
         let is_poll_due = memo.last_poll.is_none_or(|last| last.elapsed() >= settings.period);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opwright_cluster::{Detail, Name, Resource, Summarizer};
-use opwright_manifest::{ObjectId, text};
+use opwright_manifest::{Fingerprint, ObjectId, text};
 use serde_json::Value as Json;
 
 use crate::{Desired, ObjectSet, Reader, Summary, Wakers};
@@ -12,7 +12,6 @@ const KIND: &str = "HorizontalPodAutoscaler";
 
 #[derive(PartialEq)]
 pub(crate) struct Autoscaler {
-    name: String,
     target_kind: String,
     target_name: String,
 }
@@ -21,7 +20,6 @@ impl Autoscaler {
     fn of(object: &Json) -> Self {
         let target = &object["spec"]["scaleTargetRef"];
         Self {
-            name: text(&object["metadata"]["name"]).to_owned(),
             // KEDA's ScaledObject has the same field, with a default.
             target_kind: target["kind"].as_str().unwrap_or("Deployment").to_owned(),
             target_name: text(&target["name"]).to_owned(),
@@ -42,9 +40,13 @@ impl Summarizer for Autoscalers {
         Autoscaler::of(object)
     }
 
-    fn changed(&self, name: &Name, _: &Autoscaler) {
-        self.0.wake_namespace(&name.namespace);
+    fn changed(&self, name: &Name, autoscaler: &Autoscaler) {
+        self.0.wake_scaled(key_of(&name.namespace, &autoscaler.target_kind, &autoscaler.target_name));
     }
+}
+
+fn key_of(namespace: &str, kind: &str, name: &str) -> Fingerprint {
+    Fingerprint::of(&(namespace, kind, name))
 }
 
 /// Asked only when a count differs from ours, so most operators never watch autoscalers.
@@ -62,11 +64,12 @@ pub(crate) async fn is_autoscaled(
     }
     let resource = Arc::new(Resource::built_in("autoscaling/v2", KIND, true));
     let (cache, filled) = reader.informers.autoscalers.of(&resource, &id.namespace, Detail::Full).await;
-    let autoscalers = cache.starting_with(&Name::new(&id.namespace, ""));
+    reader.informers.wakers.follow_scaling(live.owners(), key_of(&id.namespace, &id.kind, &id.name));
+    let autoscalers = cache.select(|autoscaler| autoscaler.targets(id));
     reader.autoscalers = Some(cache);
     let is_leaving = |name: &str| set.stale.iter().any(|old| old.id.kind == KIND && old.id.name == name);
     match filled {
-        Ok(()) => autoscalers.iter().any(|autoscaler| autoscaler.targets(id) && !is_leaving(&autoscaler.name)),
+        Ok(()) => autoscalers.iter().any(|it| it.namespace == id.namespace && !is_leaving(&it.name)),
         // Without the right to see autoscalers, their controller's name is the only sign of one.
         Err(_) => scaled_by == "kube-controller-manager" && set.stale.iter().all(|old| old.id.kind != KIND),
     }

@@ -1,4 +1,4 @@
-//! The one gate of deletion: it reads the object afresh, checks whose it is, and knows what holds data.
+//! The one gate of deletion: it goes by the object as it is now, checks whose it is, and knows what holds data.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -82,7 +82,7 @@ impl Entry {
 }
 
 /// Every deletion of an owner's objects goes through here, and so does every decision to keep one from the garbage
-/// collector. Each deletion has the UID that was just read as its precondition.
+/// collector. The precondition of each deletion is the UID that was just read, or the very version that was judged.
 pub struct Gate<'g, 'a> {
     reader: &'g mut Reader<'a>,
     identity: &'g Identity,
@@ -201,6 +201,9 @@ impl<'g, 'a> Gate<'g, 'a> {
         if entry.keep {
             return Ok(Removal::Done);
         }
+        if self.delete_as_watched(entry).await? {
+            return Ok(Removal::Deleting);
+        }
         let Some(live) = self.reader.read(id).await? else { return Ok(Removal::Done) };
         let is_ours_alone = match live.share_of(owner) {
             Some(_) => !self.withdraw(id).await?,
@@ -216,6 +219,29 @@ impl<'g, 'a> Gate<'g, 'a> {
             return self.disown(id, &live).await.map(|_| Removal::InUse);
         }
         self.delete(id, &live).await.map(|()| Removal::Deleting)
+    }
+
+    /// Saves the read where the watch shows an object that plainly may go. The API server deletes it only if it is still
+    /// that version, so a late watch does no harm. Returns false if the object has to be read after all.
+    async fn delete_as_watched(&mut self, entry: &Entry) -> Result<bool, Error> {
+        let id = &entry.id;
+        let Some((resource, seen, version)) = self.reader.as_watched(id) else { return Ok(false) };
+        let is_ours_alone = self.identity.owns(entry, &seen) && seen.sharers.is_empty();
+        if !is_ours_alone
+            || seen.is_kept
+            || seen.is_deleting
+            || entry.holds_data()
+            || seen.hides_data(id)
+            || id.is_crd()
+        {
+            return Ok(false);
+        }
+        self.reader.forget(id);
+        let preconditions = json!({"uid": seen.uid, "resourceVersion": version.to_string()});
+        match self.reader.client.delete_if(&resource, &id.into(), preconditions, self.propagation).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => Ok(false),
+            deleted => deleted.map(|()| true).map_err(Error::of("delete", id)),
+        }
     }
 
     /// Deletes an object that is in no inventory, such as a hook, if it is not another's, is no CRD, and `is_due` holds
@@ -283,9 +309,8 @@ impl<'g, 'a> Gate<'g, 'a> {
         loop {
             let read = writer.get(&resource, &id.into(), Detail::Metadata).await.map_err(Error::of("read", id))?;
             let Some(live) = read else { return Ok(true) };
-            if let Summary { is_shared: true, sharers, .. } = Summary::of(&live)
-                && sharers.iter().all(|(uid, _)| **uid == self.identity.owner.uid)
-            {
+            let summary = Summary::of(&live);
+            if summary.is_shared && summary.sharers.iter().all(|(uid, _)| **uid == self.identity.owner.uid) {
                 return Ok(false);
             }
             let mut nothing = bare(id, &resource.api_version());

@@ -15,7 +15,7 @@ pub fn runs_to_completion(id: &ObjectId) -> bool {
 }
 
 /// How far a Job or Pod has got.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RunState {
     /// No container of it is at work.
     Pending,

@@ -63,7 +63,7 @@ pub use runner::Starts;
 pub use runs::{MOST_RUNS, RUNS, RunRule, Runs};
 pub use set::{Entry, ObjectSet, Retention, deletes_claims, holds_data};
 pub use steps::{Barriers, Gates, Hold, Step, Wait, arrange};
-pub use summary::{HookRun, Summary};
+pub use summary::{Facts, HookRun, Summary};
 pub use witness::{CascadeSecret, WITNESS};
 
 /// The Unix time, in seconds.

@@ -48,7 +48,7 @@ impl Marks {
 }
 
 /// What an object asks of the Kustomization that has it, by a label or an annotation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Directives {
     /// It is neither written nor pruned.
     pub is_ignored: bool,

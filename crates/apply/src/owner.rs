@@ -63,7 +63,8 @@ impl Identity {
     /// Whose the object is by its marks.
     pub fn owner_of(&self, live: &Summary) -> OwnedBy {
         let is_restored_copy = |from: &String| {
-            live.namespace == Fingerprint::of(&self.name.namespace) && self.owner_as_if_in(from, live) == OwnedBy::Us
+            live.claims.namespace == Fingerprint::of(&self.name.namespace)
+                && self.owner_as_if_in(from, live) == OwnedBy::Us
         };
         match self.owner_as_if_in(&self.name.namespace, live) {
             OwnedBy::Others if self.restored_from.as_ref().is_some_and(is_restored_copy) => OwnedBy::Us,
@@ -83,12 +84,12 @@ impl Identity {
     }
 
     fn owner_as_if_in(&self, namespace: &str, live: &Summary) -> OwnedBy {
-        let is_controlled_by_us = || live.controller == Some(Fingerprint::of(&self.owner.uid));
-        match live.set.map(|named| named == Fingerprint::of(&(namespace, &self.name.name))) {
+        let is_controlled_by_us = || live.claims.controller == Some(Fingerprint::of(&self.owner.uid));
+        match live.claims.set.map(|named| named == Fingerprint::of(&(namespace, &self.name.name))) {
             Some(false) => OwnedBy::Others,
             _ if live.is_labelled_for(&self.owner) || is_controlled_by_us() => OwnedBy::Us,
             Some(true) if !live.is_of_other_operator(&self.owner) => OwnedBy::Us,
-            None if !live.is_labelled() && live.controller.is_none() => OwnedBy::Nobody,
+            None if !live.is_labelled() && live.claims.controller.is_none() => OwnedBy::Nobody,
             _ => OwnedBy::Others,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_cluster::{Cache, Client, Detail, Query, Resource};
+use opwright_cluster::{Cache, Client, Detail, Name, Query, Resource};
 use opwright_manifest::{ObjectId, Secrets, has_health, text};
 use serde_json::Value as Json;
 
@@ -29,6 +29,8 @@ pub struct Reader<'a> {
     pub secrets: Secrets,
     /// Every object is read rather than taken from a watch, which may have fallen silent.
     pub distrusts_watches: bool,
+    /// Somebody is waiting for this pass, so it reads an object rather than wait until a watch has listed thousands.
+    pub is_urgent: bool,
     pub(crate) mode: Mode,
     pub(crate) marks: Marks,
     /// Holding a cache keeps its watch running.
@@ -50,6 +52,7 @@ impl<'a> Reader<'a> {
             client,
             secrets,
             distrusts_watches,
+            is_urgent: false,
             mode,
             marks,
             watched,
@@ -94,6 +97,26 @@ impl<'a> Reader<'a> {
         let live = object.map(|object| self.summary_of(&object));
         self.polled.insert(id.clone(), live.clone());
         Ok(live)
+    }
+
+    /// What a running watch shows of an object that may be deleted, with its kind and its resource version.
+    pub(crate) fn as_watched(&self, id: &ObjectId) -> Option<(Arc<Resource>, Arc<Summary>, u64)> {
+        let resource = self.resource_of(id).filter(|_| self.mode == Mode::Apply && !self.distrusts_watches)?;
+        let cache = self.informers.children[self.marks as usize].running(&resource, &id.namespace)?;
+        let (seen, version) = cache.get_versioned(&id.into()).filter(|(_, version)| *version != 0)?;
+        Some((resource, seen, version))
+    }
+
+    /// The objects of a kind that a running watch shows and `is_wanted` holds of. None if no watch covers `namespace`.
+    pub fn select(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        is_wanted: impl Fn(&Summary) -> bool,
+    ) -> Option<Vec<ObjectId>> {
+        let names = self.informers.children[self.marks as usize].running(resource, namespace)?.select(is_wanted);
+        let is_within = |name: &&Name| namespace.is_empty() || !resource.namespaced || name.namespace == namespace;
+        Some(names.iter().filter(is_within).map(|name| resource.id(name)).collect())
     }
 
     /// As [`Self::read`], unless this pass has read the object already.
@@ -162,7 +185,9 @@ impl<'a> Reader<'a> {
             self.forget(id);
             return cache.wrote(object);
         }
-        let live = self.summary_of(object);
+        // A list that is under way may be older than this write.
+        let listing = self.shared_cache(id).filter(|_| self.unwatched.iter().all(|(kind, _)| *kind != id.kind));
+        let live = listing.map_or_else(|| self.summary_of(object), |cache| cache.wrote(object));
         self.polled.insert(id.clone(), Some(live.clone()));
         live
     }
@@ -186,17 +211,21 @@ impl<'a> Reader<'a> {
         Ok(catalog.known(&id.group, &id.kind).map_err(Error::of("read", id))?.cloned())
     }
 
+    fn shared_cache(&self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
+        let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
+        Some(self.informers.children[self.marks as usize].share(&resource, &id.namespace, detail_for(id)))
+    }
+
     /// The filled cache that would hold the object.
     async fn cache_of(&mut self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
-        let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
-        let (cache, filled) =
-            self.informers.children[self.marks as usize].of(&resource, &id.namespace, detail_for(id)).await;
+        let cache = self.shared_cache(id)?;
+        let filled = if self.is_urgent { cache.filled_soon().await } else { Some(cache.filled().await) };
         // A watch that was refused is slow to ask again, and the right may be granted before anything is applied.
-        let is_needed = filled.is_ok() || self.mode == Mode::Apply;
+        let is_needed = !matches!(filled, Some(Err(_))) || self.mode == Mode::Apply;
         if is_needed && !self.watched.iter().any(|held| Arc::ptr_eq(held, &cache)) {
             self.watched.push(cache.clone());
         }
-        let Err(error) = filled else { return Some(cache) };
+        let Err(error) = filled? else { return Some(cache) };
         if self.unwatched.iter().all(|(kind, _)| *kind != id.kind) {
             self.unwatched.push((id.kind.clone(), error));
         }

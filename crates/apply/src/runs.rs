@@ -70,7 +70,7 @@ struct Annotation {
 }
 
 /// Which run a live Job is, and what has been withheld from it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Launch {
     pub number: u32,

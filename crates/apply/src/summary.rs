@@ -1,8 +1,9 @@
 //! What is remembered of a live object.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use opwright_cluster::{Name, Summarizer};
+use opwright_cluster::{Interner, Name, Summarizer};
 use opwright_manifest::{Fingerprint, Health, ObjectId, health, is_unreported, items, managed, text};
 use serde_json::Value as Json;
 
@@ -21,10 +22,37 @@ pub(crate) const POD_SPECS: [(&str, &str); 2] = [
 ];
 
 /// All that decisions need of a live object. A watch wakes the owner only when this changes.
+///
+/// There is one for every child, so all but two facts are shared with the objects that agree on them.
 #[derive(Debug, PartialEq)]
 pub struct Summary {
     /// Tells it from an earlier object of the same name.
     pub uid: Box<str>,
+    /// The fields that we own.
+    pub(crate) fields: Fingerprint,
+    pub(crate) claims: Arc<Claims>,
+    facts: Arc<Facts>,
+}
+
+static CLAIMS: Interner<Claims> = Interner::new();
+static FACTS: Interner<Facts> = Interner::new();
+
+/// Whose an object is, on which the children of one owner agree. What is only ever compared is held as a fingerprint.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Claims {
+    /// The owner that its labels name.
+    owner: Option<Box<str>>,
+    operator: Option<Fingerprint>,
+    pub set: Option<Fingerprint>,
+    pub controller: Option<Fingerprint>,
+    pub namespace: Fingerprint,
+    /// The UID in each owner reference.
+    owners: Box<[Fingerprint]>,
+}
+
+/// How an object stands, on which the like children of different owners mostly agree.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Facts {
     /// Its health by the usual rules.
     pub health: Health,
     /// How far it has got, if it is a Job or Pod.
@@ -46,18 +74,7 @@ pub struct Summary {
     /// It asks never to be deleted.
     pub is_kept: bool,
     pub(crate) directives: Directives,
-    /// The owner that its labels name.
-    owner: Option<Box<str>>,
-    // Marks that are only ever compared are held as fingerprints.
-    operator: Option<Fingerprint>,
-    pub(crate) set: Option<Fingerprint>,
-    pub(crate) controller: Option<Fingerprint>,
-    pub(crate) namespace: Fingerprint,
-    /// The UID in each owner reference.
-    owners: Box<[Fingerprint]>,
     pub(crate) managed_by: Option<Fingerprint>,
-    /// The fields that we own.
-    pub(crate) fields: Fingerprint,
     /// The UID and the fields of each resource that shares or borrows it.
     pub(crate) sharers: Box<[(Box<str>, Fingerprint)]>,
     pub(crate) is_shared: bool,
@@ -75,13 +92,76 @@ pub struct Summary {
     pub(crate) is_unbound: bool,
 }
 
+impl Deref for Summary {
+    type Target = Facts;
+
+    fn deref(&self) -> &Facts {
+        &self.facts
+    }
+}
+
 /// One run of a hook.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HookRun {
     /// The value of [`HOOK_RUN`].
     pub tag: String,
     /// Any kind but a Job or Pod has succeeded by existing.
     pub state: RunState,
+}
+
+impl Claims {
+    fn under(marks: Marks, object: &Json) -> Self {
+        let metadata = &object["metadata"];
+        let annotations = &metadata["annotations"];
+        let set = annotations[RELEASE_NAME].as_str().map(|name| (text(&annotations[RELEASE_NAMESPACE]), name));
+        let set = set.or_else(|| text(&annotations[HOOK_OF]).split_once('/'));
+        let claims = Self {
+            owner: marks.owner_of(object),
+            operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
+            set: set.as_ref().map(Fingerprint::of),
+            controller: owner::controller_of(object).map(|controller| Fingerprint::of(text(&controller["uid"]))),
+            namespace: Fingerprint::of(text(&metadata["namespace"])),
+            owners: items(&metadata["ownerReferences"]).iter().map(|by| Fingerprint::of(text(&by["uid"]))).collect(),
+        };
+        // For a Kustomization only its own labels count.
+        if marks == Marks::Own { claims } else { Self { operator: None, set: None, controller: None, ..claims } }
+    }
+}
+
+impl Facts {
+    fn under(marks: Marks, object: &Json) -> Self {
+        let (manager, metadata, is_own) = (marks.manager(), &object["metadata"], marks == Marks::Own);
+        let annotations = &metadata["annotations"];
+        let directives = if is_own { Directives::default() } else { Directives::of(object) };
+        let hook = || Box::new(HookRun { tag: text(&annotations[HOOK_RUN]).to_owned(), state: RunState::of(object) });
+        let ended = runs_to_completion(&ObjectId::of(object)).then(|| RunState::of(object));
+        Self {
+            deletes_claims: deletes_claims(object),
+            is_unbound: object["kind"] == "PersistentVolumeClaim" && object["spec"]["volumeName"].is_null(),
+            directives,
+            managed_by: metadata["labels"][MANAGED_BY].as_str().map(Fingerprint::of),
+            sharers: managed::sharers(object).map(|(uid, fields)| (uid.into(), fields)).collect(),
+            is_shared: annotations[SHARED].is_string(),
+            has_foreign_keys: managed::foreign_keys(object).next().is_some(),
+            needs_folding: managed::needs_folding(object, manager) && !directives.is_merged,
+            sets_service_account: POD_SPECS.iter().any(|(_, account)| managed::is_set_by_us(object, manager, account)),
+            rival: managed::latest_rival(object, manager).map(Into::into),
+            replicas: object["spec"]["replicas"].as_i64(),
+            scaled_by: managed::scaled_by(object, manager).map(Into::into),
+            health: health(object),
+            has_changed: metadata["generation"].as_i64().is_some_and(|generation| generation > 1),
+            renew_at: renewal_time(object).filter(|_| is_own),
+            is_running_job: object["kind"] == "Job"
+                && object["spec"]["suspend"] != true
+                && ended.as_ref().is_some_and(|run| !run.is_final()),
+            launch: ended.as_ref().and_then(|_| Launch::of(object)),
+            is_unreported: is_unreported(object),
+            run: ended,
+            is_deleting: metadata["deletionTimestamp"].is_string(),
+            is_kept: owner::is_kept(object) || directives.is_kept,
+            hook: (is_own && annotations["helm.sh/hook"].is_string()).then(hook),
+        }
+    }
 }
 
 impl Summary {
@@ -91,67 +171,11 @@ impl Summary {
     }
 
     pub(crate) fn under(marks: Marks, object: &Json) -> Self {
-        let summary = Self::with_all_marks(marks, object);
-        if marks == Marks::Own {
-            return summary;
-        }
-        // For a Kustomization only its own labels count.
-        let directives = Directives::of(object);
         Self {
-            operator: None,
-            set: None,
-            controller: None,
-            hook: None,
-            renew_at: None,
-            is_kept: summary.is_kept || directives.is_kept,
-            needs_folding: summary.needs_folding && !directives.is_merged,
-            directives,
-            ..summary
-        }
-    }
-
-    fn with_all_marks(marks: Marks, object: &Json) -> Self {
-        let manager = marks.manager();
-        let metadata = &object["metadata"];
-        let annotations = &metadata["annotations"];
-        let set = annotations[RELEASE_NAME].as_str().map(|name| (text(&annotations[RELEASE_NAMESPACE]), name));
-        let set = set.or_else(|| text(&annotations[HOOK_OF]).split_once('/'));
-        let hook = || Box::new(HookRun { tag: text(&annotations[HOOK_RUN]).to_owned(), state: RunState::of(object) });
-        let ended = runs_to_completion(&ObjectId::of(object)).then(|| RunState::of(object));
-        let owners = items(&metadata["ownerReferences"]).iter();
-        Self {
-            namespace: Fingerprint::of(text(&metadata["namespace"])),
-            owners: owners.map(|owner| Fingerprint::of(text(&owner["uid"]))).collect(),
-            deletes_claims: deletes_claims(object),
-            is_unbound: object["kind"] == "PersistentVolumeClaim" && object["spec"]["volumeName"].is_null(),
-            uid: text(&metadata["uid"]).into(),
-            directives: Directives::default(),
-            owner: marks.owner_of(object),
-            operator: metadata["labels"][OPERATOR_LABEL].as_str().map(Fingerprint::of),
-            set: set.as_ref().map(Fingerprint::of),
-            controller: owner::controller_of(object).map(|controller| Fingerprint::of(text(&controller["uid"]))),
-            managed_by: metadata["labels"][MANAGED_BY].as_str().map(Fingerprint::of),
-            fields: managed::owned_fields(object, manager),
-            sharers: managed::sharers(object).map(|(uid, fields)| (uid.into(), fields)).collect(),
-            is_shared: annotations[SHARED].is_string(),
-            has_foreign_keys: managed::foreign_keys(object).next().is_some(),
-            needs_folding: managed::needs_folding(object, manager),
-            sets_service_account: POD_SPECS.iter().any(|(_, account)| managed::is_set_by_us(object, manager, account)),
-            rival: managed::latest_rival(object, manager).map(Into::into),
-            replicas: object["spec"]["replicas"].as_i64(),
-            scaled_by: managed::scaled_by(object, manager).map(Into::into),
-            health: health(object),
-            has_changed: metadata["generation"].as_i64().is_some_and(|generation| generation > 1),
-            renew_at: renewal_time(object),
-            is_running_job: object["kind"] == "Job"
-                && object["spec"]["suspend"] != true
-                && ended.as_ref().is_some_and(|run| !run.is_final()),
-            launch: ended.as_ref().and_then(|_| Launch::of(object)),
-            is_unreported: is_unreported(object),
-            run: ended,
-            is_deleting: metadata["deletionTimestamp"].is_string(),
-            is_kept: owner::is_kept(object),
-            hook: annotations["helm.sh/hook"].is_string().then(hook),
+            uid: text(&object["metadata"]["uid"]).into(),
+            fields: managed::owned_fields(object, marks.manager()),
+            claims: CLAIMS.intern(Claims::under(marks, object)),
+            facts: FACTS.intern(Facts::under(marks, object)),
         }
     }
 
@@ -170,23 +194,28 @@ impl Summary {
         self.deletes_claims || (id.is("", "Secret") && (self.directives.is_created_only || self.directives.is_merged))
     }
 
+    /// The owner that its labels name, and those that share it.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = &str> {
+        self.claims.owner.as_deref().into_iter().chain(self.sharers.iter().map(|(sharer, _)| &**sharer))
+    }
+
     /// Whether it has our label for any owner.
     pub fn is_labelled(&self) -> bool {
-        self.owner.is_some()
+        self.claims.owner.is_some()
     }
 
     /// Whether it has our label for this owner.
     pub fn is_labelled_for(&self, owner: &Owner) -> bool {
-        self.owner.as_deref() == Some(&owner.uid)
+        self.claims.owner.as_deref() == Some(&owner.uid)
     }
 
     pub(crate) fn is_of_other_operator(&self, owner: &Owner) -> bool {
-        self.operator.is_some_and(|operator| operator != Fingerprint::of(&owner.operator))
+        self.claims.operator.is_some_and(|operator| operator != Fingerprint::of(&owner.operator))
     }
 
     /// Whether it has an owner reference to the owner.
     pub fn refers_to(&self, owner: &Owner) -> bool {
-        self.owners.contains(&Fingerprint::of(&owner.uid))
+        self.claims.owners.contains(&Fingerprint::of(&owner.uid))
     }
 
     /// Whether we have written it for this owner. Controllers copy labels to objects of their own, but not our manager.
@@ -213,13 +242,12 @@ impl Summarizer for Summaries {
     }
 
     fn changed(&self, name: &Name, live: &Summary) {
-        let owner = live.owner.as_deref().unwrap_or_default();
+        let owner = live.claims.owner.as_deref().unwrap_or_default();
         if let Some(run) = &live.hook {
             self.0.saw_hook(owner, run);
         } else if let Some(run) = &live.run {
             self.0.saw_job(owner, name, run);
         }
-        self.0.wake(owner);
-        live.sharers.iter().for_each(|(sharer, _)| self.0.wake(sharer));
+        live.owners().for_each(|owner| self.0.wake(owner));
     }
 }

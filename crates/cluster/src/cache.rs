@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value as Json;
+use tokio::sync::watch;
 
 use crate::follow::{Follower, Update, version_of};
 use crate::{Client, Error, Name, Query, lock};
+
+/// A list of more objects than this is not worth waiting for, if a few reads will do instead.
+const LONGEST_SHORT_LIST: usize = 200;
 
 /// Reduces objects to what matters about them, and hears when that changes.
 pub trait Summarizer: Send + Sync + 'static {
@@ -31,8 +35,9 @@ pub struct Cache<S: Summarizer> {
 impl<S: Summarizer> Cache<S> {
     /// Starts to list and watch. Await [`Self::filled`] before the first read.
     pub fn start(client: Client, query: Query, summarizer: Arc<S>) -> Self {
-        let contents = Mutex::new(Contents { entries: BTreeMap::new(), heard: 0, list: 0, has_gone_back: false });
-        let store = Arc::new(Store { summarizer, contents });
+        let contents = Contents { entries: BTreeMap::new(), heard: 0, list: 0, listed: 0, has_gone_back: false };
+        let store =
+            Arc::new(Store { summarizer, contents: Mutex::new(contents), is_list_long: watch::Sender::new(false) });
         let consumer = store.clone();
         Self { store, follower: Follower::start(client, query, usize::MAX, move |update| consumer.update(update)) }
     }
@@ -42,6 +47,21 @@ impl<S: Summarizer> Cache<S> {
         self.follower.running().await
     }
 
+    /// As [`Self::filled`], but gives none instead of waiting for the end of a long list.
+    pub async fn filled_soon(&self) -> Option<Result<(), Error>> {
+        let mut is_list_long = self.store.is_list_long.subscribe();
+        tokio::select! {
+            biased;
+            filled = self.filled() => Some(filled),
+            _ = is_list_long.wait_for(|is_long| *is_long) => None,
+        }
+    }
+
+    /// Whether the cache is filled at this moment.
+    pub fn is_filled(&self) -> bool {
+        self.follower.is_running()
+    }
+
     /// Waits until the cache is filled, or the server has refused to fill it.
     pub async fn outlast_outage(&self) {
         self.follower.outlast_outage().await;
@@ -49,20 +69,30 @@ impl<S: Summarizer> Cache<S> {
 
     /// The latest summary that is known, which may lag behind the cluster.
     pub fn get(&self, name: &Name) -> Option<Arc<S::Summary>> {
-        lock(&self.store.contents).entries.get(name).map(|entry| entry.summary.clone())
+        self.get_versioned(name).map(|(summary, _)| summary)
+    }
+
+    /// As [`Self::get`], with the resource version that the summary is of.
+    pub fn get_versioned(&self, name: &Name) -> Option<(Arc<S::Summary>, u64)> {
+        lock(&self.store.contents).entries.get(&Key::of(name)).map(|entry| (entry.summary.clone(), entry.version))
     }
 
     /// The objects of a namespace whose names start with `prefix.name`.
     pub fn starting_with(&self, prefix: &Name) -> Vec<Arc<S::Summary>> {
-        let contents = lock(&self.store.contents);
-        let matches = |name: &Name| name.namespace == prefix.namespace && name.name.starts_with(&prefix.name);
-        let range = contents.entries.range(prefix..).take_while(|(name, _)| matches(name));
+        let (contents, prefix) = (lock(&self.store.contents), Key::of(prefix));
+        let range = contents.entries.range(&prefix..).take_while(|(key, _)| key.0.starts_with(&*prefix.0));
         range.map(|(_, entry)| entry.summary.clone()).collect()
     }
 
     /// Every object, in the order of the names.
     pub fn all(&self) -> Vec<(Name, Arc<S::Summary>)> {
-        lock(&self.store.contents).entries.iter().map(|(name, entry)| (name.clone(), entry.summary.clone())).collect()
+        lock(&self.store.contents).entries.iter().map(|(key, entry)| (key.name(), entry.summary.clone())).collect()
+    }
+
+    /// The names of the objects that `is_wanted` holds of, in their order.
+    pub fn select(&self, is_wanted: impl Fn(&S::Summary) -> bool) -> Vec<Name> {
+        let contents = lock(&self.store.contents);
+        contents.entries.iter().filter(|(_, entry)| is_wanted(&entry.summary)).map(|(key, _)| key.name()).collect()
     }
 
     /// Takes in the answer to a write of ours, so that the next read sees it without waiting for the watch.
@@ -82,14 +112,32 @@ impl<S: Summarizer> Cache<S> {
 struct Store<S: Summarizer> {
     summarizer: Arc<S>,
     contents: Mutex<Contents<S::Summary>>,
+    is_list_long: watch::Sender<bool>,
+}
+
+/// A [`Name`] in a third of the memory, and in the same order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key(Box<str>);
+
+impl Key {
+    fn of(name: &Name) -> Self {
+        Self([&name.namespace, "\0", &name.name].concat().into())
+    }
+
+    fn name(&self) -> Name {
+        let (namespace, name) = self.0.split_once('\0').unwrap_or_default();
+        Name::new(namespace, name)
+    }
 }
 
 struct Contents<T> {
-    entries: BTreeMap<Name, Entry<T>>,
+    entries: BTreeMap<Key, Entry<T>>,
     /// The resource version that the watch has reached.
     heard: u64,
     /// Counts lists, so that entries which the latest one lacked can be told apart.
     list: u32,
+    /// How many objects the latest list has shown.
+    listed: usize,
     /// Whether the list under way has shown an older version of an object than the cache had.
     has_gone_back: bool,
 }
@@ -106,18 +154,27 @@ impl<S: Summarizer> Store<S> {
     fn update(&self, update: Update) {
         let mut contents = lock(&self.contents);
         match update {
-            Update::Relisting => contents.list += 1,
-            Update::Listed(object) => self.put(&mut contents, &object, true),
+            Update::Relisting => {
+                (contents.list, contents.listed) = (contents.list + 1, 0);
+                self.is_list_long.send_replace(false);
+            }
+            Update::Listed(object) => {
+                self.put(&mut contents, &object, true);
+                contents.listed += 1;
+                if contents.listed == LONGEST_SHORT_LIST + 1 {
+                    self.is_list_long.send_replace(true);
+                }
+            }
             Update::Relisted(version) => {
                 let has_gone_back = std::mem::take(&mut contents.has_gone_back) || version < contents.heard;
                 contents.heard = version;
                 let list = contents.list;
-                contents.entries.retain(|name, entry| {
+                contents.entries.retain(|key, entry| {
                     let exists = entry.list == list && (entry.is_heard || entry.version > version);
                     if !exists {
-                        self.summarizer.changed(name, &entry.summary);
+                        self.summarizer.changed(&key.name(), &entry.summary);
                     } else if has_gone_back {
-                        self.summarizer.diverged(name, &entry.summary);
+                        self.summarizer.diverged(&key.name(), &entry.summary);
                     }
                     exists
                 });
@@ -129,15 +186,16 @@ impl<S: Summarizer> Store<S> {
             Update::Deleted(object) => {
                 let (name, version) = (Name::of(&object), version_of(&object));
                 contents.heard = version;
-                if contents.entries.get(&name).is_some_and(|entry| entry.version <= version)
-                    && let Some(entry) = contents.entries.remove(&name)
+                let key = Key::of(&name);
+                if contents.entries.get(&key).is_some_and(|entry| entry.version <= version)
+                    && let Some(entry) = contents.entries.remove(&key)
                 {
                     self.summarizer.changed(&name, &entry.summary);
                 }
             }
             Update::Refused => {
-                for (name, entry) in std::mem::take(&mut contents.entries) {
-                    self.summarizer.changed(&name, &entry.summary);
+                for (key, entry) in std::mem::take(&mut contents.entries) {
+                    self.summarizer.changed(&key.name(), &entry.summary);
                 }
             }
         }
@@ -145,8 +203,9 @@ impl<S: Summarizer> Store<S> {
 
     fn put(&self, contents: &mut Contents<S::Summary>, object: &Json, listed: bool) {
         let (name, version, list) = (Name::of(object), version_of(object), contents.list);
+        let key = Key::of(&name);
         // A write of ours may be ahead of the watch. A list, though, overrules what was known before it began.
-        if let Some(entry) = contents.entries.get_mut(&name)
+        if let Some(entry) = contents.entries.get_mut(&key)
             && (version != 0 && entry.version >= version)
             && (!listed || entry.list == list)
         {
@@ -154,8 +213,7 @@ impl<S: Summarizer> Store<S> {
             return;
         }
         let summary = Arc::new(self.summarizer.summarize(object));
-        let before =
-            contents.entries.insert(name.clone(), Entry { summary: summary.clone(), version, list, is_heard: true });
+        let before = contents.entries.insert(key, Entry { summary: summary.clone(), version, list, is_heard: true });
         if let Some(before) = before.as_ref().filter(|before| listed && before.version != version) {
             contents.has_gone_back |= version < before.version;
             self.summarizer.diverged(&name, &summary);
@@ -169,12 +227,12 @@ impl<S: Summarizer> Store<S> {
         on_insert: impl FnOnce(Option<Entry<S::Summary>>, &S::Summary),
     ) -> Arc<S::Summary> {
         let summary = Arc::new(self.summarizer.summarize(object));
-        let (name, version) = (Name::of(object), version_of(object));
+        let (key, version) = (Key::of(&Name::of(object)), version_of(object));
         let mut contents = lock(&self.contents);
         // Once the watch is past this version it knows better: the object may be gone again.
-        if version > contents.heard && contents.entries.get(&name).is_none_or(|entry| entry.version < version) {
+        if version > contents.heard && contents.entries.get(&key).is_none_or(|entry| entry.version < version) {
             let entry = Entry { summary: summary.clone(), version, list: contents.list, is_heard: false };
-            on_insert(contents.entries.insert(name, entry), &summary);
+            on_insert(contents.entries.insert(key, entry), &summary);
         }
         summary
     }

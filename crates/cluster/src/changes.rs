@@ -1,11 +1,11 @@
-//! Tells when objects that are not ours change, while holding nothing of them.
+//! Tells when objects that are not ours change, while holding at most a digest of each.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use opwright_manifest::Selector;
+use opwright_manifest::{Fingerprint, Selector};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use tokio::sync::Notify;
@@ -20,6 +20,9 @@ const DISCOVERY_LAGS: [Duration; 2] = [Duration::from_secs(1), Duration::from_se
 
 /// Asks for another look at a resource.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+/// Reduces an object to the part whose changes matter to one subscriber.
+pub type Digest = Box<dyn Fn(&Json) -> Fingerprint + Send + Sync>;
 
 /// Shared metadata watches, one for each kind that somebody subscribes to.
 pub struct Changes {
@@ -39,13 +42,15 @@ impl Changes {
                 Query { resource: resource.clone(), namespace, labels: String::new(), detail: Detail::Metadata };
             let listeners = Arc::<Listeners>::default();
             let consumer = listeners.clone();
-            Feed { listeners, follower: Follower::start(self.client.clone(), query, 1, move |u| consumer.update(u)) }
+            let follower = Follower::start(self.client.clone(), query, 1, move |update| consumer.update(update));
+            let reader = tokio::spawn(listeners.clone().settle_doubts(self.client.clone(), resource.clone()));
+            Feed { listeners, follower, reader: reader.abort_handle() }
         });
         if let Err(error) = feed.follower.running().await {
             tracing::debug!(kind = resource.kind, %error, "changes are polled for instead of watched");
         }
         let signal = Arc::new(Signal { changed: AtomicBool::new(false), waker, interest: Mutex::default() });
-        lock(&feed.listeners.0).entry(name.clone()).or_default().push(Arc::downgrade(&signal));
+        lock(&feed.listeners.signals).entry(name.clone()).or_default().push(Arc::downgrade(&signal));
         Subscription { feed, name, signal, arrival: None }
     }
 
@@ -127,7 +132,16 @@ impl Subscription {
 
     /// From now on, reports only objects that match the selector, or that did when they were listed.
     pub fn narrow(&self, selector: Selector, listed: impl IntoIterator<Item = Name>) {
-        *lock(&self.signal.interest) = Some(Interest { selector, listed: listed.into_iter().collect() });
+        let known = listed.into_iter().map(|name| (key_of(&name), Fingerprint::default())).collect();
+        *lock(&self.signal.interest) = Some(Interest { selector: Some(selector), known, digest: None });
+    }
+
+    /// From now on, reports an edit of an object that was `read` only if it changes that object's digest.
+    pub fn narrow_to_fields(&self, digest: Digest, read: impl IntoIterator<Item = (Name, Fingerprint)>) {
+        let mut interest = lock(&self.signal.interest);
+        let selector = interest.take().and_then(|earlier| earlier.selector);
+        let known = read.into_iter().map(|(name, digest)| (key_of(&name), digest)).collect();
+        *interest = Some(Interest { selector, known, digest: Some(digest) });
     }
 
     /// Whether changes go unreported, for want of the right to watch.
@@ -139,7 +153,7 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         self.arrival.iter().for_each(AbortHandle::abort);
-        let mut listeners = lock(&self.feed.listeners.0);
+        let mut listeners = lock(&self.feed.listeners.signals);
         if let Some(signals) = listeners.get_mut(&self.name) {
             signals.retain(|signal| signal.as_ptr() != Arc::as_ptr(&self.signal));
             if signals.is_empty() {
@@ -152,6 +166,13 @@ impl Drop for Subscription {
 struct Feed {
     listeners: Arc<Listeners>,
     follower: Follower,
+    reader: AbortHandle,
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.reader.abort();
+    }
 }
 
 struct Signal {
@@ -160,40 +181,104 @@ struct Signal {
     interest: Mutex<Option<Interest>>,
 }
 
+impl Signal {
+    fn report(&self) {
+        self.changed.store(true, Ordering::Relaxed);
+        (self.waker)();
+    }
+}
+
 struct Interest {
-    selector: Selector,
-    listed: HashSet<Name>,
+    selector: Option<Selector>,
+    /// The digest of each object that was read, by that of its name.
+    known: HashMap<Fingerprint, Fingerprint>,
+    digest: Option<Digest>,
+}
+
+fn key_of(name: &Name) -> Fingerprint {
+    Fingerprint::of(&(&name.namespace, &name.name))
 }
 
 impl Interest {
-    fn covers(&self, object: &Json) -> bool {
-        let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
-        self.selector.matches(&labels) || self.listed.contains(&Name::of(object))
+    fn selects(&self, object: &Json) -> bool {
+        let labels = || BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+        self.selector.as_ref().is_none_or(|selector| selector.matches(&labels()))
+    }
+
+    /// Goes by the object's metadata. None where only the whole object can tell.
+    fn is_touched(&self, key: Fingerprint, metadata: &Json, is_deleted: bool) -> Option<bool> {
+        match (self.known.contains_key(&key), self.selects(metadata)) {
+            (true, true) if self.digest.is_some() && !is_deleted => None,
+            (is_known, is_selected) => Some(is_known || is_selected),
+        }
+    }
+
+    /// `object` is none if it is gone or cannot be read.
+    fn has_other_digest(&self, key: Fingerprint, object: Option<&Json>) -> bool {
+        let known = self.digest.as_ref().zip(self.known.get(&key));
+        known.is_some_and(|(digest, known)| object.is_none_or(|object| digest(object) != *known))
     }
 }
 
 #[derive(Default)]
-struct Listeners(Mutex<HashMap<Name, Vec<Weak<Signal>>>>);
+struct Listeners {
+    signals: Mutex<HashMap<Name, Vec<Weak<Signal>>>>,
+    /// The edited objects that have yet to be read.
+    doubts: Mutex<VecDeque<Name>>,
+    has_doubts: Notify,
+}
 
 impl Listeners {
     fn update(&self, update: Update) {
-        let listeners = lock(&self.0);
-        let (concerned, object): (Vec<_>, _) = match &update {
+        let (object, is_deleted) = match update {
             Update::Relisting | Update::Listed(_) => return,
             // Anything may have happened while the watch had lost its place, or the kind may be gone.
-            Update::Relisted(_) | Update::Refused => (listeners.values().collect(), None),
-            Update::Changed(object) | Update::Deleted(object) => {
-                let name = Name::of(object);
-                let scopes = [Name::new("", ""), Name::new(&name.namespace, ""), name];
-                (scopes.iter().filter_map(|scope| listeners.get(scope)).collect(), Some(object))
+            Update::Relisted(_) | Update::Refused => {
+                return lock(&self.signals).values().flatten().filter_map(Weak::upgrade).for_each(|it| it.report());
             }
+            Update::Changed(object) => (object, false),
+            Update::Deleted(object) => (object, true),
         };
-        for signal in concerned.into_iter().flatten().filter_map(Weak::upgrade) {
-            if lock(&signal.interest).as_ref().zip(object).is_some_and(|(interest, object)| !interest.covers(object)) {
-                continue;
+        let name = Name::of(&object);
+        let (key, mut is_in_doubt) = (key_of(&name), false);
+        for signal in self.concerned_by(&name) {
+            let is_touched =
+                lock(&signal.interest).as_ref().map_or(Some(true), |it| it.is_touched(key, &object, is_deleted));
+            match is_touched {
+                Some(false) => {}
+                None if !signal.changed.load(Ordering::Relaxed) => is_in_doubt = true,
+                _ => signal.report(),
             }
-            signal.changed.store(true, Ordering::Relaxed);
-            (signal.waker)();
+        }
+        let mut doubts = lock(&self.doubts);
+        if is_in_doubt && !doubts.contains(&name) {
+            doubts.push_back(name);
+            self.has_doubts.notify_one();
+        }
+    }
+
+    fn concerned_by(&self, name: &Name) -> Vec<Arc<Signal>> {
+        let (signals, scopes) =
+            (lock(&self.signals), [Name::new("", ""), Name::new(&name.namespace, ""), name.clone()]);
+        scopes.iter().filter_map(|scope| signals.get(scope)).flatten().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Reads each edited object once for all subscribers. A watch on whole objects would bring every Secret of the
+    /// cluster.
+    async fn settle_doubts(self: Arc<Self>, client: Client, resource: Arc<Resource>) {
+        loop {
+            let Some(name) = lock(&self.doubts).pop_front() else {
+                self.has_doubts.notified().await;
+                continue;
+            };
+            // Whoever subscribes during the read may know a later version than it brings.
+            let (key, concerned) = (key_of(&name), Vec::from_iter(self.concerned_by(&name).iter().map(Arc::downgrade)));
+            let object = client.get(&resource, &name, Detail::Full).await.unwrap_or_default();
+            for signal in concerned.iter().filter_map(Weak::upgrade) {
+                if lock(&signal.interest).as_ref().is_some_and(|it| it.has_other_digest(key, object.as_ref())) {
+                    signal.report();
+                }
+            }
         }
     }
 }

@@ -222,13 +222,25 @@ impl Client {
         uid: &str,
         how: Propagation,
     ) -> Result<(), Error> {
-        let dry_run = self.is_dry_run.then_some(["All"]);
-        let options = json!({"propagationPolicy": how, "preconditions": {"uid": uid}, "dryRun": dry_run});
-        match self.call(Method::DELETE, &resource.path(name), Detail::Metadata.accept(), Some((JSON, &options))).await {
+        match self.delete_if(resource, name, json!({"uid": uid}), how).await {
             Err(Error::Refused { code: 404, .. }) => Ok(()),
             Err(Error::Refused { code: 409, message, .. }) if message.contains("UID") => Ok(()),
-            result => result.map(drop),
+            result => result,
         }
+    }
+
+    /// Deletes the object if it has the `uid` and the `resourceVersion` that `preconditions` names, and fails if not.
+    pub async fn delete_if(
+        &self,
+        resource: &Resource,
+        name: &Name,
+        preconditions: Json,
+        how: Propagation,
+    ) -> Result<(), Error> {
+        let dry_run = self.is_dry_run.then_some(["All"]);
+        let options = json!({"propagationPolicy": how, "preconditions": preconditions, "dryRun": dry_run});
+        let (path, accept) = (resource.path(name), Detail::Metadata.accept());
+        self.call(Method::DELETE, &path, accept, Some((JSON, &options))).await.map(drop)
     }
 
     pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<Bytes, Error> {

@@ -11,6 +11,7 @@ mod error;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;
 mod follow;
+mod intern;
 mod lease;
 mod link;
 mod resource;
@@ -18,12 +19,13 @@ mod shared;
 
 pub use apply::{Applied, ApplyOptions};
 pub use cache::{Cache, Summarizer};
-pub use changes::{Changes, Reading, Subscription, Waker};
+pub use changes::{Changes, Digest, Reading, Subscription, Waker};
 pub use client::{Client, Detail, Propagation, RequestObserver, read_body};
 pub use connection::{Body, Connection};
 pub use discovery::{Catalog, Discovery, ServerVersion};
 pub use error::Error;
 pub use follow::Query;
+pub use intern::Interner;
 pub use lease::{Lease, LeaseSettings};
 pub use resource::{Name, Resource};
 pub use shared::{Caches, Scope, lock};

@@ -31,16 +31,20 @@ impl<T> Registry<T> {
 
     /// The watch that covers `namespace`; `start` is told which namespace a new one should cover.
     pub fn share(&self, resource: &Resource, namespace: &str, start: impl FnOnce(String) -> T) -> Arc<T> {
-        let namespace = if resource.namespaced && self.scope == Scope::Namespace { namespace } else { "" };
-        let key = (resource.api_version(), resource.kind.clone(), namespace.to_owned());
+        let key = self.key(resource, namespace);
         let mut watches = lock(&self.watches);
         if let Some(running) = watches.get(&key).and_then(Weak::upgrade) {
             return running;
         }
         watches.retain(|_, watch| watch.strong_count() > 0);
-        let watch = Arc::new(start(namespace.to_owned()));
+        let watch = Arc::new(start(key.2.clone()));
         watches.insert(key, Arc::downgrade(&watch));
         watch
+    }
+
+    fn key(&self, resource: &Resource, namespace: &str) -> (String, String, String) {
+        let namespace = if resource.namespaced && self.scope == Scope::Namespace { namespace } else { "" };
+        (resource.api_version(), resource.kind.clone(), namespace.to_owned())
     }
 }
 
@@ -64,11 +68,22 @@ impl<S: Summarizer> Caches<S> {
         namespace: &str,
         detail: Detail,
     ) -> (Arc<Cache<S>>, Result<(), Error>) {
-        let cache = self.registry.share(resource, namespace, |namespace| {
-            let query = Query { resource: resource.clone(), namespace, labels: self.labels.clone(), detail };
-            Cache::start(self.client.clone(), query, self.summarizer.clone())
-        });
+        let cache = self.share(resource, namespace, detail);
         let filled = cache.filled().await;
         (cache, filled)
+    }
+
+    /// As [`Self::of`], without waiting for it.
+    pub fn share(&self, resource: &Arc<Resource>, namespace: &str, detail: Detail) -> Arc<Cache<S>> {
+        self.registry.share(resource, namespace, |namespace| {
+            let query = Query { resource: resource.clone(), namespace, labels: self.labels.clone(), detail };
+            Cache::start(self.client.clone(), query, self.summarizer.clone())
+        })
+    }
+
+    /// The cache that covers `namespace`, if somebody holds it and it is filled.
+    pub fn running(&self, resource: &Resource, namespace: &str) -> Option<Arc<Cache<S>>> {
+        let key = self.registry.key(resource, namespace);
+        lock(&self.registry.watches).get(&key)?.upgrade().filter(|cache| cache.is_filled())
     }
 }

@@ -66,6 +66,12 @@ impl Conditions {
         self.0.iter().find(|condition| condition.kind == kind)
     }
 
+    /// Whether any is about this generation. True if there are some and none says, as a CRD's schema may drop that.
+    pub(crate) fn have_observed(&self, generation: i64) -> bool {
+        let mut observed = self.0.iter().filter_map(|condition| condition.observed_generation).peekable();
+        !self.0.is_empty() && (observed.peek().is_none() || observed.any(|observed| observed == generation))
+    }
+
     /// Whether the one of its type has the same status, reason and message.
     pub fn shows(&self, wanted: &Condition) -> bool {
         self.get(&wanted.kind).is_some_and(|known| {

@@ -1,5 +1,5 @@
 //! Which resources are due a pass. A name waits in it at most once, and is never worked on twice at a time.
-//! Namespaces take turns, so that a crowded one keeps no other waiting.
+//! Namespaces take turns, so that a crowded one keeps no other waiting. So do the backlog of a start and all else.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 use crate::metrics::{ControllerMetrics, Running};
 
+const KEPT_ROOM: usize = 64;
+
 type Listener = Box<dyn Fn(&Name) + Send + Sync>;
 
 pub struct Queue {
@@ -19,11 +21,22 @@ pub struct Queue {
     pub(crate) metrics: ControllerMetrics,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Prompt,
+    /// Resources that are due only because the process has yet to look at them.
+    Backlog,
+}
+
 #[derive(Default)]
 struct State {
     ready: Turns,
     /// Names in `ready`, and those to be put there once their running pass ends.
     due: HashSet<Name>,
+    /// It may still have names that have left `deferred`.
+    backlog: Turns,
+    deferred: HashSet<Name>,
+    is_backlogs_turn: bool,
     running: HashSet<Name>,
     timers: BTreeSet<(Instant, Name)>,
     timer_of: HashMap<Name, Instant>,
@@ -45,7 +58,18 @@ impl Queue {
     }
 
     pub fn waiting(&self) -> Vec<Name> {
-        lock(&self.state).due.iter().cloned().collect()
+        let state = lock(&self.state);
+        state.due.iter().chain(&state.deferred).cloned().collect()
+    }
+
+    /// Moves names to the backlog, before the first pass. One that is added again leaves it.
+    pub(crate) fn defer(&self, names: impl Iterator<Item = Name>) {
+        let state = &mut *lock(&self.state);
+        state.deferred.extend(names.filter(|name| state.due.remove(name)));
+        let mut queued = std::mem::take(&mut state.ready);
+        while let Some((name, _)) = queued.pop(|_| true) {
+            if state.deferred.contains(&name) { state.backlog.push(name) } else { state.ready.push(name) }
+        }
     }
 
     /// A queue has one listener, the first.
@@ -58,15 +82,16 @@ impl Queue {
             return;
         }
         state.due.insert(name.clone());
+        state.deferred.remove(name);
         if !state.running.contains(name) {
             state.ready.push(name.clone());
         }
-        self.metrics.queued(state.ready.len);
+        self.metrics.queued(state.depth());
     }
 
     /// Waits for a name that is due in a namespace that is admitted, and marks it as running. Nothing is lost if the
     /// wait is cancelled.
-    pub(crate) async fn take(&self, admits: impl Fn(&str) -> bool) -> (Name, Running) {
+    pub(crate) async fn take(&self, admits: impl Fn(&str, Lane) -> bool) -> (Name, Running) {
         loop {
             let next_timer = {
                 let mut state = lock(&self.state);
@@ -74,11 +99,10 @@ impl Queue {
                     state.clear_timer(&name);
                     self.add_to(&mut state, &name);
                 }
-                if let Some((name, since)) = state.ready.pop(&admits) {
-                    state.due.remove(&name);
+                if let Some((name, since)) = state.pop(&admits) {
                     state.clear_timer(&name);
                     state.running.insert(name.clone());
-                    return (name, self.metrics.started(since.elapsed(), state.ready.len));
+                    return (name, self.metrics.started(since.elapsed(), state.depth()));
                 }
                 state.timers.first().map(|(at, _)| *at)
             };
@@ -137,6 +161,28 @@ impl Turns {
 }
 
 impl State {
+    fn depth(&self) -> usize {
+        self.ready.len + self.deferred.len()
+    }
+
+    fn pop(&mut self, admits: impl Fn(&str, Lane) -> bool) -> Option<(Name, Instant)> {
+        let lanes = if self.is_backlogs_turn { [Lane::Backlog, Lane::Prompt] } else { [Lane::Prompt, Lane::Backlog] };
+        lanes.into_iter().find_map(|lane| {
+            let (line, members) = match lane {
+                Lane::Prompt => (&mut self.ready, &mut self.due),
+                Lane::Backlog => (&mut self.backlog, &mut self.deferred),
+            };
+            let mut candidates = std::iter::from_fn(|| line.pop(|namespace| admits(namespace, lane)));
+            let next = candidates.find(|(name, _)| members.remove(name))?;
+            // A start or a burst of edits must not leave its room behind.
+            if members.is_empty() {
+                members.shrink_to(KEPT_ROOM);
+            }
+            self.is_backlogs_turn = lane == Lane::Prompt;
+            Some(next)
+        })
+    }
+
     fn clear_timer(&mut self, name: &Name) {
         if let Some((name, at)) = self.timer_of.remove_entry(name) {
             self.timers.remove(&(at, name));
@@ -152,7 +198,7 @@ mod tests {
     use crate::Metrics;
 
     fn next(queue: &Queue) -> Option<String> {
-        queue.take(|_| true).now_or_never().map(|(name, _)| name.name)
+        queue.take(|_, _| true).now_or_never().map(|(name, _)| name.name)
     }
 
     #[tokio::test]
@@ -162,6 +208,17 @@ mod tests {
             queue.add(&Name::new(&name[..1], name));
         }
         assert_eq!(Vec::from_iter(std::iter::from_fn(|| next(&queue))), ["a1", "b1", "c1", "a2", "c2", "a3"]);
+    }
+
+    #[tokio::test]
+    async fn the_backlog_takes_turns_with_the_rest_and_an_edit_leaves_it() {
+        let queue = Queue::new(Metrics::new().controller("a".into(), 1));
+        let names = |names: &'static [&str]| names.iter().map(|name| Name::new("", name));
+        names(&["a", "b", "c", "d", "new"]).for_each(|name| queue.add(&name));
+        queue.defer(names(&["a", "b", "c", "d"]));
+        names(&["b", "later"]).for_each(|name| queue.add(&name));
+        assert_eq!(queue.waiting().len(), 6);
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| next(&queue))), ["new", "a", "b", "c", "later", "d"]);
     }
 
     #[tokio::test]

@@ -11,7 +11,7 @@ use crate::subject::{Kind, Subject};
 pub async fn count_workloads(kind: &Kind, name: &Name, subject: &Subject) -> Registration {
     // The bare UID is the applier's key, and it may still hold that from before the suspension.
     let key = format!("{}/suspended", subject.uid);
-    let registration = kind.host.informers.wakers.register(&key, &name.namespace, kind.waker(name));
+    let registration = kind.host.informers.wakers.register(&key, kind.waker(name));
     kind.count_workloads(name, &inventory::objects(&subject.status()), &PodPaths::default()).await;
     registration
 }

@@ -163,8 +163,11 @@ async fn is_installed_already(release: &mut Release<'_>, render: &Render) -> boo
     };
     let mut is_installed = false;
     for entry in objects.iter().map(|object| &object.entry).filter(is_telling) {
-        // Whatever keeps it from being read comes up again, with a better message.
-        let live = release.objects.reader.read_once(&entry.id).await.ok().flatten();
+        // A late watch must not let install hooks run again. Whatever keeps the object from being read comes up again,
+        // with a better message.
+        let (reader, has_hooks) = (&mut release.objects.reader, !render.rendered.hooks.is_empty());
+        let live = if has_hooks { reader.read_once(&entry.id).await } else { reader.observe(&entry.id).await };
+        let live = live.ok().flatten();
         let identity = &release.objects.identity;
         if !live.is_some_and(|live| identity.owns(entry, &live) && live.is_labelled() && !live.is_deleting) {
             return false;

@@ -1,19 +1,22 @@
 //! A release's records: finding them, whose they are, reading and writing each, and keeping them few.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_apply::{OPERATOR_LABEL, OWNER_LABEL, RECORD_LABEL, now};
-use opwright_cluster::{Cache, Detail, Name, Query};
-use opwright_manifest::ObjectId;
+use opwright_cluster::{Cache, Detail, Name, Query, Summarizer};
+use opwright_manifest::{Fingerprint, ObjectId};
 use serde_json::{Value as Json, json};
 
-use crate::record::Body;
+use crate::record::{Body, Deflated};
 use crate::revision::{Records, Revision, STATE_ANNOTATION, Status, Stored};
 use crate::state::State;
 use crate::{Error, Front, Releases, Target};
 
 const LONGEST_NAME: usize = 53;
+/// Helm keeps ten records unless it is told otherwise.
+const MOST_READ_BY_NAME: usize = 20;
 /// If a quota is still full this long after a record has made way, another must go.
 const UNTIL_NEXT_EVICTION: Duration = Duration::from_secs(5);
 
@@ -38,38 +41,93 @@ pub(crate) struct History<'a> {
     memo: &'a mut HistoryMemo,
     /// Oldest first; empty until [`Self::read`].
     pub records: Vec<Arc<Stored>>,
+    /// Whether the API server has named them, rather than a watch.
+    pub was_listed: bool,
 }
 
 impl<'a> History<'a> {
     pub fn new(releases: &'a Releases, target: &'a Target, memo: &'a mut HistoryMemo) -> Self {
-        Self { releases, target, memo, records: Vec::new() }
+        Self { releases, target, memo, records: Vec::new(), was_listed: false }
     }
 
     /// Finds the records, and checks that the release is ours to work on.
     pub async fn read(&mut self, front: &dyn Front) -> Result<(), Error> {
         let (Releases { records, secrets, .. }, release) = (self.releases, &self.target.release);
         check_name(release)?;
-        let (cache, filled) = records.of(secrets, &self.target.storage_namespace, Detail::Metadata).await;
+        let cache =
+            self.memo.cache.insert(records.share(secrets, &self.target.storage_namespace, Detail::Metadata)).clone();
+        let is_watched = self.is_filled(&cache).await;
         let mut found = cache.starting_with(&self.name_of(""));
-        self.memo.cache = Some(cache);
         self.memo.deleted.retain(|uid| found.iter().any(|stored| stored.uid == *uid));
         found.retain(|stored| *stored.release == release.name && !self.memo.deleted.contains(&stored.uid));
         found.sort_by_key(|stored| stored.number);
-        // The watch sees only records with our label.
-        if filled.is_err() || self.memo.distrusts_cache || found.last().is_none_or(|last| last.state.is_none()) {
-            let query = Query {
-                resource: secrets.clone(),
-                namespace: self.target.storage_namespace.clone(),
-                labels: format!("owner=helm,name={}", release.name),
-                detail: Detail::Metadata,
+        // That watch sees only records with our label.
+        if !is_watched || self.memo.distrusts_cache || found.last().is_none_or(|last| last.state.is_none()) {
+            let has_past = self.memo.distrusts_cache || front.was_deployed() || !front.announced_kinds().is_empty();
+            let numbers = found.iter().map(|stored| stored.number).collect();
+            let by_name = if is_watched { Box::pin(self.find_by_name(numbers, has_past)).await? } else { None };
+            self.was_listed = by_name.is_none();
+            found = match by_name {
+                Some(found) => found,
+                None => Box::pin(self.find_by_label()).await?,
             };
-            found = self.target.client.list(&query).await?.iter().map(|secret| Arc::new(Stored::of(secret))).collect();
-            found.sort_by_key(|stored| stored.number);
             self.memo.distrusts_cache = false;
         }
         found.iter().try_for_each(|stored| self.check_owner(stored, front))?;
         self.records = found;
         Ok(())
+    }
+
+    async fn is_filled<S: Summarizer>(&self, cache: &Cache<S>) -> bool {
+        match self.target.options.is_urgent {
+            true => matches!(cache.filled_soon().await, Some(Ok(()))),
+            false => cache.filled().await.is_ok(),
+        }
+    }
+
+    /// Reads the records that the watches name, and any that follow them. None if only a list can tell.
+    ///
+    /// A new resource that they know no record of costs no request: were they late, the first record could not be
+    /// created. That the records of one with a past are lost is not for a watch to say.
+    async fn find_by_name(
+        &self,
+        mut numbers: BTreeSet<u32>,
+        has_past: bool,
+    ) -> Result<Option<Vec<Arc<Stored>>>, Error> {
+        let (release, foreign) = (&self.target.release, self.releases.foreign_records(&self.target.storage_namespace));
+        if foreign.filled().await.is_err() {
+            return Ok(None);
+        }
+        let (name, listed) = (Fingerprint::of(&release.name), foreign.starting_with(&self.name_of("")));
+        numbers.extend(listed.iter().filter(|record| record.0 == name).map(|record| record.1));
+        if numbers.is_empty() || numbers.len() > MOST_READ_BY_NAME {
+            return Ok((numbers.is_empty() && !has_past).then(Vec::new));
+        }
+        let mut found = Vec::new();
+        let mut next = numbers.last().and_then(|last| last.checked_add(1));
+        while let Some(number) = numbers.pop_first().or_else(|| next.take()) {
+            let secret =
+                self.target.client.get(&self.releases.secrets, &self.name_of(number), Detail::Metadata).await?;
+            let stored = secret.filter(|it| it["metadata"]["labels"]["owner"] == "helm").as_ref().map(Stored::of);
+            if let Some(stored) = stored.filter(|stored| *stored.release == release.name) {
+                next = next.or(number.checked_add(1));
+                found.push(Arc::new(stored));
+            }
+        }
+        Ok(Some(found).filter(|found| !found.is_empty()))
+    }
+
+    /// For this, the API server goes through every Secret of the namespace.
+    async fn find_by_label(&self) -> Result<Vec<Arc<Stored>>, Error> {
+        let query = Query {
+            resource: self.releases.secrets.clone(),
+            namespace: self.target.storage_namespace.clone(),
+            labels: format!("owner=helm,name={}", self.target.release.name),
+            detail: Detail::Metadata,
+        };
+        let mut found = Vec::from_iter(self.target.client.list(&query).await?.iter().map(Stored::of).map(Arc::new));
+        found.sort_by_key(|stored| stored.number);
+        Ok(found)
     }
 
     fn check_owner(&self, stored: &Stored, front: &dyn Front) -> Result<(), Error> {
@@ -114,7 +172,7 @@ impl<'a> History<'a> {
     /// None for a record that Helm wrote last.
     pub fn open(&self, stored: &Arc<Stored>) -> Result<Option<Revision>, Error> {
         let unreadable = |cause| Error::Unreadable { name: self.name_of(stored.number).name, cause };
-        let state = stored.state.as_deref().map(State::parse).transpose().map_err(unreadable)?;
+        let state = stored.state.as_ref().map(|state| State::parse(&state.text())).transpose().map_err(unreadable)?;
         Ok(state.map(|state| Revision::new(stored.clone(), state, None)))
     }
 
@@ -171,7 +229,8 @@ impl<'a> History<'a> {
         let is_labelled = stored.owner.as_deref() == Some(&self.target.owner.uid);
         let is_referenced = metadata["ownerReferences"].is_array();
         let is_marked = is_labelled && stored.controller.is_some() == is_referenced;
-        if !has_new_data && is_marked && metadata["annotations"][STATE_ANNOTATION].as_str() == stored.state.as_deref() {
+        let state = stored.state.as_ref().map(Deflated::text);
+        if !has_new_data && is_marked && metadata["annotations"][STATE_ANNOTATION].as_str() == state.as_deref() {
             return Ok(());
         }
         if is_labelled && is_referenced && !is_marked {

@@ -34,6 +34,7 @@ mod record;
 mod refusal;
 mod release;
 mod releases;
+mod relevance;
 mod render;
 mod renderer;
 mod report;

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_apply::{OWNER_LABEL, RECORD_LABEL, now};
+use opwright_apply::{Identity, OWNER_LABEL, RECORD_LABEL, now};
+use opwright_chart::FieldLog;
 use opwright_cluster::{Detail, Name, Query, Subscription};
 use opwright_manifest::{Access, ObjectId, Secrets, Wanted, list_of};
 use serde_json::Value as Json;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
+use crate::relevance::Relevance;
 use crate::{Error, Release};
 
 const MOST_LOOKUPS: usize = 1000;
@@ -18,6 +21,8 @@ const MOST_LISTED: usize = 10_000;
 
 /// Two at a time, so that a runaway template stalls nothing else while its budget lasts, and memory stays bounded.
 static RENDERS: Semaphore = Semaphore::const_new(2);
+/// A render that makes keys takes one of these turns instead, as each uses every core.
+static KEY_MAKERS: Semaphore = Semaphore::const_new(2);
 /// A render that has waited this long for its lookups lets others take its turn while it waits for more.
 const LONGEST_WAIT_IN_TURN: Duration = Duration::from_millis(250);
 
@@ -41,10 +46,21 @@ struct Question {
     answer: oneshot::Sender<Answer>,
 }
 
+enum Message {
+    Question(Question),
+    /// The render gives up its turn, and waits for one of these.
+    ChangeTurn(&'static Semaphore, oneshot::Sender<()>),
+}
+
+/// The API version and the object or list that a lookup asks for.
+pub(crate) type Key = (String, ObjectId);
+
 /// The render thread's end of the line. Asking twice gives the same answer.
 pub(crate) struct Asker {
-    questions: mpsc::Sender<Question>,
-    pub answers: BTreeMap<(String, ObjectId), Option<Json>>,
+    messages: mpsc::Sender<Message>,
+    pub answers: BTreeMap<Key, Option<Json>>,
+    /// What any run of the templates has read of each answer.
+    pub logs: BTreeMap<Key, FieldLog>,
     /// The Unix time for every run of the templates.
     pub now: i64,
     /// The first time that the templates have asked about, and that is still to come.
@@ -77,10 +93,30 @@ impl Asker {
         self.ask(api_version, id, false)
     }
 
+    /// Lets other renders go ahead while this one does `work`.
+    pub fn run_aside(&self, work: &dyn Fn()) {
+        let change_turn = |turns| {
+            let (grant, granted) = oneshot::channel();
+            self.messages.blocking_send(Message::ChangeTurn(turns, grant)).ok();
+            granted.blocking_recv().ok();
+        };
+        change_turn(&KEY_MAKERS);
+        work();
+        change_turn(&RENDERS);
+    }
+
+    fn into_relevance(self, identity: &Arc<Identity>) -> BTreeMap<Key, Relevance> {
+        let of = |(key, log): (Key, FieldLog)| {
+            let relevance = Relevance::new(&key.1, self.answers.get(&key)?.as_ref()?, log.fields(), identity.clone());
+            Some((key, relevance))
+        };
+        self.logs.into_iter().filter_map(of).collect()
+    }
+
     fn ask(&self, api_version: &str, id: &ObjectId, is_lookup: bool) -> Answer {
         let (answer, answered) = oneshot::channel();
         let question = Question { api_version: api_version.to_owned(), id: id.clone(), is_lookup, answer };
-        self.questions.blocking_send(question).ok();
+        self.messages.blocking_send(Message::Question(question)).ok();
         answered.blocking_recv().unwrap_or_else(|_| Err("the operator is stopping".into()))
     }
 }
@@ -107,14 +143,28 @@ impl Lookups<'_, '_> {
         &mut self,
         work: impl FnOnce(&mut Asker) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (ask, mut questions) = mpsc::channel(1);
+        let (sender, mut messages) = mpsc::channel(1);
         let (mut turn, mut patience) = (RENDERS.acquire().await, LONGEST_WAIT_IN_TURN);
-        let mut asker = Asker { questions: ask, answers: BTreeMap::new(), now: now(), awaited_time: None };
-        let rendering = tokio::task::spawn_blocking(move || work(&mut asker));
-        let (mut has_failed, mut unavailable) = (false, None);
-        while let Some(Question { api_version, id, is_lookup, answer }) = questions.recv().await {
+        let identity = Arc::new(self.release.objects.identity.clone());
+        let rendering = tokio::task::spawn_blocking(move || {
+            let (answers, logs) = Default::default();
+            let mut asker = Asker { messages: sender, answers, logs, now: now(), awaited_time: None };
+            (work(&mut asker), asker.into_relevance(&identity))
+        });
+        let (mut has_failed, mut unavailable, mut subscribed) = (false, None, Vec::new());
+        while let Some(message) = messages.recv().await {
+            let Question { api_version, id, is_lookup, answer } = match message {
+                Message::Question(question) => question,
+                Message::ChangeTurn(turns, grant) => {
+                    drop(turn);
+                    turn = turns.acquire().await;
+                    grant.send(()).ok();
+                    continue;
+                }
+            };
+            let position = self.findings.subscriptions.len();
             let found = {
-                let (mut finding, asked) = (pin!(self.find(&api_version, id, is_lookup)), Instant::now());
+                let (mut finding, asked) = (pin!(self.find(&api_version, id.clone(), is_lookup)), Instant::now());
                 let found = match timeout(patience, finding.as_mut()).await {
                     Ok(found) => found,
                     Err(_) => {
@@ -135,14 +185,21 @@ impl Lookups<'_, '_> {
             {
                 unavailable = Some(api.clone());
             }
+            if found.is_ok() && self.findings.subscriptions.len() > position {
+                subscribed.push(((api_version, id), position));
+            }
             answer.send(found.map_err(|error| error.to_string())).ok();
         }
         self.release.objects.reader.secrets.extend(&self.findings.secrets);
-        match (rendering.await, unavailable) {
-            (Ok(Err(Error::Render(_))), Some(api)) => Err(awaiting(&api)),
-            (Ok(Err(Error::Render(cause))), None) if has_failed => Err(Error::Lookup(cause)),
-            (Ok(outcome), _) => outcome,
-            (Err(_), _) => Err(Error::Render("the renderer stopped unexpectedly".into())),
+        let stopped = |_| Error::Render("the renderer stopped unexpectedly".into());
+        let (outcome, mut relevance) = rendering.await.map_err(stopped)?;
+        for (key, position) in subscribed {
+            relevance.remove(&key).into_iter().for_each(|it| it.narrow(&self.findings.subscriptions[position].1));
+        }
+        match (outcome, unavailable) {
+            (Err(Error::Render(_)), Some(api)) => Err(awaiting(&api)),
+            (Err(Error::Render(cause)), None) if has_failed => Err(Error::Lookup(cause)),
+            (outcome, _) => outcome,
         }
     }
 

@@ -45,6 +45,8 @@ impl Target {
 pub struct Options {
     /// A [`crate::Reconciler`] only reports.
     pub is_paused: bool,
+    /// Somebody is waiting for an edit to be served, so the pass does not wait for a watch to list thousands of objects.
+    pub is_urgent: bool,
     /// What becomes of a deployed revision's objects when others change them.
     pub drift: Drift,
     /// Drift is repaired when it is seen, rather than once a period.

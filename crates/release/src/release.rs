@@ -59,8 +59,11 @@ impl<'a> Release<'a> {
         let identity = Identity::new(target.owner.clone(), target.release.clone());
         let settings =
             Settings { mode, period: target.options.period, repairs_at_once: target.options.repairs_at_once };
+        let mut objects =
+            Applier::new((&releases.informers, &target.client), identity, settings, &mut memo.objects, waker);
+        objects.reader.is_urgent = target.options.is_urgent;
         Self {
-            objects: Applier::new((&releases.informers, &target.client), identity, settings, &mut memo.objects, waker),
+            objects,
             history: History::new(releases, target, &mut memo.history),
             memo: &mut memo.revisions,
             waker: waker.clone(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use opwright_apply::{Cause, End, Entry, Failure, Rerun};
 use opwright_chart::HelmVersion;
@@ -20,6 +21,8 @@ use crate::state::{Stage, State};
 use crate::{
     ActionOptions, ChartSource, Error, OnFailure, Release, Step, Values, planner, retained_keys, rotation, steps,
 };
+
+const UNTIL_READ_AGAIN: Duration = Duration::from_millis(100);
 
 pub(crate) struct Reviser<'r, 'a> {
     pub release: &'r mut Release<'a>,
@@ -261,9 +264,17 @@ impl<'r, 'a: 'r> Reviser<'r, 'a> {
         let data = body.encode()?;
         release.objects.gate().disown_all(now_hooks.iter()).await?;
         release.announce(&state).await?;
+        let is_first = release.history.records.is_empty() && !release.history.was_listed;
         let stored = release.history.create(number, status, &state, data).await;
         if stored.as_ref().is_err_and(|error| error.cluster_cause().is_some_and(|cause| cause.is_over_quota())) {
             release.make_way_for(&release.history.id_of(number)).await?;
+        }
+        // Another client has made the revision since the watches last spoke. The next pass starts from that one.
+        if is_first
+            && stored.as_ref().is_err_and(|error| error.cluster_cause().is_some_and(|cause| cause.is_conflict()))
+        {
+            release.objects.again_in(UNTIL_READ_AGAIN);
+            return Err(Error::Waiting(format!("{} exists already", release.history.id_of(number))));
         }
         let mut revision = Revision::new(stored?, state, Some(body));
         revision.plan = Some(Arc::new(plan));

@@ -1,14 +1,15 @@
 //! One release Secret: as the watch summarises it, and as a pass works on it.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use opwright_apply::{OPERATOR_LABEL, OWNER_LABEL, Wakers, controller_of};
-use opwright_cluster::{Name, Summarizer};
-use opwright_manifest::{split_api_version, text};
+use opwright_cluster::{Interner, Name, Summarizer};
+use opwright_manifest::{Fingerprint, split_api_version, text};
 use serde_json::Value as Json;
 
 use crate::plan::Plan;
-use crate::record::Body;
+use crate::record::{Body, Deflated};
 use crate::state::State;
 
 pub(crate) const STATE_ANNOTATION: &str = "opwright.dev/release";
@@ -55,19 +56,27 @@ impl Status {
 /// The metadata of a release Secret.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Stored {
-    pub release: Box<str>,
     pub number: u32,
     pub status: Status,
     pub uid: Box<str>,
     pub resource_version: Box<str>,
+    /// Absent where Helm wrote the Secret last.
+    pub state: Option<Deflated>,
+    claims: Arc<Claims>,
+}
+
+/// Whose a record is, on which those of one release agree.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Claims {
+    pub release: Box<str>,
     /// The UID in our label.
     pub owner: Option<Box<str>>,
     pub operator: Option<Box<str>>,
     /// The group and kind of its controlling owner.
     pub controller: Option<(Box<str>, Box<str>)>,
-    /// Absent where Helm wrote the Secret last.
-    pub state: Option<Box<str>>,
 }
+
+static CLAIMS: Interner<Claims> = Interner::new();
 
 impl Stored {
     pub fn was_deployed(&self) -> bool {
@@ -80,16 +89,26 @@ impl Stored {
         let kind_of =
             |owner: &Json| (split_api_version(text(&owner["apiVersion"])).0.into(), text(&owner["kind"]).into());
         Self {
-            release: text(&labels["name"]).into(),
             number: text(&labels["version"]).parse().unwrap_or(0),
             status: Status::named(text(&labels["status"])),
             uid: text(&metadata["uid"]).into(),
             resource_version: text(&metadata["resourceVersion"]).into(),
-            owner: labels[OWNER_LABEL].as_str().map(Into::into),
-            operator: labels[OPERATOR_LABEL].as_str().map(Into::into),
-            controller: controller_of(secret).map(kind_of),
-            state: metadata["annotations"][STATE_ANNOTATION].as_str().map(Into::into),
+            state: metadata["annotations"][STATE_ANNOTATION].as_str().map(Deflated::new),
+            claims: CLAIMS.intern(Claims {
+                release: text(&labels["name"]).into(),
+                owner: labels[OWNER_LABEL].as_str().map(Into::into),
+                operator: labels[OPERATOR_LABEL].as_str().map(Into::into),
+                controller: controller_of(secret).map(kind_of),
+            }),
         }
+    }
+}
+
+impl Deref for Stored {
+    type Target = Claims;
+
+    fn deref(&self) -> &Claims {
+        &self.claims
     }
 }
 
@@ -105,6 +124,20 @@ impl Summarizer for Records {
     fn changed(&self, _: &Name, stored: &Stored) {
         self.0.wake(stored.owner.as_deref().unwrap_or_default());
     }
+}
+
+/// Keeps of a record only whose revision it is, and which.
+pub(crate) struct RecordNumbers;
+
+impl Summarizer for RecordNumbers {
+    type Summary = (Fingerprint, u32);
+
+    fn summarize(&self, secret: &Json) -> Self::Summary {
+        let labels = &secret["metadata"]["labels"];
+        (Fingerprint::of(text(&labels["name"])), text(&labels["version"]).parse().unwrap_or(0))
+    }
+
+    fn changed(&self, _: &Name, _: &Self::Summary) {}
 }
 
 /// A revision being worked on. Changes reach the cluster with [`crate::history::History::save`].

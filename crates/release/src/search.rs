@@ -18,13 +18,18 @@ pub(crate) async fn by_label(release: &Release<'_>) -> Result<Vec<Entry>, Error>
         let is_local =
             release.releases.informers.scope == Scope::Namespace || !rules.reaches_beyond(&group, &kind, Access::Write);
         let namespace = if is_local { release.target.release.namespace.clone() } else { String::new() };
+        let is_ours = |live: &Summary| live.was_written_for(owner) && live.hook.is_none();
+        // To list by label costs the API server as much as to list all.
+        if let Some(watched) = release.objects.reader.select(&resource, &namespace, is_ours) {
+            entries.extend(watched.into_iter().map(Entry::new));
+            continue;
+        }
         let labels = format!("{label}={value},!{RECORD_LABEL}");
         let found = match client.list(&Query { resource, namespace, labels, detail: Detail::Metadata }).await {
             Err(error) if error.is_forbidden() || error.is_not_found() => continue,
             found => found?,
         };
-        let is_ours = |live: Summary| live.was_written_for(owner) && live.hook.is_none();
-        entries.extend(found.iter().filter(|it| is_ours(Summary::of(it))).map(|it| Entry::new(ObjectId::of(it))));
+        entries.extend(found.iter().filter(|it| is_ours(&Summary::of(it))).map(|it| Entry::new(ObjectId::of(it))));
     }
     Ok(entries)
 }

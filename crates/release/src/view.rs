@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use opwright_chart::Lookup;
+use opwright_chart::{FieldLog, Lookup};
 use opwright_manifest::{ObjectId, items};
 use serde_json::Value as Json;
 
@@ -24,13 +24,15 @@ pub(crate) struct View<'a> {
     /// A probe's output is thrown away, so it gets only the answers that a real run has had.
     is_probe: bool,
     tpl_text: Option<Box<[u8]>>,
+    /// That of the latest lookup.
+    log: Option<FieldLog>,
     pub asked: BTreeSet<Asked>,
 }
 
 impl<'a> View<'a> {
     /// `changes` hides only objects of which `is_own` holds.
     pub fn new(asker: &'a mut Asker, changes: &'a Changes, is_own: &'a dyn Fn(&Json) -> bool, is_probe: bool) -> Self {
-        Self { asker, changes, is_own, is_probe, tpl_text: None, asked: BTreeSet::new() }
+        Self { asker, changes, is_own, is_probe, tpl_text: None, log: None, asked: BTreeSet::new() }
     }
 
     /// Returns false if the object is hidden.
@@ -53,6 +55,7 @@ impl Lookup for View<'_> {
             false => self.asker.look_up(api_version, &id)?,
         };
         let Some(mut found) = found else { return Ok(None) };
+        self.log = Some(self.asker.logs.entry((api_version.to_owned(), id.clone())).or_default().clone());
         if !is_list(&id) {
             return Ok(self.show(&mut found).then_some(found));
         }
@@ -60,6 +63,14 @@ impl Lookup for View<'_> {
             members.retain_mut(|member| self.show(member));
         }
         Ok(Some(found))
+    }
+
+    fn field_log(&mut self) -> Option<FieldLog> {
+        self.log.take()
+    }
+
+    fn run_aside(&mut self, work: &dyn Fn()) {
+        self.asker.run_aside(work);
     }
 
     fn set_tpl_text(&mut self, text: Option<&[u8]>) {
@@ -71,7 +82,7 @@ impl Lookup for View<'_> {
     }
 }
 
-fn is_list(id: &ObjectId) -> bool {
+pub(crate) fn is_list(id: &ObjectId) -> bool {
     id.name.is_empty() || id.name.starts_with('?')
 }
 

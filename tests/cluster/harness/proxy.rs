@@ -92,6 +92,8 @@ struct State {
     status_writes_until_hold: Option<usize>,
     watch_delay: Duration,
     is_silent: watch::Sender<bool>,
+    /// The resource whose watches lose their events.
+    unheard: Option<String>,
     /// A watch would end if its sender were dropped.
     silenced: Vec<watch::Sender<bool>>,
     /// Part of a path, and the status code for the requests that have it. Without a code they get no answer.
@@ -216,6 +218,11 @@ impl Proxy {
     /// From now on, watches stay open and deliver nothing.
     pub fn silence_watches(&self) {
         self.shared.state().is_silent.send_replace(true);
+    }
+
+    /// From now on, the watches of one resource, such as `secrets`, lose their events.
+    pub fn silence_watches_of(&self, resource: &str) {
+        self.shared.state().unheard = Some(format!("/{resource}"));
     }
 
     /// From now on, requests with `part` in their path are given this status code or, without one, never an answer.
@@ -345,6 +352,9 @@ impl Shared {
         tokio::spawn(async move {
             let read = async {
                 while let Ok(Some(chunk)) = answer.chunk().await {
+                    if shared.state().unheard.as_ref().is_some_and(|resource| answer.url().path().ends_with(resource)) {
+                        continue;
+                    }
                     sender.send((Instant::now() + shared.state().watch_delay, chunk)).ok();
                 }
             };

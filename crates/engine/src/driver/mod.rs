@@ -136,7 +136,7 @@ impl<R: Reconcile> Driver<R> {
                 }
                 (name, running) = async {
                     vacancy.await;
-                    queue.take(|namespace| roster.admits(namespace)).await
+                    queue.take(|namespace, lane| roster.admits(namespace, lane)).await
                 } => {
                     roster.start(&name);
                     let (driver, mut tracked) = (self.clone(), resting.remove(&name).unwrap_or_default());

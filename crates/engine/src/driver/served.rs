@@ -107,6 +107,8 @@ impl<C: Content> Served<C> {
             let filled = patiently(|| cache.filled()).await;
             filled.map_err(|cause| RunError::Watch { kind: served.resource.kind.clone(), cause })?;
         }
+        let is_routine = |subject: &Option<Arc<Subject<C>>>| subject.as_ref().is_some_and(|it| !it.is_awaited());
+        served.queue.defer(served.caches.iter().flat_map(|(_, cache)| cache.select(is_routine)));
         Ok(Arc::new(served))
     }
 
@@ -176,16 +178,15 @@ impl<C: Content> Served<C> {
 
     /// Those of all served resources.
     pub fn names(&self) -> impl Iterator<Item = Name> {
-        let all = self.caches.iter().flat_map(|(_, cache)| cache.all());
-        all.filter(|(_, subject)| subject.is_some()).map(|(name, _)| name)
+        self.caches.iter().flat_map(|(_, cache)| cache.select(Option::is_some))
     }
 
     /// The served resource with this UID.
     pub fn name_of(&self, uid: &str) -> Option<Name> {
-        let mut all = self.caches.iter().flat_map(|(_, cache)| cache.all());
-        let cached = all.find(|(_, subject)| subject.as_deref().is_some_and(|subject| subject.uid == uid));
+        let has_uid = |subject: &Option<Arc<Subject<C>>>| subject.as_ref().is_some_and(|subject| subject.uid == uid);
+        let cached = self.caches.iter().find_map(|(_, cache)| cache.select(has_uid).pop());
         let assumed = || lock(&self.assumed).iter().find(|(_, it)| it.uid == uid).map(|(name, _)| name.clone());
-        cached.map(|(name, _)| name).or_else(assumed)
+        cached.or_else(assumed)
     }
 
     /// Takes in a resource as the API server has just shown it, and queues a pass if that is news.

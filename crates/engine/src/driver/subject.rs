@@ -89,6 +89,11 @@ impl<C: Content> Subject<C> {
         self.annotations.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
     }
 
+    /// Whether it has been made, edited or deleted since its status was last written.
+    pub fn is_awaited(&self) -> bool {
+        self.is_deleting || !self.conditions().have_observed(self.generation)
+    }
+
     /// Whether this finalizer is among the resource's.
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|known| known == finalizer)

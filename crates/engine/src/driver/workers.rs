@@ -6,6 +6,8 @@ use std::time::Duration;
 use opwright_cluster::Name;
 use tokio::time::Instant;
 
+use crate::queue::Lane;
+
 /// A pass needs milliseconds of our own time. If none ends for this long, all are waiting for somebody else.
 const STANDSTILL: Duration = Duration::from_millis(500);
 /// While passes do end, slow ones point to a busy API server, which more of them would only slow further. One that has
@@ -72,8 +74,15 @@ impl Roster {
         }
     }
 
-    pub fn admits(&self, namespace: &str) -> bool {
+    /// Passes of the backlog leave places free, as all of them may be waiting for the same long list.
+    pub fn admits(&self, namespace: &str, lane: Lane) -> bool {
         let running = self.running.keys().filter(|name| name.namespace == namespace).count();
-        running < self.workers.count() + MOST_WAITING_IN_A_NAMESPACE
+        let count = self.workers.count();
+        match lane {
+            Lane::Prompt => running < count + MOST_WAITING_IN_A_NAMESPACE,
+            Lane::Backlog => {
+                running < count + MOST_WAITING_IN_A_NAMESPACE / 2 && self.running.len() < count + MOST_WAITING / 2
+            }
+        }
     }
 }

@@ -42,6 +42,7 @@ impl Controller {
                 "warn" => Drift::Report,
                 _ => Drift::Ignore,
             },
+            is_urgent: subject.is_awaited(),
             repairs_at_once: true,
             period: if period.is_zero() { Duration::MAX } else { period.max(Duration::from_millis(100)) },
             may_recreate: is_set(RECREATE),

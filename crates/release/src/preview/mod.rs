@@ -90,7 +90,7 @@ async fn read_parts(
     };
     let Some(secret) = client.get(&secrets, &Name::of(latest), Detail::Full).await? else { return Ok(None) };
     let mut plan = Plan::with_tests(&Body::decode(&secret)?.record, catalog, |_| with_tests)?;
-    let state = Stored::of(&secret).state.and_then(|state| State::parse(&state).ok()).unwrap_or_default();
+    let state = Stored::of(&secret).state.and_then(|state| State::parse(&state.text()).ok()).unwrap_or_default();
     let entries = &state.objects.inventory;
     let entry_of = |id: &ObjectId| entries.iter().find(|entry| entry.id == *id);
     plan.objects.retain(|object| entry_of(object.id()).is_none_or(|entry| !entry.only_borrowed));
