@@ -70,15 +70,15 @@ def local_get(port: int, path: str) -> str | None:
 
 
 class Cluster:
-    """An admin's client for the control plane in `folder`. `namespace` is for objects that name none."""
+    """A client for the control plane in `folder`, by default the admin's. `namespace` is for objects that name none."""
 
-    def __init__(self, folder: Path, namespace: str = "default") -> None:
+    def __init__(self, folder: Path, namespace: str = "default", config: str = "kubeconfig") -> None:
         self.namespace = namespace
-        config = (folder / "kubeconfig").read_text()
-        self.port = int(re.findall(r"https://127\.0\.0\.1:(\d+)", config)[0])
-        self.token = re.findall(r'token: "(\w+)"', config)[0]
+        text = (folder / config).read_text()
+        self.port = int(re.findall(r"https://127\.0\.0\.1:(\d+)", text)[0])
+        self.token = re.findall(r'token: "(\w+)"', text)[0]
         self.tls = ssl.create_default_context(cafile=folder / "certs/apiserver.crt")
-        self.env = os.environ | {"KUBECONFIG": str(folder / "kubeconfig"), "KUBECACHEDIR": str(folder / "cache")}
+        self.env = os.environ | {"KUBECONFIG": str(folder / config), "KUBECACHEDIR": str(folder / "cache")}
         pids = (folder / "pids").read_text().split()
         self.server = next(int(p) for p in pids if Path(f"/proc/{p}/comm").read_text() == "kube-apiserver\n")
         self.closed = False
