@@ -13,3 +13,8 @@ pub fn return_promptly() {
     mimalloc::option_set(mi_option_purge_delay, DELAY_MILLISECONDS);
     mimalloc::option_set(mi_option_arena_purge_immediate_size, AT_ONCE_FROM_KIB);
 }
+
+/// For a command that ends within moments. Otherwise the allocator returns its memory piece by piece at the exit.
+pub fn never_return() {
+    mimalloc::option_set(mi_option_purge_delay, -1);
+}

@@ -115,6 +115,7 @@ struct OutputFlags {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    crate::memory::never_return();
     if grow_main_stack() {
         args.run()?;
     } else {

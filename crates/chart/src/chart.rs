@@ -1,8 +1,9 @@
 //! A loaded chart.
 
+use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -65,12 +66,19 @@ impl File {
 
 pub(crate) struct TemplateFile {
     pub file: File,
-    compiled: OnceLock<Result<Template, opwright_template::Error>>,
+    compiled: Compiled,
 }
 
+pub(crate) type Compiled = Arc<OnceLock<Result<Template, opwright_template::Error>>>;
+
 impl TemplateFile {
-    pub fn new(file: File) -> Self {
-        Self { file, compiled: OnceLock::new() }
+    /// Each subchart may bring its own copy of a library chart, so equal `partials` are compiled only once.
+    pub fn new(file: File, partials: &mut HashMap<Str, Compiled>) -> Self {
+        let mut template = Self { file, compiled: Compiled::default() };
+        if template.is_partial() {
+            template.compiled = partials.entry(template.file.data.clone()).or_insert(template.compiled).clone();
+        }
+        template
     }
 
     /// `name` is what a syntax error calls the file.

@@ -1,10 +1,13 @@
 //! A resource's `status.conditions`.
 
+use std::sync::Arc;
+
+use opwright_cluster::Interner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 /// One entry of `status.conditions`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]
@@ -50,20 +53,22 @@ impl Condition {
 
 /// The conditions of one object, in their stored order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Conditions(Vec<Condition>);
+pub struct Conditions(Vec<Arc<Condition>>);
+
+/// Many resources have the same condition, down to its second.
+static CONDITIONS: Interner<Condition> = Interner::new();
 
 impl Conditions {
     /// Leaves out entries that are no conditions.
     pub fn of(resource: &Json) -> Self {
         let listed = opwright_manifest::items(&resource["status"]["conditions"]);
-        let mut conditions: Vec<_> = listed.iter().filter_map(|listed| Condition::deserialize(listed).ok()).collect();
-        conditions.shrink_to_fit();
-        Self(conditions)
+        let conditions = listed.iter().filter_map(|listed| Condition::deserialize(listed).ok());
+        Self(conditions.map(|condition| CONDITIONS.intern(condition)).collect())
     }
 
     /// The one of this type.
     pub fn get(&self, kind: &str) -> Option<&Condition> {
-        self.0.iter().find(|condition| condition.kind == kind)
+        self.0.iter().find(|condition| condition.kind == kind).map(Arc::as_ref)
     }
 
     /// Whether any is about this generation. True if there are some and none says, as a CRD's schema may drop that.
@@ -88,8 +93,8 @@ impl Conditions {
             .map(|known| known.last_transition_time.clone());
         condition.last_transition_time = since.unwrap_or_else(|| Some(now()));
         match known {
-            Some(known) => *known = condition,
-            None => self.0.push(condition),
+            Some(known) => *known = Arc::new(condition),
+            None => self.0.push(Arc::new(condition)),
         }
     }
 
@@ -99,13 +104,13 @@ impl Conditions {
     }
 
     /// Removes those that `keep` is false for.
-    pub fn retain(&mut self, keep: impl FnMut(&Condition) -> bool) {
-        self.0.retain(keep);
+    pub fn retain(&mut self, mut keep: impl FnMut(&Condition) -> bool) {
+        self.0.retain(|condition| keep(condition));
     }
 
     /// Whether both say the same, apart from the generations that a CRD's schema may have dropped from `self`.
     pub fn already_say(&self, wanted: &Self) -> bool {
-        let agree = |(stored, wanted): (&Condition, &Condition)| {
+        let agree = |(stored, wanted): (&Arc<Condition>, &Arc<Condition>)| {
             (&stored.kind, &stored.status, &stored.reason, &stored.message)
                 == (&wanted.kind, &wanted.status, &wanted.reason, &wanted.message)
                 && (stored.observed_generation.is_none() || stored.observed_generation == wanted.observed_generation)

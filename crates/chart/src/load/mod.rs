@@ -5,14 +5,14 @@ mod folder;
 mod ignore;
 mod shipped;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
 
 use opwright_template::Str;
 
-use crate::chart::{File, TemplateFile};
+use crate::chart::{Compiled, File, TemplateFile};
 use crate::fields::read_file;
 use crate::limits::{Limit, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, MAX_PATH_BYTES};
 use crate::limits::{MAX_SUBCHART_DEPTH, MAX_TREE_ITEMS};
@@ -83,6 +83,7 @@ struct Loader {
     entries: usize,
     values: usize,
     buffer: Vec<u8>,
+    partials: HashMap<Str, Compiled>,
 }
 
 impl Loader {
@@ -138,7 +139,9 @@ impl Loader {
                 }
                 "values.schema.json" => chart.schema = Some(Schema::new(file.data)),
                 "requirements.yaml" | "requirements.lock" => add_requirements(&mut chart, &full(&file), file)?,
-                path if path.starts_with("templates/") => chart.templates.push(TemplateFile::new(file)),
+                path if path.starts_with("templates/") => {
+                    chart.templates.push(TemplateFile::new(file, &mut self.partials))
+                }
                 path => match path.strip_prefix("charts/").filter(|path| !path.ends_with(".prov")) {
                     Some(path) => {
                         let (name, path) = path.split_once('/').unwrap_or((path, ""));

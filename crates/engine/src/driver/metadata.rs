@@ -28,7 +28,7 @@ impl MetadataEdit<'_> {
         }
         self.annotations.retain(|(key, value)| subject.annotation(key) != value.as_deref());
         let mut patch = Map::new();
-        if finalizers != subject.finalizers {
+        if finalizers != *subject.finalizers {
             patch.insert("finalizers".into(), json!(finalizers));
         }
         if !self.annotations.is_empty() {

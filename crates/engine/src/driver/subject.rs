@@ -1,9 +1,10 @@
 //! What the cache holds of a served resource.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use opwright_apply::Owner;
-use opwright_cluster::{Name, Resource};
+use opwright_cluster::{Interner, Name, Resource};
 use opwright_manifest::{items, text};
 use serde_json::Value as Json;
 
@@ -58,10 +59,14 @@ pub struct Subject<C> {
     /// In seconds since 1970.
     pub created: i64,
     pub is_deleting: bool,
-    pub finalizers: Vec<String>,
-    pub annotations: Vec<(String, String)>,
+    pub finalizers: Arc<Vec<String>>,
+    pub annotations: Arc<Vec<(String, String)>>,
     content: C,
 }
+
+// Most resources of a kind have the same.
+static FINALIZERS: Interner<Vec<String>> = Interner::new();
+static ANNOTATIONS: Interner<Vec<(String, String)>> = Interner::new();
 
 impl<C: Content> Subject<C> {
     /// Reads the metadata of `object`, from which `content` was made.
@@ -78,8 +83,9 @@ impl<C: Content> Subject<C> {
             generation: metadata["generation"].as_i64().unwrap_or(0),
             created: text(&metadata["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second),
             is_deleting: metadata["deletionTimestamp"].is_string(),
-            finalizers: items(&metadata["finalizers"]).iter().map(|name| text(name).to_owned()).collect(),
-            annotations: annotations.map(|(key, value)| (key.clone(), text(value).to_owned())).collect(),
+            finalizers: FINALIZERS
+                .intern(items(&metadata["finalizers"]).iter().map(|it| text(it).to_owned()).collect()),
+            annotations: ANNOTATIONS.intern(annotations.map(|(key, it)| (key.clone(), text(it).to_owned())).collect()),
             content,
         }
     }

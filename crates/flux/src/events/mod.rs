@@ -56,7 +56,7 @@ impl Notifier {
             Some(metadata).filter(|metadata| !metadata.is_empty())
         };
         let own = versions.iter().find_map(described).into_iter().flatten();
-        let annotations = versions.first().into_iter().flat_map(|subject| &subject.annotations);
+        let annotations = versions.first().into_iter().flat_map(|subject| subject.annotations.iter());
         let annotations = annotations.filter(|(key, _)| key.starts_with(ANNOTATION_PREFIX)).cloned();
         own.map(|(key, value)| (format!("{}/{key}", self.group), value)).chain(annotations).collect()
     }

@@ -59,8 +59,9 @@ pub enum ShapeError {
 
 impl Shape {
     /// `policies` holds those that govern each namespace. They apply in the order of their scopes and names.
-    pub fn new(overrides: PodOverrides, pod_paths: PodPaths, mut policies: BTreeMap<String, Vec<Arc<Policy>>>) -> Self {
-        policies.retain(|_, governing| !governing.is_empty());
+    pub fn new(overrides: PodOverrides, pod_paths: PodPaths, policies: BTreeMap<String, Vec<Arc<Policy>>>) -> Self {
+        // Every release holds a shape, and a map that has been emptied would keep its memory.
+        let mut policies = BTreeMap::from_iter(policies.into_iter().filter(|(_, governing)| !governing.is_empty()));
         policies.values_mut().for_each(|governing| governing.sort_by(|a, b| a.rank().cmp(&b.rank())));
         Self { patches: Vec::new(), overrides, pod_paths, policies }
     }
