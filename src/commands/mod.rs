@@ -62,6 +62,8 @@ pub enum Command {
     Version(version::Args),
     #[command(hide = true, name = opwright_ansible::supervisor::COMMAND)]
     Supervise(supervise::Args),
+    #[command(hide = true, name = opwright_ansible::supervisor::ADOPT_COMMAND)]
+    Adopt(supervise::AdoptArgs),
     #[command(hide = true, name = opwright_project::image::REAPER)]
     Reap(supervise::Args),
 }
@@ -86,6 +88,7 @@ impl Command {
             Self::Completions(args) => completions::run(args),
             Self::Version(args) => version::run(args),
             Self::Supervise(args) => supervise::run(args),
+            Self::Adopt(args) => supervise::adopt(&args),
             Self::Reap(args) => supervise::reap(args),
         }
     }

@@ -14,14 +14,14 @@ use serde_json::{Value as Json, json};
 use crate::harness::{Case, eventually, text, wait_until};
 
 /// Leaves its kubeconfig and the number of its process under the resource's name, and waits for the file `go`.
-const LINGER: &str = r#"
+pub const LINGER: &str = r#"
 - name: Linger
   shell: |
     cd "$HOME"; cp "$KUBECONFIG" {{ ansible_operator_meta.name }}.json; echo $$ >{{ ansible_operator_meta.name }}.pid
     until [ -e go ]; do sleep 0.2; done
 "#;
 
-fn lingering(case: &Case, name: &str) -> Pid {
+pub fn lingering(case: &Case, name: &str) -> Pid {
     let file = case.folder().join(format!("{name}.pid"));
     let number = eventually("the task to start", || {
         fs::read_to_string(&file).unwrap_or_default().trim().parse().map_err(|_| "no".into())
@@ -32,7 +32,7 @@ fn lingering(case: &Case, name: &str) -> Pid {
 
 /// A zombie would still take the signal.
 #[track_caller]
-fn wait_ended(process: Pid) {
+pub fn wait_ended(process: Pid) {
     wait_until("the task's process to be gone", || kill(process, None).is_err());
 }
 
@@ -131,7 +131,7 @@ fn runs_wait_for_a_worker_end_at_deletion_and_leave_few_files() {
     assert_eq!(files_in(&own).len(), 2);
     second.uninstall();
     wait_until("its files to go", || files_in(&artifacts).is_empty());
-    assert_eq!(files_in(&workspace).len(), 4, "{:?}", files_in(&workspace));
+    assert_eq!(files_in(&workspace).len(), 5, "{:?}", files_in(&workspace));
 }
 
 #[test]

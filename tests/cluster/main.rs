@@ -9,6 +9,7 @@ mod ansible;
 mod ansible_children;
 mod ansible_deletion;
 mod ansible_jobs;
+mod ansible_prepared;
 mod ansible_project;
 mod ansible_runs;
 mod api_versions;

@@ -16,6 +16,7 @@ use crate::children::Summaries;
 use crate::finished::Endings;
 use crate::installation::{Installation, StartError};
 use crate::metrics::RunMetrics;
+use crate::prepared::Prepared;
 use crate::proxy::Proxy;
 use crate::reconcile::{Kind, Runner};
 use crate::settings::{HIGHEST_VERBOSITY, Settings, number_for};
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     pub arguments: Vec<String>,
     pub installation: Installation,
     pub workspace: Workspace,
+    pub prepared: Option<Prepared>,
     pub metrics: RunMetrics,
     pub endings: Arc<Endings>,
     /// The folder of the watches file.
@@ -70,11 +72,18 @@ impl Ansible {
         configured.roles.dedup();
         configured.collections.dedup();
 
+        let is_wanted = !settings.keep_warm.is_zero();
+        let obstacle = installation.obstacle_to_forking().filter(|_| is_wanted);
+        obstacle.iter().for_each(|why| tracing::info!("Ansible starts afresh for each run and task, as {why}"));
+        let prepared =
+            (is_wanted && obstacle.is_none()).then(|| Prepared::new(&installation, &workspace, settings.keep_warm));
+
         let shared = Shared {
             settings,
             arguments,
             installation,
             workspace,
+            prepared,
             metrics: RunMetrics::new(),
             endings: Arc::default(),
             project,

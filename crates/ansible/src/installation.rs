@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, io};
+use std::{env, fs, io};
 
 use serde::Deserialize;
 
 const PROGRAM: &str = "ansible-playbook";
 const INSTALL: &str = "python3 -m pip install ansible kubernetes";
 const OLDEST_CORE: (u32, u32) = (2, 14);
+/// The last whose insides `python/opwright_prepared/hooks.py` is known to fit.
+const NEWEST_FORKED_CORE: (u32, u32) = (2, 19);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -27,6 +29,7 @@ pub(crate) struct Installation {
     /// The interpreter that runs Ansible, which is the one that has its libraries.
     pub python: PathBuf,
     pub configured: Configured,
+    core: (u32, u32),
 }
 
 #[derive(Deserialize)]
@@ -61,8 +64,33 @@ impl Installation {
             tracing::warn!("tasks of kubernetes.core will fail; run `{python} -m pip install kubernetes`");
         }
         tracing::info!(program = %program.display(), core = format!("{}.{}", core.0, core.1), "found Ansible");
-        Ok(Self { program, python, configured })
+        Ok(Self { program, python, configured, core })
     }
+
+    /// Why a forked run might not behave as one that is started afresh.
+    pub fn obstacle_to_forking(&self) -> Option<&'static str> {
+        let script = fs::read_to_string(&self.program).unwrap_or_default();
+        let path = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
+        if !cfg!(target_os = "linux") {
+            Some("forking is safe only on Linux")
+        } else if self.core > NEWEST_FORKED_CORE {
+            Some("this ansible-core is newer than Opwright knows")
+        } else if !is_plain_script(&script, &self.python) {
+            Some("ansible-playbook is a wrapper, or gives Python flags")
+        } else if path.iter().flat_map(env::split_paths).any(|folder| folder.is_relative()) {
+            Some("PYTHONPATH has a relative folder")
+        } else {
+            env::var_os("PYTHONSAFEPATH").map(|_| "PYTHONSAFEPATH is set")
+        }
+    }
+}
+
+/// Whether running the script does no more than hand it to `python`. pip uses the second form for a long path.
+fn is_plain_script(script: &str, python: &Path) -> bool {
+    let python = python.display();
+    let starts =
+        [format!("#!{python}\n"), format!("#! {python}\n"), format!("#!/bin/sh\n'''exec' {python} \"$0\" \"$@\"\n")];
+    starts.iter().any(|start| script.starts_with(start))
 }
 
 fn too_old() -> String {
@@ -97,5 +125,14 @@ mod tests {
             "ansible-playbook [core 2.18.3]\n  python version = 3.12.1 (main, Jan 1) [GCC 11] (/a b/python)\n";
         assert_eq!(read_version(printed), Some(((2, 18), "/a b/python".into())));
         assert_eq!(read_version("ansible-playbook 2.9.27\n"), None);
+    }
+
+    #[test]
+    fn a_wrapper_or_a_flag_makes_a_script_not_plain() {
+        let is_plain = |script| is_plain_script(script, Path::new("/env/python"));
+        assert!(is_plain("#!/env/python\nimport sys"));
+        assert!(is_plain("#!/bin/sh\n'''exec' /env/python \"$0\" \"$@\"\n' '''"));
+        assert!(!is_plain("#!/env/python -s\nimport sys"));
+        assert!(!is_plain("#!/bin/sh\nexport A=1\nexec /env/ansible-playbook"));
     }
 }

@@ -9,6 +9,7 @@ mod installation;
 mod marks;
 mod metrics;
 mod playbook;
+mod prepared;
 mod proxy;
 pub mod reaper;
 mod reconcile;

@@ -1,19 +1,19 @@
 //! One process of `ansible-playbook`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::pin::pin;
 use std::{env, fs, io};
 
 use nix::unistd::{AccessFlags, access};
 use opwright_watches::Content;
 use serde_json::{Map, Value as Json, json};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::io::AsyncReadExt;
 
 use crate::front::Shared;
 use crate::proxy::Admission;
-use crate::supervisor;
+use crate::supervisor::{Launch, Stream, Supervised};
 
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
 const KEPT_ERROR_BYTES: usize = 16 << 10;
@@ -52,17 +52,26 @@ pub(crate) struct Ended<T> {
 impl Playbook<'_> {
     /// Runs until the end, or until `interrupt` is ready. No process of the run is left when this returns.
     pub async fn run<T>(self, admission: &Admission<'_>, interrupt: impl Future<Output = T>) -> io::Result<Ended<T>> {
-        let (scratch, place) = (self.shared.workspace.scratch()?, self.place);
-        let mut child =
-            self.command(scratch.path(), admission)?.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (lifeline, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (shared, scratch, place) = (self.shared, self.shared.workspace.scratch()?, self.place);
+        let launch = self.launch(scratch.path(), admission)?;
+        let mut interrupt = pin!(interrupt);
+        let Supervised { lifeline, mut code, output, errors } = tokio::select! {
+            started = start(shared, &launch) => started?,
+            cause = &mut interrupt => {
+                return Ok(Ended { outcome: Err(cause), output: String::new(), errors: String::new() });
+            }
+        };
         let waiting = async {
-            let outcome = tokio::select! {
-                status = child.wait() => Ok(supervisor::code_of(status?)),
-                cause = interrupt => Err(cause),
-            };
-            drop(lifeline);
-            child.wait().await.map(|_| outcome)
+            tokio::select! {
+                code = &mut code => {
+                    drop(lifeline);
+                    code.map(Ok)
+                }
+                cause = interrupt => {
+                    drop(lifeline);
+                    code.await.map(|_| Err(cause))
+                }
+            }
         };
         let (outcome, output, errors) =
             tokio::join!(waiting, tail(output, KEPT_OUTPUT_BYTES), tail(errors, KEPT_ERROR_BYTES));
@@ -72,48 +81,60 @@ impl Playbook<'_> {
         Ok(Ended { outcome: outcome?, output, errors: errors.replace(&*scratch.path().to_string_lossy(), "<run>") })
     }
 
-    fn command(self, scratch: &Path, admission: &Admission) -> io::Result<Command> {
+    fn launch<'a>(self, scratch: &'a Path, admission: &Admission) -> io::Result<Launch<'a>> {
         let write =
             |name: &str, content: Json| fs::write(scratch.join(name), content.to_string()).map(|()| scratch.join(name));
         let installation = &self.shared.installation;
-        let mut command = Command::from(supervisor::command(installation.program.as_os_str())?);
-        command.arg(match self.content {
+        let playbook = match self.content {
             Content::Playbook(file) => file.clone(),
             Content::Role(role) => write(ROLE_PLAYBOOK, json!([{"hosts": "localhost", "roles": [{"role": role}]}]))?,
-        });
-        command.arg(format!("--extra-vars=@{}", write("variables.json", self.variables.into())?.display()));
+        };
+        let extra = format!("--extra-vars=@{}", write("variables.json", self.variables.into())?.display());
+        let mut arguments: Vec<OsString> = vec![playbook.into(), extra.into()];
+        let mut variables = BTreeMap::new();
+        let mut set = |name, value: &dyn AsRef<OsStr>| drop(variables.insert(name, value.as_ref().to_owned()));
         match env::var_os("ANSIBLE_INVENTORY").filter(|given| !given.is_empty()) {
-            Some(given) => drop(command.env("ANSIBLE_INVENTORY", std::path::absolute(given)?)),
+            Some(given) => set("ANSIBLE_INVENTORY", &std::path::absolute(given)?),
             None => {
                 let host = json!({"ansible_connection": "local", "ansible_python_interpreter": installation.python});
-                command.arg("--inventory").arg(write("hosts.json", json!({"all": {"hosts": {"localhost": host}}}))?);
+                let hosts = write("hosts.json", json!({"all": {"hosts": {"localhost": host}}}))?;
+                arguments.extend(["--inventory".into(), hosts.into()]);
             }
         }
-        command.args((self.verbosity > 0).then(|| format!("-{}", "v".repeat(self.verbosity))));
-        command.args(&self.shared.arguments).current_dir(scratch);
+        arguments.extend((self.verbosity > 0).then(|| format!("-{}", "v".repeat(self.verbosity)).into()));
+        arguments.extend(self.shared.arguments.iter().map(OsString::from));
 
         let kubeconfig = write("kubeconfig", admission.kubeconfig(self.namespace))?;
         let joined = |folders: &[PathBuf]| env::join_paths(folders).map_err(io::Error::other);
         let unproxied = ["no_proxy", "NO_PROXY"].into_iter().find_map(|name| env::var(name).ok());
         let unproxied = unproxied.into_iter().chain(["127.0.0.1".to_owned()]).collect::<Vec<_>>().join(",");
+        let is_unset = |name: &str| env::var_os(name).is_none();
         // The home itself stays, as roles read files there.
         if env::home_dir().is_none_or(|home| access(&home, AccessFlags::W_OK).is_err()) {
-            let unset = FOLDERS_AT_HOME.into_iter().filter(|name| env::var_os(name).is_none());
-            command.envs(unset.map(|name| (name, scratch)));
+            FOLDERS_AT_HOME.into_iter().filter(|name| is_unset(name)).for_each(|name| set(name, &scratch));
         }
-        command
-            .envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()))
-            .envs(["KUBECONFIG", "K8S_AUTH_KUBECONFIG"].map(|name| (name, &kubeconfig)))
-            .envs(["TMPDIR", "ANSIBLE_LOCAL_TEMP", "ANSIBLE_REMOTE_TEMP"].map(|name| (name, scratch)))
-            .envs(["no_proxy", "NO_PROXY"].map(|name| (name, &unproxied)))
-            .env("ANSIBLE_ROLES_PATH", joined(&installation.configured.roles)?)
-            .env("ANSIBLE_COLLECTIONS_PATH", joined(&installation.configured.collections)?)
-            .env("ANSIBLE_CALLBACK_PLUGINS", joined(&installation.configured.callbacks)?)
-            .env("OPWRIGHT_RUN_ADDRESS", admission.proxy.address.to_string())
-            .env("OPWRIGHT_RUN_TOKEN", &admission.token)
-            .envs(installation.configured.file.iter().map(|file| ("ANSIBLE_CONFIG", file)));
-        Ok(command)
+        DEFAULTS.into_iter().filter(|(name, _)| is_unset(name)).for_each(|(name, value)| set(name, &value));
+        ["KUBECONFIG", "K8S_AUTH_KUBECONFIG"].into_iter().for_each(|name| set(name, &kubeconfig));
+        ["TMPDIR", "ANSIBLE_LOCAL_TEMP", "ANSIBLE_REMOTE_TEMP"].into_iter().for_each(|name| set(name, &scratch));
+        ["no_proxy", "NO_PROXY"].into_iter().for_each(|name| set(name, &unproxied));
+        set("ANSIBLE_ROLES_PATH", &joined(&installation.configured.roles)?);
+        set("ANSIBLE_COLLECTIONS_PATH", &joined(&installation.configured.collections)?);
+        set("ANSIBLE_CALLBACK_PLUGINS", &joined(&installation.configured.callbacks)?);
+        set("OPWRIGHT_RUN_ADDRESS", &admission.proxy.address.to_string());
+        set("OPWRIGHT_RUN_TOKEN", &admission.token);
+        installation.configured.file.iter().for_each(|file| set("ANSIBLE_CONFIG", file));
+        Ok(Launch { folder: scratch, arguments, variables })
     }
+}
+
+async fn start(shared: &Shared, launch: &Launch<'_>) -> io::Result<Supervised> {
+    if let Some(prepared) = &shared.prepared {
+        match prepared.fork(launch).await {
+            Ok(run) => return Ok(run),
+            Err(error) => tracing::warn!(%error, "cannot fork from the prepared process, so Ansible starts afresh"),
+        }
+    }
+    Supervised::spawn(&shared.installation.program, launch)
 }
 
 const ROLE_PLAYBOOK: &str = "role.json";
@@ -126,8 +147,7 @@ fn point_at_watch(errors: &str, playbook: &Path, place: &str) -> String {
     }
 }
 
-async fn tail(stream: Option<impl AsyncRead + Unpin>, most: usize) -> String {
-    let Some(mut stream) = stream else { return String::new() };
+async fn tail(mut stream: Stream, most: usize) -> String {
     let (mut kept, mut chunk) = (VecDeque::new(), vec![0; 8192]);
     while let Ok(count @ 1..) = stream.read(&mut chunk).await {
         kept.drain(..(kept.len() + count).saturating_sub(most));

@@ -22,6 +22,8 @@ pub struct Settings {
     pub reconcile_period: Duration,
     /// Zero for no limit.
     pub run_timeout: Duration,
+    /// How long the prepared process waits for another run. Zero for no such process.
+    pub keep_warm: Duration,
     /// Runs at a time, for each kind.
     pub workers: usize,
 }

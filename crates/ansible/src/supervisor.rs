@@ -3,35 +3,95 @@
 //! Killing a process group is not enough, as Ansible's workers start sessions of their own. And an operator that is
 //! killed runs no code, so it is the end of its pipe that ends the run.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::process::{Command, Stdio};
 use std::{env, fs, io, thread};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::net::unix::pipe::Receiver;
 
 /// The hidden command of the program that calls [`supervise`].
 pub const COMMAND: &str = "supervise";
+/// The one that calls [`adopt`].
+pub const ADOPT_COMMAND: &str = "adopt";
 
-/// Runs `program` under a supervisor, for as long as its stdin stays open.
-pub(crate) fn command(program: &OsStr) -> io::Result<Command> {
-    // This name holds even after the program's file has been replaced.
-    let own = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { env::current_exe()? };
-    let mut command = Command::new(own);
-    // In a group of its own, it survives a signal to the operator's group, and can clear up.
-    command.arg0("opwright").args([COMMAND, "--"]).arg(program).process_group(0).stdin(Stdio::piped());
-    Ok(command)
+const KILLED: u8 = 128 + Signal::SIGKILL as u8;
+
+/// What one run's `ansible-playbook` is started with.
+pub(crate) struct Launch<'a> {
+    pub folder: &'a Path,
+    pub arguments: Vec<OsString>,
+    /// These are added to the operator's own.
+    pub variables: BTreeMap<&'static str, OsString>,
 }
 
-/// Returns the program's exit code, as a shell would give it, once every process that it started is gone.
+pub(crate) type Stream = Box<dyn AsyncRead + Send + Unpin>;
+
+/// A run as the operator holds it.
+pub(crate) struct Supervised {
+    /// Closing it ends the run.
+    pub lifeline: OwnedFd,
+    /// The exit code as a shell would give it, once no process of the run is left.
+    pub code: Pin<Box<dyn Future<Output = io::Result<i32>> + Send>>,
+    pub output: Stream,
+    pub errors: Stream,
+}
+
+impl Supervised {
+    pub fn spawn(program: &Path, launch: &Launch) -> io::Result<Self> {
+        // This name holds even after the program's file has been replaced.
+        let own = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { env::current_exe()? };
+        let mut command = tokio::process::Command::new(own);
+        // In a group of its own, it survives a signal to the operator's group, and can clear up.
+        command.arg0("opwright").args([COMMAND, "--"]).arg(program).args(&launch.arguments).process_group(0);
+        command.envs(&launch.variables).current_dir(launch.folder);
+        let (watched, lifeline) = io::pipe()?;
+        let mut child = command.stdin(watched).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (output, errors) = child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let code = async move {
+            // The supervisor may itself have been killed.
+            let status = child.wait().await?;
+            Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+        };
+        Ok(Self { lifeline: lifeline.into(), code: Box::pin(code), output: Box::new(output), errors: Box::new(errors) })
+    }
+
+    /// The other ends of these pipes are with a process that calls [`adopt`], and with its child.
+    pub fn adopted(lifeline: OwnedFd, mut code: Receiver, output: Receiver, errors: Receiver) -> Self {
+        let code = async move { Ok(code.read_u8().await.unwrap_or(KILLED).into()) };
+        Self { lifeline, code: Box::pin(code), output: Box::new(output), errors: Box::new(errors) }
+    }
+}
+
+/// Runs `program` for as long as stdin stays open. Returns its exit code, as a shell would give it, once every process
+/// that it started is gone.
 pub fn supervise(program: &OsStr, arguments: &[OsString]) -> io::Result<u8> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
     let child = Command::new(program).args(arguments).stdin(Stdio::null()).process_group(0).spawn()?;
-    let leader = Pid::from_raw(child.id().cast_signed());
+    outlast(Pid::from_raw(child.id().cast_signed()))
+}
+
+/// Supervises a child that this process had before it became this program, and that leads its own group. The child
+/// waits for a zero byte on our stderr. The operator is not our parent, so it gets the exit code as a byte on stdout.
+pub fn adopt(child: i32) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true)?;
+    io::stderr().write_all(&[0])?;
+    let code = outlast(Pid::from_raw(child))?;
+    io::stdout().write_all(&[code]).and_then(|()| io::stdout().flush())
+}
+
+fn outlast(leader: Pid) -> io::Result<u8> {
     thread::spawn(move || {
         io::copy(&mut io::stdin(), &mut io::sink()).ok();
         killpg(leader, Signal::SIGKILL).ok();
@@ -49,11 +109,6 @@ pub fn supervise(program: &OsStr, arguments: &[OsString]) -> io::Result<u8> {
         wait().ok();
     }
     Ok(u8::try_from(code).unwrap_or(u8::MAX))
-}
-
-/// The exit code of a supervisor, which may itself have been killed.
-pub(crate) fn code_of(status: std::process::ExitStatus) -> i32 {
-    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
 }
 
 /// None where there is no `/proc`.

@@ -12,6 +12,17 @@ const PREFIX: &str = "opwright-ansible-";
 const LOCK: &str = "lock";
 const PLUGINS: &str = "collections/ansible_collections/operator_sdk/util/plugins";
 const MODULES: [&str; 4] = ["k8s_event", "k8s_status", "osdk_metric", "requeue_after"];
+const PREPARED: [(&str, &str); 9] = [
+    ("__init__.py", include_str!("../python/opwright_prepared/__init__.py")),
+    ("__main__.py", include_str!("../python/opwright_prepared/__main__.py")),
+    ("cache.py", include_str!("../python/opwright_prepared/cache.py")),
+    ("forks.py", include_str!("../python/opwright_prepared/forks.py")),
+    ("hooks.py", include_str!("../python/opwright_prepared/hooks.py")),
+    ("libraries.py", include_str!("../python/opwright_prepared/libraries.py")),
+    ("modules.py", include_str!("../python/opwright_prepared/modules.py")),
+    ("program.py", include_str!("../python/opwright_prepared/program.py")),
+    ("runs.py", include_str!("../python/opwright_prepared/runs.py")),
+];
 
 pub(crate) struct Workspace {
     folder: TempDir,
@@ -34,6 +45,9 @@ impl Workspace {
         for module in MODULES {
             workspace.write(&format!("{PLUGINS}/action/{module}.py"), include_str!("../python/action.py"))?;
         }
+        for (name, source) in PREPARED {
+            workspace.write(&format!("prepared/opwright_prepared/{name}"), source)?;
+        }
         Ok(workspace)
     }
 
@@ -43,6 +57,11 @@ impl Workspace {
 
     pub fn collections(&self) -> PathBuf {
         self.folder.path().join("collections")
+    }
+
+    /// Holds the prepared process's package and its cache.
+    pub fn prepared(&self) -> PathBuf {
+        self.folder.path().join("prepared")
     }
 
     pub fn scratch(&self) -> io::Result<TempDir> {

@@ -35,6 +35,9 @@ pub struct AnsibleArgs {
     /// When a run is stopped; 0 for never
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_duration)]
     ansible_run_timeout: Duration,
+    /// How long Python stays prepared after the last run; 0 starts it afresh for each run and task
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
+    ansible_keep_warm: Duration,
     /// Mark what a role creates as its resource's [default: true]
     #[arg(long, go_switch())]
     inject_owner_ref: Option<bool>,
@@ -64,6 +67,7 @@ impl AnsibleArgs {
             proxy_port: self.proxy_port.unwrap_or(0),
             reconcile_period: period.unwrap_or(PERIOD),
             run_timeout: self.ansible_run_timeout,
+            keep_warm: self.ansible_keep_warm,
             workers: workers.unwrap_or_else(default_workers).max(1),
         }
     }
