@@ -91,7 +91,8 @@ class Cluster:
     def send(
         self, link: http.client.HTTPSConnection, method: str, path: str, body: Json | None = None
     ) -> http.client.HTTPResponse:
-        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "application/apply-patch+yaml" if "fieldManager=" in path else "application/merge-patch+json"
+        media = patch if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": media}
         link.request(method, path, None if body is None else json.dumps(body).encode(), headers)
         return link.getresponse()

@@ -14,15 +14,22 @@ CONCURRENCIES = (2, 4, 8, 16)
 
 
 def measure_floor(args: argparse.Namespace, report: Json) -> None:
-    print_row("phase", COLUMNS.values())
-    for concurrency in CONCURRENCIES:
+    def create(name: str, *flags: str) -> float:
         with ExitStack() as cleanup:
             bench = Bench(args, cleanup)
-            orders = {"resources": bench.resources, "records": SECRETS, "children": bench.installed}
+            orders = {
+                "resources": bench.resources,
+                "records": SECRETS,
+                "children": bench.installed,
+                "kinds": bench.kinds,
+            }
             (bench.folder / "orders.json").write_text(json.dumps(orders))
-            bench.launch([*args.command, str(bench.folder), str(concurrency)])
-            with bench.phase(report, f"create, {concurrency} at once"):
+            bench.launch([*args.command, str(bench.folder), *flags])
+            with bench.phase(report, name) as row:
                 bench.create()
                 bench.converge()
-    report["summary"]["floor_s"] = min(row["wall_s"] for row in report["phases"].values())
-    print_row("floor_s", [f"{report['summary']['floor_s']:.1f}"])
+            return float(row["wall_s"])
+
+    print_row("phase", COLUMNS.values())
+    floor, best = min((create(f"{count} at once", str(count)), count) for count in CONCURRENCIES)
+    report["summary"] = {"floor_s": floor, "careful_s": create(f"{best}, with dry runs", str(best), "--careful")}
