@@ -25,8 +25,8 @@
   "sso" (and $dex (or (not $dex.openShiftOAuth) (include "argocd.onOpenShift" .))) }}
   {{- if and $needed (ne (get $states $field) "Running") }}{{ $waiting = true }}{{ end }}
 {{- end }}
-{{- with lookup "batch/v1" "Job" .Release.Namespace (include "argocd.name" (list . "import")) }}
-  {{- if and $.Values.import (not (.status).succeeded) }}{{ $waiting = true }}{{ end }}
+{{- with and .Values.import (lookup "batch/v1" "Job" .Release.Namespace (include "argocd.name" (list . "import"))) }}
+  {{- if not (.status).succeeded }}{{ $waiting = true }}{{ end }}
 {{- end }}
 {{- $host := include "argocd.host" . }}
 {{- if and (include "argocd.serverRoute" . | fromJson) (not $host) }}{{ $waiting = true }}{{ end }}
