@@ -208,12 +208,13 @@ fn unrelated_objects_are_never_asked_for() {
     }
 
     let requests = operator.proxy.requests();
-    // Release records have a watch of their own.
-    for (plural, watches) in [("/secrets", 2), ("/configmaps", 1), ("/deployments", 1), ("/clusterroles", 1)] {
+    // Our records have a watch of their own, and so have those of others.
+    for (plural, watches) in [("/secrets", 3), ("/configmaps", 1), ("/deployments", 1), ("/clusterroles", 1)] {
         let reads = requests.iter().filter(|request| request.method == "GET");
         let lists: Vec<_> = reads.filter(|read| read.path.split('?').next().unwrap().ends_with(plural)).collect();
         assert!(lists.iter().all(|list| list.path.contains("Selector=")), "{lists:#?}");
-        assert_eq!(lists.iter().filter(|list| list.is_watch()).count(), watches, "{lists:#?}");
+        let starts = lists.iter().filter(|list| !list.is_watch() && !list.path.contains("continue="));
+        assert_eq!(starts.count(), watches, "{lists:#?}");
     }
 }
 

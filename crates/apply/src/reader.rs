@@ -99,6 +99,15 @@ impl<'a> Reader<'a> {
         Ok(live)
     }
 
+    /// As [`Self::observe`], but it starts no watch: one that is refused now would be slow to ask again.
+    pub async fn glance(&mut self, id: &ObjectId) -> Result<Option<Arc<Summary>>, Error> {
+        let caches = &self.informers.children[self.marks as usize];
+        match self.resource_of(id).and_then(|resource| caches.running(&resource, &id.namespace)) {
+            Some(cache) => Ok(cache.get(&id.into())),
+            None => self.read_once(id).await,
+        }
+    }
+
     /// What a running watch shows of an object that may be deleted, with its kind and its resource version.
     pub(crate) fn as_watched(&self, id: &ObjectId) -> Option<(Arc<Resource>, Arc<Summary>, u64)> {
         let resource = self.resource_of(id).filter(|_| self.mode == Mode::Apply && !self.distrusts_watches)?;

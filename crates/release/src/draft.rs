@@ -166,7 +166,7 @@ async fn is_installed_already(release: &mut Release<'_>, render: &Render) -> boo
         // A late watch must not let install hooks run again. Whatever keeps the object from being read comes up again,
         // with a better message.
         let (reader, has_hooks) = (&mut release.objects.reader, !render.rendered.hooks.is_empty());
-        let live = if has_hooks { reader.read_once(&entry.id).await } else { reader.observe(&entry.id).await };
+        let live = if has_hooks { reader.read_once(&entry.id).await } else { reader.glance(&entry.id).await };
         let live = live.ok().flatten();
         let identity = &release.objects.identity;
         if !live.is_some_and(|live| identity.owns(entry, &live) && live.is_labelled() && !live.is_deleting) {

@@ -17,13 +17,25 @@ pub struct Case {
     pub namespace: String,
     pub group: String,
     folder: TempDir,
+    is_neighbour: bool,
+}
+
+/// Every later operator would list the case's records, as those of other operators.
+impl Drop for Case {
+    fn drop(&mut self) {
+        if !self.is_neighbour && !std::thread::panicking() {
+            let records = format!("/api/v1/namespaces/{}/secrets?labelSelector=owner=helm", self.namespace);
+            control_plane().api().delete(&records).ok();
+        }
+    }
 }
 
 impl Case {
     /// The templates become `templates/0.yaml` and so on. The chart's only default value is `greeting: hello`.
     pub fn new(templates: &[&str]) -> Self {
         let namespace = new_namespace(&next_name());
-        let case = Self { group: format!("{namespace}.example.com"), namespace, folder: new_folder() };
+        let case =
+            Self { group: format!("{namespace}.example.com"), namespace, folder: new_folder(), is_neighbour: false };
         case.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
         case.write("chart/values.yaml", "greeting: hello\n");
         case.set_templates(templates);
@@ -38,7 +50,12 @@ impl Case {
     }
 
     pub fn neighbour_named(&self, namespace: &str) -> Self {
-        Self { namespace: new_namespace(namespace), group: self.group.clone(), folder: new_folder() }
+        Self {
+            namespace: new_namespace(namespace),
+            group: self.group.clone(),
+            folder: new_folder(),
+            is_neighbour: true,
+        }
     }
 
     pub fn folder(&self) -> &Path {
