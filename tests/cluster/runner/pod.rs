@@ -111,7 +111,9 @@ impl Pod {
             true => self.path(word),
             false => word.into(),
         };
-        let mut command = Command::new(text(&words[0]));
+        // Tests that run in the background ignore QUIT, which a shell could then not trap. A container starts afresh.
+        let mut command = Command::new("/usr/bin/env");
+        command.args(["--default-signal", text(&words[0])]);
         command.args(items(words)[1..].iter().map(|word| rooted(text(word)))).current_dir(self.case.folder());
         command.env_clear().env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));
         for source in items(&container["envFrom"]) {
