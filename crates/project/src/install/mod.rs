@@ -28,7 +28,8 @@ use crate::{Error, Json, Project, documents};
 
 /// With it, we never work at the same time as the helm-controller that we replace in its namespace.
 pub const FLUX_LEASE: &str = "helm-controller-leader-election";
-const POLICY_CRD: &str = include_str!("../../../../config/crd/opwright.dev_workloadpolicies.yaml");
+// A link, because the package of this crate holds nothing from outside its folder.
+const POLICY_CRD: &str = include_str!("policy-crd.yaml");
 /// The field of a pod in which OLM lists the namespaces to serve.
 pub(crate) const TARGET_NAMESPACES: &str = "metadata.annotations['olm.targetNamespaces']";
 

@@ -1,0 +1,1 @@
+../../../../config/crd/opwright.dev_workloadpolicies.yaml
