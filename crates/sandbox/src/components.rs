@@ -4,25 +4,17 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::control_plane::{ADMIN_USER, Controllers, OPERATOR_USER, Options, SYSTEM_USER};
+use crate::control_plane::{ADMIN_USER, Controllers, Options, SYSTEM_USER};
 use crate::credentials::Keys;
 
 pub const SYSTEM_KUBECONFIG: &str = "system.kubeconfig";
-pub const AUDIT_LOG: &str = "audit.log";
 pub const ETCD_DATA: &str = "etcd-data";
 /// etcd wants a port even in the name of a socket file. A file keeps other users of the machine out.
 pub const ETCD_SOCKET: &str = "etcd:2379";
 
 /// What the programs read, by file name.
 pub fn files(keys: &Keys, folder: &Path) -> Vec<(&'static str, String)> {
-    let tokens = [ADMIN_USER, OPERATOR_USER, SYSTEM_USER]
-        .map(|user| format!("{},{user},{user},system:masters\n", keys.token(user)));
-    let audit_policy = json!({
-        "apiVersion": "audit.k8s.io/v1",
-        "kind": "Policy",
-        "omitStages": ["RequestReceived"],
-        "rules": [{"level": "None", "users": ["system:apiserver", ADMIN_USER, SYSTEM_USER]}, {"level": "Metadata"}],
-    });
+    let tokens = [ADMIN_USER, SYSTEM_USER].map(|user| format!("{},{user},{user},system:masters\n", keys.token(user)));
     // Pod and Service addresses are made up, and may be real on this machine's network. Calls to them (webhooks,
     // aggregated APIs, logs) are sent to a socket that does not exist, where they fail at once.
     let egress = json!({
@@ -40,7 +32,6 @@ pub fn files(keys: &Keys, folder: &Path) -> Vec<(&'static str, String)> {
         ("service-account.key", keys.service_account_key.clone()),
         ("service-account.pub", keys.service_account_public_key.clone()),
         ("tokens.csv", tokens.concat()),
-        ("audit-policy.json", audit_policy.to_string()),
         ("egress.json", egress.to_string()),
     ]
 }
@@ -82,10 +73,6 @@ pub fn api_server(port: u16, options: &Options) -> Vec<String> {
         "--enable-priority-and-fairness=false",
         "--profiling=false",
     ]);
-    if options.audit_log {
-        let path = format!("--audit-log-path={AUDIT_LOG}");
-        args.extend(flags(&["--audit-policy-file=audit-policy.json", &path, "--audit-log-maxsize=0"]));
-    }
     if !options.admission_webhooks {
         args.push("--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook".to_owned());
     }

@@ -10,14 +10,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
 
-use crate::components::{self, AUDIT_LOG, ETCD_DATA, ETCD_SOCKET, SYSTEM_KUBECONFIG};
+use crate::components::{self, ETCD_DATA, ETCD_SOCKET, SYSTEM_KUBECONFIG};
 use crate::credentials::{self, Keys};
 use crate::error::{Error, tail};
 use crate::simulator::{self, Simulator};
 use crate::{Api, ProcessGroup, Program, locate};
 
-/// A second administrator, whose requests are in the audit log.
-pub const OPERATOR_USER: &str = "operator";
 pub(crate) const ADMIN_USER: &str = "admin";
 /// The controllers, the scheduler and the simulated node.
 pub(crate) const SYSTEM_USER: &str = "system:sandbox";
@@ -37,7 +35,7 @@ pub enum Controllers {
     All,
 }
 
-/// What to start. The default is a whole cluster with the simulated node and no audit log.
+/// What to start. The default is a whole cluster with the simulated node.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Also starts the scheduler.
@@ -47,8 +45,6 @@ pub struct Options {
     /// The simulated node's `spec.taints`.
     pub node_taints: Vec<Json>,
     pub controllers: Controllers,
-    /// Whether to write [`ControlPlane::audit_log`].
-    pub audit_log: bool,
     /// Whether the API server calls admission webhooks. One behind a Service always fails, since no pod runs.
     pub admission_webhooks: bool,
     /// More flags for kube-apiserver. They win over ours.
@@ -62,7 +58,6 @@ impl Default for Options {
             takes_any_pod: false,
             node_taints: Vec::new(),
             controllers: Controllers::All,
-            audit_log: false,
             admission_webhooks: true,
             api_server_args: Vec::new(),
         }
@@ -81,7 +76,6 @@ pub struct ControlPlane {
     ca_pem: String,
     token: String,
     kubeconfig: PathBuf,
-    operator_kubeconfig: PathBuf,
 }
 
 impl ControlPlane {
@@ -119,7 +113,6 @@ impl ControlPlane {
         let kubeconfig_of =
             |name, user| write(folder, name, &credentials::kubeconfig(&url, &keys.ca, &keys.token(user)));
         let kubeconfig = kubeconfig_of("kubeconfig", ADMIN_USER)?;
-        let operator_kubeconfig = kubeconfig_of("operator.kubeconfig", OPERATOR_USER)?;
         kubeconfig_of(SYSTEM_KUBECONFIG, SYSTEM_USER)?;
         let token = keys.token(ADMIN_USER);
         let api = Api::new(&url, &keys.ca, &token)?;
@@ -136,7 +129,6 @@ impl ControlPlane {
             ca_pem: keys.ca,
             token,
             kubeconfig,
-            operator_kubeconfig,
         })
     }
 
@@ -169,11 +161,6 @@ impl ControlPlane {
         &self.kubeconfig
     }
 
-    /// The kubeconfig of [`OPERATOR_USER`].
-    pub fn operator_kubeconfig(&self) -> &Path {
-        &self.operator_kubeconfig
-    }
-
     /// The text of a kubeconfig for any bearer token, such as a service account's.
     pub fn kubeconfig_for(&self, token: &str) -> String {
         credentials::kubeconfig(&self.url, &self.ca_pem, token)
@@ -195,11 +182,6 @@ impl ControlPlane {
     /// A client that acts as the administrator.
     pub fn api(&self) -> &Api {
         &self.api
-    }
-
-    /// One JSON event a line for each request, except the administrator's and the control plane's own.
-    pub fn audit_log(&self) -> PathBuf {
-        self.processes.group.folder().join(AUDIT_LOG)
     }
 
     /// The control plane's process group and folder. What is started there ends with the control plane.

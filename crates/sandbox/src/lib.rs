@@ -35,7 +35,7 @@ mod simulator;
 mod sops;
 
 pub use api::{Api, WatchEvent};
-pub use control_plane::{ControlPlane, Controllers, OPERATOR_USER, Options};
+pub use control_plane::{ControlPlane, Controllers, Options};
 pub use error::Error;
 pub use process::ProcessGroup;
 pub use programs::{Program, ansible_environment, locate};
