@@ -83,7 +83,7 @@ async fn show(args: &Args, kind: &str, name: &str) -> anyhow::Result<()> {
     let mut name = Name::new(args.namespace.as_deref().unwrap_or(client.default_namespace()), name);
     let resource = find_kind(&client, &discovery.catalog(), kind, &name).await?;
     if !resource.namespaced {
-        name.namespace.clear();
+        name = Name::new("", &name.name);
     }
     let read = async || -> anyhow::Result<Option<Tree>> {
         let Some(object) = client.get(&resource, &name, Detail::Full).await? else { return Ok(None) };

@@ -191,7 +191,8 @@ impl Reader<'_> {
     async fn owned(&self, workload: &Json, group: &str, kind: &str, owners: &[Json]) -> Result<Vec<Json>, Error> {
         let Some(resource) = self.catalog.preferred(group, kind).cloned() else { return Ok(Vec::new()) };
         let labels = Selector::deserialize(&workload["spec"]["selector"]).unwrap_or_default().to_string();
-        let query = Query { resource, namespace: Name::of(workload).namespace, labels, detail: Detail::Full };
+        let query =
+            Query { resource, namespace: Name::of(workload).into_parts().namespace, labels, detail: Detail::Full };
         let is_owner = |reference: &Json| owners.iter().any(|owner| owner["metadata"]["uid"] == reference["uid"]);
         let mut found = self.client.list(&query).await?;
         found.retain(|object| items(&object["metadata"]["ownerReferences"]).iter().any(is_owner));

@@ -104,10 +104,41 @@ fn an_edit_is_served_while_a_long_list_is_under_way() {
     wait_until("the second page to be asked for", || {
         operator.proxy.requests().iter().any(|it| it.path.contains("continue="))
     });
+    // The edit comes while a routine pass over its resource is waiting for the list.
+    app.annotate("note", "wakes it");
+    wait_until("a pass to wait", || operator.metric("controller_runtime_active_workers") >= 1.0);
 
     app.upgrade(json!({"greeting": "bye"}));
 
     assert_eq!(case.object("ConfigMap", "web-settings").at("/data/greeting"), "bye");
+}
+
+#[test]
+fn an_edit_that_overtakes_the_list_of_records_starts_its_watches_afterwards() {
+    let case = Case::new(&[SETTINGS, &format!("{{{{ if .Values.port }}}}{SERVICE}{{{{ end }}}}")]);
+    let operator = case.start();
+    let app = case.install("web", json!({}));
+    let ours = case.object("Secret", "sh.helm.release.v1.web.v1").at("/metadata/labels/opwright.dev~1operator");
+    for number in 0..260 {
+        let labels = json!({"opwright.dev/operator": ours, "opwright.dev/record": "true"});
+        case.object("Secret", &format!("other-{number}")).create(json!({"metadata": {"labels": labels}}));
+    }
+    let service = case.object("Service", "web-service");
+
+    operator.proxy.hold_request(
+        "continue=",
+        || operator.proxy.expire_watches(),
+        || {
+            app.upgrade(json!({"port": 81}));
+            assert!(service.exists());
+            assert!(operator.proxy.requests().iter().all(|request| !request.path.contains("/services?limit=")));
+            service.delete();
+        },
+    );
+
+    service.wait_exists();
+    service.delete();
+    service.wait_exists();
 }
 
 #[test]

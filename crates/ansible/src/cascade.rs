@@ -5,7 +5,7 @@
 //! and is a second owner of each child, so a foreground deletion spares the children until the finalizer has run.
 
 use opwright_apply::{CascadeSecret, WITNESS};
-use opwright_cluster::{Detail, Error, Name, Propagation};
+use opwright_cluster::{Detail, Error, Name, NameParts, Propagation};
 use opwright_manifest::{items, text};
 use serde_json::{Value as Json, json};
 
@@ -66,7 +66,7 @@ impl Helpers<'_> {
             return Ok(Some(reference_to(&anchor)));
         }
         // An anchor that may not be deleted would hold the children for good.
-        let Name { namespace, name } = self.secret(ANCHOR).name();
+        let NameParts { namespace, name } = self.secret(ANCHOR).name().into_parts();
         let right = json!({"verb": "delete", "resource": "secrets", "namespace": namespace, "name": name});
         let question = json!({"spec": {"resourceAttributes": right}});
         if self.kind.served.host.client.post(ACCESS_REVIEWS, &question).await?["status"]["allowed"] != true {

@@ -466,13 +466,14 @@ impl<'a> Applier<'a> {
     }
 
     /// Ends the pass. One that `is_whole` has seen every object that matters, so the watches that it did not use may
-    /// end. While the set `is_awaited`, what cannot be watched is polled often.
+    /// end. While the set `is_awaited`, what cannot be watched is polled often. Deferred watches are
+    /// left to a pass that follows as soon.
     pub fn finish(&mut self, is_whole: bool, is_awaited: bool) -> Ending {
         let (held, watched) = (&mut self.memo.children, &mut self.reader.watched);
         held.retain(|cache| !is_whole && !watched.iter().any(|used| Arc::ptr_eq(used, cache)));
         held.append(watched);
         self.memo.autoscalers = self.reader.autoscalers.take().or(self.memo.autoscalers.take());
-        if is_awaited && self.reader.is_polling() {
+        if self.reader.defers_watches || (is_awaited && self.reader.is_polling()) {
             self.again_in(POLL);
         }
         if let Some(last) = self.memo.last_poll.filter(|_| !self.settings.period.is_zero()) {

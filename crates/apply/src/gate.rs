@@ -268,7 +268,8 @@ impl<'g, 'a> Gate<'g, 'a> {
             return Ok(());
         }
         self.reader.forget(id);
-        let deleted = self.reader.client.delete_with(&resource, &id.into(), &live.uid, self.propagation).await;
+        let deleted =
+            self.reader.client.delete_with(&resource, &id.into(), &live.uid.to_string(), self.propagation).await;
         deleted.map_err(Error::of("delete", id))
     }
 

@@ -1,6 +1,6 @@
 //! What is remembered of a set between passes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,9 +23,9 @@ pub struct Memo {
     pub(crate) registration: Option<Registration>,
     pub(crate) children: Vec<Arc<Cache<Summaries>>>,
     pub(crate) autoscalers: Option<Arc<Cache<Autoscalers>>>,
-    pub(crate) failed: HashMap<ObjectId, Failed>,
+    pub(crate) failed: BTreeMap<ObjectId, Failed>,
     pub(crate) repairs: Repairs,
-    pub(crate) examined: HashMap<ObjectId, Examined>,
+    pub(crate) examined: BTreeMap<ObjectId, Examined>,
     /// The group of each CRD that was changed just now, with the time at which its new schema is in force.
     pub(crate) new_schemas: Vec<(String, Instant)>,
     /// When whatever is not watched was last looked at.
@@ -49,7 +49,7 @@ pub(crate) struct Failed {
 
 /// The objects that were repaired lately.
 #[derive(Default)]
-pub(crate) struct Repairs(HashMap<ObjectId, Streak>);
+pub(crate) struct Repairs(BTreeMap<ObjectId, Streak>);
 
 /// Repairs of one object in quick succession.
 struct Streak {

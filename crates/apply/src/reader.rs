@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opwright_cluster::{Cache, Client, Detail, Name, Query, Resource};
+use opwright_cluster::{Cache, Caches, Client, Detail, Name, Query, Resource, Urgency};
 use opwright_manifest::{ObjectId, Secrets, has_health, text};
 use serde_json::Value as Json;
 
 use crate::autoscalers::Autoscalers;
 use crate::summary::Summaries;
-use crate::{Error, Informers, Marks, Mode, RunState, Summary};
+use crate::{Error, Informers, Marks, Mode, RunState, Summary, runs_to_completion};
 
 const MISSING_KIND_FRESHNESS: Duration = Duration::from_secs(5);
 
@@ -29,8 +29,10 @@ pub struct Reader<'a> {
     pub secrets: Secrets,
     /// Every object is read rather than taken from a watch, which may have fallen silent.
     pub distrusts_watches: bool,
-    /// Somebody is waiting for this pass, so it reads an object rather than wait until a watch has listed thousands.
-    pub is_urgent: bool,
+    /// An urgent pass reads an object rather than wait until a watch has listed thousands.
+    pub urgency: Urgency,
+    /// It starts no watch that can wait, as the lists of thousands of objects would slow its own requests.
+    pub defers_watches: bool,
     pub(crate) mode: Mode,
     pub(crate) marks: Marks,
     /// Holding a cache keeps its watch running.
@@ -52,7 +54,8 @@ impl<'a> Reader<'a> {
             client,
             secrets,
             distrusts_watches,
-            is_urgent: false,
+            urgency: Urgency::default(),
+            defers_watches: false,
             mode,
             marks,
             watched,
@@ -101,8 +104,7 @@ impl<'a> Reader<'a> {
 
     /// As [`Self::observe`], but it starts no watch: one that is refused now would be slow to ask again.
     pub async fn glance(&mut self, id: &ObjectId) -> Result<Option<Arc<Summary>>, Error> {
-        let caches = &self.informers.children[self.marks as usize];
-        match self.resource_of(id).and_then(|resource| caches.running(&resource, &id.namespace)) {
+        match self.resource_of(id).and_then(|resource| self.caches().running(&resource, &id.namespace)) {
             Some(cache) => Ok(cache.get(&id.into())),
             None => self.read_once(id).await,
         }
@@ -111,7 +113,7 @@ impl<'a> Reader<'a> {
     /// What a running watch shows of an object that may be deleted, with its kind and its resource version.
     pub(crate) fn as_watched(&self, id: &ObjectId) -> Option<(Arc<Resource>, Arc<Summary>, u64)> {
         let resource = self.resource_of(id).filter(|_| self.mode == Mode::Apply && !self.distrusts_watches)?;
-        let cache = self.informers.children[self.marks as usize].running(&resource, &id.namespace)?;
+        let cache = self.caches().running(&resource, &id.namespace)?;
         let (seen, version) = cache.get_versioned(&id.into()).filter(|(_, version)| *version != 0)?;
         Some((resource, seen, version))
     }
@@ -123,7 +125,7 @@ impl<'a> Reader<'a> {
         namespace: &str,
         is_wanted: impl Fn(&Summary) -> bool,
     ) -> Option<Vec<ObjectId>> {
-        let names = self.informers.children[self.marks as usize].running(resource, namespace)?.select(is_wanted);
+        let names = self.caches().running(resource, namespace)?.select(is_wanted);
         let is_within = |name: &&Name| namespace.is_empty() || !resource.namespaced || name.namespace == namespace;
         Some(names.iter().filter(is_within).map(|name| resource.id(name)).collect())
     }
@@ -220,15 +222,23 @@ impl<'a> Reader<'a> {
         Ok(catalog.known(&id.group, &id.kind).map_err(Error::of("read", id))?.cloned())
     }
 
+    fn caches(&self) -> &Caches<Summaries> {
+        &self.informers.children[self.marks as usize]
+    }
+
     fn shared_cache(&self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
         let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
-        Some(self.informers.children[self.marks as usize].share(&resource, &id.namespace, detail_for(id)))
+        // Only a watch sees the end of a Job that deletes itself.
+        if self.defers_watches && !runs_to_completion(id) {
+            return self.caches().started(&resource, &id.namespace);
+        }
+        Some(self.caches().share(&resource, &id.namespace, detail_for(id)))
     }
 
     /// The filled cache that would hold the object.
     async fn cache_of(&mut self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
         let cache = self.shared_cache(id)?;
-        let filled = if self.is_urgent { cache.filled_soon().await } else { Some(cache.filled().await) };
+        let filled = cache.filled_unless(&self.urgency).await;
         // A watch that was refused is slow to ask again, and the right may be granted before anything is applied.
         let is_needed = !matches!(filled, Some(Err(_))) || self.mode == Mode::Apply;
         if is_needed && !self.watched.iter().any(|held| Arc::ptr_eq(held, &cache)) {

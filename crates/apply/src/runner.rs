@@ -79,7 +79,7 @@ impl Applier<'_> {
             let is_replaced = is_wanted && entry.run.is_some() && set.run_of(&entry).is_none();
             let run = set.runs.get(&entry.id).filter(|run| run.is(&live) && !is_replaced);
             if let Some(mut patch) = live.launch.as_ref().zip(run).and_then(|(launch, run)| launch.next_patch(run)) {
-                patch["metadata"]["uid"] = (*live.uid).into();
+                patch["metadata"]["uid"] = live.uid.to_string().into();
                 starts.push((entry.id, patch));
             }
         }

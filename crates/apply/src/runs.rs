@@ -4,7 +4,7 @@
 //! creation can tell which. So it is created suspended, then recorded, and only then started. Without a record it has
 //! therefore never run, and with one it is never made again. Its time to live is withheld until its end is recorded.
 
-use opwright_cluster::Name;
+use opwright_cluster::{Name, NameParts};
 use opwright_manifest::{Fingerprint, ObjectId, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -146,7 +146,7 @@ impl Runs {
 
     /// The text of [`RUNS`].
     pub fn annotation(&self, set: &Name) -> String {
-        let Name { namespace, name } = set.clone();
+        let NameParts { namespace, name } = set.clone().into_parts();
         json!(Annotation { format: FORMAT, namespace, name, jobs: self.clone() }).to_string()
     }
 

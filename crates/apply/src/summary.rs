@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use opwright_cluster::{Interner, Name, Summarizer};
+use opwright_cluster::{Interner, Name, Summarizer, Uid};
 use opwright_manifest::{Fingerprint, Health, ObjectId, health, is_unreported, items, managed, text};
 use serde_json::Value as Json;
 
@@ -27,7 +27,7 @@ pub(crate) const POD_SPECS: [(&str, &str); 2] = [
 #[derive(Debug, PartialEq)]
 pub struct Summary {
     /// Tells it from an earlier object of the same name.
-    pub uid: Box<str>,
+    pub uid: Uid,
     /// The fields that we own.
     pub(crate) fields: Fingerprint,
     pub(crate) claims: Arc<Claims>,

@@ -1,6 +1,6 @@
 //! Empty Secrets that take part in a resource's deletion in the place of its children.
 
-use opwright_cluster::{Client, Detail, Error, Name, Propagation, Resource};
+use opwright_cluster::{Client, Detail, Error, Name, NameParts, Propagation, Resource};
 use opwright_manifest::text;
 use serde_json::{Value as Json, json};
 
@@ -37,7 +37,7 @@ impl CascadeSecret<'_> {
 
     /// `labels` is a map of further labels, or null.
     pub async fn create(&self, owners: Json, mut labels: Json) -> Result<Json, Error> {
-        let Name { namespace, name } = self.name();
+        let NameParts { namespace, name } = self.name().into_parts();
         (labels[LABEL], labels[OWNER_LABEL]) = (self.purpose.into(), self.uid.into());
         let metadata = json!({"namespace": namespace, "name": name, "labels": labels, "ownerReferences": owners});
         let secret =

@@ -351,7 +351,7 @@ impl Identity {
             }
         } else if let Some(live) = live {
             // With a UID, an apply cannot create what has just been deleted.
-            object["metadata"]["uid"] = (*live.uid).into();
+            object["metadata"]["uid"] = live.uid.to_string().into();
         }
         object
     }

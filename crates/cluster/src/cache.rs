@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use tokio::sync::watch;
 
 use crate::follow::{Follower, Update, version_of};
-use crate::{Client, Error, Name, Query, lock};
+use crate::{Client, Error, Name, Query, Urgency, lock};
 
 /// A list of more objects than this is not worth waiting for, if a few reads will do instead.
 const LONGEST_SHORT_LIST: usize = 200;
@@ -47,13 +47,16 @@ impl<S: Summarizer> Cache<S> {
         self.follower.running().await
     }
 
-    /// As [`Self::filled`], but gives none instead of waiting for the end of a long list.
-    pub async fn filled_soon(&self) -> Option<Result<(), Error>> {
-        let mut is_list_long = self.store.is_list_long.subscribe();
+    /// As [`Self::filled`], but gives none instead of waiting for the end of a long list once that is urgent.
+    pub async fn filled_unless(&self, urgency: &Urgency) -> Option<Result<(), Error>> {
+        let impatience = async {
+            self.store.is_list_long.subscribe().wait_for(|is_long| *is_long).await.ok();
+            urgency.arisen().await;
+        };
         tokio::select! {
             biased;
             filled = self.filled() => Some(filled),
-            _ = is_list_long.wait_for(|is_long| *is_long) => None,
+            () = impatience => None,
         }
     }
 

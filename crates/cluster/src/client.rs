@@ -188,8 +188,12 @@ impl Client {
     /// The Events of type Warning about an object.
     pub async fn warnings_about(&self, object: &Json) -> Result<Vec<Json>, Error> {
         let resource = Arc::new(Resource::built_in("v1", "Event", true));
-        let query =
-            Query { resource, namespace: Name::of(object).namespace, labels: String::new(), detail: Detail::Full };
+        let query = Query {
+            resource,
+            namespace: Name::of(object).into_parts().namespace,
+            labels: String::new(),
+            detail: Detail::Full,
+        };
         let fields = format!("type=Warning,involvedObject.uid={}", text(&object["metadata"]["uid"]));
         let list: Json = serde_json::from_slice(&self.read(&query.path(&[("fieldSelector", &fields)]), JSON).await?)?;
         Ok(opwright_manifest::items(&list["items"]).to_vec())

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use opwright_manifest::text;
 use serde_json::{Value as Json, json};
 
-use crate::{Client, Detail, Error, Name, Resource};
+use crate::{Client, Detail, Error, Name, NameParts, Resource};
 
 /// With the time that passes get to end, this stays within a pod's 10 s.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -151,7 +151,7 @@ impl Lease {
     async fn claim(&mut self) -> Result<(), Error> {
         let began = Instant::now();
         let now = format!("{:.6}", jiff::Timestamp::now());
-        let Name { namespace, name } = &self.settings.name;
+        let NameParts { namespace, name } = &*self.settings.name;
         let blank = || json!({"metadata": {"namespace": namespace, "name": name}});
         let mut lease = self.seen.as_ref().map_or_else(blank, |(lease, _)| lease.clone());
         let spec = &mut lease["spec"];

@@ -16,6 +16,8 @@ mod lease;
 mod link;
 mod resource;
 mod shared;
+mod uid;
+mod urgency;
 
 pub use apply::{Applied, ApplyOptions};
 pub use cache::{Cache, Summarizer};
@@ -27,5 +29,7 @@ pub use error::Error;
 pub use follow::Query;
 pub use intern::Interner;
 pub use lease::{Lease, LeaseSettings};
-pub use resource::{Name, Resource};
+pub use resource::{Name, NameParts, Resource};
 pub use shared::{Caches, Scope, lock};
+pub use uid::Uid;
+pub use urgency::Urgency;

@@ -1,6 +1,8 @@
 //! Kinds as the API server serves them, and the addresses of their objects.
 
 use std::fmt::{self, Write};
+use std::ops::Deref;
+use std::sync::Arc;
 
 use opwright_manifest::{ObjectId, text};
 use serde_json::Value as Json;
@@ -44,7 +46,7 @@ impl Resource {
 
     /// The identity of one of its objects.
     pub fn id(&self, name: &Name) -> ObjectId {
-        let Name { namespace, name } = name.clone();
+        let NameParts { namespace, name } = name.clone().into_parts();
         ObjectId { group: self.group.clone(), kind: self.kind.clone(), namespace, name }
     }
 
@@ -53,20 +55,36 @@ impl Resource {
     }
 }
 
-/// An object within its kind.
+/// An object within its kind. Many tables hold the name of each resource, so its copies share their text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name {
+pub struct Name(Arc<NameParts>);
+
+/// What a [`Name`] dereferences to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NameParts {
     pub namespace: String,
     pub name: String,
 }
 
 impl Name {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self(Arc::new(NameParts { namespace: namespace.to_owned(), name: name.to_owned() }))
     }
 
     pub fn of(object: &Json) -> Self {
         Self::new(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
+    }
+
+    pub fn into_parts(self) -> NameParts {
+        Arc::unwrap_or_clone(self.0)
+    }
+}
+
+impl Deref for Name {
+    type Target = NameParts;
+
+    fn deref(&self) -> &NameParts {
+        &self.0
     }
 }
 

@@ -81,9 +81,14 @@ impl<S: Summarizer> Caches<S> {
         })
     }
 
-    /// The cache that covers `namespace`, if somebody holds it and it is filled.
-    pub fn running(&self, resource: &Resource, namespace: &str) -> Option<Arc<Cache<S>>> {
+    /// The cache that covers `namespace`, if somebody holds it.
+    pub fn started(&self, resource: &Resource, namespace: &str) -> Option<Arc<Cache<S>>> {
         let key = self.registry.key(resource, namespace);
-        lock(&self.registry.watches).get(&key)?.upgrade().filter(|cache| cache.is_filled())
+        lock(&self.registry.watches).get(&key)?.upgrade()
+    }
+
+    /// As [`Self::started`], if it is filled too.
+    pub fn running(&self, resource: &Resource, namespace: &str) -> Option<Arc<Cache<S>>> {
+        self.started(resource, namespace).filter(|cache| cache.is_filled())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opwright_cluster::{Client, Connection, Lease, LeaseSettings};
+use opwright_cluster::{Client, Connection, Lease, LeaseSettings, Name};
 use serde_json::Value as Json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -110,7 +110,7 @@ impl Process {
         };
         let Some(mut settings) = self.lease.clone() else { return work.await };
         if settings.name.namespace.is_empty() {
-            settings.name.namespace.clone_from(&self.namespace);
+            settings.name = Name::new(&self.namespace, &settings.name.name);
         }
         let (id, name) = (settings.name.name.clone(), settings.name.to_string());
         let mut lease = Lease::new(&self.client, settings);

@@ -198,7 +198,7 @@ mod tests {
     use crate::Metrics;
 
     fn next(queue: &Queue) -> Option<String> {
-        queue.take(|_, _| true).now_or_never().map(|(name, _)| name.name)
+        queue.take(|_, _| true).now_or_never().map(|(name, _)| name.into_parts().name)
     }
 
     #[tokio::test]

@@ -1,6 +1,7 @@
 //! Values from Secrets and ConfigMaps in the resource's namespace.
 
 use std::sync::Arc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -280,6 +281,12 @@ impl Followed {
         period: Duration,
         waker: &Waker,
     ) -> Result<&Referenced, String> {
+        // Most resources have none, and each would hold an empty reading.
+        static NOTHING: LazyLock<Referenced> = LazyLock::new(Referenced::default);
+        if references.is_empty() {
+            self.0 = None;
+            return Ok(&NOTHING);
+        }
         let was_unreachable = self.is_unreachable();
         let reading = match self.0.take() {
             Some(known) if known.0 == references && !was_unreachable && known.1.is_current(period) => known,

@@ -15,7 +15,7 @@ impl Account {
     }
 
     pub fn client(&self, client: &Client) -> Client {
-        let user = self.0.as_ref().map(|Name { namespace, name }| format!("system:serviceaccount:{namespace}:{name}"));
+        let user = self.0.as_ref().map(|it| format!("system:serviceaccount:{}:{}", it.namespace, it.name));
         user.map_or_else(|| client.clone(), |user| client.impersonating(&user))
     }
 

@@ -54,7 +54,7 @@ pub(crate) fn read(subject: &Subject, watch: &Watch, default_period: Duration) -
     let period = reader.duration(RECONCILE_PERIOD).or(watch.reconcile_period).unwrap_or(default_period);
     let options = Options {
         is_paused: reader.flag(PAUSED),
-        is_urgent: subject.is_awaited(),
+        urgency: Default::default(),
         drift: Drift::Reapply,
         repairs_at_once: watch.watch_dependent_resources,
         // Zero turns the periodic pass off.

@@ -122,6 +122,7 @@ impl HelmKind {
         let (period, max_history) = (host.serving.reconcile_period, host.serving.max_history);
         let defaults = Defaults { client: &host.client, namespace: &host.namespace, period, max_history };
         let (mut target, notices) = target_of(subject, name, &self.watch, resource, defaults);
+        target.options.urgency = self.served.urgency(name, subject);
         let waker = self.served.waker(name);
         let (spec, values) = self.inputs(subject, &target, &waker, memo).await;
         target.options.staging = Some(self.fleet.staging(name, subject, spec.digest, memo.referenced));

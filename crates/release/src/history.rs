@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opwright_apply::{OPERATOR_LABEL, OWNER_LABEL, RECORD_LABEL, now};
-use opwright_cluster::{Cache, Detail, Name, Query, Summarizer};
+use opwright_cluster::{Cache, Detail, Name, NameParts, Query, Uid};
 use opwright_manifest::{Fingerprint, ObjectId};
 use serde_json::{Value as Json, json};
 
@@ -30,7 +30,7 @@ pub(crate) struct HistoryMemo {
     cache: Option<Arc<Cache<Records>>>,
     distrusts_cache: bool,
     /// The UIDs of records that we have deleted and that the watch may still show.
-    deleted: Vec<Box<str>>,
+    deleted: Vec<Uid>,
     last_eviction: Option<Instant>,
 }
 
@@ -43,11 +43,13 @@ pub(crate) struct History<'a> {
     pub records: Vec<Arc<Stored>>,
     /// Whether the API server has named them, rather than a watch.
     pub was_listed: bool,
+    /// The watch is still listing thousands of records, and an urgent pass has not waited for that.
+    pub is_ahead_of_watch: bool,
 }
 
 impl<'a> History<'a> {
     pub fn new(releases: &'a Releases, target: &'a Target, memo: &'a mut HistoryMemo) -> Self {
-        Self { releases, target, memo, records: Vec::new(), was_listed: false }
+        Self { releases, target, memo, records: Vec::new(), was_listed: false, is_ahead_of_watch: false }
     }
 
     /// Finds the records, and checks that the release is ours to work on.
@@ -56,7 +58,9 @@ impl<'a> History<'a> {
         check_name(release)?;
         let cache =
             self.memo.cache.insert(records.share(secrets, &self.target.storage_namespace, Detail::Metadata)).clone();
-        let is_watched = self.is_filled(&cache).await;
+        let filled = cache.filled_unless(&self.target.options.urgency).await;
+        let is_watched = matches!(filled, Some(Ok(())));
+        self.is_ahead_of_watch = filled.is_none();
         let mut found = cache.starting_with(&self.name_of(""));
         self.memo.deleted.retain(|uid| found.iter().any(|stored| stored.uid == *uid));
         found.retain(|stored| *stored.release == release.name && !self.memo.deleted.contains(&stored.uid));
@@ -76,13 +80,6 @@ impl<'a> History<'a> {
         found.iter().try_for_each(|stored| self.check_owner(stored, front))?;
         self.records = found;
         Ok(())
-    }
-
-    async fn is_filled<S: Summarizer>(&self, cache: &Cache<S>) -> bool {
-        match self.target.options.is_urgent {
-            true => matches!(cache.filled_soon().await, Some(Ok(()))),
-            false => cache.filled().await.is_ok(),
-        }
     }
 
     /// Reads the records that the watches name, and any that follow them. None if only a list can tell.
@@ -165,13 +162,13 @@ impl<'a> History<'a> {
     }
 
     pub fn id_of(&self, number: u32) -> ObjectId {
-        let Name { namespace, name } = self.name_of(number);
+        let NameParts { namespace, name } = self.name_of(number).into_parts();
         ObjectId { group: String::new(), kind: "Secret".into(), namespace, name }
     }
 
     /// None for a record that Helm wrote last.
     pub fn open(&self, stored: &Arc<Stored>) -> Result<Option<Revision>, Error> {
-        let unreadable = |cause| Error::Unreadable { name: self.name_of(stored.number).name, cause };
+        let unreadable = |cause| Error::Unreadable { name: self.name_of(stored.number).into_parts().name, cause };
         let state = stored.state.as_ref().map(|state| State::parse(&state.text())).transpose().map_err(unreadable)?;
         Ok(state.map(|state| Revision::new(stored.clone(), state, None)))
     }
@@ -341,7 +338,7 @@ impl<'a> History<'a> {
 
     pub async fn delete(&mut self, stored: &Stored) -> Result<(), Error> {
         let id = self.id_of(stored.number);
-        let deleted = self.target.client.delete(&self.releases.secrets, &(&id).into(), &stored.uid).await;
+        let deleted = self.target.client.delete(&self.releases.secrets, &(&id).into(), &stored.uid.to_string()).await;
         self.records.retain(|other| other.number != stored.number);
         self.memo.deleted.extend(deleted.is_ok().then(|| stored.uid.clone()));
         deleted.map_err(Error::of("delete", &id))

@@ -249,7 +249,7 @@ impl Lookups<'_, '_> {
             Sight::Live => {
                 let subscription =
                     informers.changes.subscribe(&resource, watched.clone(), self.release.waker.clone()).await;
-                findings.subscriptions.push((ObjectId { name: watched.name, ..id.clone() }, subscription));
+                findings.subscriptions.push((ObjectId { name: watched.into_parts().name, ..id.clone() }, subscription));
             }
             _ => {}
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use opwright_cluster::{Cache, Subscription};
+use opwright_cluster::{Cache, Subscription, Uid};
 use opwright_manifest::{Fingerprint, ObjectId, Shape};
 
 use crate::history::HistoryMemo;
@@ -50,9 +50,9 @@ pub(crate) struct RevisionMemo {
     pub follows_trial: bool,
     pub status_run: Option<Box<StatusRun>>,
     /// The cause of ill health reported last: its fingerprint, and its masked text.
-    pub health_cause: Option<(Fingerprint, String)>,
+    pub health_cause: Option<Box<(Fingerprint, String)>>,
     /// The UID of the record in an earlier format that has been brought up to date, or needed no change.
-    pub migrated: Option<Box<str>>,
+    pub migrated: Option<Uid>,
     /// Holds the witness of an orphaning deletion, where the records are in another namespace.
     pub witnesses: Option<Arc<Cache<Records>>>,
     /// When the release was last seen with a revision of ours as its latest.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_apply::{Drift, HealthOptions, Owner};
-use opwright_cluster::{Client, Name, Propagation};
+use opwright_cluster::{Client, Name, Propagation, Urgency};
 use opwright_manifest::{Fingerprint, Rules};
 
 use crate::Staging;
@@ -45,8 +45,8 @@ impl Target {
 pub struct Options {
     /// A [`crate::Reconciler`] only reports.
     pub is_paused: bool,
-    /// Somebody is waiting for an edit to be served, so the pass does not wait for a watch to list thousands of objects.
-    pub is_urgent: bool,
+    /// Whether somebody is waiting for an edit to be served.
+    pub urgency: Urgency,
     /// What becomes of a deployed revision's objects when others change them.
     pub drift: Drift,
     /// Drift is repaired when it is seen, rather than once a period.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use opwright_apply::{
     Desired, MANAGED_BY, ObjectSet, RELEASE_NAME, RELEASE_NAMESPACE, deletes_claims, holds_data, set_metadata,
 };
-use opwright_cluster::{Catalog, Name};
+use opwright_cluster::{Catalog, Name, NameParts};
 use opwright_manifest::{Access, Fingerprint, Handling, ObjectId, Ownership, Rules, Shape, Write, objects_of, text};
 use serde_json::Value as Json;
 
@@ -194,7 +194,7 @@ impl Plan {
 
     /// Adds the marks of ownership, which are no part of the stored manifest, and settles each object's fingerprint.
     pub fn mark(&mut self, target: &Target) -> Result<(), Error> {
-        let Name { namespace, name } = &target.release;
+        let NameParts { namespace, name } = &*target.release;
         // In a foreground deletion the garbage collector starts at once, and would not wait for a hook or a step.
         let has_delete_hooks = self.events().iter().any(|event| is_deletion(event));
         for object in self.objects.iter_mut().chain(&mut self.earlier_forms) {

@@ -61,7 +61,7 @@ impl<'a> Release<'a> {
             Settings { mode, period: target.options.period, repairs_at_once: target.options.repairs_at_once };
         let mut objects =
             Applier::new((&releases.informers, &target.client), identity, settings, &mut memo.objects, waker);
-        objects.reader.is_urgent = target.options.is_urgent;
+        objects.reader.urgency = target.options.urgency.clone();
         Self {
             objects,
             history: History::new(releases, target, &mut memo.history),
@@ -74,6 +74,13 @@ impl<'a> Release<'a> {
             target,
             front,
         }
+    }
+
+    /// Comes first in every action.
+    pub(crate) async fn read_history(&mut self) -> Result<(), Error> {
+        let read = self.history.read(self.front).await;
+        self.objects.reader.defers_watches = self.history.is_ahead_of_watch;
+        read
     }
 
     /// Turns the end of an action into its report.
@@ -126,15 +133,15 @@ impl<'a> Release<'a> {
             return Ok(cause.to_owned());
         }
         let raw = Fingerprint::of(cause);
-        let masked = match self.memo.health_cause.take().filter(|(known, _)| *known == raw) {
-            Some((_, masked)) => masked,
+        let masked = match self.memo.health_cause.take().filter(|known| known.0 == raw) {
+            Some(known) => known.1,
             None => {
                 let body = self.history.read_body(revision).await?;
                 self.learn_secrets(&body);
                 self.describe(&cause)
             }
         };
-        self.memo.health_cause = Some((raw, masked.clone()));
+        self.memo.health_cause = Some(Box::new((raw, masked.clone())));
         Ok(masked)
     }
 

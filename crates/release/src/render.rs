@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opwright_chart::Rendered;
-use opwright_cluster::{Catalog, Name};
+use opwright_cluster::{Catalog, NameParts};
 use opwright_manifest::{Fingerprint, ObjectId};
 
 use crate::capabilities::current_catalog;
@@ -159,7 +159,7 @@ impl<'r, 'a> Templates<'r, 'a> {
     }
 
     pub fn renderer(&self, values: &Values, numbering: Numbering, catalog: &Catalog) -> Renderer {
-        let Name { namespace, name } = self.release.target.release.clone();
+        let NameParts { namespace, name } = self.release.target.release.clone().into_parts();
         Renderer {
             source: self.source.clone(),
             values: Arc::clone(&values.map),

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use opwright_apply::{OPERATOR_LABEL, OWNER_LABEL, Wakers, controller_of};
-use opwright_cluster::{Interner, Name, Summarizer};
+use opwright_cluster::{Interner, Name, Summarizer, Uid};
 use opwright_manifest::{Fingerprint, split_api_version, text};
 use serde_json::Value as Json;
 
@@ -58,7 +58,7 @@ impl Status {
 pub(crate) struct Stored {
     pub number: u32,
     pub status: Status,
-    pub uid: Box<str>,
+    pub uid: Uid,
     pub resource_version: Box<str>,
     /// Absent where Helm wrote the Secret last.
     pub state: Option<Deflated>,

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
-use opwright_cluster::{Detail, Error, Name, Resource};
+use opwright_cluster::{Detail, Error, Name, NameParts, Resource};
 use opwright_manifest::{ObjectId, text};
 use serde_json::{Value as Json, json};
 
@@ -19,7 +19,7 @@ pub async fn answer(
     name: &Name,
     request: &Request<Bytes>,
 ) -> Result<Option<Response>, Error> {
-    let Name { namespace, name } = name.clone();
+    let NameParts { namespace, name } = name.clone().into_parts();
     let mut id = ObjectId { group: resource.group.clone(), kind: resource.kind.clone(), namespace, name };
     if !is_job(&id) || has_parameter(request, "watch") {
         return Ok(None);

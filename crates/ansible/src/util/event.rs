@@ -14,7 +14,7 @@ pub async fn publish(session: &Session, request: Json) -> Result<Json, Error> {
     session.check_reach(&name.namespace)?;
     let is_unique = request["appendTimestamp"] == true;
     if is_unique {
-        name.name += &format!(".{:x}", now.as_nanosecond());
+        name = Name::new(&name.namespace, &format!("{}.{:x}", name.name, now.as_nanosecond()));
     }
     let mut about = without_nulls(request["involvedObject"].clone());
     if about.is_object() {

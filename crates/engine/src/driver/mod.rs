@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use opwright_cluster::Name;
+use opwright_cluster::{Name, Uid};
 use opwright_manifest::PodPaths;
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -103,7 +103,7 @@ struct Driver<R: Reconcile> {
 #[derive(Default)]
 struct Tracked<M> {
     /// None before the first pass, and once the resource is gone.
-    uid: Option<String>,
+    uid: Option<Uid>,
     state: State,
     memo: M,
 }
@@ -190,12 +190,13 @@ impl<R: Reconcile> Driver<R> {
             *tracked = Tracked { uid: tracked.uid.take(), ..Tracked::default() };
         }
         let subject = served.subject(name).filter(|subject| !subject.is_deleting || served.has_finalizer(subject));
-        if subject.as_ref().is_none_or(|subject| tracked.uid.as_ref().is_some_and(|uid| *uid != subject.uid)) {
+        let uid = subject.as_ref().map(|subject| Uid::from(subject.uid.as_str()));
+        if uid.is_none() || (tracked.uid.is_some() && tracked.uid != uid) {
             self.forget(name, std::mem::take(tracked).memo).await;
         }
         // The watch may take a moment to show that our finalizers are gone.
         let Some(subject) = subject.filter(|_| !tracked.state.is_finalized) else { return Outcome::default() };
-        tracked.uid.get_or_insert_with(|| subject.uid.clone());
+        tracked.uid = uid;
         served.add_to_metrics(name, &subject);
 
         let mut context = Context::new(served.clone(), name.clone(), subject, std::mem::take(&mut tracked.state));

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource, Summarizer, Waker, lock};
+use opwright_cluster::{Cache, Detail, Error, Name, Query, Resource, Summarizer, Urgency, Waker, lock};
 use opwright_manifest::{ObjectId, PodPaths};
 use opwright_watches::ClusterOperator;
 use serde_json::Value as Json;
+use tokio::sync::Notify;
 
 use super::{Content, Naming, Subject, Workers};
 use crate::annotations::CLUSTER_OPERATOR;
@@ -64,6 +65,7 @@ struct Subjects<C> {
     queue: Arc<Queue>,
     /// Those whose memo is not to be trusted at their next pass.
     diverged: Mutex<HashSet<Name>>,
+    edited: Notify,
 }
 
 impl<C: Content> Summarizer for Subjects<C> {
@@ -77,6 +79,7 @@ impl<C: Content> Summarizer for Subjects<C> {
     fn changed(&self, name: &Name, subject: &Self::Summary) {
         if subject.is_some() {
             self.queue.add(name);
+            self.edited.notify_waiters();
         }
     }
 
@@ -126,6 +129,7 @@ impl<C: Content> Served<C> {
                 read,
                 queue: queue.clone(),
                 diverged: Mutex::default(),
+                edited: Notify::new(),
             }),
             resource,
             queue,
@@ -204,6 +208,25 @@ impl<C: Content> Served<C> {
         self.queue.waker(name)
     }
 
+    /// A pass is urgent if it began with an awaited `subject`, and becomes so when an edit has to wait for it to end.
+    pub fn urgency(self: &Arc<Self>, name: &Name, subject: &Subject<C>) -> Urgency {
+        if subject.is_awaited() {
+            return Urgency::new(|| async {});
+        }
+        let (served, name) = (self.clone(), name.clone());
+        Urgency::new(move || served.clone().until_awaited(name.clone()))
+    }
+
+    async fn until_awaited(self: Arc<Self>, name: Name) {
+        loop {
+            let edited = self.subjects.edited.notified();
+            if self.subject(&name).is_some_and(|subject| subject.is_awaited()) {
+                return;
+            }
+            edited.await;
+        }
+    }
+
     /// Logs an Event, and records it for the resource.
     pub async fn record(&self, name: &Name, uid: &str, event: Event<'_>) {
         event.log();
@@ -268,8 +291,7 @@ impl<C: Content> Served<C> {
     }
 
     pub(super) fn add_to_metrics(&self, name: &Name, subject: &Subject<C>) {
-        let Resource { group, version, kind, .. } = &*self.resource;
-        self.host.metrics.resource_seen(group, version, kind, &name.namespace, &name.name, subject.created);
+        self.host.metrics.resource_seen(&self.resource, name, subject.created);
     }
 
     pub(super) fn time_pass(&self, name: &Name, duration: Duration) {
@@ -279,9 +301,8 @@ impl<C: Content> Served<C> {
     }
 
     pub(super) fn remove_from_metrics(&self, name: &Name) {
-        let Resource { group, version, kind, .. } = &*self.resource;
-        self.host.metrics.durations.remove(kind, name);
-        self.host.metrics.resource_gone(group, version, kind, &name.namespace, &name.name);
+        self.host.metrics.durations.remove(&self.resource.kind, name);
+        self.host.metrics.resource_gone(&self.resource, name);
     }
 }
 

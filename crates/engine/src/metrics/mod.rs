@@ -8,6 +8,7 @@ mod rollout;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use opwright_cluster::{Name, Resource};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -82,20 +83,12 @@ impl Metrics {
         self.leadership.get_or_create(&[("name", lease.to_owned())]).set(leading.into());
     }
 
-    pub(crate) fn resource_seen(
-        &self,
-        group: &str,
-        version: &str,
-        kind: &str,
-        namespace: &str,
-        name: &str,
-        created_unix: i64,
-    ) {
-        self.resources.insert([group, version, kind], [namespace, name], created_unix);
+    pub(crate) fn resource_seen(&self, Resource { group, version, kind, .. }: &Resource, name: &Name, created: i64) {
+        self.resources.insert([group, version, kind], name, created);
     }
 
-    pub(crate) fn resource_gone(&self, group: &str, version: &str, kind: &str, namespace: &str, name: &str) {
-        self.resources.remove([group, version, kind], [namespace, name]);
+    pub(crate) fn resource_gone(&self, Resource { group, version, kind, .. }: &Resource, name: &Name) {
+        self.resources.remove([group, version, kind], name);
     }
 
     /// Counts something done to a release, such as `installed` or `repaired`.
@@ -188,9 +181,10 @@ mod tests {
     fn a_resources_series_ends_with_it() {
         let metrics = Metrics::new();
         let series = r#"resource_created_at_seconds{group="a.io",kind="Widget",name="w",namespace="n",version="v1"}"#;
-        metrics.resource_seen("a.io", "v1", "Widget", "n", "w", 1_700_000_000);
+        let (widgets, name) = (Resource::built_in("a.io/v1", "Widget", true), Name::new("n", "w"));
+        metrics.resource_seen(&widgets, &name, 1_700_000_000);
         assert_eq!(value(&metrics, series), Some(1.7e9));
-        metrics.resource_gone("a.io", "v1", "Widget", "n", "w");
+        metrics.resource_gone(&widgets, &name);
         assert_eq!(value(&metrics, series), None);
     }
 

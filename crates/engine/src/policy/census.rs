@@ -113,7 +113,7 @@ impl Census {
     fn governing(&self, policies: &[Arc<Policy>]) -> Governing {
         let named = policies.iter().filter_map(|policy| policy.named_namespaces()).flatten();
         let named = named.map(|name| (name.clone(), Arc::new(labels_of(name, None))));
-        let listed = self.namespaces.iter().flat_map(Cache::all).map(|(name, labels)| (name.name, labels));
+        let listed = self.namespaces.iter().flat_map(Cache::all).map(|(name, labels)| (name.into_parts().name, labels));
         let governing = BTreeMap::from_iter(named.chain(listed)).into_iter().map(|(name, labels)| {
             let its: Vec<_> = policies.iter().filter(|policy| policy.governs(&name, &labels)).cloned().collect();
             (name, its)

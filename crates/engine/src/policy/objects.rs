@@ -251,7 +251,8 @@ impl Objects {
     /// Of a policy that was edited into a broken one, the last sound version stays in force.
     fn take_in(&self, cache: &Cache<News>) {
         let before = lock(&self.in_force).clone();
-        let read = |(Name { name, .. }, object): (Name, Arc<Json>)| {
+        let read = |(name, object): (Name, Arc<Json>)| {
+            let name = name.into_parts().name;
             let policy = Policy::from_json(&object).map(Arc::new).unwrap_or_else(|error| {
                 let sound = before.get(&name).filter(|policy| !policy.is_broken());
                 sound.cloned().unwrap_or_else(|| Arc::new(Policy::broken(&object, &error)))

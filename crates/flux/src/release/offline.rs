@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opwright_chart::Capabilities;
-use opwright_cluster::Name;
+use opwright_cluster::{Name, NameParts};
 use opwright_engine::values_from::Referenced;
 use opwright_manifest::{ObjectId, POD_OVERRIDES_ANNOTATION, PodOverrides, Rules};
 use opwright_release::preview::{Draft, Sketch};
@@ -58,7 +58,7 @@ pub async fn sketch(
     let values = values_of(&spec, &referenced)?;
     let chart = site.sources.chart(&artifact, spec.install.disable_schema_validation, None).await?;
     let (source, rules) = (options::chart_source(chart, &name, &spec), Rules::default());
-    let Name { namespace, name } = spec.place(&name).release;
+    let NameParts { namespace, name } = spec.place(&name).release.into_parts();
     let release = ObjectId { namespace, name, ..ObjectId::of(written) };
     let failed = |error: opwright_release::Error| values.secrets.mask(&error.to_string());
     let draft = Draft::render((&source, &rules), &release, &values, (capabilities, seed), known).map_err(failed)?;

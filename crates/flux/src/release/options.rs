@@ -42,7 +42,7 @@ impl Controller {
                 "warn" => Drift::Report,
                 _ => Drift::Ignore,
             },
-            is_urgent: subject.is_awaited(),
+            urgency: self.kind.urgency(name, subject),
             repairs_at_once: true,
             period: if period.is_zero() { Duration::MAX } else { period.max(Duration::from_millis(100)) },
             may_recreate: is_set(RECREATE),

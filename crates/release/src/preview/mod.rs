@@ -2,7 +2,7 @@
 
 mod offline;
 
-use opwright_cluster::{Catalog, Client, Detail, Name, Query, Resource};
+use opwright_cluster::{Catalog, Client, Detail, Name, NameParts, Query, Resource};
 use opwright_manifest::{ObjectId, items, text};
 use serde_json::Value as Json;
 
@@ -69,7 +69,7 @@ async fn read_parts(
     with_tests: bool,
 ) -> Result<Option<Vec<Part>>, Error> {
     // A cluster-scoped owner has no namespace, so its records are looked for in all.
-    let Name { namespace, name } = Name::of(owner);
+    let NameParts { namespace, name } = Name::of(owner).into_parts();
     let secrets = std::sync::Arc::new(Resource::built_in("v1", "Secret", true));
     let uid = &owner["metadata"]["uid"];
     // A HelmRelease says where its records are. They may have any name, and only a label tells whose they are.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use opwright_chart::{Capabilities, Lookup, Release, Rendered, Request, Tape};
-use opwright_cluster::{Catalog, Name, Resource};
+use opwright_cluster::{Catalog, Name, NameParts, Resource};
 use opwright_manifest::{ObjectId, Rules, Shape, built_in_kinds, look_up_among, objects_of, text};
 use serde_json::{Map, Value as Json};
 
@@ -61,7 +61,7 @@ impl Draft {
     ) -> Result<Self, Error> {
         let (chart, release) = (&*source.chart, &Name::from(resource));
         check_name(release)?;
-        let Name { namespace, name } = release.clone();
+        let NameParts { namespace, name } = release.clone().into_parts();
         let request = Request {
             values: &values.map,
             release: Release { name, namespace, revision: 1, is_upgrade: false },
