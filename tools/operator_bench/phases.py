@@ -54,6 +54,10 @@ def benchmark(bench: Bench, report: Json) -> None:
     # Turn resyncs on, and let the first pass finish before the window opens.
     bench.operator.stop(signal.SIGTERM)
     bench.start()
+    # One slow page of a list can pass for quiet.
+    deadline = time.monotonic() + reconcile_period(args.command)
+    while bench.operator.reconciles() < args.count and time.monotonic() < deadline:
+        bench.idle(1)
     bench.settle(limit=reconcile_period(args.command))
     with phase("steady", tail=15) as row:
         bench.idle(args.window or reconcile_period(args.command))

@@ -90,8 +90,6 @@ struct State {
     cut_off: bool,
     /// How many writes of a status go through before one is held.
     status_writes_until_hold: Option<usize>,
-    /// Part of the path of the next request to be held.
-    path_to_hold: Option<String>,
     watch_delay: Duration,
     is_silent: watch::Sender<bool>,
     /// The resource whose watches lose their events.
@@ -103,10 +101,7 @@ struct State {
 }
 
 impl State {
-    fn is_hold_due(&mut self, request: &Request, path: &str) -> bool {
-        if !request.is_write() || !path.ends_with("/status") {
-            return self.path_to_hold.take_if(|part| request.path.contains(&*part)).is_some();
-        }
+    fn is_hold_due(&mut self) -> bool {
         let left = self.status_writes_until_hold.take();
         self.status_writes_until_hold = left.and_then(|left| left.checked_sub(1));
         left == Some(0)
@@ -209,20 +204,8 @@ impl Proxy {
     #[track_caller]
     pub fn hold_status_write(&self, skip: usize, cause: impl FnOnce(), meanwhile: impl FnOnce()) {
         self.shared.state().status_writes_until_hold = Some(skip);
-        self.hold("a write of the status", cause, meanwhile);
-    }
-
-    /// Calls `cause`, and holds the next request with `part` in its path back while `meanwhile` runs.
-    #[track_caller]
-    pub fn hold_request(&self, part: &str, cause: impl FnOnce(), meanwhile: impl FnOnce()) {
-        self.shared.state().path_to_hold = Some(part.into());
-        self.hold(&format!("a request with {part}"), cause, meanwhile);
-    }
-
-    #[track_caller]
-    fn hold(&self, what: &str, cause: impl FnOnce(), meanwhile: impl FnOnce()) {
         cause();
-        wait_until(what, || *self.shared.is_holding.borrow());
+        wait_until("a write of the status", || *self.shared.is_holding.borrow());
         meanwhile();
         self.shared.is_holding.send_replace(false);
     }
@@ -287,7 +270,7 @@ impl Shared {
             return echo(request);
         }
         let record = Request { method: request.method().clone(), path: request.uri().to_string(), code: None };
-        if self.state().is_hold_due(&record, request.uri().path()) {
+        if record.is_write() && request.uri().path().ends_with("/status") && self.state().is_hold_due() {
             self.is_holding.send_replace(true);
             self.is_holding.subscribe().wait_for(|is_holding| !is_holding).await?;
         }
