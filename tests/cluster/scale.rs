@@ -114,31 +114,31 @@ fn an_edit_is_served_while_a_long_list_is_under_way() {
 }
 
 #[test]
-fn an_edit_that_overtakes_the_list_of_records_starts_its_watches_afterwards() {
+fn an_edit_that_overtakes_a_long_backlog_makes_no_list_and_its_watches_start_afterwards() {
     let case = Case::new(&[SETTINGS, &format!("{{{{ if .Values.port }}}}{SERVICE}{{{{ end }}}}")]);
-    let operator = case.start();
+    let first = case.start();
     let app = case.install("web", json!({}));
-    let ours = case.object("Secret", "sh.helm.release.v1.web.v1").at("/metadata/labels/opwright.dev~1operator");
-    for number in 0..260 {
-        let labels = json!({"opwright.dev/operator": ours, "opwright.dev/record": "true"});
-        case.object("Secret", &format!("other-{number}")).create(json!({"metadata": {"labels": labels}}));
+    let paused = json!({"annotations": {"opwright.dev/paused": "true"}});
+    let others: Vec<_> =
+        (0..260).map(|it| case.create_with(&format!("other-{it}"), paused.clone(), json!({}))).collect();
+    for other in &others {
+        other.wait("to have a status", |other| other["status"]["conditions"].is_array());
     }
+    drop(first);
+    app.set(json!({"port": 81}));
+
+    let operator = case.start();
+
+    app.wait_ready();
     let service = case.object("Service", "web-service");
-
-    operator.proxy.hold_request(
-        "continue=",
-        || operator.proxy.expire_watches(),
-        || {
-            app.upgrade(json!({"port": 81}));
-            assert!(service.exists());
-            assert!(operator.proxy.requests().iter().all(|request| !request.path.contains("/services?limit=")));
-            service.delete();
-        },
-    );
-
-    service.wait_exists();
-    service.delete();
-    service.wait_exists();
+    for _ in 0..2 {
+        service.wait_exists();
+        service.delete();
+    }
+    let requests = operator.proxy.requests();
+    let position = |part: &str| requests.iter().position(|it| it.path.contains(part) && !it.path.contains("dryRun"));
+    assert!(position("/web-service?").unwrap() < position("/services?limit=").unwrap());
+    assert_eq!(position("name%3Dweb"), None);
 }
 
 #[test]

@@ -473,7 +473,7 @@ impl<'a> Applier<'a> {
         held.retain(|cache| !is_whole && !watched.iter().any(|used| Arc::ptr_eq(used, cache)));
         held.append(watched);
         self.memo.autoscalers = self.reader.autoscalers.take().or(self.memo.autoscalers.take());
-        if self.reader.defers_watches || (is_awaited && self.reader.is_polling()) {
+        if self.reader.urgency.defers_watches || (is_awaited && self.reader.is_polling()) {
             self.again_in(POLL);
         }
         if let Some(last) = self.memo.last_poll.filter(|_| !self.settings.period.is_zero()) {

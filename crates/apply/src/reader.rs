@@ -31,8 +31,6 @@ pub struct Reader<'a> {
     pub distrusts_watches: bool,
     /// An urgent pass reads an object rather than wait until a watch has listed thousands.
     pub urgency: Urgency,
-    /// It starts no watch that can wait, as the lists of thousands of objects would slow its own requests.
-    pub defers_watches: bool,
     pub(crate) mode: Mode,
     pub(crate) marks: Marks,
     /// Holding a cache keeps its watch running.
@@ -55,7 +53,6 @@ impl<'a> Reader<'a> {
             secrets,
             distrusts_watches,
             urgency: Urgency::default(),
-            defers_watches: false,
             mode,
             marks,
             watched,
@@ -229,7 +226,7 @@ impl<'a> Reader<'a> {
     fn shared_cache(&self, id: &ObjectId) -> Option<Arc<Cache<Summaries>>> {
         let resource = self.resource_of(id).filter(|_| self.mode != Mode::Diff)?;
         // Only a watch sees the end of a Job that deletes itself.
-        if self.defers_watches && !runs_to_completion(id) {
+        if self.urgency.defers_watches && !runs_to_completion(id) {
             return self.caches().started(&resource, &id.namespace);
         }
         Some(self.caches().share(&resource, &id.namespace, detail_for(id)))

@@ -7,7 +7,13 @@ use std::sync::{Arc, Mutex};
 use crate::lock;
 
 /// Hands out one copy of each value.
-pub struct Interner<T>(Mutex<Option<HashSet<Arc<T>>>>);
+pub struct Interner<T>(Mutex<Option<Table<T>>>);
+
+struct Table<T> {
+    values: HashSet<Arc<T>>,
+    /// How many may be added before those that nobody holds are dropped.
+    until_sweep: usize,
+}
 
 impl<T: Eq + Hash> Interner<T> {
     pub const fn new() -> Self {
@@ -15,16 +21,17 @@ impl<T: Eq + Hash> Interner<T> {
     }
 
     pub fn intern(&self, value: T) -> Arc<T> {
-        let mut values = lock(&self.0);
-        let values = values.get_or_insert_default();
+        let mut table = lock(&self.0);
+        let Table { values, until_sweep } =
+            table.get_or_insert_with(|| Table { values: HashSet::new(), until_sweep: 0 });
         if let Some(known) = values.get(&value) {
             return known.clone();
         }
-        // Values that nobody holds go before the table grows, and the room that follows spreads the cost of that.
-        if values.len() == values.capacity() {
+        // Sweeps at this distance cost each addition a few steps, and leave little that is unused.
+        *until_sweep = until_sweep.checked_sub(1).unwrap_or_else(|| {
             values.retain(|value| Arc::strong_count(value) > 1);
-            values.reserve(values.len() / 2);
-        }
+            values.capacity() / 16
+        });
         let value = Arc::new(value);
         values.insert(value.clone());
         value
@@ -47,6 +54,6 @@ mod tests {
         let held = interner.intern(0);
         (1..10_000).for_each(|value| drop(interner.intern(value)));
         assert!(Arc::ptr_eq(&held, &interner.intern(0)));
-        assert!(lock(&interner.0).as_ref().unwrap().len() < 20);
+        assert!(lock(&interner.0).as_ref().unwrap().values.len() < 20);
     }
 }

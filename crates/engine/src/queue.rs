@@ -62,6 +62,11 @@ impl Queue {
         state.due.iter().chain(&state.deferred).cloned().collect()
     }
 
+    /// How many resources still wait in the backlog.
+    pub(crate) fn backlog(&self) -> usize {
+        lock(&self.state).deferred.len()
+    }
+
     /// Moves names to the backlog, before the first pass. One that is added again leaves it.
     pub(crate) fn defer(&self, names: impl Iterator<Item = Name>) {
         let state = &mut *lock(&self.state);

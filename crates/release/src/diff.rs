@@ -52,7 +52,7 @@ pub(crate) struct Differ<'r, 'a> {
 
 impl Differ<'_, '_> {
     async fn run(&mut self, values: &Values) -> Result<(), Error> {
-        self.release.read_history().await?;
+        self.release.history.read(self.release.front).await?;
         let mut latest = takeover::latest(self.release).await?;
         let mut decider = Decider { release: self.release, source: self.source, options: self.options };
         let reason = decider.reason_to_revise(latest.as_mut(), values).await?;

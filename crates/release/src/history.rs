@@ -9,7 +9,8 @@ use opwright_cluster::{Cache, Detail, Name, NameParts, Query, Uid};
 use opwright_manifest::{Fingerprint, ObjectId};
 use serde_json::{Value as Json, json};
 
-use crate::record::{Body, Deflated};
+use crate::deflated::Deflated;
+use crate::record::Body;
 use crate::revision::{Records, Revision, STATE_ANNOTATION, Status, Stored};
 use crate::state::State;
 use crate::{Error, Front, Releases, Target};
@@ -43,13 +44,11 @@ pub(crate) struct History<'a> {
     pub records: Vec<Arc<Stored>>,
     /// Whether the API server has named them, rather than a watch.
     pub was_listed: bool,
-    /// The watch is still listing thousands of records, and an urgent pass has not waited for that.
-    pub is_ahead_of_watch: bool,
 }
 
 impl<'a> History<'a> {
     pub fn new(releases: &'a Releases, target: &'a Target, memo: &'a mut HistoryMemo) -> Self {
-        Self { releases, target, memo, records: Vec::new(), was_listed: false, is_ahead_of_watch: false }
+        Self { releases, target, memo, records: Vec::new(), was_listed: false }
     }
 
     /// Finds the records, and checks that the release is ours to work on.
@@ -58,9 +57,8 @@ impl<'a> History<'a> {
         check_name(release)?;
         let cache =
             self.memo.cache.insert(records.share(secrets, &self.target.storage_namespace, Detail::Metadata)).clone();
-        let filled = cache.filled_unless(&self.target.options.urgency).await;
-        let is_watched = matches!(filled, Some(Ok(())));
-        self.is_ahead_of_watch = filled.is_none();
+        // Even an urgent pass waits for this list, since one of its own would cost the API server as much again.
+        let is_watched = cache.filled().await.is_ok();
         let mut found = cache.starting_with(&self.name_of(""));
         self.memo.deleted.retain(|uid| found.iter().any(|stored| stored.uid == *uid));
         found.retain(|stored| *stored.release == release.name && !self.memo.deleted.contains(&stored.uid));

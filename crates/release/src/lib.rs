@@ -11,6 +11,7 @@ mod capabilities;
 mod cascade;
 mod crds;
 mod decide;
+mod deflated;
 mod diff;
 mod draft;
 mod draws;

@@ -104,7 +104,7 @@ impl<'a> Reconciler<'a> {
     ) -> Result<(), Error> {
         let release = &mut self.release;
         release.step = Step::Install;
-        if let Err(error) = release.read_history().await {
+        if let Err(error) = release.history.read(release.front).await {
             release.report.is_unknown = error.cluster_cause().is_some();
             return Err(error);
         }

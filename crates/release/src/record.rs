@@ -4,7 +4,6 @@ use std::io::{BufWriter, Read};
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::bufread::{DeflateDecoder, DeflateEncoder};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use opwright_chart::Rendered;
 use opwright_cluster::Name;
@@ -228,22 +227,6 @@ impl Body {
 
 pub(crate) fn raw(value: &Json) -> Arc<RawValue> {
     serde_json::value::to_raw_value(value).expect("a JSON value has a JSON form").into()
-}
-
-/// Text that is held for every release, in a third of the memory.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Deflated(Box<[u8]>);
-
-impl Deflated {
-    pub fn new(text: &str) -> Self {
-        let mut bytes = Vec::new();
-        DeflateEncoder::new(text.as_bytes(), Compression::new(4)).read_to_end(&mut bytes).expect("memory can be read");
-        Self(bytes.as_slice().into())
-    }
-
-    pub fn text(&self) -> String {
-        std::io::read_to_string(DeflateDecoder::new(&*self.0)).expect("it was deflated from text")
-    }
 }
 
 /// JSON, gzipped, in base64.

@@ -76,13 +76,6 @@ impl<'a> Release<'a> {
         }
     }
 
-    /// Comes first in every action.
-    pub(crate) async fn read_history(&mut self) -> Result<(), Error> {
-        let read = self.history.read(self.front).await;
-        self.objects.reader.defers_watches = self.history.is_ahead_of_watch;
-        read
-    }
-
     /// Turns the end of an action into its report.
     pub(crate) fn conclude(&mut self, outcome: Result<(), Error>) -> Report {
         let is_whole = outcome.is_ok();

@@ -8,8 +8,9 @@ use opwright_cluster::{Interner, Name, Summarizer, Uid};
 use opwright_manifest::{Fingerprint, split_api_version, text};
 use serde_json::Value as Json;
 
+use crate::deflated::Deflated;
 use crate::plan::Plan;
-use crate::record::{Body, Deflated};
+use crate::record::Body;
 use crate::state::State;
 
 pub(crate) const STATE_ANNOTATION: &str = "opwright.dev/release";

@@ -50,7 +50,7 @@ impl Uninstall<'_, '_> {
 
     async fn remove_release(&mut self, inputs: Option<Inputs<'_>>) -> Result<(), Error> {
         let (release, is_deletion) = (&mut *self.release, self.data == Data::Delete);
-        release.read_history().await?;
+        release.history.read(release.front).await?;
         let latest = match takeover::latest(release).await {
             Err(Error::Unreadable { name, cause }) => {
                 tracing::warn!(record = name, cause, "uninstalling by label, without the record");

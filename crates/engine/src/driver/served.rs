@@ -17,6 +17,8 @@ use crate::{Event, Forwarder, Host, RunError, Shard, patiently};
 
 /// How often a write is tried while others keep changing the resource.
 const ATTEMPTS: usize = 5;
+/// A longer backlog means that the watches of children have yet to list many objects.
+const LONGEST_SHORT_BACKLOG: usize = 200;
 
 /// Which resources to serve, and how.
 pub struct ServeOptions<C> {
@@ -211,7 +213,9 @@ impl<C: Content> Served<C> {
     /// A pass is urgent if it began with an awaited `subject`, and becomes so when an edit has to wait for it to end.
     pub fn urgency(self: &Arc<Self>, name: &Name, subject: &Subject<C>) -> Urgency {
         if subject.is_awaited() {
-            return Urgency::new(|| async {});
+            let mut urgency = Urgency::new(|| async {});
+            urgency.defers_watches = self.queue.backlog() > LONGEST_SHORT_BACKLOG;
+            return urgency;
         }
         let (served, name) = (self.clone(), name.clone());
         Urgency::new(move || served.clone().until_awaited(name.clone()))

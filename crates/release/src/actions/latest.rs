@@ -100,7 +100,7 @@ pub(super) async fn read(
     values: &Values,
     trusts_record: bool,
 ) -> Result<Option<(Revision, bool)>, Error> {
-    release.read_history().await?;
+    release.history.read(release.front).await?;
     takeover::wait_for_helm(release)?;
     let Some(mut latest) = takeover::latest(release).await? else { return Ok(None) };
     let inputs = source.inputs(values);
