@@ -466,8 +466,8 @@ impl<'a> Applier<'a> {
     }
 
     /// Ends the pass. One that `is_whole` has seen every object that matters, so the watches that it did not use may
-    /// end. While the set `is_awaited`, what cannot be watched is polled often. Deferred watches are
-    /// left to a pass that follows as soon.
+    /// end. While the set `is_awaited`, what cannot be watched is polled often. A pass that has deferred its watches
+    /// asks for another, which starts them.
     pub fn finish(&mut self, is_whole: bool, is_awaited: bool) -> Ending {
         let (held, watched) = (&mut self.memo.children, &mut self.reader.watched);
         held.retain(|cache| !is_whole && !watched.iter().any(|used| Arc::ptr_eq(used, cache)));

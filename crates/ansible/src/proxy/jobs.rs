@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
-use opwright_cluster::{Detail, Error, Name, NameParts, Resource};
-use opwright_manifest::{ObjectId, text};
+use opwright_cluster::{Detail, Error, Name, Resource};
+use opwright_manifest::text;
 use serde_json::{Value as Json, json};
 
 use super::relay::has_parameter;
@@ -19,8 +19,7 @@ pub async fn answer(
     name: &Name,
     request: &Request<Bytes>,
 ) -> Result<Option<Response>, Error> {
-    let NameParts { namespace, name } = name.clone().into_parts();
-    let mut id = ObjectId { group: resource.group.clone(), kind: resource.kind.clone(), namespace, name };
+    let mut id = resource.id(name);
     if !is_job(&id) || has_parameter(request, "watch") {
         return Ok(None);
     }
